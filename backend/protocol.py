@@ -1,0 +1,117 @@
+"""What the runner asks of an engine. Provisional: it may change between releases.
+
+The runner calls `step()` again and again. A turn of the engine's loop looks like this:
+
+    Turn                          top of the loop: the runner sends messages and moves the clock
+    Step("admit") ...             one for each station, each followed by a census
+    Step("prefill", forward_tokens=255)     the device starts on it, behind earlier forwards
+    Await                         the loop blocks until its oldest forward is done
+    Step("donate") ...
+
+A turn with nothing to do gives one `idle` step.
+"""
+
+from collections.abc import Callable, Mapping
+from typing import Protocol
+
+from msgspec import Struct
+
+from slotsim.invariants.census import Census
+from slotsim.invariants.step import Step
+from slotsim.scenarios.events import Message
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Value
+
+
+class Turn(Struct, frozen=True):
+    """The engine is at the top of its loop. It reads what was sent when it next steps."""
+
+
+class Await(Struct, frozen=True):
+    """The engine needs the result of its oldest forward."""
+
+
+class Skipped(Struct, frozen=True):
+    """A message could not take effect, such as a retraction with nothing running."""
+
+    message: Message
+    reason: str
+
+
+class Info(Struct, frozen=True, kw_only=True):
+    """What is under test. Every report names it."""
+
+    backend: str
+    engine: str
+    """`built-in`, or a name and release such as `SGLang 0.5.22`."""
+    tree_core: str = "python"
+    device: str = "cpu"
+    config: Mapping[str, Value] = {}
+    """The effective `[config]`. A scenario with it runs the same after defaults change."""
+    unchecked: tuple[str, ...] = ()
+    """What the census cannot see on this engine, in words."""
+
+
+class Backend(Protocol):
+    """One engine, built for one run."""
+
+    @property
+    def info(self) -> Info: ...
+
+    def send(self, message: Message) -> None:
+        """Queue a client's message or an injection. Called only after a `Turn`."""
+
+    def step(self, now_ms: float) -> Step | Turn | Await | Skipped:
+        """Run to the next station or pause. The first call gives a `Turn`."""
+
+    def census(self) -> Census:
+        """Read who claims what. Called only after a `Step`."""
+
+    def close(self) -> None: ...
+
+
+class Factory(Protocol):
+    def __call__(self, scenario: Scenario, *, record: bool) -> Backend:
+        """Build an engine for the scenario's settings. With `record`, steps carry their moves.
+
+        It raises `Unsupported` for a key or an event that it cannot honour, and `ConfigRefused`
+        where the engine itself would not start.
+        """
+
+
+class Features(Struct, frozen=True, kw_only=True):
+    """What a search may draw for an engine."""
+
+    events: frozenset[str]
+    """The `do` names of the messages that it takes."""
+    refusal_exits: tuple[str, ...]
+    keys: frozenset[str]
+    """The keys of `[sim]` and `[config]` that it honours."""
+    tree_cores: tuple[str, ...] = ("python",)
+    situations: frozenset[str]
+    """The situations that its steps can report."""
+
+
+class Engine(Struct, frozen=True):
+    """An engine whose code is imported and ready to be built any number of times."""
+
+    build: Factory
+    features: Features
+
+
+class Target(Struct, frozen=True, kw_only=True):
+    """Which engine to test. It is plain data, so that a worker process can load the same one."""
+
+    backend: str = "reference"
+    """`reference`, `torch`, `sglang` or `module:factory`."""
+    device: str = "cpu"
+    engine: str | None = None
+    """Which SGLang: a release, an absolute path, or None for the installed one."""
+    fault: str | None = None
+    check: str | None = None
+    plugins: tuple[str, ...] = ()
+    """`module:function` or `file.py:function` names, called once SGLang is imported."""
+
+
+Loader = Callable[[Target], Engine]
+"""Each backend package has one, called `load`."""

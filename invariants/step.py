@@ -1,0 +1,74 @@
+"""What a backend says about each step that it takes."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from slotsim.scenarios.scenario import Station
+
+
+class Site(Struct, frozen=True, gc=False):
+    """A line of the engine's source."""
+
+    file: str
+    """From the package's own folder down, such as `sglang/srt/managers/scheduler.py`."""
+    line: int
+    function: str
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Move(Struct, frozen=True, gc=False):
+    """One call of a pool's alloc or free. Backends note these only while recording."""
+
+    pool: str
+    action: Literal["alloc", "free"]
+    ids: tuple[int, ...]
+    site: Site
+    """The caller: the nearest line that is not in the pool's own code."""
+
+
+class Output(Struct, frozen=True, gc=False):
+    """What a client has been sent since the last step."""
+
+    request: str
+    tokens: tuple[int, ...] = ()
+    end: Literal["length", "stop", "abort", "rejected"] | None = None
+    """Why the request has ended, if it has. `rejected` is any answer with an error."""
+    context: tuple[int, ...] | None = None
+    """With a session turn's first tokens: the whole prompt, with the history the engine kept."""
+    reason: str = ""
+    """The engine's words for a rejection."""
+
+
+class Crash(Struct, frozen=True, gc=False):
+    """The engine raised. An error in a backend's own code is a SlotsimError instead."""
+
+    message: str
+    """The exception's type and text."""
+    frames: tuple[Site, ...]
+    """The engine's frames, outermost first. The last is the raise."""
+
+
+class Step(Struct, frozen=True, gc=False):
+    """One station's work for the requests that it names. A census must hold after it."""
+
+    station: Station
+    requests: tuple[str, ...] = ()
+    detail: str = ""
+    """A few fixed words for the trace, such as `exit=gate`. No ids, sizes or addresses."""
+    site: Site | None = None
+    """The function of the station, which is blamed for a line that is missing."""
+    forward_tokens: int = 0
+    """The size of the forward that this step launched, if it launched one."""
+    partial: bool = False
+    """Planning or result handling for the station, which a run-until event does not count."""
+    injected: bool = False
+    """An injected event caused this step."""
+    outputs: tuple[Output, ...] = ()
+    reached: tuple[str, ...] = ()
+    """The names in `situations.SITUATIONS` that came about."""
+    moves: tuple[Move, ...] = ()
+    crash: Crash | None = None
+    """If set, the engine is dead and gives no census."""

@@ -1,0 +1,1 @@
+"""What to replay: the scenario format, its generators, the specimens and the log reader."""

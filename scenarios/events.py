@@ -1,0 +1,143 @@
+"""The events of a scenario: what clients send, what is injected, and what the runner waits for."""
+
+from typing import Annotated, Literal, get_args
+
+from msgspec import Meta, Struct
+
+from slotsim.scenarios import limits
+from slotsim.scenarios.prompts import expand, parse_runs
+from slotsim.tokens import TOKEN_LIMIT
+
+Name = Annotated[str, Meta(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
+Rounds = Annotated[int, Meta(ge=1, le=limits.MAX_ROUNDS)]
+Milliseconds = Annotated[float, Meta(ge=0, le=limits.MAX_VIRTUAL_MS)]
+Token = Annotated[int, Meta(ge=0, lt=TOKEN_LIMIT)]
+PoolName = Literal["kv", "mamba", "swa"]
+RefusalExit = Literal["budget", "schedule", "gate"]
+
+
+class BaseEvent(
+    Struct,
+    frozen=True,
+    kw_only=True,
+    omit_defaults=True,
+    forbid_unknown_fields=True,
+    tag_field="do",
+    tag=str.lower,
+):
+    at: Milliseconds | None = None
+    """With a time, the event is a process of its own and races the rest."""
+
+    @property
+    def do(self) -> str:
+        return type(self).__name__.lower()
+
+
+class Submit(BaseEvent, frozen=True):
+    """A request arrives. In a session, `prompt` is only the new turn."""
+
+    id: Name
+    prompt: str
+    generate: Annotated[int, Meta(ge=1, le=limits.MAX_GENERATED_TOKENS)]
+    session: Name | None = None
+    priority: Annotated[int, Meta(ge=-(2**31), lt=2**31)] | None = None
+    stop: tuple[Token, ...] = ()
+
+    def __post_init__(self) -> None:
+        parse_runs(self.prompt)
+
+    @property
+    def tokens(self) -> tuple[int, ...]:
+        return expand(parse_runs(self.prompt))
+
+
+class Abort(BaseEvent, frozen=True):
+    id: Name
+
+
+class Open(BaseEvent, frozen=True):
+    session: Name
+
+
+class Close(BaseEvent, frozen=True):
+    session: Name
+
+
+class Flush(BaseEvent, frozen=True):
+    """Empty the cache and rebuild the pools. An engine with work in hand declines."""
+
+
+class Pause(BaseEvent, frozen=True):
+    mode: Literal["retract", "in_place"] = "retract"
+
+
+class Resume(BaseEvent, frozen=True):
+    mode: Literal["retract", "in_place"] | None = None
+    """Allowed so that a resume can mirror its pause. Both modes resume alike."""
+
+
+class Until(BaseEvent, frozen=True):
+    """Run the engine until the station of this name has served the request `times` more times."""
+
+    id: Name
+    times: Rounds = 1
+
+
+class Admit(Until, frozen=True):
+    pass
+
+
+class Prefill(Until, frozen=True):
+    pass
+
+
+class Decode(Until, frozen=True):
+    pass
+
+
+class Donate(Until, frozen=True):
+    pass
+
+
+class Finish(Until, frozen=True):
+    pass
+
+
+class Wait(BaseEvent, frozen=True):
+    rounds: Rounds | None = None
+    ms: Milliseconds | None = None
+
+    def __post_init__(self) -> None:
+        if (self.rounds is None) == (self.ms is None):
+            raise ValueError("wait takes one of rounds and ms. Write, say, rounds = 3")
+
+
+class Refuse(BaseEvent, frozen=True):
+    """Injected: refuse the request at its next admission, after the prefix match."""
+
+    id: Name
+    exit: RefusalExit = "budget"
+
+
+class Evict(BaseEvent, frozen=True):
+    """Injected: memory pressure, for `count` tokens of `kv` or `swa`, or states of `mamba`."""
+
+    pool: PoolName
+    count: Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
+
+
+class Retract(BaseEvent, frozen=True):
+    """Injected: retract a running request."""
+
+
+class Drop(BaseEvent, frozen=True):
+    """Injected: drop the tree and reclaim its slots, without rebuilding the pools."""
+
+
+Injection = Refuse | Evict | Retract | Drop
+Message = Submit | Abort | Open | Close | Flush | Pause | Resume | Injection
+"""The events that reach a backend. The runner keeps the others to itself."""
+
+Event = Message | Admit | Prefill | Decode | Donate | Finish | Wait
+
+EVENT_TYPES: dict[str, type[BaseEvent]] = {kind.__name__.lower(): kind for kind in get_args(Event)}

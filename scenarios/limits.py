@@ -1,0 +1,11 @@
+"""Sizes past which a scenario is refused before anything is allocated. All are above real use."""
+
+MAX_SLOTS = 10_000_000
+MAX_PROMPT_TOKENS = 1_048_576
+MAX_GENERATED_TOKENS = 1_048_576
+MAX_SCENARIO_TOKENS = 50_000_000
+MAX_EVENTS = 100_000
+MAX_RUNNING_REQUESTS = 65_536
+MAX_ROUNDS = 1_000_000
+MAX_VIRTUAL_MS = 10**9
+MAX_NAME_LENGTH = 200

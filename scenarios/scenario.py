@@ -1,0 +1,64 @@
+"""A scenario: a configuration, and the events to replay under it."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from slotsim.scenarios.events import Event
+from slotsim.scenarios.settings import Config, Sim
+
+FORMAT = 1
+
+Kind = Literal[
+    "leak",
+    "double-owner",
+    "double-free",
+    "foreign-id",
+    "lock",
+    "counter",
+    "content",
+    "stall",
+    "crash",
+    "sync",
+]
+Station = Literal[
+    "admit",
+    "refuse",
+    "prefill",
+    "decode",
+    "donate",
+    "evict",
+    "retract",
+    "abort",
+    "close",
+    "flush",
+    "drop",
+    "idle",
+]
+
+
+class Replay(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """Where the scenario failed. It names only our backends and published releases."""
+
+    backend: Literal["reference", "torch", "sglang"] | None = None
+    device: Literal["cpu", "cuda"] | None = None
+    engine: str | None = None
+    fault: str | None = None
+    check: Literal["sync"] | None = None
+
+
+class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """What it showed there. A key that is left out matches anything."""
+
+    kind: Kind | tuple[Kind, ...] | None = None
+    pool: str | None = None
+    station: Station | None = None
+
+
+class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+    title: str = ""
+    events: tuple[Event, ...]
+    sim: Sim = Sim()
+    config: Config = {}
+    replay: Replay = Replay()
+    expect: Expect | None = None

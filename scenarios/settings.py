@@ -1,0 +1,75 @@
+"""The `[sim]` and `[config]` tables: their keys, and the defaults that every backend shares."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta, Struct
+
+from slotsim.scenarios import limits
+
+Model = Literal["mamba", "swa", "full"]
+Strategy = Literal["auto", "no_buffer", "extra_buffer", "extra_buffer_lazy"]
+Value = bool | int | float | str
+Config = dict[str, Value]
+
+_Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
+_Requests = Annotated[int, Meta(ge=1, le=limits.MAX_RUNNING_REQUESTS)]
+
+
+class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
+    """The settings that are slotsim's own."""
+
+    model: Model = "mamba"
+    sliding_window: Annotated[int, Meta(ge=2, le=limits.MAX_PROMPT_TOKENS)] = 16
+    max_uncached_tokens: _Size | None = None
+    """The gate: a request with more uncached tokens is answered with an error."""
+    accept: tuple[Annotated[int, Meta(ge=0, le=64)], ...] = ()
+    """How many drafts are right at each speculative step of a request, repeating. Empty is all."""
+    skip_decode_lock: bool = False
+    idle_check: bool = False
+    tree_core: Literal["python", "rust"] = "python"
+
+
+CONFIG_TYPES: dict[str, Any] = {
+    "chunked_prefill_size": Annotated[int, Meta(ge=-1, le=limits.MAX_SLOTS)],
+    "disable_overlap_schedule": bool,
+    "enable_int8_mamba_checkpoint": bool,
+    "enable_mixed_chunk": bool,
+    "enable_priority_scheduling": bool,
+    "enable_streaming_session": bool,
+    "mamba_radix_cache_strategy": Strategy,
+    "mamba_track_interval": _Size,
+    "max_mamba_cache_size": _Size,
+    "max_queued_requests": _Requests,
+    "max_running_requests": _Requests,
+    "max_total_tokens": _Size,
+    "page_size": Annotated[int, Meta(ge=1, le=4096)],
+    "speculative_num_draft_tokens": Annotated[int, Meta(ge=2, le=64)],
+}
+"""The server arguments that every backend knows. Any other is for the SGLang backend to judge."""
+
+SLOTS_PER_REQUEST = 5
+"""Enough Mamba slots for a running request under any strategy."""
+
+
+def with_defaults(sim: Sim, config: Mapping[str, Value]) -> Config:
+    """What a backend starts from: our defaults, and `auto` resolved as SGLang does on a GPU."""
+    full: Config = {
+        "max_total_tokens": 4096,
+        "max_running_requests": 4,
+        "page_size": 1,
+        "chunked_prefill_size": 2048,
+        "disable_overlap_schedule": False,
+        **config,
+    }
+    if sim.model != "mamba":
+        return full
+    full.setdefault("mamba_track_interval", 256)
+    full.setdefault("max_mamba_cache_size", SLOTS_PER_REQUEST * int(full["max_running_requests"]))
+    if full.get("mamba_radix_cache_strategy", "auto") == "auto":
+        plain = full["disable_overlap_schedule"] and full["page_size"] == 1
+        full["mamba_radix_cache_strategy"] = "no_buffer" if plain else "extra_buffer"
+    if full["mamba_radix_cache_strategy"] == "no_buffer":
+        # It cannot overlap, so naming it is enough; asking for both is for the engine to refuse.
+        full["disable_overlap_schedule"] = config.get("disable_overlap_schedule", True)
+    return full

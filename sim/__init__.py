@@ -1,0 +1,1 @@
+"""The discrete-event runner, and the searches built on it."""

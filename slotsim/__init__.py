@@ -1,0 +1,1 @@
+"""A deterministic simulator and fuzzer for the slot pools of LLM serving engines."""

@@ -1,0 +1,53 @@
+"""The one error that slotsim raises, and helpers that make its messages useful."""
+
+import difflib
+import importlib.util
+from collections.abc import Iterable
+
+
+class SlotsimError(Exception):
+    """Bad input, or a job that slotsim could not do. It is never the engine's fault."""
+
+
+class ScenarioError(SlotsimError):
+    """Something wrong at one place in a scenario. Whoever knows the file adds its line.
+
+    `place` is the way there, such as `("config", "page_size")` or `("events", 3, "exit")`.
+    """
+
+    def __init__(self, message: str, place: tuple[str | int, ...] = ()) -> None:
+        super().__init__(message)
+        self.place = place
+
+
+class ConfigRefused(ScenarioError):
+    """The engine will not start with this configuration, so a search draws another."""
+
+
+class Unsupported(ScenarioError):
+    """This backend or release lacks a key, an event or a layout that the scenario needs."""
+
+
+class MissingExtra(SlotsimError):
+    """An optional dependency is absent."""
+
+
+def suggest(word: str, choices: Iterable[str]) -> str:
+    """A sentence that offers the nearest choice, or else lists them."""
+    names = sorted(choices)
+    nearest = difflib.get_close_matches(word, names, n=1)
+    if nearest:
+        return f"Did you mean {nearest[0]!r}?"
+    if not names:
+        return "There is none to choose from."
+    return f"Choose from {', '.join(names[:20])}{', ...' if len(names) > 20 else ''}."
+
+
+def require_extra(extra: str, purpose: str, *modules: str) -> None:
+    """Refuse `purpose` with a remedy unless the modules of an optional extra are installed."""
+    missing = [name for name in modules if importlib.util.find_spec(name) is None]
+    if missing:
+        raise MissingExtra(
+            f"{purpose} needs {', '.join(missing)}: "
+            f"run pip install '.[{extra}]' in slotsim's checkout."
+        )

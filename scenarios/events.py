@@ -77,7 +77,10 @@ class Resume(BaseEvent, frozen=True):
 
 
 class Until(BaseEvent, frozen=True):
-    """Run the engine until the station of this name has served the request `times` more times."""
+    """Run the engine until the station of this name has served the request `times` times.
+
+    The count goes on from where the last such event for this request and station left it.
+    """
 
     id: Name
     times: Rounds = 1

@@ -55,7 +55,7 @@ class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     station: Station | None = None
 
 
-class Scenario(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
+class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     title: str = ""
     events: tuple[Event, ...]
     sim: Sim = Sim()

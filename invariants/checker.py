@@ -1,0 +1,49 @@
+"""Apply every invariant to a step. The checker sees a census and outputs, never a fault's name."""
+
+from slotsim.errors import SlotsimError
+from slotsim.invariants.census import Census
+from slotsim.invariants.content import RightHashes, check_contents
+from slotsim.invariants.counters import check_counters
+from slotsim.invariants.locks import check_borrowing, check_locks
+from slotsim.invariants.outputs import Answer
+from slotsim.invariants.partition import check_partition
+from slotsim.invariants.step import Output
+from slotsim.invariants.violation import Violation
+from slotsim.scenarios.events import Submit
+
+
+class Checker:
+    """The invariants for one run."""
+
+    def __init__(self) -> None:
+        self._answers: dict[str, Answer] = {}
+        self._right = RightHashes()
+
+    def expect(self, submit: Submit) -> None:
+        self._answers[submit.id] = Answer(submit)
+
+    def check_output(self, output: Output) -> list[Violation]:
+        if output.request not in self._answers:
+            raise SlotsimError(f"the backend answered {output.request!r}, which was never sent.")
+        return self._answers[output.request].check(output)
+
+    def check_census(self, census: Census) -> list[Violation]:
+        if not census.pools:
+            raise SlotsimError("the backend's census has no pool, so nothing would be checked.")
+        self._right.update(census.prefixes)
+        found = []
+        for pool in census.pools:
+            found += check_partition(pool)
+            found += check_locks(pool)
+            found += check_borrowing(pool)
+            found += check_counters(pool)
+            found += check_contents(pool, census.prefixes, self._right, self._identify)
+        return found
+
+    def _identify(self, hashed: int) -> str:
+        if hashed == 0:
+            return "an empty one"
+        for request, answer in reversed(self._answers.items()):
+            if depth := answer.depth_of(hashed):
+                return f"that of depth {depth} of request {request}"
+        return "one that no request's tokens give"

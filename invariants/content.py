@@ -1,0 +1,92 @@
+"""Every cached state, key and value is the right one for the tokens that lead to its node."""
+
+from collections.abc import Callable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from slotsim.errors import SlotsimError
+from slotsim.invariants.census import Contents, Pool, Prefix
+from slotsim.invariants.violation import Violation, joined, slots
+from slotsim.tokens import running_hashes
+
+_Key = tuple[int, int, tuple[int, ...]]
+"""A node's depth, the hash above it and its tokens: all that its own hashes depend on."""
+
+
+class RightHashes:
+    """What each node's slots must hold. It remembers its arithmetic, never the engine's data."""
+
+    def __init__(self) -> None:
+        self._prefixes: Sequence[Prefix] = ()
+        self._by_key: dict[_Key, NDArray[np.int64]] = {}
+        self._by_pool: dict[str, tuple[Sequence[tuple[int, int]], bytes]] = {}
+        self.of_node: list[NDArray[np.int64]] = []
+        self.depths: list[int] = []
+
+    def update(self, prefixes: Sequence[Prefix]) -> None:
+        if prefixes == self._prefixes:
+            return
+        known, self._by_key = self._by_key, {}
+        self._prefixes, self._by_pool = prefixes[:], {}
+        self.of_node, self.depths = [], []
+        seeds: list[int] = []
+        for prefix in prefixes:
+            start = self.depths[prefix.parent] if prefix.parent >= 0 else 0
+            seed = seeds[prefix.parent] if prefix.parent >= 0 else 0
+            key = (start, seed, prefix.tokens)
+            hashes = known.get(key)
+            if hashes is None:
+                hashes = running_hashes(prefix.tokens, start=start, seed=seed)
+            self._by_key[key] = hashes
+            self.of_node.append(hashes)
+            self.depths.append(start + len(hashes))
+            seeds.append(hashes.item(-1) if len(hashes) else seed)
+
+    def of_spans(self, pool: str, spans: Sequence[tuple[int, int]]) -> bytes:
+        cached = self._by_pool.get(pool)
+        if cached is None or cached[0] != spans:
+            right = joined([self.of_node[node][-count:] for node, count in spans if count])
+            cached = self._by_pool[pool] = (spans[:], right.tobytes())
+        return cached[1]
+
+
+def check_contents(
+    pool: Pool, prefixes: Sequence[Prefix], right: RightHashes, identify: Callable[[int], str]
+) -> list[Violation]:
+    """`identify` says whose hash a wrong one is, if it is anyone's."""
+    contents = pool.contents
+    if contents is None or contents.hashes.tobytes() == right.of_spans(pool.name, contents.spans):
+        return []
+    return _diagnose(pool.name, contents, prefixes, right, identify)
+
+
+def _diagnose(
+    pool: str,
+    contents: Contents,
+    prefixes: Sequence[Prefix],
+    right: RightHashes,
+    identify: Callable[[int], str],
+) -> list[Violation]:
+    if not sum(count for _, count in contents.spans) == len(contents.hashes) == len(contents.ids):
+        raise SlotsimError(f"the backend's census of {pool} has not one hash for each position.")
+    offset = 0
+    for node, count in contents.spans:
+        name, depth = prefixes[node].name, right.depths[node]
+        if count > len(right.of_node[node]):
+            message = (
+                f"node {name} has {pool} slots for {count} of {len(right.of_node[node])} tokens"
+            )
+            return [Violation("content", pool, (), message)]
+        stored = contents.hashes[offset : offset + count]
+        wrong = np.flatnonzero(stored != right.of_node[node][len(right.of_node[node]) - count :])
+        if len(wrong):
+            ids = tuple(np.unique(np.asarray(contents.ids)[offset + wrong]).tolist())
+            message = (
+                f"{slots(pool, ids)} of node {name} should hold the state of depth "
+                f"{depth - count + int(wrong[0]) + 1}, but {'holds' if len(ids) == 1 else 'hold'} "
+                f"{identify(int(stored[wrong[0]]))}"
+            )
+            return [Violation("content", pool, ids, message)]
+        offset += count
+    return []

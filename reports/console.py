@@ -1,0 +1,50 @@
+"""Print to a terminal. Nothing is ever read as markup, so users' text stays text."""
+
+import io
+
+from rich import box
+from rich.console import Console, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+
+def console(*, stderr: bool = False) -> Console:
+    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+    if not made.is_terminal:
+        made.width = 200  # A file or a CI log has no edge to squeeze tables into.
+    return made
+
+
+def plain_text(renderable: RenderableType) -> str:
+    file = io.StringIO()
+    Console(file=file, width=200, markup=False, emoji=False, color_system=None).print(
+        renderable, soft_wrap=True
+    )
+    return "\n".join(line.rstrip() for line in file.getvalue().splitlines())
+
+
+def visible(words: str) -> str:
+    """The words with control characters spelled out, so that none can drive the terminal."""
+    if words.isprintable():
+        return words
+    return "".join(each if each.isprintable() else repr(each)[1:-1] for each in words)
+
+
+def text(words: object, style: str = "") -> Text:
+    return Text(visible(str(words)), style=style)
+
+
+def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
+    """A table in the house style. Fill it with `text()` cells."""
+    made = Table(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False)
+    for heading in headings:
+        made.add_column(heading, justify="right" if heading in right else "left", overflow="fold")
+    return made
+
+
+def count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def verdict(passed: bool) -> Text:
+    return text("pass", "bold green") if passed else text("FAIL", "bold red")

@@ -1,0 +1,131 @@
+"""A finding in words: what is wrong, the slot's life, who is responsible, how to see it again."""
+
+import shlex
+from collections.abc import Sequence
+
+from msgspec.structs import replace
+from rich.console import Group
+from rich.text import Text
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Info, Target
+from slotsim.reports.console import count, text, verdict
+from slotsim.scenarios.reader import Source
+from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.writer import dumps
+from slotsim.sim.results import Finding, Result
+
+FRAMES_SHOWN = 6
+
+
+def describe_engine(info: Info, target: Target) -> str:
+    """What was tested. Every report says it."""
+    parts = [
+        f"backend {info.backend}",
+        f"engine {info.engine}",
+        f"tree core {info.tree_core}",
+        f"device {info.device}",
+    ]
+    if target.fault:
+        parts.append(f"fault {target.fault}")
+    if target.check:
+        parts.append(f"check {target.check}")
+    return ", ".join(parts)
+
+
+def headline(finding: Finding) -> str:
+    when = f"{'in' if finding.kind in ('crash', 'sync') else 'after'} step {finding.step}"
+    where = f" {when} ({finding.label})" if finding.station else ""
+    if finding.kind in ("crash", "stall") and where:
+        return f"{finding.kind}{where}: {' '.join(finding.message.split())}"
+    return f"{finding.kind}: {finding.message}{where}"
+
+
+def show_finding(finding: Finding) -> Group:
+    lines = [text(headline(finding), "bold red")]
+    if finding.note:
+        lines.append(text(f"  {finding.note}"))
+    lines += _life(finding)
+    if finding.frames:
+        lines.append(Text())
+        for frame in finding.frames[-FRAMES_SHOWN:]:
+            lines.append(text(f"  {frame} in {frame.function}"))
+        lines[-1].append("  <- responsible", "bold red")
+    elif finding.site and not _life_ends_at_site(finding):
+        lines.append(text(f"  responsible: {finding.site} in {finding.function}", "red"))
+    if finding.injected:
+        lines.append(
+            text("  An injected event came first: clients alone may not cause this.", "dim")
+        )
+    return Group(*lines, Text())
+
+
+def show_outcome(name: str, target: Target, result: Result) -> Group:
+    """The closing lines of one run."""
+    totals = f"{count(result.steps, 'step')} in {result.seconds:.2f} s, digest {result.digest}"
+    return Group(
+        Text.assemble(verdict(not result.findings), text(f"  {name}: {totals}")),
+        text(f"      {describe_engine(result.info, target)}", "dim"),
+        *(text(f"      not checked: {blind}", "yellow") for blind in result.info.unchecked),
+    )
+
+
+def failure_report(source: Source, target: Target, result: Result) -> Group:
+    """For a test: a scenario that is in no file is printed whole."""
+    parts: list[Group | Text] = [show_finding(finding) for finding in result.findings]
+    parts.append(show_outcome(source.name, target, result))
+    if source.text and source.name != "scenario":
+        parts.append(text(f"replay: {replay_command(source.name, target, None)}"))
+    else:
+        scenario = replace(source.scenario, replay=targets.replay_table(target), expect=None)
+        command = replay_command("failing.toml", target, scenario.replay)
+        parts += [Text(), text(f"replay: save this as failing.toml, then {command}"), Text()]
+        parts += [text(line) for line in dumps(scenario).split("\n")]
+    return Group(*parts)
+
+
+def replay_command(
+    name: str, target: Target, replay: Replay | None, assignments: Sequence[str] = ()
+) -> str:
+    """The command that runs a file on `target`. With its `[replay]` table, fewer flags do."""
+    words = ["slotsim", "run", f"./{name}" if name.startswith("-") else name]
+    implied = targets.choose(replay) if replay is not None else Target(backend="", fault="?")
+    if target.engine != implied.engine and target.engine:
+        words += ["--engine", target.engine]
+    elif target.backend != implied.backend:
+        words += ["--backend", target.backend]
+    if target.device != implied.device:
+        words += ["--device", target.device]
+    if target.fault != implied.fault and target.backend in targets.BUILT_IN:
+        words += ["--fault", target.fault or "none"]
+    if target.check != implied.check:
+        words += ["--check", target.check or "none"]
+    for flag, values in (("--plugin", target.plugins), ("--set", assignments)):
+        words += [word for value in values for word in (flag, value)]
+    return shlex.join(words)
+
+
+def _life_ends_at_site(finding: Finding) -> bool:
+    last = finding.life[-1] if finding.life else None
+    return last is not None and (last.step, last.site) == (finding.step, finding.site)
+
+
+def _life(finding: Finding) -> list[Text]:
+    if not finding.life:
+        return []
+    rows = [
+        [text(cell) for cell in (f"step {each.step}", each.label, f"{each.before} -> {each.after}")]
+        for each in finding.life
+    ]
+    widths = [max(row[column].cell_len for row in rows) for column in range(3)]
+    lines = [Text()]
+    if len(finding.ids) > 1:
+        lines.append(text(f"  {finding.pool} slot {finding.life[0].slot_id}:", "dim"))
+    for row, handover in zip(rows, finding.life, strict=True):
+        for cell, width in zip(row, widths, strict=True):
+            cell.pad_right(width - cell.cell_len)
+        lines.append(Text("  ").join([Text(), *row, text(handover.site or "", "cyan")]))
+    if _life_ends_at_site(finding):
+        lines[-1].append_text(text(f" in {finding.function}", "cyan"))
+        lines[-1].append("  <- responsible", "bold red")
+    return lines

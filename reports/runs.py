@@ -1,0 +1,123 @@
+"""The report of `slotsim run`."""
+
+import hashlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+from rich.console import Group, RenderableType
+from rich.table import Table
+from rich.text import Text
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.reports.console import count, table, text
+from slotsim.reports.documents import engine_json, finding_json
+from slotsim.reports.findings import replay_command, show_finding, show_outcome
+from slotsim.scenarios.reader import Source
+from slotsim.sim.results import Result, TraceLine
+
+WARNINGS_SHOWN = 10
+
+
+class Ran(Struct, frozen=True):
+    """A scenario, what it ran on, and what came of it."""
+
+    source: Source
+    target: Target
+    result: Result
+    assignments: tuple[str, ...] = ()
+
+    @property
+    def differs(self) -> bool:
+        """It ran where `[replay]` says that it failed, and did not show what `[expect]` says."""
+        scenario = self.source.scenario
+        there, here = targets.choose(scenario.replay), self.target
+        same_place = (there.engine, there.fault, there.check, there.backend == "sglang") == (
+            *(here.engine, here.fault, here.check, here.backend == "sglang"),
+        )
+        if scenario.expect is None or not same_place:
+            return False
+        return not any(finding.matches(scenario.expect) for finding in self.result.findings)
+
+
+def show_run(ran: Ran) -> Group:
+    result, source = ran.result, ran.source
+    parts: list[RenderableType] = [_trace(result.trace), Text()] if result.trace else []
+    parts += [show_finding(finding) for finding in result.findings]
+    warnings = [f"skipped {event}" for event in result.skipped]
+    warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
+    if len(warnings) > WARNINGS_SHOWN:
+        warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN:,} more (see --json)"]
+    if ran.differs:
+        expected = " ".join(map(str, msgspec.to_builtins(source.scenario.expect).values()))
+        warnings.append(f"this differs from the scenario's [expect] ({expected})")
+    parts += [text(f"warning: {warning}", "yellow") for warning in warnings]
+    parts.append(show_outcome(source.name, ran.target, result))
+    if result.findings:
+        command = replay_command(source.name, ran.target, source.scenario.replay, ran.assignments)
+        parts.append(text(f"replay: {command}"))
+    return Group(*parts)
+
+
+def show_totals(runs: Sequence[Ran]) -> Text:
+    failed = sum(bool(ran.result.findings) for ran in runs)
+    words = f"{count(len(runs), 'scenario')}: {len(runs) - failed} pass, {failed} fail"
+    return text(words, "bold red" if failed else "bold green")
+
+
+def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
+    each = [_run_json(ran) for ran in runs]
+    if len(each) == 1:
+        return each[0]
+    digests = "".join(ran.result.digest for ran in runs).encode()
+    shared = {key: each[0][key] for key in ("backend", "engine", "tree_core", "device")}
+    return {
+        "verdict": "fail" if any(ran.result.findings for ran in runs) else "pass",
+        "steps": sum(ran.result.steps for ran in runs),
+        "seconds": round(sum(ran.result.seconds for ran in runs), 4),
+        "digest": hashlib.blake2b(digests, digest_size=8).hexdigest(),
+        "findings": [finding for one in each for finding in one["findings"]],
+        **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
+        "scenarios": each,
+    }
+
+
+def _run_json(ran: Ran) -> dict[str, Any]:
+    result, name = ran.result, ran.source.name
+    return {
+        "verdict": result.verdict,
+        "steps": result.steps,
+        "seconds": round(result.seconds, 4),
+        "digest": result.digest,
+        "findings": [finding_json(finding) | {"scenario": name} for finding in result.findings],
+        "scenario": name,
+        **engine_json(result.info, ran.target),
+        "config": dict(result.info.config),
+        "virtual_ms": result.virtual_ms,
+        "outputs": result.outputs,
+        "rejected": result.rejected,
+        "skipped": result.skipped,
+        "differs_from_expect": ran.differs,
+        **({"trace": msgspec.to_builtins(result.trace)} if result.trace else {}),
+    }
+
+
+def _trace(lines: Sequence[TraceLine]) -> Table:
+    pools = list(lines[0].pools)
+    made = table(
+        "step", "ms", "station", "requests", "detail", *pools, right=("step", "ms", *pools)
+    )
+    made.caption = "Each pool shows its ids as free/tree/live."
+    for line in lines:
+        cells = [
+            line.step,
+            f"{line.time_ms:.1f}",
+            line.station,
+            " ".join(line.requests),
+            line.detail,
+        ]
+        cells += ["/".join(map(str, line.pools.get(pool, "-"))) for pool in pools]
+        made.add_row(*map(text, cells))
+    return made

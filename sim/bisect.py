@@ -1,0 +1,54 @@
+"""Run one scenario on every published release."""
+
+import functools
+import os
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.backend.protocol import Target
+from slotsim.errors import ScenarioError
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.blame import examine
+from slotsim.sim.results import Result
+from slotsim.sim.session import call_twice, result_of, time_limit_s
+from slotsim.sim.workers.local import LocalWorkers
+from slotsim.sim.workers.protocol import Job
+
+MOST_AT_ONCE = 4
+"""Each release takes about 500 MB while it is imported."""
+
+
+class Release(Struct, frozen=True):
+    target: Target
+    result: Result | None = None
+    why_unsupported: str = ""
+
+    @property
+    def name(self) -> str:
+        return self.target.engine or ""
+
+    @property
+    def outcome(self) -> str:
+        return self.result.verdict if self.result else "unsupported"
+
+
+def try_releases(scenario: Scenario, base: Target, releases: Sequence[str]) -> Iterator[Release]:
+    """Every release is tried, since a bug can come and go more than once."""
+    pool = ThreadPoolExecutor(min(MOST_AT_ONCE, os.cpu_count() or 1))
+    try:
+        each = [replace(base, engine=release) for release in releases]
+        yield from pool.map(functools.partial(_try, scenario), each)
+    finally:
+        pool.shutdown(cancel_futures=True)
+
+
+def _try(scenario: Scenario, target: Target) -> Release:
+    job = Job(functools.partial(examine, scenario=scenario), time_limit_s(scenario))
+    try:
+        with LocalWorkers(target) as workers:
+            return Release(target, result_of(call_twice(workers, job), target, scenario))
+    except ScenarioError as error:
+        return Release(target, why_unsupported=str(error))

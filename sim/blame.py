@@ -1,0 +1,112 @@
+"""Replay a failing scenario with recording on, to find each slot's life and the line at fault."""
+
+from collections import Counter, deque
+
+import numpy as np
+from msgspec.structs import replace
+
+from slotsim.backend.protocol import Engine
+from slotsim.errors import SlotsimError
+from slotsim.invariants.census import Pool, holder_of
+from slotsim.invariants.step import Move, Site
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.judge import Observer
+from slotsim.sim.results import Finding, Handover, Moment, Result, TraceLine, label_of
+from slotsim.sim.runner import execute
+
+LIFE_LINES = 8
+_CAUSED_BY_A_CALL = ("double-owner", "double-free", "foreign-id")
+
+
+def examine(
+    engine: Engine, scenario: Scenario, *, trace: bool = False, observer: Observer | None = None
+) -> Result:
+    """Run a scenario, and explain whatever it breaks."""
+    lines: list[TraceLine] = []
+    observers: list[Observer] = [observer] if observer else []
+    if trace:
+        observers.append(lambda moment: lines.append(_trace_line(moment)))
+    result = replace(execute(scenario, engine, observers=observers), trace=tuple(lines))
+    lives = {
+        finding: _Life(finding.pool, finding.ids[0])
+        for finding in result.findings
+        if finding.pool and finding.ids
+    }
+    if not lives:
+        return result
+    again = execute(scenario, engine, record=True, observers=[life.see for life in lives.values()])
+    if again.digest != result.digest:
+        raise SlotsimError(
+            f"the same scenario ran differently twice on {result.info.engine}, so its finding "
+            f"cannot be trusted ({result.findings[0].message}). Look for a clock, a random "
+            "number or state that outlives an engine."
+        )
+    findings = (lives[one].explain(one) if one in lives else one for one in result.findings)
+    return replace(result, findings=tuple(findings))
+
+
+class _Life:
+    """Follows one slot through a run."""
+
+    def __init__(self, pool: str, slot_id: int) -> None:
+        self._pool = pool
+        self._slot_id = slot_id
+        self._owners: str | None = None
+        self._handovers: deque[Handover] = deque(maxlen=LIFE_LINES)
+        self._last_call: Site | None = None
+        """The call that touched the slot in the latest step, if one did."""
+
+    def see(self, moment: Moment) -> None:
+        pools = moment.census.pools if moment.census else ()
+        pool = next((pool for pool in pools if pool.name == self._pool), None)
+        if pool is None:
+            return
+        if self._owners is None:
+            self._owners = "free" if 0 <= self._slot_id - pool.first_id < pool.size else "nobody"
+        owners = self._owners_in(pool)
+        moves = [move for move in moment.step.moves if self._touches(move)]
+        self._last_call = moves[-1].site if moves else None
+        if moves or owners != self._owners:
+            # Within one step a slot may be drawn and then lost, and both lines matter.
+            stops: list[tuple[str, Site | None]] = [
+                ("drawn" if move.action == "alloc" else "freed", move.site) for move in moves[-3:]
+            ]
+            if stops and owners != "nobody":
+                stops[-1] = (owners, self._last_call)
+            else:
+                stops.append((owners, moment.step.site))
+            for after, site in stops:
+                label, where = label_of(moment.step), str(site) if site else None
+                self._handovers.append(
+                    Handover(self._slot_id, moment.number, label, self._owners, after, where)
+                )
+                self._owners = after
+
+    def explain(self, finding: Finding) -> Finding:
+        finding = replace(finding, life=tuple(self._handovers))
+        if finding.kind in _CAUSED_BY_A_CALL and self._last_call is not None:
+            return replace(finding, site=str(self._last_call), function=self._last_call.function)
+        return finding
+
+    def _touches(self, move: Move) -> bool:
+        return move.pool == self._pool and self._slot_id in move.ids
+
+    def _owners_in(self, pool: Pool) -> str:
+        names = []
+        for claim in pool.claims:
+            if not claim.borrowed:
+                times = int(np.count_nonzero(np.asarray(claim.ids) == self._slot_id))
+                names += [holder_of(claim)] * min(times, 3)
+        return " + ".join(names) or "nobody"
+
+
+def _trace_line(moment: Moment) -> TraceLine:
+    pools = {}
+    for pool in moment.census.pools if moment.census else ():
+        owned: Counter[str] = Counter()
+        for claim in pool.claims:
+            owned[claim.party] += 0 if claim.borrowed else len(claim.ids)
+        free, tree = owned["free"], owned["tree"]
+        pools[pool.name] = (free, tree, owned.total() - free - tree)
+    step = moment.step
+    return TraceLine(moment.number, moment.time_ms, step.station, step.requests, step.detail, pools)

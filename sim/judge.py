@@ -1,0 +1,94 @@
+"""Check each step of a run, and keep the run's record: findings, outputs and digest."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Callable, Sequence
+
+from slotsim.backend.protocol import Backend
+from slotsim.invariants.census import Census
+from slotsim.invariants.checker import Checker
+from slotsim.invariants.drained import check_drained
+from slotsim.invariants.step import Step
+from slotsim.invariants.violation import Violation, joined
+from slotsim.sim.results import Finding, Moment, label_of
+
+Observer = Callable[[Moment], None]
+
+
+class Judge:
+    def __init__(self, backend: Backend, observers: Sequence[Observer]) -> None:
+        self.checker = Checker()
+        self.findings: list[Finding] = []
+        self.step_count = 0
+        self.outputs: dict[str, list[int]] = {}
+        self.rejected: dict[str, str] = {}
+        self.reached: Counter[str] = Counter()
+        self._backend = backend
+        self._observers = observers
+        self._step = Step("idle")
+        self._census: Census | None = None
+        self._injected = False
+        self._hash = hashlib.blake2b(digest_size=8)
+
+    def see(self, step: Step, time_ms: float) -> None:
+        self.step_count += 1
+        self._step = step
+        self._injected |= step.injected
+        for situation in step.reached:
+            self.reached[situation] += 1
+        self._census = census = None if step.crash else self._backend.census()
+        violations = self.checker.check_census(census) if census else []
+        line = f"{step.station}{step.requests}{step.detail}{time_ms}"
+        for output in step.outputs:
+            violations += self.checker.check_output(output)
+            self.outputs.setdefault(output.request, []).extend(output.tokens)
+            if output.end == "rejected":
+                self.rejected[output.request] = output.reason
+            line += f"{output.tokens}{output.end}"
+        self._hash.update(line.encode("utf-8", "replace"))
+        if step.station in ("admit", "donate"):
+            self._hash_ids()
+        if step.crash:
+            violations.append(Violation("crash", None, (), step.crash.message))
+        if violations:
+            self.report(violations)
+        for observer in self._observers:
+            observer(Moment(self.step_count, time_ms, step, census))
+
+    def leftovers(self) -> list[Violation]:
+        """What the last census shows as still held or locked."""
+        pools = self._census.pools if self._census else ()
+        return [violation for pool in pools for violation in check_drained(pool)]
+
+    def report(self, violations: list[Violation]) -> None:
+        step = self._step
+        frames = step.crash.frames if step.crash else ()
+        for violation in violations:
+            crashed = violation.kind == "crash" and frames
+            site = frames[-1] if crashed else step.site
+            self.findings.append(
+                Finding(
+                    kind=violation.kind,
+                    pool=violation.pool,
+                    ids=violation.ids,
+                    step=self.step_count,
+                    station=step.station,
+                    requests=violation.requests or step.requests,
+                    site=str(site) if site else None,
+                    function=site.function if site else None,
+                    message=violation.message,
+                    injected=self._injected,
+                    label=label_of(step),
+                    note=violation.note,
+                    frames=frames if crashed else (),
+                )
+            )
+
+    def digest(self) -> str:
+        return self._hash.hexdigest()
+
+    def _hash_ids(self) -> None:
+        """Fold in who holds which ids. Those that are free follow from that."""
+        for pool in self._census.pools if self._census else ():
+            held = joined([claim.ids for claim in pool.claims if claim.party != "free"])
+            self._hash.update(held.astype("<i8", copy=False).data)

@@ -1,0 +1,112 @@
+"""What a run gives back."""
+
+from typing import Literal, NamedTuple
+
+from msgspec import Struct
+
+from slotsim.backend.protocol import Info
+from slotsim.invariants.census import Census
+from slotsim.invariants.step import Site, Step
+from slotsim.scenarios.scenario import Expect, Kind, Station
+
+
+class Moment(Struct, frozen=True, gc=False):
+    """A step as the runner's observers see it."""
+
+    number: int
+    time_ms: float
+    step: Step
+    census: Census | None
+    """None if the engine crashed. It is good only until the next step."""
+
+
+class Handover(Struct, frozen=True):
+    """One line of a slot's life."""
+
+    slot_id: int
+    step: int
+    label: str
+    """The step in words, such as `refuse b, exit=gate`."""
+    before: str
+    after: str
+    site: str | None
+
+
+class Cause(NamedTuple):
+    """What makes two findings the same. It has no line, so it outlives edits to the engine."""
+
+    kind: str
+    pool: str
+    station: str
+    function: str
+
+
+class Finding(Struct, frozen=True, kw_only=True):
+    kind: Kind
+    pool: str | None = None
+    ids: tuple[int, ...] = ()
+    step: int = 0
+    station: Station | None = None
+    """None only where the engine's process hung or died, and took that knowledge with it."""
+    requests: tuple[str, ...] = ()
+    site: str | None = None
+    """`file:line` of the engine's line that did it, or for a leak, of the station's function."""
+    function: str | None = None
+    message: str
+    injected: bool = False
+    """An injected event came first, so clients alone may not be able to cause this."""
+    label: str = ""
+    note: str = ""
+    life: tuple[Handover, ...] = ()
+    frames: tuple[Site, ...] = ()
+
+    @property
+    def cause(self) -> Cause:
+        return Cause(self.kind, self.pool or "", self.station or "", self.function or "")
+
+    def matches(self, expect: Expect) -> bool:
+        kinds = (expect.kind,) if isinstance(expect.kind, str) else expect.kind
+        return (
+            (not kinds or self.kind in kinds)
+            and expect.pool in (None, self.pool)
+            and expect.station in (None, self.station)
+        )
+
+
+class TraceLine(Struct, frozen=True):
+    step: int
+    time_ms: float
+    station: Station
+    requests: tuple[str, ...]
+    detail: str
+    pools: dict[str, tuple[int, int, int]]
+    """For each pool, how many ids are free, in the tree and live."""
+
+
+class Result(Struct, frozen=True, kw_only=True):
+    findings: tuple[Finding, ...]
+    steps: int
+    seconds: float
+    """Wall time, without start-up."""
+    digest: str
+    info: Info
+    virtual_ms: float = 0.0
+    outputs: dict[str, tuple[int, ...]] = {}
+    """The tokens that each request was sent."""
+    rejected: dict[str, str] = {}
+    """The requests that were answered with an error, and why."""
+    skipped: tuple[str, ...] = ()
+    """The events that could not happen, and why."""
+    reached: dict[str, int] = {}
+    trace: tuple[TraceLine, ...] = ()
+
+    @property
+    def verdict(self) -> Literal["pass", "fail"]:
+        return "fail" if self.findings else "pass"
+
+
+def label_of(step: Step | TraceLine) -> str:
+    """A step in words, such as `refuse b, exit=gate`."""
+    names = step.requests if len(step.requests) <= 6 else (*step.requests[:5], "...")
+    label = " ".join((step.station, *names))
+    return f"{label}, {step.detail}" if step.detail else label

@@ -1,0 +1,119 @@
+"""Run one scenario on a target: in this process if that is safe, and otherwise in a worker."""
+
+import atexit
+import functools
+import os
+from collections.abc import Callable
+from typing import TypeVar
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Engine, Info, Target
+from slotsim.errors import SlotsimError
+from slotsim.scenarios.events import Submit
+from slotsim.scenarios.prompts import prompt_length
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.blame import examine
+from slotsim.sim.results import Finding, Result
+from slotsim.sim.workers.host import internal_error
+from slotsim.sim.workers.local import LocalWorkers
+from slotsim.sim.workers.protocol import Job, Lost, Workers, call
+
+Value = TypeVar("Value")
+
+KEPT_HOSTS = 3
+"""How many imported SGLangs stay ready for the next call. Each takes about 500 MB."""
+
+_hosts: dict[Target, LocalWorkers] = {}
+
+
+def run_on(target: Target, scenario: Scenario, *, trace: bool = False) -> Result:
+    work = functools.partial(examine, scenario=scenario, trace=trace)
+    return result_of(perform(target, work, time_limit_s(scenario)), target, scenario)
+
+
+def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -> Value | Lost:
+    """Call `work` with the target's engine. For SGLang it must pickle."""
+    if target.backend != "sglang":
+        try:
+            return work(targets.load(target))
+        except SlotsimError:
+            raise
+        except Exception as error:
+            raise internal_error(error) from error
+    workers = kept_workers(target)
+    try:
+        return call_twice(workers, Job(work, timeout_s))
+    except KeyboardInterrupt:
+        _hosts.pop(target).close()
+        raise
+
+
+def call_twice(workers: Workers, job: Job[Value]) -> Value | Lost:
+    """One death may be the machine's doing, so only a second is held against the engine."""
+    value = call(workers, job)
+    return call(workers, job) if isinstance(value, Lost) and value.reason == "died" else value
+
+
+def kept_workers(target: Target) -> LocalWorkers:
+    """A worker for this target that outlives the call, so that the import is paid for once."""
+    workers = _hosts.pop(target, None) or LocalWorkers(target)
+    _hosts[target] = workers
+    while len(_hosts) > KEPT_HOSTS:
+        _hosts.pop(next(iter(_hosts))).close()
+    return workers
+
+
+@atexit.register
+def close_kept_workers() -> None:
+    while _hosts:
+        _hosts.popitem()[1].close()
+
+
+os.register_at_fork(after_in_child=_hosts.clear)
+
+
+def time_limit_s(scenario: Scenario) -> float:
+    """Wall time after which an engine counts as hung: many times what a slow machine needs."""
+    if limit := os.environ.get("SLOTSIM_HANG_SECONDS"):
+        try:
+            return float(limit)
+        except ValueError:
+            raise SlotsimError(f"SLOTSIM_HANG_SECONDS must be a number, not {limit!r}.") from None
+    submits = [event for event in scenario.events if isinstance(event, Submit)]
+    chunk_tokens = int(scenario.config.get("chunked_prefill_size", 2048))
+    turns = sum(getattr(event, "rounds", None) or 1 for event in scenario.events)
+    turns += sum(submit.generate + 1 for submit in submits)
+    if chunk_tokens > 0:
+        turns += sum(prompt_length(submit.prompt) // chunk_tokens for submit in submits)
+    return 60 + turns * (0.05 + int(scenario.config.get("max_total_tokens", 0)) / 1e6)
+
+
+def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Result:
+    """A lost process as a finding, unless it was lost in our own code."""
+    if isinstance(value, Result):
+        return value
+    in_stand_in = [frame.file.startswith("backend/sglang/") for frame in value.frames]
+    theirs = [frame.file.startswith(("sglang/", "backend/builtin/")) for frame in value.frames]
+    frames = tuple(
+        frame for frame, is_theirs in zip(value.frames, theirs, strict=True) if is_theirs
+    )
+    innermost = next((a for a, b in zip(in_stand_in[::-1], theirs[::-1], strict=True) if a or b), 0)
+    if innermost and value.reason == "died":
+        raise SlotsimError(f"a worker died in slotsim's own code, at {value.frames[-1]}.")
+    finding = Finding(
+        kind="stall" if value.reason == "hung" else "crash",
+        message=f"the engine's process {value.reason}",
+        site=str(frames[-1]) if frames else None,
+        # A hang is caught at any line of its loop, so the function is no part of its cause.
+        function=frames[-1].function if frames and value.reason == "died" else None,
+        frames=frames,
+    )
+    engine = f"SGLang {target.engine or ''}".strip() if target.backend == "sglang" else "built-in"
+    info = Info(
+        backend=target.backend,
+        engine=engine if target.backend in targets.BACKENDS else target.backend,
+        tree_core=scenario.sim.tree_core,
+        device=target.device,
+        config=scenario.config,
+    )
+    return Result(findings=(finding,), steps=0, seconds=0.0, digest="", info=info)

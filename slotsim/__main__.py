@@ -1,0 +1,5 @@
+"""`python -m slotsim`."""
+
+from slotsim.cli import main
+
+main()

@@ -1,0 +1,143 @@
+"""All that is noted about one boot while the log is read, and the verdict that it comes to."""
+
+from collections import deque
+from dataclasses import dataclass, field
+
+from msgspec.structs import replace
+
+from slotsim.scenarios.logs.arguments import Arguments
+from slotsim.scenarios.logs.page import Line
+from slotsim.scenarios.logs.reading import Boot, Message, Sighting, TrailLine
+from slotsim.scenarios.logs.release import ReleaseClues
+from slotsim.scenarios.logs.traffic import TrafficMeter
+from slotsim.scenarios.logs.trail import follow
+from slotsim.scenarios.settings import Config, Model
+
+_MOST_MESSAGES = 64
+_MOST_OTHERS = 8
+_MOST_RANKS = 1024
+_MOST_TRAIL_LINES = 50_000
+_CHECKS = ("_report_leak", "check_memory", "_check_idle_pools", "_check_busy_pools")
+_TRACEBACK_LINES = 12
+"""A frame belongs to an error if only this many lines part it from the error or the next frame."""
+
+
+@dataclass
+class BootNotes:
+    line: int
+    arguments: Arguments | None = None
+    command: Arguments | None = None
+    effective: Config = field(default_factory=dict)
+    """What the engine printed once it had worked its sizes out."""
+    ready_ranks: set[str] = field(default_factory=set)
+    models: set[Model] = field(default_factory=set)
+    sightings: dict[Message, Sighting] = field(default_factory=dict)
+    trail_lines: deque[TrailLine] = field(default_factory=lambda: deque(maxlen=_MOST_TRAIL_LINES))
+    frames: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=64))
+    meter: TrafficMeter = field(default_factory=TrafficMeter)
+    clues: ReleaseClues = field(default_factory=ReleaseClues)
+
+    @property
+    def served(self) -> bool:
+        return self.meter.busy or bool(self.sightings)
+
+    @property
+    def given(self) -> Arguments:
+        return self.arguments or self.command or Arguments()
+
+    def see(self, message: Message, line: Line, *, quoted: bool = False) -> None:
+        """Note a message. One in quotes is a traceback's source line, and is not a repeat."""
+        sighting = self.sightings.pop(message, None) or Sighting(
+            message=message, line=line.number, repeats=0, functions=self._traceback(line.number)
+        )
+        ranks = dict.fromkeys(filter(None, (*sighting.ranks, line.rank)))
+        self.sightings[message] = replace(
+            sighting,
+            line=sighting.line if sighting.repeats else line.number,
+            repeats=sighting.repeats + (not quoted),
+            ranks=tuple(ranks)[:_MOST_RANKS],
+        )
+        if len(self.sightings) > _MOST_MESSAGES:
+            # The first of the least telling stays, since it shows how the trouble began.
+            del self.sightings[sorted(self.sightings, key=_weight)[1]]
+
+    def frame(self, function: str, number: int) -> None:
+        self.frames.append((number, function))
+        # Some pastes put the frames below the error.
+        last = next(reversed(self.sightings.values()), None)
+        if last is None or last.repeats != 1 or not last.line < number < last.line + 64:
+            return
+        below = sum(line > last.line for line, _ in self.frames)
+        if number - last.line == below == len(last.functions) + 1:
+            self.sightings[last.message] = replace(last, functions=(*last.functions, function))
+
+    def close(self) -> Boot:
+        seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
+        # A stable sort, so that the last of equally telling messages leads.
+        ranked = sorted(seen, key=lambda one: _weight(one.message))
+        lead = ranked.pop() if ranked else Sighting(message=self._silence(), line=0, repeats=0)
+        others = [one for one in ranked if _adds_to(one.message, lead.message)]
+        others.sort(key=lambda one: one.line)
+        boot = Boot(
+            line=self.line,
+            sighting=lead,
+            others=tuple(others[:1] + others[1:][1 - _MOST_OTHERS :]),
+            config=dict(sorted({**self.given.config, **self.effective}.items())),
+            other_arguments=tuple(sorted(set(self.given.other_names))),
+            model=self._model(seen),
+            release=self.clues.release(),
+            traffic=self.meter.traffic(),
+        )
+        return replace(boot, trail=follow(self.trail_lines, boot.leaked_ids or ()))
+
+    def _traceback(self, number: int) -> tuple[str, ...]:
+        functions: list[str] = []
+        for line, function in reversed(self.frames):
+            if number - line > _TRACEBACK_LINES:
+                break
+            functions.insert(0, function)
+            number = line
+        return tuple(functions)
+
+    def _model(self, seen: list[Sighting]) -> Model | None:
+        pools = {one.message.pool for one in seen}
+        pools |= {line.pool for one in seen for line in one.message.sums}
+        signs = {*self.models, self.meter.model, *pools}
+        if signs & {"mamba", "checkpoint"}:
+            return "mamba"
+        if "swa" in signs:
+            return "swa"
+        return "full" if "full" in signs else None
+
+    def _silence(self) -> Message:
+        notes = []
+        if self.meter.traffic().retractions:
+            notes.append("A retraction is how the engine copes with a full pool, and is no fault.")
+        if any(function in _CHECKS for _, function in self.frames):
+            notes.append("A traceback shows that the engine's check failed, but not its message.")
+        elif self.frames:
+            notes.append("There is a traceback, but no error in it that is known to name a pool.")
+        return Message(
+            verdict="unknown",
+            pool=None,
+            summary="no pool fault and no pool counts are in this log",
+            notes=tuple(notes),
+            missing=('SGLang\'s error, such as "memory leak detected", and the lines after it',),
+        )
+
+
+def _weight(message: Message) -> tuple[int, int]:
+    """A wrong sum explains a pool that later runs out, and a whole message beats a part of one."""
+    if message.delta:
+        kind = 4
+    else:
+        kind = {"surplus": 3, "exhaustion": 2, "unknown": 1}.get(message.verdict, 0)
+    detail = sum(len(one.terms) for one in message.sums) if message.sums else len(message.notes)
+    return kind, detail
+
+
+def _adds_to(message: Message, lead: Message) -> bool:
+    """Whether it is news beside the lead, and not a routine line or a bare copy of the lead."""
+    if message.verdict in ("balanced", "unknown"):
+        return bool(message.wording)
+    return bool(message.sums or message.notes or message.wording != lead.wording)

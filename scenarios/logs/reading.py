@@ -1,0 +1,118 @@
+"""What a log says, as plain records."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from slotsim.scenarios.settings import Config, Model
+
+Verdict = Literal["leak", "surplus", "exhaustion", "balanced", "unknown"]
+
+
+class PoolSum(Struct, frozen=True, kw_only=True):
+    """One pool's line of the engine's balance check."""
+
+    pool: str
+    total: int | None
+    terms: tuple[tuple[str, int], ...]
+    """Each as it enters the sum, so one that is subtracted is negative."""
+    delta: int | None
+    """Accounted minus total, or None where the line does not give a sum."""
+    leaked_ids: tuple[int, ...] | None = None
+    """Only if they can be trusted."""
+    notes: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+
+
+class Message(Struct, frozen=True, kw_only=True):
+    """One thing that the engine reported. Equal messages from several ranks are one."""
+
+    verdict: Verdict
+    pool: str | None
+    summary: str
+    delta: int | None = None
+    sums: tuple[PoolSum, ...] = ()
+    wording: str = ""
+    """The engine's own phrase, for an error that carries no sum."""
+    notes: tuple[str, ...] = ()
+    missing: tuple[str, ...] = ()
+
+
+class Sighting(Struct, frozen=True, kw_only=True):
+    """A message, and where the log has it."""
+
+    message: Message
+    line: int
+    repeats: int = 1
+    ranks: tuple[str, ...] = ()
+    functions: tuple[str, ...] = ()
+    """The functions in the traceback beside it."""
+
+
+class TrailLine(Struct, frozen=True):
+    """A line about a lost slot, or about the request that last had it."""
+
+    line: int
+    text: str
+
+
+class Traffic(Struct, frozen=True, kw_only=True):
+    """The shape of the load. Counts cover the log; the rest comes from a sample of its lines."""
+
+    prefill_batches: int = 0
+    decode_batches: int = 0
+    prefix_hit_share: float | None = None
+    """The share of prefill batches that found cached tokens."""
+    longest_prefill_tokens: int = 0
+    longest_hit_tokens: int = 0
+    most_running: int = 0
+    most_queued: int = 0
+    chunked: bool = False
+    aborts: int = 0
+    retractions: int = 0
+    sessions: int = 0
+    flushes: int = 0
+
+
+class Boot(Struct, frozen=True, kw_only=True):
+    """One life of the server."""
+
+    line: int
+    sighting: Sighting
+    """The message that gives the verdict."""
+    others: tuple[Sighting, ...] = ()
+    config: Config = {}
+    """The effective scheduling, cache and parallelism arguments."""
+    other_arguments: tuple[str, ...] = ()
+    """The names of the remaining arguments that were set. Their values are never kept."""
+    model: Model | None = None
+    release: str | None = None
+    traffic: Traffic = Traffic()
+    trail: tuple[TrailLine, ...] = ()
+
+    @property
+    def message(self) -> Message:
+        return self.sighting.message
+
+    @property
+    def faulty(self) -> bool:
+        return self.message.verdict not in ("balanced", "unknown")
+
+    @property
+    def leaked_ids(self) -> tuple[int, ...] | None:
+        sums = self.message.sums
+        return next((one.leaked_ids for one in sums if one.pool == self.message.pool), None)
+
+
+class Reading(Struct, frozen=True, kw_only=True):
+    """A whole log."""
+
+    name: str
+    boots: tuple[Boot, ...]
+    chosen: int
+    """The index of the boot in question: by default, the last one with a fault."""
+    notes: tuple[str, ...] = ()
+
+    @property
+    def boot(self) -> Boot:
+        return self.boots[self.chosen]

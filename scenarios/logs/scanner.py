@@ -1,0 +1,236 @@
+"""Find the engine's phrases in a page of the log, in order, and hand each to its reader."""
+
+import re
+from collections.abc import Callable
+
+from slotsim.scenarios.logs.arguments import parse_arguments, parse_command
+from slotsim.scenarios.logs.balances import Balances, Check, Context, judge
+from slotsim.scenarios.logs.boot import BootNotes
+from slotsim.scenarios.logs.errors import ERRORS, REACH_CHARACTERS, read_error
+from slotsim.scenarios.logs.page import Line, Page, phrase
+from slotsim.scenarios.logs.reading import Boot, TrailLine
+from slotsim.scenarios.logs.skim import Block, squeeze
+from slotsim.scenarios.logs.sums import pool_of
+
+Match = re.Match[str]
+Handler = Callable[[Match], int | None]
+"""It may give the position up to which it has used the text."""
+
+_LOOKAHEAD_CHARACTERS = 1 << 16
+"""More than any phrase is long, the arguments line included."""
+_SAMPLED_FIELDS = 24
+_TRAIL_CHARACTERS = 300
+_COUNT = r"(\d{1,18})"
+
+
+class Scanner:
+    def __init__(self) -> None:
+        self.skipped_cues = False
+        self._boots: list[Boot] = []
+        self._boot = BootNotes(1)
+        self._page = Page()
+        self._balances = Balances(self._see_check)
+        self._used = self._metered = self._number_end = 0
+        self._torn = False
+        self._handlers = {phrase(text): handler for text, handler in self._phrases().items()}
+        self._handlers |= dict.fromkeys(ERRORS, self._error)
+
+    def _phrases(self) -> dict[str, Handler]:
+        return {
+            r"server_args = \{|serverargs\(": self._arguments,
+            r"sglang(?:\.launch_server| serve)(?=[\s\\]*--)": self._command,
+            rf"mamba cache is allocated\. max_mamba_cache_size: {_COUNT}": self._mamba_pool,
+            rf"kv cache is allocated\.[^#]{{0,80}}#tokens: {_COUNT}": self._kv_pool,
+            r"use sliding window memory pool": self._window_pool,
+            rf"max_running_requests is capped to {_COUNT}": self._cap,
+            rf"max_total_num_tokens={_COUNT}, (?:chunked_prefill_size=(-?\d{{1,18}}|none), )?"
+            rf"max_prefill_tokens=\d+(?:, max_running_requests={_COUNT})?": self._ready,
+            r"hybrid_swa=(true|false) hybrid_ssm=(true|false)": self._tree,
+            r"available mamba:": lambda _: self._boot.models.add("mamba"),
+            r"available swa(?: tokens)?:": lambda _: self._boot.models.add("swa"),
+            r"req_to_token_pool memory leak detected|memory pool leak detected": self._rows_lost,
+            rf"mem leak detected! total_tokens={_COUNT} vs [a-z_.]{{1,40}}={_COUNT}": self._old_busy,
+            r"leak detected": self._headline,
+            r"mem check \(busy\)": lambda match: self._announce("routine", match),
+            r"scheduler debug info|cur_batch\w*\.(?:reqs|batch_size\(\))=": self._dump,
+            r"watchdog timeout \(": lambda _: self._balances.blame_watchdog(),
+            r"\[([\w=.-]{1,32})\] (?=total|expected|avail|(unified ring))": self._tag,
+            r"= (?P<digits>-?\d{1,3}(?:[,_]\d{3}){1,5}(?!\d)|-?\d{1,18})"
+            r"(?P<fraction>\.\d|\.\.\.|[\d]|[kmg]b?\b|e\+\d|\s\d{3}\b,)?": self._number,
+            rf"available req slots={_COUNT}, total slots={_COUNT}": self._old_rows,
+            r"rows=\{((?:'[a-z]{1,20}': \d{1,18},? ){1,12})\}": self._row_states,
+            r"leaked_(full|mamba|swa)_pages=[{\[]([\d,\s]{0,60000})[}\]]": self._ids,
+            r"slack_allowed=true": self._slack,
+            r'\.py"?, line \d+, in (\w{1,80})': self._frame,
+            r"rid=(?<![a-z_.]rid=)|station=|leak_owners=": self._station,
+        }
+
+    def feed(self, block: Block) -> None:
+        if block.close:
+            self._page.add(block.data, block.line)
+            self._scan(len(self._page.text) - _LOOKAHEAD_CHARACTERS)
+            return
+        self._scan(len(self._page.text))
+        if block.cued:
+            self._balances.abandon()
+            self.skipped_cues = self._torn = True
+        self._boot.meter.add(block.squeezed, fields=_SAMPLED_FIELDS)
+
+    def finish(self) -> list[Boot]:
+        self._scan(len(self._page.text))
+        self._balances.finish()
+        return [*self._boots, self._boot.close()]
+
+    def _scan(self, limit: int) -> None:
+        """Handle the phrases that begin before `limit`, then forget the text up to there."""
+        if limit <= 0:
+            return
+        page = self._page
+        if limit < len(page.text):
+            # Never between a key and its number: the key is read backwards from the `=`.
+            limit = page.lower.rfind(",", 0, limit) + 1 or limit
+        found = [one for pattern in self._handlers for one in pattern.finditer(page.lower)]
+        for match in sorted(found, key=re.Match.start):
+            if self._used <= match.start() < limit:
+                used = self._handlers[match.re](match)
+                self._used = match.end() if used is None else used
+        self._measure(limit)
+        page.drop(limit)
+        self._used, self._metered = max(self._used - limit, 0), 0
+        self._number_end = max(self._number_end - limit, 0)
+
+    def _measure(self, end: int) -> None:
+        text = self._page.lower[self._metered : end]
+        self._boot.meter.add(squeeze(text.encode()))
+        self._boot.clues.add(text)
+        self._metered = end
+
+    def _line(self, match: Match) -> Line:
+        return self._page.line_at(match.start())
+
+    def _booting(self, match: Match, *, again: bool = False) -> BootNotes:
+        """The boot that a start-up line belongs to: a new one, if this one is past that."""
+        self._balances.finish()
+        self._measure(max(self._metered, self._line(match).start))
+        boot, line = self._boot, self._line(match)
+        if again or boot.served or line.rank in boot.ready_ranks:
+            self._boots.append(boot.close())
+            self._boot = BootNotes(line.number)
+        return self._boot
+
+    def _arguments(self, match: Match) -> int | None:
+        arguments, end = parse_arguments(self._page.text, match.end())
+        if not arguments.config and not arguments.other_names:
+            return None
+        # Each node of one server prints the same line before any pool is built.
+        before = self._boot.arguments
+        again = bool(self._boot.effective or (before and before.config != arguments.config))
+        self._booting(match, again=again).arguments = arguments
+        return end
+
+    def _command(self, match: Match) -> None:
+        page, end = self._page, self._page.line_end(match.end() - 1)
+        while end < len(page.text) and (page.text[end - 1] == "\\" or page.text[end] == "-"):
+            end = page.line_end(end)
+        self._boot.command = self._boot.command or parse_command(page.text[match.end() : end])
+
+    def _mamba_pool(self, match: Match) -> None:
+        boot = self._booting(match)
+        boot.effective.setdefault("max_mamba_cache_size", int(match[1]))
+        boot.models.add("mamba")
+
+    def _kv_pool(self, match: Match) -> None:
+        # Every rank prints it, and so does a draft model. The ready line has the last word.
+        self._booting(match).effective.setdefault("max_total_tokens", int(match[1]))
+
+    def _window_pool(self, match: Match) -> None:
+        self._booting(match).models.add("swa")
+
+    def _cap(self, match: Match) -> None:
+        self._booting(match).effective["max_running_requests"] = int(match[1])
+
+    def _ready(self, match: Match) -> None:
+        boot = self._booting(match)
+        boot.ready_ranks.add(self._line(match).rank)
+        names = ("max_total_tokens", "chunked_prefill_size", "max_running_requests")
+        for name, text in zip(names, match.groups(), strict=True):
+            if text not in (None, "none"):
+                boot.effective[name] = int(text)
+
+    def _tree(self, match: Match) -> None:
+        window, state = (flag == "true" for flag in match.groups())
+        self._boot.models.add("mamba" if state else "swa" if window else "full")
+
+    def _announce(self, context: Context, match: Match, pool: str | None = None) -> None:
+        self._balances.announce(context, self._line(match), pool)
+        self._torn, self._number_end = False, match.end()
+
+    def _headline(self, match: Match) -> None:
+        before = self._page.lower[max(match.start() - 24, 0) : match.start()].replace(" ", "")
+        if before.endswith("poolmem"):
+            self._announce("busy", match)
+        elif before.endswith(("pool", "poolmemory", "allocatormemory")):
+            self._announce("idle", match)
+
+    def _rows_lost(self, match: Match) -> None:
+        self._announce("idle", match, "req")
+
+    def _dump(self, match: Match) -> None:
+        self._announce("watchdog", match)
+
+    def _tag(self, match: Match) -> None:
+        tally = self._balances.tag(match[1], self._line(match))
+        self._number_end = match.end()
+        if match[2]:
+            tally.excuse = "a ring for each request, which the engine does not balance."
+
+    def _number(self, match: Match) -> None:
+        if not self._torn and self._balances.number(self._page, self._number_end, match):
+            self._number_end = match.end()
+
+    def _old_rows(self, match: Match) -> None:
+        self._against_total("req", "available", match)
+
+    def _old_busy(self, match: Match) -> None:
+        self._announce("busy", match)
+        self._against_total("kv", "accounted", match)
+
+    def _against_total(self, pool: str, role: str, match: Match) -> None:
+        tally = self._balances.tag(pool, self._line(match))
+        tally.values |= {role: int(match[1]), "total": int(match[2])}
+
+    def _row_states(self, match: Match) -> None:
+        total = sum(map(int, re.findall(r"\d+", match[1])))
+        self._balances.term("total", "rows", total, "req", self._line(match))
+        self._number_end = match.end()
+
+    def _ids(self, match: Match) -> None:
+        if tally := self._balances.latest(pool_of(match[1])):
+            tally.ids = tuple(map(int, re.findall(r"\d{1,18}", match[2])))
+
+    def _slack(self, _: Match) -> None:
+        if tally := self._balances.latest():
+            tally.excuse = "the engine allows slack here, since its ranks count in other units."
+
+    def _frame(self, match: Match) -> int:
+        end = min(match.end(), self._page.line_end(match.start(1)))
+        self._boot.frame(self._page.text[match.start(1) : end], self._line(match).number)
+        return end
+
+    def _station(self, match: Match) -> None:
+        line, end = self._line(match), self._page.line_end(match.start())
+        entry = TrailLine(line.number, self._page.text[line.start : end])
+        lines = self._boot.trail_lines
+        if end - line.start <= _TRAIL_CHARACTERS and not (lines and lines[-1] == entry):
+            lines.append(entry)
+
+    def _error(self, match: Match) -> None:
+        self._balances.finish()
+        lower = self._page.lower
+        message = read_error(match.re, lower[match.end() : match.end() + REACH_CHARACTERS])
+        quoted = lower[match.start() - 1 : match.start()] in ('"', "'")
+        self._boot.see(message, self._line(match), quoted=quoted)
+
+    def _see_check(self, check: Check) -> None:
+        decode_server = self._boot.given.config.get("disaggregation_mode") == "decode"
+        self._boot.see(judge(check, decode_server=decode_server), check.line)

@@ -1,16 +1,16 @@
 """What a log says is wrong, for the terminal and as JSON."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import msgspec
-from rich.console import Console
-from rich.padding import Padding
+from rich.console import Group
 from rich.text import Text
 
+from slotsim.reports.console import text
 from slotsim.scenarios.logs.reading import Boot, PoolSum, Reading, Sighting, Traffic
-from slotsim.scenarios.scenario import FORMAT
-from slotsim.scenarios.settings import CONFIG_TYPES, Value
+from slotsim.scenarios.settings import CONFIG_TYPES
+from slotsim.scenarios.writer import toml_value
 
 _STYLES = {"balanced": "bold green", "unknown": "bold yellow"}
 _MOST_IDS = 20
@@ -22,7 +22,6 @@ def reading_json(reading: Reading) -> dict[str, Any]:
     """The chosen boot's keys at the top, and every boot's under `boots`."""
     chosen = _boot_json(reading.boot)
     return {
-        "format": FORMAT,
         **chosen,
         "notes": [*chosen["notes"], *reading.notes],
         "boot": reading.chosen + 1,
@@ -67,48 +66,45 @@ def _sighting_json(sighting: Sighting) -> dict[str, Any]:
     }
 
 
-def print_reading(console: Console, reading: Reading) -> None:
+def show_reading(reading: Reading) -> Group:
     boot = reading.boot
-    print_verdict(console, boot)
+    lines = [*show_verdict(boot), Text()]
     if boot.trail:
-        console.print("\ntrail of the lost slots:", markup=False)
-        for entry in boot.trail:
-            print_indented(console, f"line {entry.line}  {entry.text}")
-    console.print()
-    for label, text in _facts(reading):
-        console.print(Text.assemble((f"{label}: ", "bold"), text))
+        lines.append(text("trail of the lost slots:", "bold"))
+        lines += [*(text(f"  line {entry.line}  {entry.text}") for entry in boot.trail), Text()]
+    lines += [labelled(label, words) for label, words in _facts(reading)]
     if len(reading.boots) > 1:
-        console.print(f"\n{len(reading.boots)} boots (choose one with --boot N):", markup=False)
-        for row in _boot_rows(reading):
-            print_indented(console, row)
+        lines += [Text(), text(f"{len(reading.boots)} boots (choose with --boot N):", "bold")]
+        lines += [text(f"  {row}") for row in _boot_rows(reading)]
+    return Group(*lines)
 
 
-def print_verdict(console: Console, boot: Boot) -> None:
+def show_verdict(boot: Boot) -> list[Text]:
     """The verdict, the sums behind it, and what limits it."""
     message = boot.message
-    style = _STYLES.get(message.verdict, "bold red")
-    console.print(Text.assemble((f"{message.verdict}:", style), " ", message.summary))
     width = max((len(one.pool) for one in message.sums), default=0)
+    details = []
     for one in message.sums:
-        print_indented(console, f"{one.pool:<{width}}  {_equation(one)}")
+        details.append(f"{one.pool:<{width}}  {_equation(one)}")
         if one.leaked_ids:
             more = ", ..." if len(one.leaked_ids) > _MOST_IDS else ""
             ids = ", ".join(map(str, one.leaked_ids[:_MOST_IDS]))
-            print_indented(console, f"{'':<{width}}  lost ids: {ids}{more}")
-    for note in message.notes:
-        print_indented(console, note)
-    for what in message.missing:
-        print_indented(console, f"missing: {what}")
+            details.append(f"{'':<{width}}  lost ids: {ids}{more}")
+    details += [*message.notes, *(f"missing: {what}" for what in message.missing)]
+    headline = text(
+        f"{message.verdict}: {message.summary}", _STYLES.get(message.verdict, "bold red")
+    )
+    return [headline, *(text(f"  {detail}") for detail in details)]
 
 
-def print_indented(console: Console, text: str) -> None:
-    console.print(Padding(Text(text), (0, 0, 0, 2), expand=False))
+def labelled(label: str, words: str) -> Text:
+    return Text.assemble(text(f"{label}: ", "bold"), text(words))
 
 
-def format_settings(settings: dict[str, Value]) -> str:
+def format_settings(settings: Mapping[str, object]) -> str:
     """As `--set` takes them."""
     return " ".join(
-        f"{key}={str(value).lower() if isinstance(value, bool) else value}"
+        f"{key}={value if isinstance(value, str) else toml_value(value)}"
         for key, value in settings.items()
     )
 

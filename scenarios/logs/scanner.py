@@ -49,7 +49,7 @@ class Scanner:
             r"available mamba:": lambda _: self._boot.models.add("mamba"),
             r"available swa(?: tokens)?:": lambda _: self._boot.models.add("swa"),
             r"req_to_token_pool memory leak detected|memory pool leak detected": self._rows_lost,
-            rf"mem leak detected! total_tokens={_COUNT} vs [a-z_.]{{1,40}}={_COUNT}": self._old_busy,
+            rf"mem leak detected! total_tokens={_COUNT} vs [a-z_.]+={_COUNT}": self._old_busy,
             r"leak detected": self._headline,
             r"mem check \(busy\)": lambda match: self._announce("routine", match),
             r"scheduler debug info|cur_batch\w*\.(?:reqs|batch_size\(\))=": self._dump,

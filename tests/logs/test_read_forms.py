@@ -3,7 +3,6 @@
 import bz2
 import gzip
 import html
-import io
 import json
 import lzma
 import textwrap
@@ -24,10 +23,10 @@ from logs.log_samples import (
     outcome,
     read,
 )
-from rich.console import Console
 
 from slotsim.errors import SlotsimError
-from slotsim.reports.reading import print_reading, reading_json
+from slotsim.reports.console import plain_text
+from slotsim.reports.reading import reading_json, show_reading
 from slotsim.scenarios.logs import skim, stream
 
 TEXTS = [sample[0] for sample in SAMPLES.values()] + list(UNDECIDED.values())
@@ -163,4 +162,4 @@ def test_any_bytes_give_a_reading_or_a_clear_error(data):
         counts = [value for name, value in terms.items() if name not in ("delta", "leaked_ids")]
         assert sum(counts) - 2 * terms["total"] == report["delta"]
         assert (report["delta"] < 0) == (report["verdict"] == "leak")
-    print_reading(Console(file=io.StringIO()), reading)
+    assert plain_text(show_reading(reading)).startswith(report["verdict"])

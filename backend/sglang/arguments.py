@@ -40,7 +40,8 @@ _OTHER_SUBJECT = re.compile(
     r"(^|_)(backend|graph|dtype|kernel|flashinfer|deepgemm|dsa|nsa|cp|dp|tp|pp|ep|parallel|disagg"
     r"|disaggregation|hicache|delayer|session|memory|philox|rounding|replay|only|mm|lora|dllm"
     r"|speculative|metrics?|log|optimistic|uses|default|bs|recv|weight|versions|compile|timeout"
-    r"|path|dir|file|url|host|port|moe|attn|attention|cutedsl|fp4|fp8|split|coalesce)(_|$)"
+    r"|path|dir|file|url|host|port|moe|attn|attention|cutedsl|fp4|fp8|split|coalesce"
+    r"|config|fusion|packing)(_|$)"
 )
 
 
@@ -70,7 +71,9 @@ def _problem_with_key(key: str, known: Collection[str], engine: str) -> str | No
         offered = filter(is_scheduling_argument, known)
         return f"{engine} has no server argument {key!r}. {suggest(key, offered)}"
     if key.startswith("speculative_") and key not in _PASSED_ON:
-        return f"{key} is not supported: set only speculative_num_draft_tokens, for stand-in drafts."
+        return (
+            f"{key} is not supported: set only speculative_num_draft_tokens, for stand-in drafts."
+        )
     if not is_scheduling_argument(key):
         return (
             f"{key} is not supported: slotsim passes on only the scheduling and cache arguments "

@@ -1,0 +1,112 @@
+"""SGLang as a backend: its own event loop, run from one station to the next."""
+
+import contextlib
+import contextvars
+import functools
+import io
+import sys
+
+import greenlet
+
+from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
+from slotsim.backend.sglang import frames, log, source, support
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.hooks import Running
+from slotsim.backend.sglang.launch import launch
+from slotsim.backend.sglang.model.forward import IllegalAccess
+from slotsim.backend.sglang.stepper import Stepper
+from slotsim.backend.sglang.stubs import Stub
+from slotsim.errors import SlotsimError, Unsupported
+from slotsim.invariants.census import Census
+from slotsim.invariants.step import Step
+from slotsim.scenarios.events import Message
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import with_defaults
+
+
+def engine(device: str) -> Engine:
+    return Engine(functools.partial(SGLangBackend, device=device), support.features(device))
+
+
+class SGLangBackend:
+    _newest: "SGLangBackend | None" = None
+
+    def __init__(self, scenario: Scenario, *, record: bool, device: str) -> None:
+        config = with_defaults(scenario.sim, scenario.config)
+        support.check(scenario, config, device)
+        if SGLangBackend._newest is not None:
+            SGLangBackend._newest.close()
+        try:
+            stepper = Stepper(launch(scenario.sim, config, device), record=record)
+        except AttributeError as error:
+            raise source.unknown_layout(str(error)) from error
+        tree = stepper.reader.tree
+        if tree.core != scenario.sim.tree_core:
+            raise Unsupported(
+                f"{source.engine_name()} would not use its Rust tree core here: it needs the "
+                'radix cache, and a build for this Python and torch. Use "python".',
+                ("sim", "tree_core"),
+            )
+        self.info = Info(
+            backend="sglang",
+            engine=source.engine_name(),
+            tree_core=tree.core,
+            device=device,
+            config=config,
+            unchecked=tree.unchecked,
+        )
+        self._stepper: Stepper | None = stepper
+        self._idle = False
+        self._loop = greenlet.greenlet(stepper.scheduler.run_event_loop)
+        self._loop.gr_context = contextvars.copy_context()
+        SGLangBackend._newest, Running.stepper, Stub.calls_refused = self, stepper, True
+
+    def send(self, message: Message) -> None:
+        self._open_stepper().inbox.append(message)
+
+    def step(self, now_ms: float) -> Step | Turn | Await | Skipped:
+        stepper = self._open_stepper()
+        CLOCK.now_ms = now_ms
+        # SGLang prints its whole tree before some of its errors.
+        stdout, sys.stdout = sys.stdout, io.StringIO()
+        try:
+            why: Step | Turn | Await | Skipped | None = self._loop.switch()
+        except BaseException as error:
+            why = self._crash_step(stepper, error)
+        finally:
+            sys.stdout = stdout
+        if why is None or why == ():
+            raise SlotsimError("SGLang's event loop has ended.")
+        self._idle = isinstance(why, Step) and why.station == "idle" and not stepper.requests
+        return why
+
+    def _crash_step(self, stepper: Stepper, error: BaseException) -> Step:
+        panicked = type(error).__name__ == "PanicException"
+        if isinstance(error, SlotsimError) or not (panicked or isinstance(error, Exception)):
+            raise error
+        if frames.raised_by_adapter(error) and not isinstance(error, IllegalAccess):
+            raise source.unknown_layout(frames.describe_ours(error)) from error
+        log.crash(error)
+        return stepper.crash_step(frames.crash_of(error))
+
+    def census(self) -> Census:
+        stepper = self._open_stepper()
+        names = stepper.frontend.session_names
+        try:
+            return stepper.reader.read(stepper.requests, names, stepper.admitted, idle=self._idle)
+        except (AttributeError, KeyError, IndexError, TypeError) as error:
+            raise source.unknown_layout(frames.describe_ours(error)) from error
+
+    def close(self) -> None:
+        if self._stepper is None:
+            return
+        self._stepper = SGLangBackend._newest = Running.stepper = None
+        Stub.calls_refused = False
+        # Unwinding leaves the loop's `with` blocks, which restore what they set for the process.
+        with contextlib.suppress(Exception):
+            self._loop.throw()
+
+    def _open_stepper(self) -> Stepper:
+        if self._stepper is None:
+            raise SlotsimError("This SGLang engine is closed: a process runs one at a time.")
+        return self._stepper

@@ -1,0 +1,74 @@
+"""Tell the engine's frames from ours and from libraries', for tracebacks and for blame."""
+
+import functools
+import inspect
+import sysconfig
+from pathlib import Path
+from types import CodeType
+
+from slotsim.backend.sglang import source
+from slotsim.backend.sites import frames_of, site_at
+from slotsim.invariants.step import Crash, Site
+
+_ADAPTER = Path(__file__).resolve().parent
+_LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
+_PASS_THROUGH = ("wrapper",)
+"""Our functions that only hand their arguments on, so that what fails below them is not ours."""
+
+
+@functools.cache
+def is_adapter_file(filename: str) -> bool:
+    return Path(filename).resolve().is_relative_to(_ADAPTER)
+
+
+@functools.cache
+def is_engine_file(filename: str) -> bool:
+    """SGLang's code, and whatever a plugin has put into it."""
+    path = Path(filename).resolve()
+    if path.is_relative_to(source.package_folder().resolve()):
+        return True
+    if filename.startswith("<") or is_adapter_file(filename):
+        return False
+    return not any(map(path.is_relative_to, _LIBRARIES))
+
+
+def raised_by_adapter(error: BaseException) -> bool:
+    for code, _ in reversed(frames_of(error.__traceback__)):
+        if is_engine_file(code.co_filename):
+            return False
+        if is_adapter_file(code.co_filename) and code.co_name not in _PASS_THROUGH:
+            return True
+    return True
+
+
+def crash_of(error: BaseException) -> Crash:
+    frames = frames_of(error.__traceback__)
+    sites = [site_at(code, line) for code, line in frames if is_engine_file(code.co_filename)]
+    return Crash(f"{type(error).__name__}: {error}".rstrip(": "), tuple(sites))
+
+
+def site_of(function: source.Function) -> Site:
+    """The `def` of a function, under its decorators. Its code may be swapped at any time."""
+    return _definition(_undecorated(function).__code__)
+
+
+_undecorated = functools.lru_cache(maxsize=256)(inspect.unwrap)
+
+
+@functools.lru_cache(maxsize=256)
+def _definition(code: CodeType) -> Site:
+    try:
+        lines, first = inspect.getsourcelines(code)
+    except (OSError, SyntaxError):
+        return site_at(code, code.co_firstlineno)
+    offsets = (offset for offset, line in enumerate(lines) if line.lstrip().startswith("def "))
+    return site_at(code, first + next(offsets, 0))
+
+
+def describe_ours(error: BaseException) -> str:
+    """An error in the adapter, with the line that a bug report needs."""
+    frames = [
+        frame for frame in frames_of(error.__traceback__) if is_adapter_file(frame[0].co_filename)
+    ]
+    where = f" at {site_at(*frames[-1])}" if frames else ""
+    return f"{type(error).__name__}: {error}{where}"

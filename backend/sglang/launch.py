@@ -1,0 +1,156 @@
+"""Build SGLang's real scheduler for a scenario's settings, as its launcher would."""
+
+import dataclasses
+import functools
+import inspect
+import os
+import traceback
+from typing import Any
+
+import msgspec
+
+from slotsim.backend.sglang import log, source
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.frames import raised_by_adapter
+from slotsim.backend.sglang.machine import Socket
+from slotsim.backend.sglang.model.configs import model_folder, scratch_folder
+from slotsim.errors import ConfigRefused, SlotsimError
+from slotsim.scenarios import limits
+from slotsim.scenarios.settings import Config, Sim
+
+_USUAL_TABLE_CELLS = 2**26
+_MAX_TABLE_CELLS = 2**29
+"""The token table has a row of `context_length` cells for each running request."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Server:
+    scheduler: Any
+    to_scheduler: Socket
+    from_scheduler: Socket
+
+
+@functools.cache
+def argument_defaults() -> dict[str, object]:
+    """Every server argument of this release."""
+    kind = source.find("server_args:ServerArgs")
+    fields = dataclasses.fields if dataclasses.is_dataclass(kind) else msgspec.structs.fields
+    return {field.name: field.default for field in fields(kind)}
+
+
+def launch(sim: Sim, config: Config, device: str) -> Server:
+    """`config` is complete, and its keys have been checked."""
+    keywords = _keywords(sim, config, device)
+    _set_environment(sim)
+    log.start()
+    CLOCK.restart()
+    try:
+        server_args = source.find("server_args:ServerArgs")(**keywords)
+        if hasattr(server_args, "resolve_once"):
+            server_args.resolve_once()
+        _refuse_overridden(server_args, config)
+        log.arguments(server_args)
+        server = _start(server_args)
+    except SlotsimError:
+        raise
+    except Exception as error:
+        raise _explain(error, config) from error
+    CLOCK.install()
+    server.scheduler.tp_worker.model_runner.attn_backend.right_drafts = sim.accept
+    return server
+
+
+def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
+    keywords: dict[str, Any] = {
+        "model_path": model_folder(sim.model, sim.sliding_window if sim.model == "swa" else 0),
+        "device": device,
+        "load_format": "dummy",
+        "skip_tokenizer_init": True,
+        "grammar_backend": "none",
+        "attention_backend": "torch_native",
+        "mem_fraction_static": 0.5,
+        "random_seed": 0,
+        **config,
+        "context_length": _context_length(config),
+    }
+    if sim.model == "swa":
+        # Only the name is used, and this architecture refuses torch_native.
+        keywords["attention_backend"] = "intel_amx" if device == "cpu" else "triton"
+    if "speculative_num_draft_tokens" in config:
+        keywords.update(speculative_algorithm="NGRAM", speculative_ngram_max_bfs_breadth=1)
+    return keywords
+
+
+def _context_length(config: Config) -> int:
+    """By default the pool is the limit on a request, as far as the token table stays small."""
+    rows = int(config["max_running_requests"]) + 1
+    longest = min(int(config["max_total_tokens"]) + 1, 2 * limits.MAX_PROMPT_TOKENS)
+    length = int(config.get("context_length", min(longest, _USUAL_TABLE_CELLS // rows)))
+    if length < 1 or rows * length > _MAX_TABLE_CELLS:
+        raise ConfigRefused(
+            f"context_length must be from 1 to {_MAX_TABLE_CELLS // rows:,} "
+            f"with {rows - 1:,} running requests.",
+            ("config", "context_length"),
+        )
+    return length
+
+
+def _set_environment(sim: Sim) -> None:
+    rendezvous = f"file://{scratch_folder().name}/rendezvous"
+    os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = rendezvous
+    # Through SGLang's own setters, since it caches what it has read.
+    envs = source.find("environ:envs")
+    envs.SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_IDLE.set(sim.idle_check)
+    envs.SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK.set(sim.skip_decode_lock)
+    envs.SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND.set(sim.tree_core)
+
+
+def _refuse_overridden(server_args: Any, config: Config) -> None:
+    """A server would warn and go on, but a test of it would pass without the setting it names."""
+    resolved = getattr(server_args, "resolved_dict", lambda: vars(server_args))()
+    for key, value in config.items():
+        if resolved.get(key, value) != value:
+            raise ConfigRefused(
+                f"{source.engine_name()} changes {key} to {resolved[key]!r} "
+                "under these settings. Set it so, or change the others.",
+                ("config", key),
+            )
+
+
+def _start(server_args: Any) -> Server:
+    ports = source.find("server_args:PortArgs")
+    addresses: dict[str, Any] = {
+        field.name: field.name
+        for field in dataclasses.fields(ports)
+        if field.default is field.default_factory is dataclasses.MISSING
+    }
+    inward, outward = Socket(), Socket()
+    addresses.update(nccl_port=0, scheduler_input_ipc_name=inward, tokenizer_ipc_name=outward)
+    addresses.update({name: Socket() for name in addresses.keys() & {"rpc_ipc_name"}})
+    context = source.module("runtime_context")
+    ranks = {}
+    if "ranks" in inspect.signature(context.publish).parameters:
+        ranks["ranks"] = context.SpawnRanks(world_rank=0, dp_rank=None, gpu_id=0)
+    context.publish(server_args, role="scheduler", **ranks)
+    scheduler = source.find("managers.scheduler:Scheduler")
+    rank_names = list(inspect.signature(scheduler.__init__).parameters)[3:]
+    first_rank = {name: None if name == "dp_rank" else 0 for name in rank_names}
+    return Server(scheduler(server_args, ports(**addresses), **first_rank), inward, outward)
+
+
+def _explain(error: Exception, config: Config) -> SlotsimError:
+    text = " ".join(str(error).split())
+    if not isinstance(error, AssertionError | ValueError | RuntimeError | NotImplementedError) or (
+        raised_by_adapter(error)
+    ):
+        return source.unknown_layout(f"starting it raised {type(error).__name__}: {text}")
+    if not text:
+        text = "it requires " + _failed_line(error).removeprefix("assert ")
+    named = [key for key in config if key in text.replace("-", "_")]
+    place = ("config", min(named, key=text.replace("-", "_").index)) if named else ("config",)
+    return ConfigRefused(f"{source.engine_name()} will not start: {text[:400]}", place)
+
+
+def _failed_line(error: Exception) -> str:
+
+    return traceback.extract_tb(error.__traceback__)[-1].line or type(error).__name__

@@ -1,0 +1,82 @@
+"""Import an SGLang and make it ready to be built and stepped. This patches the process for good."""
+
+import gc
+import importlib
+import importlib.util
+import logging
+import sys
+import traceback
+import warnings
+
+from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.sglang import machine, releases, source, stubs
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.targets import import_name
+from slotsim.errors import SlotsimError, require_extra
+
+_EXTRA = ("torch", "greenlet", "transformers", "zmq", "pydantic", "psutil", "openai", "orjson")
+
+
+def load(target: Target) -> Engine:
+    """Call once, in a process of its own. It starts no thread, so the process can still fork."""
+    require_extra("sglang", "--backend sglang", *_EXTRA)
+    if (folder := releases.locate(target.engine)) is not None:
+        sys.path.insert(0, str(folder))
+    machine.set_environment(target.device)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    # Importing makes millions of objects and frees few, so collecting meanwhile only costs time.
+    gc.disable()
+    try:
+        _import_and_patch(target.device)
+    finally:
+        gc.enable()
+    for plugin in target.plugins:
+        _call_plugin(plugin)
+
+    from slotsim.backend.sglang import backend, hooks
+
+    # After the plugins, so that a function which one replaces is still a station.
+    hooks.install()
+    CLOCK.install()
+    # SGLang collects several times as it starts. With the imports frozen, that costs nothing.
+    gc.freeze()
+    return backend.engine(target.device)
+
+
+def _import_and_patch(device: str) -> None:
+    import torch
+
+    from slotsim.backend.sglang.model import runner, speculation
+
+    if device == "cuda" and not torch.cuda.device_count():
+        raise SlotsimError("--device cuda needs a GPU that torch can see: use --device cpu.")
+    torch.set_num_threads(1)
+    # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
+    torch.set_grad_enabled(False)
+    stubs.install()
+    runner.replace_registry()
+    try:
+        importlib.import_module("sglang")
+        source.find("managers.scheduler:Scheduler")
+        machine.install(device)
+        runner.install()
+        speculation.install()
+    except SlotsimError:
+        raise
+    except Exception as error:
+        where = traceback.extract_tb(error.__traceback__)[-1]
+        raise SlotsimError(
+            f"cannot import this SGLang: {type(error).__name__}: {error} "
+            f"({where.filename}:{where.lineno}). Releases 0.5.18 to 1.0.1 are supported."
+        ) from error
+
+
+def _call_plugin(name: str) -> None:
+    plugin = import_name(name)
+    try:
+        plugin()
+    except SlotsimError:
+        raise
+    except Exception as error:
+        raise SlotsimError(f"the plugin {name} raised {type(error).__name__}: {error}") from error

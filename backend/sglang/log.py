@@ -1,0 +1,48 @@
+"""SGLang is silent, unless SLOTSIM_ENGINE_LOG names a file for the log that a server would write."""
+
+import logging
+import os
+import traceback
+from typing import Any
+
+from slotsim.backend.sglang import source
+from slotsim.backend.sglang.frames import is_engine_file
+from slotsim.errors import SlotsimError
+
+VARIABLE = "SLOTSIM_ENGINE_LOG"
+
+
+def start() -> None:
+    """Call before each build. The file is appended to, so each run reads as one boot."""
+    path = os.environ.get(VARIABLE)
+    if not path:
+        logging.disable(logging.CRITICAL)
+        return
+    logging.disable(logging.NOTSET)
+    try:
+        logging.basicConfig(
+            filename=path,
+            encoding="utf-8",
+            level=logging.INFO,
+            format="[%(asctime)s] %(message)s",
+            datefmt="%Y-%m-%d %H:%M:%S",
+            force=True,
+        )
+    except OSError as error:
+        raise SlotsimError(f"{VARIABLE}: cannot write {path}: {error.strerror}.") from None
+
+
+def arguments(server_args: Any) -> None:
+    """The launcher's line, in the form that the release gives it."""
+    if os.environ.get(VARIABLE):
+        resolved = getattr(server_args, "resolved_dict", None)
+        logging.getLogger("sglang").info("server_args=%r", resolved() if resolved else server_args)
+
+
+def crash(error: BaseException) -> None:
+    """The line that the scheduler's process writes as it dies."""
+    if os.environ.get(VARIABLE):
+        report = traceback.TracebackException.from_exception(error)
+        report.stack[:] = [frame for frame in report.stack if is_engine_file(frame.filename)]
+        logger = source.module("managers.scheduler").logger
+        logger.error("Scheduler hit an exception: %s", "".join(report.format()))

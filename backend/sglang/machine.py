@@ -1,0 +1,126 @@
+"""Take away what SGLang's scheduler expects of its machine: sockets, threads, a GPU platform."""
+
+import collections
+import functools
+import os
+from types import SimpleNamespace
+from typing import Any
+
+from slotsim.backend.sglang import source
+
+
+class Socket:
+    """One direction of a ZeroMQ channel, as a queue of objects."""
+
+    def __init__(self) -> None:
+        self.queue: collections.deque[Any] = collections.deque()
+
+    def recv_pyobj(self, flags: int = 0) -> Any:
+        if not self.queue:
+            raise source.module("managers.scheduler_components.request_receiver").zmq.Again
+        return self.queue.popleft()
+
+    def send_pyobj(self, message: object, *_: object, **__: object) -> None:
+        self.queue.append(message)
+
+    def poll(self, *_: object, **__: object) -> int:
+        return len(self.queue)
+
+
+def set_environment(device: str) -> None:
+    """Call before torch is imported."""
+    os.environ.update(
+        HF_HUB_OFFLINE="1",
+        TRANSFORMERS_VERBOSITY="error",
+        SGLANG_USE_PICKLE_IPC="1",
+        SGLANG_RUST_BUILD_MODE=os.environ.get("SGLANG_RUST_BUILD_MODE", "never"),
+        GLOO_SOCKET_IFNAME="lo0" if os.uname().sysname == "Darwin" else "lo",
+    )
+    if device == "cpu":
+        os.environ.update(SGLANG_USE_CPU_ENGINE="1", CUDA_VISIBLE_DEVICES="")
+
+
+def install(device: str) -> None:
+    channels = "managers.scheduler_components.ipc_channels"
+    source.find(f"{channels}:get_zmq_socket")
+    # Each "address" in the engine's PortArgs is already a Socket.
+    source.replace(f"{channels}:get_zmq_socket", lambda _, __, address, *___, **____: address)
+    source.replace(f"{channels}:zmq", SimpleNamespace(Context=nothing, PULL=0, PUSH=1, DEALER=2))
+    for place in (
+        "managers.scheduler:create_load_snapshot_writer",
+        "managers.scheduler:create_scheduler_watchdog",
+        "distributed.bootstrap:_bind_threads_if_cpu",
+        "arg_groups.speculative_hook:_disable_overlap_schedule_for_cpu",
+    ):
+        source.replace(place, nothing)
+    source.replace(
+        "model_executor.model_runner:ModelRunner.init_threads_binding",
+        lambda runner: setattr(runner, "local_omp_cpuid", None),
+    )
+    for name in ("init_parallel_runtime", "_init_parallel_groups"):
+        _run_once(f"distributed.bootstrap:{name}")
+    if device == "cpu":
+        _allow_extra_buffer()
+        _drop_pinned_memory()
+
+
+def nothing(*_: object, **__: object) -> None:
+    return None
+
+
+def _run_once(place: str) -> None:
+    """A process group can be set up only once, so every engine of the process shares the first."""
+    results: list[Any] = []
+
+    def around(real: source.Function, *arguments: Any, **keywords: Any) -> Any:
+        if not results:
+            results.append(real(*arguments, **keywords))
+        return results[0]
+
+    source.wrap(place, around=around, required=False)
+
+
+def _allow_extra_buffer() -> None:
+    """SGLang refuses `extra_buffer` on a CPU for want of kernels, which the stand-in replaces."""
+    hook = source.module("arg_groups.mamba_hook")
+    if hasattr(hook, "_platform_supports_mamba_cache_extra_buffer"):
+        hook._platform_supports_mamba_cache_extra_buffer = lambda: True
+    elif hook is not None:
+        hook.get_platform = functools.partial(_PlatformWithKernels, hook.get_platform)
+
+    def around(real: source.Function, *arguments: Any, **keywords: Any) -> Any:
+        server_args = source.module("server_args")
+        is_xpu, server_args.is_xpu = server_args.is_xpu, lambda: True
+        try:
+            return real(*arguments, **keywords)
+        finally:
+            server_args.is_xpu = is_xpu
+
+    place = "server_args:ServerArgs._validate_mamba_extra_buffer"
+    source.wrap(place, around=around, required=False)
+
+
+class _PlatformWithKernels:
+    is_xpu = True
+
+    def __init__(self, get_platform: source.Function) -> None:
+        self._platform = get_platform()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._platform, name)
+
+
+def _drop_pinned_memory() -> None:
+    """Without a GPU driver torch cannot pin memory. Pinning copies, so the stand-in does too."""
+    import torch
+
+    def unpinned(make: source.Function) -> source.Function:
+        @functools.wraps(make)
+        def wrapper(*arguments: Any, pin_memory: bool = False, **keywords: Any) -> Any:
+            return make(*arguments, **keywords)
+
+        return wrapper
+
+    torch.Tensor.pin_memory = lambda tensor, *_, **__: tensor.clone()  # type: ignore[method-assign]
+    for name in ("tensor", "empty", "zeros"):
+        setattr(torch, name, unpinned(getattr(torch, name)))

@@ -1,0 +1,81 @@
+"""Speculative decoding through SGLang's n-gram worker, with stand-ins for its corpus and kernels.
+
+The worker, the over-allocation, the track plan and the handling of results stay SGLang's. The
+drafts are one chain, so accepted tokens are already in place and no KV has to move.
+"""
+
+from collections.abc import Sequence
+from types import SimpleNamespace
+from typing import Any
+
+import numpy as np
+import torch
+
+from slotsim.backend.sglang import source
+from slotsim.backend.sglang.machine import nothing
+from slotsim.backend.sglang.model.storage import Array
+
+_WORKER = "speculative.ngram_worker"
+
+
+class Corpus:
+    """It proposes only each request's last token. The forward makes up the drafts after it."""
+
+    synchronize = reset = batch_put = erase_match_state = staticmethod(nothing)
+
+    def __init__(self, *, draft_token_num: int, **_: object) -> None:
+        self._width = draft_token_num
+
+    def batch_get(
+        self, rids: Sequence[str], tails: Sequence[Sequence[int]], lengths: Sequence[int]
+    ) -> tuple[Array, Array]:
+        drafts = np.zeros((len(tails), self._width), dtype=np.int64)
+        drafts[:, 0] = [tail[-1] for tail in tails]
+        chain = np.tri(self._width, dtype=np.int64)
+        return drafts.reshape(-1), np.tile(chain.reshape(-1), len(tails))
+
+
+def install() -> None:
+    for name, stand_in in {
+        "NgramCorpus": Corpus,
+        "reconstruct_indices_from_tree_mask": nothing,
+        "reconstruct_indices_from_tree_mask_func": nothing,
+        "move_accept_tokens_to_target_kvcache": nothing,
+        "assign_extend_cache_locs_func": _draft_slots,
+        "eagle_sample": lambda _, batch, output, *__, **___: _accept(batch, output),
+        "accept_draft_tree": _accept_tree,
+    }.items():
+        source.replace(f"{_WORKER}:{name}", stand_in)
+    source.wrap(f"{_WORKER}:NGRAMWorker.forward_batch_generation", around=_name_requests)
+
+
+def _name_requests(real: source.Function, worker: Any, batch: Any, **keywords: Any) -> Any:
+    attention = batch.slotsim_attention = worker.model_runner.attn_backend
+    attention.drafted_for = [request.rid for request in batch.reqs]
+    return real(worker, batch, **keywords)
+
+
+def _draft_slots(
+    *,
+    req_pool_indices: torch.Tensor,
+    req_to_token: torch.Tensor,
+    start_offset: torch.Tensor,
+    draft_token_num: int,
+    **_: object,
+) -> torch.Tensor:
+    positions = start_offset[:, None] + torch.arange(draft_token_num, device=start_offset.device)
+    return req_to_token[req_pool_indices[:, None], positions].flatten().long()
+
+
+def _accept(batch: Any, output: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+    """The token after each position, how many each request accepts, and which those are."""
+    tokens = output.next_token_logits[:, 0].int()
+    counts = batch.slotsim_attention.accepted_counts
+    lengths = torch.tensor(counts, dtype=torch.int32, device=tokens.device)
+    index = torch.arange(len(tokens), dtype=torch.int32, device=tokens.device).view(len(counts), -1)
+    return tokens, lengths, torch.where(index - index[:, :1] < lengths[:, None], index, -1)
+
+
+def _accept_tree(batch: Any, *_: object, logits_output: Any, **__: object) -> Any:
+    tokens, lengths, index = _accept(batch, logits_output)
+    return SimpleNamespace(tokens=tokens, accept_lens=lengths, accept_index=index)

@@ -1,0 +1,86 @@
+"""What the loaded release can be asked for, and the refusal of all else before anything runs."""
+
+import functools
+import importlib.util
+
+from slotsim.backend.protocol import Features
+from slotsim.backend.sglang import source
+from slotsim.backend.sglang.arguments import check_arguments, is_scheduling_argument
+from slotsim.backend.sglang.launch import argument_defaults
+from slotsim.errors import Unsupported
+from slotsim.invariants.situations import SITUATIONS
+from slotsim.scenarios import events
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Config, Model, Sim
+
+_MESSAGES = frozenset(
+    {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
+)
+_ONLY_BUILT_IN = {"refusal-between-chunks", "group-left-open", "drop"}
+
+
+def features(device: str) -> Features:
+    keys = set(filter(is_scheduling_argument, argument_defaults())) | set(Sim.__struct_fields__)
+    keys.discard("max_uncached_tokens")
+    if not _has_pages(device):
+        keys.discard("page_size")
+    return Features(
+        events=_MESSAGES,
+        refusal_exits=("budget",),
+        keys=frozenset(keys),
+        tree_cores=("python", "rust") if _has_rust_core() else ("python",),
+        situations=frozenset(SITUATIONS.keys() - _ONLY_BUILT_IN),
+    )
+
+
+@functools.cache
+def _has_pages(device: str) -> bool:
+    """Older paged allocators have only Triton kernels."""
+    paged = source.module("mem_cache.allocator.paged")
+    return device == "cuda" or hasattr(paged, "alloc_decode_naive")
+
+
+@functools.cache
+def _has_rust_core() -> bool:
+    package = "mem_cache.rust_tree_core"
+    if source.module(package) is None:
+        return False
+    return importlib.util.find_spec(f"sglang.srt.{package}.mem_cache") is not None
+
+
+def check(scenario: Scenario, config: Config, device: str) -> None:
+    engine, sim = source.engine_name(), scenario.sim
+    check_arguments(config, argument_defaults(), engine)
+    if sim.max_uncached_tokens is not None:
+        raise Unsupported(
+            "SGLang has no gate on uncached tokens: remove max_uncached_tokens, "
+            "or use the built-in engine.",
+            ("sim", "max_uncached_tokens"),
+        )
+    if sim.tree_core == "rust" and not _has_rust_core():
+        raise Unsupported(
+            f'{engine} has no Rust tree core that slotsim can read: use "python".',
+            ("sim", "tree_core"),
+        )
+    if config["page_size"] != 1 and not _has_pages(device):
+        raise Unsupported(
+            f"{engine} needs a GPU for a page_size above 1: use 1, or 0.5.22 or later.",
+            ("config", "page_size"),
+        )
+    for index, event in enumerate(scenario.events):
+        if problem := _problem_with(event, sim.model, config):
+            field, message = problem
+            raise Unsupported(message, ("events", index, field))
+
+
+def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[str, str] | None:
+    match event:
+        case events.Drop():
+            return "do", "SGLang cannot drop its tree: use flush, or the built-in engine."
+        case events.Refuse() if event.exit != "budget":
+            return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
+        case events.Evict() if event.pool not in ("kv", model):
+            return "pool", f"A {model} model has no {event.pool} pool."
+        case events.Open() if not config.get("enable_streaming_session"):
+            return "do", "Sessions are off: set enable_streaming_session = true in [config]."
+    return None

@@ -1,0 +1,86 @@
+"""The built-in engine as a backend: step its loop, and tell its crashes from our own errors."""
+
+import traceback
+from typing import cast, get_args
+
+from msgspec.structs import replace
+
+from slotsim.backend.builtin.cache import Cache
+from slotsim.backend.builtin.census import take_census
+from slotsim.backend.builtin.config import Settings
+from slotsim.backend.builtin.journal import Journal
+from slotsim.backend.builtin.memory import Memory
+from slotsim.backend.builtin.parts import Parts
+from slotsim.backend.builtin.request import Request
+from slotsim.backend.builtin.scheduler import Scheduler
+from slotsim.backend.protocol import Await, Info, Skipped, Turn
+from slotsim.backend.sites import site_at
+from slotsim.errors import SlotsimError
+from slotsim.invariants.census import Census
+from slotsim.invariants.step import Crash, Move, Step
+from slotsim.scenarios.events import Message
+from slotsim.scenarios.scenario import Station
+
+_STATIONS: dict[str, Station] = {
+    **{station: station for station in get_args(Station)},
+    "arrive": "admit",
+    "run_pass": "admit",
+    "take_results": "decode",
+    "evict_session": "evict",
+}
+"""The station that is at work while a function of this name is."""
+
+
+class BuiltIn:
+    def __init__(
+        self, info: Info, settings: Settings, memory: Memory, parts: Parts, *, record: bool
+    ) -> None:
+        self.info = info
+        self.memory = memory
+        self.journal = Journal(record=record)
+        self.cache = parts[Cache](settings, memory, self.journal, parts)
+        self.scheduler = parts[Scheduler](self.cache, parts)
+        self._loop = self.scheduler.loop()
+
+    def send(self, message: Message) -> None:
+        self.scheduler.inbox.append(message)
+
+    def step(self, now_ms: float) -> Step | Turn | Await | Skipped:
+        try:
+            signal = next(self._loop)
+        except SlotsimError:
+            raise
+        except MemoryError:
+            raise SlotsimError("this machine has too little memory for the scenario.") from None
+        except Exception as error:
+            signal = _crashed(error)
+        if self.journal.moves and isinstance(signal, Step):
+            moves = [
+                Move(pool, action, self.memory.read(slots), site)
+                for pool, action, slots, site in self.journal.moves
+                if len(slots)
+            ]
+            self.journal.moves.clear()
+            return replace(signal, moves=tuple(moves))
+        return signal
+
+    def census(self) -> Census:
+        return self.memory.to_host(take_census(self.cache, self.scheduler.queues))
+
+    def close(self) -> None:
+        self._loop.close()
+
+
+def _crashed(error: Exception) -> Step:
+    """The step of the innermost station on the stack."""
+    step, sites = Step("idle"), []
+    for frame, line in traceback.walk_tb(error.__traceback__):
+        site = site_at(frame.f_code, line)
+        if not site.file.startswith("backend/builtin/") or site.file.endswith("/adapter.py"):
+            continue
+        sites.append(site)
+        if site.function in _STATIONS:
+            served = frame.f_locals.get("requests") or [frame.f_locals.get("request")]
+            names = [r.id for r in cast("list[object]", served) if isinstance(r, Request)]
+            step = Step(_STATIONS[site.function], tuple(names), site=site)
+    return replace(step, crash=Crash(f"{type(error).__name__}: {error}", tuple(sites)))

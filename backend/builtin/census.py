@@ -1,0 +1,144 @@
+"""Read the engine's structures into raw claims. The ids in them are still handles."""
+
+from collections.abc import Sequence
+
+from slotsim.backend.builtin.cache import Cache
+from slotsim.backend.builtin.memory import Slots
+from slotsim.backend.builtin.request import Holding, Queues
+from slotsim.backend.builtin.tree import Node
+from slotsim.invariants.census import Census, Claim, Contents, Counter, Lock, Party, Pool, Prefix
+
+Holder = tuple[Party, str, Holding]
+Held = dict[Node, tuple[str, ...]]
+"""The holders that imply a lock on each node."""
+
+
+def take_census(cache: Cache, queues: Queues) -> Census:
+    nodes = cache.tree.nodes()
+    holders = _holders(queues)
+    pools = [_kv(cache, nodes, holders)]
+    if cache.states is not None:
+        pools += _states(cache, nodes, holders)
+    if "swa" in cache.pools:
+        pools.append(_swa(cache, nodes, holders))
+    rows = [Claim(party, name, holding.row) for party, name, holding in holders]
+    pools.append(Pool("req", cache.rows.size, _unheld(cache, "req") + rows))
+    places: dict[Node | None, int] = {node: index for index, node in enumerate(nodes)}
+    prefixes = [Prefix(node.name, places.get(node.parent, -1), node.tokens) for node in nodes]
+    return Census(pools, prefixes)
+
+
+def _holders(queues: Queues) -> list[Holder]:
+    """A turn shares its session's holding, which is counted once."""
+    holders: list[Holder] = [
+        ("session", name, session.holding)
+        for name, session in queues.sessions.items()
+        if session.holding is not None
+    ]
+    for request in queues.running + queues.waiting:
+        held = request.held
+        if held is not None and (request.session is None or request.session.holding is not held):
+            holders.append(("request", request.id, held))
+    return holders
+
+
+def _unheld(cache: Cache, name: str) -> list[Claim]:
+    pool = cache.pools[name]
+    claims = [Claim("free", "", pool.free_list.ids)]
+    if len(pool.alloc_group):
+        claims.append(Claim("group", "", pool.alloc_group))
+    if pool.free_group:
+        claims += [Claim("deferred", "", slots) for slots in pool.free_group]
+    return claims
+
+
+def _contents(
+    cache: Cache, pool: str, spans: Sequence[tuple[int, int]], slots: Sequence[Slots]
+) -> Contents | None:
+    return Contents(spans, *cache.memory.stored(pool, cache.memory.join(slots))) if spans else None
+
+
+def _kv(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
+    claims = _unheld(cache, "kv")
+    claims += [Claim("tree", node.name, node.pages, False, node.page_locks > 0) for node in nodes]
+    held: Held = {}
+    for party, name, holding in holders:
+        borrowed = cache.pages.index(holding.lock.node.depth)
+        claims.append(Claim(party, name, holding.pages[borrowed:]))
+        if borrowed:
+            claims.append(Claim(party, name, holding.pages[:borrowed], borrowed=True))
+            for node in holding.lock.node.path():
+                held[node] = (*held.get(node, ()), f"{party} {name}")
+    locks = [
+        Lock(node.name, node.page_locks, held.get(node, ()))
+        for node in nodes
+        if node.page_locks or node in held
+    ]
+    spans = [(index, len(node.tokens)) for index, node in enumerate(nodes)]
+    contents = _contents(cache, "kv", spans, [node.pages for node in nodes])
+    counter = Counter("evictable_pages", cache.tree.evictable_pages, "unlocked")
+    return Pool("kv", cache.pages.kv.size, claims, locks, [counter], contents)
+
+
+def _swa(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
+    windows_of, index = cache.memory.windows_of, cache.pages.index
+    cached = [
+        Claim("tree", node.name, windows_of(node.pages), False, node.window_locks > 0)
+        for node in nodes
+        if node.has_window
+    ]
+    claims = _unheld(cache, "swa") + cached
+    held: Held = {}
+    for party, name, holding in holders:
+        lock = holding.lock
+        claims.append(Claim(party, name, windows_of(holding.pages[holding.first_window :])))
+        if lock.node.depth:
+            borrowed = holding.pages[index(lock.window_start) : index(lock.node.depth)]
+            claims.append(Claim(party, name, windows_of(borrowed), borrowed=True))
+            for node in lock.node.path(lock.window_start):
+                held[node] = (*held.get(node, ()), f"{party} {name}")
+    locks = [
+        Lock(node.name, node.window_locks, held.get(node, ()))
+        for node in nodes
+        if node.window_locks or node in held
+    ]
+    spans = [(place, len(node.tokens)) for place, node in enumerate(nodes) if node.has_window]
+    contents = _contents(cache, "swa", spans, [claim.ids for claim in cached])
+    return Pool("swa", cache.pools["swa"].size, claims, locks, (), contents)
+
+
+def _states(cache: Cache, nodes: list[Node], holders: list[Holder]) -> list[Pool]:
+    """The `mamba` pool, and the `checkpoint` pool if the tree's states live there."""
+    live, borrowed = [], []
+    held: Held = {}
+    for party, name, holding in holders:
+        if holding.state is not None:
+            live.append(Claim(party, name, holding.state))
+        live += [Claim(party, name, entry.slot) for entry in holding.ping_pong if entry.filled]
+        if holding.copy_source is not None:
+            borrowed.append(Claim(party, name, holding.copy_source, borrowed=True))
+        if holding.lock.has_state:
+            held[holding.lock.node] = (*held.get(holding.lock.node, ()), f"{party} {name}")
+    cached = [
+        Claim("tree", node.name, node.state, False, node.state_locks > 0)
+        for node in nodes
+        if node.state is not None
+    ]
+    locks = [
+        Lock(node.name, node.state_locks, held.get(node, ()))
+        for node in nodes
+        if node.state_locks or node in held
+    ]
+    name = "checkpoint" if "checkpoint" in cache.pools else "mamba"
+    spans = [(index, 1) for index, node in enumerate(nodes) if node.state is not None]
+    pool = Pool(
+        name,
+        cache.pools[name].size,
+        _unheld(cache, name) + cached + borrowed + (live if name == "mamba" else []),
+        locks,
+        [Counter("evictable_states", cache.tree.evictable_states, "unlocked")],
+        _contents(cache, name, spans, [claim.ids for claim in cached]),
+    )
+    if name == "mamba":
+        return [pool]
+    return [Pool("mamba", cache.pools["mamba"].size, _unheld(cache, "mamba") + live), pool]

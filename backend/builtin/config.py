@@ -1,0 +1,173 @@
+"""A scenario's settings as the engine uses them, and those that it will not start with."""
+
+import math
+from dataclasses import dataclass
+
+from slotsim.errors import ConfigRefused, Unsupported, suggest
+from slotsim.scenarios.events import Evict, Open
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, with_defaults
+
+PROMPT_MARGIN_TOKENS = 6
+"""SGLang rejects a prompt that comes this close to filling the pool."""
+
+SCAN_TOKENS = 64
+"""A prefill kernel scans in blocks, and has a state to track only where one ends."""
+
+
+@dataclass(frozen=True, slots=True, kw_only=True)
+class Settings:
+    sim: Sim
+    config: Config
+    model: Model
+    page_size: int
+    page_count: int
+    row_count: int
+    chunk_tokens: float
+    decode_tokens: int
+    """What one decode may add to a request: 1, or the speculative drafts."""
+    overlap: bool
+    mixed_chunk: bool
+    priorities: bool
+    queue_limit: float
+    strategy: str | None = None
+    state_count: int = 0
+    checkpoint_count: int = 0
+    prefill_track_tokens: int = 0
+    decode_track_tokens: int = 0
+
+    def pages_for(self, token_count: int) -> int:
+        return -(-token_count // self.page_size)
+
+    def window_start(self, depth: int) -> int:
+        """The depth of the first page that a request at `depth` still attends to."""
+        return max(0, depth - self.sim.sliding_window) // self.page_size * self.page_size
+
+
+def resolve(scenario: Scenario) -> Settings:
+    _check_keys(scenario)
+    sim, config = scenario.sim, with_defaults(scenario.sim, scenario.config)
+    _check_events(scenario, config)
+    _check_pages(config)
+    page_size, chunk_tokens = int(config["page_size"]), int(config["chunked_prefill_size"])
+    row_count = int(config["max_running_requests"])
+    state_count = interval = 0
+    if sim.model == "mamba":
+        _check_strategy(config)
+        state_count = int(config["max_mamba_cache_size"])
+        interval = int(config["mamba_track_interval"])
+        row_count = min(row_count, _requests_with_states(sim, config))
+    return Settings(
+        sim=sim,
+        config=config,
+        model=sim.model,
+        page_size=page_size,
+        page_count=int(config["max_total_tokens"]) // page_size,
+        row_count=row_count,
+        chunk_tokens=chunk_tokens if chunk_tokens > 0 else math.inf,
+        decode_tokens=int(config.get("speculative_num_draft_tokens", 1)),
+        overlap=not config["disable_overlap_schedule"],
+        mixed_chunk=bool(config.get("enable_mixed_chunk")),
+        priorities=bool(config.get("enable_priority_scheduling")),
+        queue_limit=float(config.get("max_queued_requests", math.inf)),
+        strategy=str(config["mamba_radix_cache_strategy"]) if state_count else None,
+        state_count=state_count,
+        checkpoint_count=2 * state_count if config.get("enable_int8_mamba_checkpoint") else 0,
+        prefill_track_tokens=math.ceil(min(SCAN_TOKENS, interval) / page_size) * page_size,
+        decode_track_tokens=interval,
+    )
+
+
+def _check_keys(scenario: Scenario) -> None:
+    for key in scenario.config:
+        if key not in CONFIG_TYPES:
+            raise Unsupported(
+                f"the built-in engine has no setting {key!r}. {suggest(key, CONFIG_TYPES)} "
+                "SGLang's other arguments need --backend sglang.",
+                ("config", key),
+            )
+    for key in ("idle_check", "tree_core"):
+        if getattr(scenario.sim, key) != getattr(Sim(), key):
+            raise Unsupported(
+                f"{key} is a setting of SGLang's. Remove it, or use --backend sglang.", ("sim", key)
+            )
+
+
+def _check_events(scenario: Scenario, config: Config) -> None:
+    model = scenario.sim.model
+    for index, event in enumerate(scenario.events):
+        if isinstance(event, Evict) and event.pool not in ("kv", model):
+            raise Unsupported(
+                f"the {model} model has no {event.pool} pool. "
+                f'Evict from "kv", or set model = "{event.pool}" in [sim].',
+                ("events", index, "pool"),
+            )
+        if isinstance(event, Open) and not config.get("enable_streaming_session"):
+            raise Unsupported(
+                "sessions are switched off. Set enable_streaming_session = true in [config].",
+                ("events", index),
+            )
+
+
+def _refusal(key: str, reason: str) -> ConfigRefused:
+    return ConfigRefused(f"the engine will not start: {reason}", ("config", key))
+
+
+def _check_pages(config: Config) -> None:
+    page_size = int(config["page_size"])
+    least = (PROMPT_MARGIN_TOKENS // page_size + 1) * page_size
+    if int(config["max_total_tokens"]) < least:
+        raise _refusal(
+            "max_total_tokens", f"no request fits. Set max_total_tokens to {least} or more."
+        )
+    chunk_tokens = int(config["chunked_prefill_size"])
+    if chunk_tokens > 0 and chunk_tokens % page_size:
+        raise _refusal(
+            "chunked_prefill_size",
+            f"chunked_prefill_size ({chunk_tokens}) must be a multiple of page_size ({page_size}).",
+        )
+
+
+def _check_strategy(config: Config) -> None:
+    strategy, interval = config["mamba_radix_cache_strategy"], int(config["mamba_track_interval"])
+    page_size, overlap = int(config["page_size"]), not config["disable_overlap_schedule"]
+    if strategy == "no_buffer":
+        if page_size != 1:
+            raise _refusal("page_size", "no_buffer needs page_size = 1.")
+        if overlap:
+            raise _refusal(
+                "disable_overlap_schedule", "no_buffer needs disable_overlap_schedule = true."
+            )
+    elif strategy == "extra_buffer_lazy" and not overlap:
+        raise _refusal(
+            "disable_overlap_schedule", "extra_buffer_lazy needs disable_overlap_schedule = false."
+        )
+    elif interval % page_size:
+        raise _refusal(
+            "mamba_track_interval",
+            f"mamba_track_interval ({interval}) must be a multiple of page_size ({page_size}).",
+        )
+    elif interval < int(config.get("speculative_num_draft_tokens", 1)):
+        raise _refusal(
+            "mamba_track_interval",
+            "mamba_track_interval must be at least speculative_num_draft_tokens.",
+        )
+
+
+def _requests_with_states(sim: Sim, config: Config) -> int:
+    """How many requests the Mamba pool can serve at once, by SGLang's share for each.
+
+    The share is an active slot, a locked prefix state, a slot to donate, and the tracking slots.
+    """
+    strategy = config["mamba_radix_cache_strategy"]
+    share = 3
+    if strategy != "no_buffer":
+        both = strategy == "extra_buffer" and not config["disable_overlap_schedule"]
+        share += (2 if both else 1) - sim.skip_decode_lock
+    if int(config["max_mamba_cache_size"]) < share:
+        raise _refusal(
+            "max_mamba_cache_size",
+            f"one request needs {share} Mamba slots under {strategy}. "
+            f"Set max_mamba_cache_size to {share} or more.",
+        )
+    return int(config["max_mamba_cache_size"]) // share

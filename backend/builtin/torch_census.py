@@ -1,0 +1,26 @@
+"""Bring a census of device tensors to the host, in one transfer."""
+
+import itertools
+from typing import Any
+
+import torch
+from msgspec.structs import replace
+
+from slotsim.invariants.census import Census, Contents
+
+
+def census_to_host(census: Census) -> Census:
+    tensors: list[Any] = []
+    for pool in census.pools:
+        tensors += [claim.ids for claim in pool.claims]
+        if pool.contents is not None:
+            tensors += [pool.contents.ids, pool.contents.hashes]
+    whole = torch.cat(tensors).cpu().numpy()
+    ends = itertools.accumulate((tensor.shape[0] for tensor in tensors), initial=0)
+    arrays = (whole[start:end] for start, end in itertools.pairwise(ends))
+    pools = []
+    for pool in census.pools:
+        claims = [replace(claim, ids=next(arrays)) for claim in pool.claims]
+        contents = pool.contents and Contents(pool.contents.spans, next(arrays), next(arrays))
+        pools.append(replace(pool, claims=claims, contents=contents))
+    return Census(pools, census.prefixes)

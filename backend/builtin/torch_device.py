@@ -1,0 +1,93 @@
+"""The torch pool's device: transfers that do not block, a stream for forwards, and CUDA graphs.
+
+Free lists, handles and the window mapping live on the default stream. State and KV storage are
+written only on the forward stream. On a CPU there are no streams, and all runs at once, in order.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from slotsim.errors import SlotsimError
+
+
+def find_device(name: str) -> "Device":
+    if name == "cuda" and not torch.cuda.is_available():
+        raise SlotsimError("--device cuda needs a GPU that torch can see. Use --device cpu here.")
+    return CudaDevice() if name == "cuda" else Device(name)
+
+
+class Device:
+    def __init__(self, name: str) -> None:
+        self.where = torch.device(name)
+
+    def zeros(self, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
+        return torch.zeros(shape, dtype=dtype, device=self.where)
+
+    def arange(self, start: int, end: int) -> Tensor:
+        return torch.arange(start, end, device=self.where)
+
+    def upload(self, values: Sequence[Any]) -> Tensor:
+        staged = torch.tensor(values, dtype=torch.int64, pin_memory=self.where.type == "cuda")
+        return staged.to(self.where, non_blocking=True)
+
+    def download(self, tensor: Tensor) -> Callable[[], list[int]]:
+        """Start a copy to the host. Only calling the result waits for it."""
+        return tensor.tolist
+
+    @contextmanager
+    def forward_stream(self, *inputs: Tensor) -> Iterator[None]:
+        """Queue work behind earlier forwards, and behind whatever computes `inputs`."""
+        yield
+
+    def follow_forwards(self) -> None:
+        """Queue what comes next on the default stream behind the forwards launched so far."""
+
+    def capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        """A quicker way to call `function`, which reads only tensors that stay in place."""
+        return function
+
+
+class CudaDevice(Device):
+    def __init__(self) -> None:
+        super().__init__("cuda")
+        self.cuda: Any = torch.cuda  # Its classes have no annotations.
+        self.stream = self.cuda.Stream()
+
+    def download(self, tensor: Tensor) -> Callable[[], list[int]]:
+        staged = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+        staged.copy_(tensor, non_blocking=True)
+        copied = self.cuda.current_stream().record_event()
+
+        def wait() -> list[int]:
+            copied.synchronize()
+            return staged.tolist()
+
+        return wait
+
+    @contextmanager
+    def forward_stream(self, *inputs: Tensor) -> Iterator[None]:
+        self.stream.wait_event(self.cuda.current_stream().record_event())
+        for tensor in inputs:
+            # Otherwise the allocator could hand its memory out again while the forward reads it.
+            tensor.record_stream(self.stream)
+        with self.cuda.stream(self.stream):
+            yield
+
+    def follow_forwards(self) -> None:
+        self.cuda.current_stream().wait_event(self.stream.record_event())
+
+    def capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        function()  # Kernels must be loaded before a capture.
+        graph = self.cuda.CUDAGraph()
+        with self.cuda.graph(graph):
+            output = function()
+
+        def replay() -> Tensor:
+            graph.replay()
+            return output
+
+        return replay

@@ -1,4 +1,4 @@
-"""SGLang is silent, unless SLOTSIM_ENGINE_LOG names a file for the log that a server would write."""
+"""SGLang is silent, unless SLOTSIM_ENGINE_LOG names a file for a server's usual log."""
 
 import logging
 import os

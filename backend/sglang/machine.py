@@ -32,6 +32,7 @@ def set_environment(device: str) -> None:
     os.environ.update(
         HF_HUB_OFFLINE="1",
         TRANSFORMERS_VERBOSITY="error",
+        RUST_BACKTRACE="0",
         SGLANG_USE_PICKLE_IPC="1",
         SGLANG_RUST_BUILD_MODE=os.environ.get("SGLANG_RUST_BUILD_MODE", "never"),
         GLOO_SOCKET_IFNAME="lo0" if os.uname().sysname == "Darwin" else "lo",
@@ -117,6 +118,8 @@ def _drop_pinned_memory() -> None:
     def unpinned(make: source.Function) -> source.Function:
         @functools.wraps(make)
         def wrapper(*arguments: Any, pin_memory: bool = False, **keywords: Any) -> Any:
+            if keywords.get("device") == "cuda":
+                keywords["device"] = "cpu"  # Older Mamba pools name it for their draft buffers.
             return make(*arguments, **keywords)
 
         return wrapper

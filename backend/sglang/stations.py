@@ -188,6 +188,8 @@ def _reach_empty_pool(stepper: Stepper) -> None:
 
 def insert(stepper: Stepper, real: Function, cache: Any, params: Any) -> Any:
     result = real(cache, params)
+    if cache is not stepper.reader.tree.cache:
+        return result  # A scheduling policy keeps a scratch tree of the waiting prompts.
     stepper.reader.tree.note_insert(params, result)
     if stepper.visits and (visit := stepper.visits[-1]).station == "donate":
         refused = params.mamba_value is not None and result.mamba_exist

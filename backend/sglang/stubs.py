@@ -1,4 +1,4 @@
-"""Stand-ins for packages that SGLang imports, that are not installed, and that slot code never uses.
+"""Stand-ins for the missing packages that SGLang imports and its slot code never uses.
 
 While SGLang is being imported a stub accepts anything, since decorators and base classes must
 work. While an engine runs, calling one is an error: a silent no-op could pass for a result.

@@ -42,10 +42,13 @@ def _has_pages(device: str) -> bool:
 
 @functools.cache
 def _has_rust_core() -> bool:
+    """Before it became the default, the core hid some totals and died if asked for a lost node."""
     package = "mem_cache.rust_tree_core"
     if source.module(package) is None:
         return False
-    return importlib.util.find_spec(f"sglang.srt.{package}.mem_cache") is not None
+    if importlib.util.find_spec(f"sglang.srt.{package}.mem_cache") is None:
+        return False
+    return bool(source.locate(f"{package}.adapter:RustUnifiedTreeCore.component_protected_size"))
 
 
 def check(scenario: Scenario, config: Config, device: str) -> None:

@@ -46,6 +46,7 @@ def install() -> None:
         "accept_draft_tree": _accept_tree,
     }.items():
         source.replace(f"{_WORKER}:{name}", stand_in)
+    source.replace("mem_cache.allocation:assign_req_to_token_pool_cpu", _write_rows)
     source.wrap(f"{_WORKER}:NGRAMWorker.forward_batch_generation", around=_name_requests)
 
 
@@ -65,6 +66,20 @@ def _draft_slots(
 ) -> torch.Tensor:
     positions = start_offset[:, None] + torch.arange(draft_token_num, device=start_offset.device)
     return req_to_token[req_pool_indices[:, None], positions].flatten().long()
+
+
+def _write_rows(
+    rows: torch.Tensor,
+    table: torch.Tensor,
+    starts: torch.Tensor,
+    ends: torch.Tensor,
+    slot_ids: torch.Tensor,
+    _: int,
+) -> None:
+    """The kernel that copies newly drawn slots into their requests' rows."""
+    pieces = slot_ids.split((ends - starts).tolist())
+    for row, start, piece in zip(rows.tolist(), starts.tolist(), pieces, strict=True):
+        table[row, start : start + len(piece)] = piece
 
 
 def _accept(batch: Any, output: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:

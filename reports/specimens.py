@@ -89,8 +89,9 @@ def _tested(trial: Trial) -> str:
 
 def _findings(specimen: Specimen) -> tuple[Finding, ...]:
     """The findings on the last backend, with any where there should be none first."""
-    trials = sorted(specimen.trials[::-1], key=lambda trial: trial.should_fail)
-    return next((trial.result.findings for trial in trials if trial.result.findings), ())
+    red = [trial for trial in specimen.trials if trial.result.findings]
+    unexpected = [trial for trial in red if not trial.should_fail]
+    return (unexpected or red)[-1].result.findings if red else ()
 
 
 def _cells(trials: Sequence[Trial]) -> list[Text]:

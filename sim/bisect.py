@@ -11,11 +11,9 @@ from msgspec.structs import replace
 from slotsim.backend.protocol import Target
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.blame import examine
 from slotsim.sim.results import Result
-from slotsim.sim.session import call_twice, result_of, time_limit_s
+from slotsim.sim.session import run_with
 from slotsim.sim.workers.local import LocalWorkers
-from slotsim.sim.workers.protocol import Job
 
 MOST_AT_ONCE = 4
 """Each release takes about 500 MB while it is imported."""
@@ -46,9 +44,8 @@ def try_releases(scenario: Scenario, base: Target, releases: Sequence[str]) -> I
 
 
 def _try(scenario: Scenario, target: Target) -> Release:
-    job = Job(functools.partial(examine, scenario=scenario), time_limit_s(scenario))
     try:
         with LocalWorkers(target) as workers:
-            return Release(target, result_of(call_twice(workers, job), target, scenario))
+            return Release(target, run_with(workers, scenario))
     except ScenarioError as error:
         return Release(target, why_unsupported=str(error))

@@ -14,6 +14,12 @@ from slotsim.sim.results import Finding, Moment, label_of
 
 Observer = Callable[[Moment], None]
 
+_GRAVEST_FIRST = (
+    *("crash", "foreign-id", "double-free", "double-owner", "leak"),
+    *("lock", "counter", "content", "stall", "sync"),
+)
+"""The first finding of a step stands for its cause, and the later kinds often follow from it."""
+
 
 class Judge:
     def __init__(self, backend: Backend, observers: Sequence[Observer]) -> None:
@@ -63,7 +69,7 @@ class Judge:
     def report(self, violations: list[Violation]) -> None:
         step = self._step
         frames = step.crash.frames if step.crash else ()
-        for violation in violations:
+        for violation in sorted(violations, key=lambda each: _GRAVEST_FIRST.index(each.kind)):
             crashed = violation.kind == "crash" and frames
             site = frames[-1] if crashed else step.site
             self.findings.append(

@@ -11,7 +11,7 @@ from slotsim.files import read_text
 from slotsim.scenarios.reader import located, parse_toml
 from slotsim.scenarios.scenario import Kind, Station
 from slotsim.scenarios.validate import record_from
-from slotsim.sim.results import Finding
+from slotsim.sim.results import Finding, leading
 
 
 class Known(Struct, frozen=True, kw_only=True):
@@ -50,7 +50,7 @@ class Project(Struct, frozen=True, kw_only=True):
 
     def excuses(self, findings: Sequence[Finding]) -> bool:
         """Whether a run that ended with these findings has shown nothing new."""
-        return all(self.knows(finding) for finding in findings)
+        return all(self.knows(finding) for finding in leading(findings))
 
 
 def read_project(start: Path | None = None) -> Project:

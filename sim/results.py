@@ -1,5 +1,6 @@
 """What a run gives back."""
 
+from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -110,3 +111,12 @@ def label_of(step: Step | TraceLine) -> str:
     names = step.requests if len(step.requests) <= 6 else (*step.requests[:5], "...")
     label = " ".join((step.station, *names))
     return f"{label}, {step.detail}" if step.detail else label
+
+
+def leading(findings: Sequence[Finding]) -> list[Finding]:
+    """The findings that are causes of their own: each sync, and the gravest of the rest.
+
+    What else broke in the failing step, such as a counter beside a leak, goes with that one.
+    """
+    syncs = [finding for finding in findings if finding.kind == "sync"]
+    return [finding for finding in findings if finding.kind != "sync"][:1] + syncs

@@ -31,6 +31,11 @@ def run_on(target: Target, scenario: Scenario, *, trace: bool = False) -> Result
     return result_of(perform(target, work, time_limit_s(scenario)), target, scenario)
 
 
+def run_with(workers: Workers, scenario: Scenario) -> Result:
+    job = Job(functools.partial(examine, scenario=scenario), time_limit_s(scenario))
+    return result_of(call_twice(workers, job), workers.target, scenario)
+
+
 def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -> Value | Lost:
     """Call `work` with the target's engine. For SGLang it must pickle."""
     if target.backend != "sglang":

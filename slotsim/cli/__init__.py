@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from slotsim.cli import bisect, read, run, specimens
+from slotsim.cli import bisect, fuzz, read, run, shrink, specimens
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import console, text
 from slotsim.sim.workers.host import internal_error
@@ -22,6 +22,8 @@ app = typer.Typer(
 )
 app.command("specimens")(specimens.command)
 app.command("run")(run.command)
+app.command("fuzz")(fuzz.command)
+app.command("shrink")(shrink.command)
 app.command("read")(read.command)
 app.command("bisect")(bisect.command)
 

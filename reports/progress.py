@@ -1,0 +1,50 @@
+"""Show a search as it goes, on standard error: live on a terminal, and as plain lines elsewhere."""
+
+import contextlib
+import time
+from collections.abc import Iterator
+
+from rich.live import Live
+from rich.spinner import Spinner
+
+from slotsim.reports.campaigns import cause_text
+from slotsim.reports.console import console, count, text
+from slotsim.sim.search.campaign import Campaign
+from slotsim.sim.search.fuzz import Progress
+
+LINE_EVERY_S = 10
+
+
+@contextlib.contextmanager
+def search_progress() -> Iterator[Progress]:
+    errors = console(stderr=True)
+    spinner = Spinner("dots", text("starting the engine"))
+    last_line = time.monotonic()
+
+    def show(campaign: Campaign, phase: str) -> None:
+        nonlocal last_line
+        if phase == "found":
+            found = campaign.discoveries[-1]
+            if found.standing != "known" and found.path:
+                errors.print(text(f"found {cause_text(found.finding)}, saved as {found.path}"))
+        elif errors.is_terminal:
+            spinner.update(text=text(_status(campaign, phase)))
+        elif phase == "shrinking" or time.monotonic() - last_line > LINE_EVERY_S:
+            last_line = time.monotonic()
+            errors.print(text(_status(campaign, phase)))
+
+    live = Live(spinner, console=errors, transient=True, redirect_stdout=False)
+    with live if errors.is_terminal else contextlib.nullcontext():
+        yield show
+
+
+def _status(campaign: Campaign, phase: str) -> str:
+    if phase == "shrinking":
+        done = sum(discovery.shrunk for discovery in campaign.new)
+        return f"shrinking finding {done + 1} of {len(campaign.new)}"
+    return (
+        f"{campaign.seconds:.0f} s: {count(campaign.runs, 'run')}, "
+        f"{count(campaign.steps, 'step')}, "
+        f"{len(campaign.reached)}/{len(campaign.situations)} situations, "
+        f"{count(len(campaign.new), 'finding')}"
+    )

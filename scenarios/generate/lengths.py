@@ -1,0 +1,99 @@
+"""Draw prompts that share prefixes, with lengths on and beside the configuration's boundaries."""
+
+import itertools
+
+from slotsim.scenarios.events import Submit
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.prompts import format_tokens
+from slotsim.scenarios.settings import Config, Sim, with_defaults
+from slotsim.tokens import continuation
+
+SCAN_TOKENS = 64
+"""A Mamba prefill can take a checkpoint only at a multiple of this."""
+
+_TAIL_TOKENS = (42, 43, 44, 45)
+_LONGEST_OUTPUT = 80
+_RECALLED = 6
+"""A prompt builds on one of the last few, which are likelier to be in a small cache still."""
+
+
+class Prompts:
+    """Remembers what a scenario has asked so far, so that later requests can hit its cache."""
+
+    def __init__(self, dice: Dice, space: Space, sim: Sim, config: Config) -> None:
+        full = with_defaults(sim, config)
+        self._dice = dice
+        self._hit_percent = space.prefix_hit_percent
+        self._earlier: list[Submit] = []
+        self._roots = itertools.count(50)
+        self._pool_tokens = int(full["max_total_tokens"])
+        self._interval = int(full.get("mamba_track_interval", 0))
+        units = [int(full["page_size"])]
+        if sim.model == "mamba":
+            units += [SCAN_TOKENS, SCAN_TOKENS, self._interval, self._interval]
+        else:
+            units += [sim.sliding_window if sim.model == "swa" else 16]
+        widest = space.longest_prompt or max(2 * max(units) + SCAN_TOKENS, 200)
+        self._longest = max(min(widest, self._pool_tokens - 8), 1)
+        units.append(int(full["chunked_prefill_size"]))
+        self._units = [unit for unit in units if 1 < unit <= self._longest] or [2]
+
+    def remember(self, submit: Submit) -> None:
+        if submit.session is None:
+            self._earlier = [*self._earlier[1 - _RECALLED :], submit]
+
+    def prompt(self) -> tuple[str, int]:
+        """A prompt and its length."""
+        dice = self._dice
+        hit = self._earlier and dice.chance(self._hit_percent)
+        base = self._prefix(dice.pick(self._earlier[::-1])) if hit else ()
+        if hit and dice.chance(20):
+            length = len(base)
+        elif dice.chance(2):
+            length = max(min(self._pool_tokens, 4 * self._longest) - dice.below(10), len(base), 1)
+        else:
+            length = self.length_past(len(base))
+        tail = dice.pick(_TAIL_TOKENS) if hit else next(self._roots)
+        return format_tokens(base + (tail,) * (length - len(base))), length
+
+    def turn(self, history_tokens: int) -> tuple[str, int]:
+        """A session's next turn, and the length of the whole conversation with it."""
+        length = self.length_past(history_tokens)
+        return format_tokens((self._dice.pick(_TAIL_TOKENS),) * (length - history_tokens)), length
+
+    def length_past(self, start: int) -> int:
+        dice = self._dice
+        room = self._longest - start
+        if room < 2 or dice.chance(15):
+            return start + dice.between(1, 4)
+        if dice.chance(25):
+            return start + dice.between(1, room)
+        unit = dice.pick(self._units)
+        boundary = (start // unit + dice.pick((1, 1, 2, 2, 3))) * unit
+        if boundary > self._longest:
+            boundary = (start // unit + 1) * unit
+        return max(start + 1, boundary + dice.pick((0, 0, -1, -1, 1, 1, -2, -3, 2)))
+
+    def generate(self, length: int) -> int:
+        """How many tokens to ask for: a few, or enough to end at or just past a boundary."""
+        dice = self._dice
+        style = dice.weighted({"few": 12, "boundary": 4, "fill": 1})
+        if style == "boundary":
+            unit = self._interval or dice.pick(self._units)
+            count = -length % unit + dice.between(0, 4)
+            if 1 <= count <= _LONGEST_OUTPUT:
+                return count
+        if style == "fill":
+            return dice.between(20, _LONGEST_OUTPUT)
+        return dice.pick((1, 1, 2, 3, 3, 4, 6, 10))
+
+    def _prefix(self, earlier: Submit) -> tuple[int, ...]:
+        dice, tokens = self._dice, earlier.tokens
+        cut = dice.weighted({"whole": 5, "answered": 2, "boundary": 2, "anywhere": 2})
+        if cut == "answered":
+            return tokens + continuation(tokens, min(earlier.generate, 4 * _LONGEST_OUTPUT))
+        if cut == "boundary":
+            unit = dice.pick(self._units)
+            return tokens[: unit * dice.between(1, len(tokens) // unit)]
+        return tokens if cut == "whole" else tokens[: dice.between(1, len(tokens))]

@@ -1,0 +1,97 @@
+"""Draw a whole scenario, or vary one that reached something new."""
+
+from collections.abc import Iterable
+
+from msgspec.structs import replace
+
+from slotsim.scenarios import events as ev
+from slotsim.scenarios.generate.configs import draw_settings
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.traffic import Traffic
+from slotsim.scenarios.prompts import format_runs, parse_runs
+from slotsim.scenarios.scenario import Scenario
+
+MOST_EVENTS = 60
+"""Many short scenarios try more configurations than a few long ones, and shrink sooner."""
+
+
+def draw_scenario(dice: Dice, space: Space) -> Scenario:
+    sim, config = draw_settings(dice, space)
+    traffic = Traffic(dice, space, sim, config)
+    for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
+        traffic.act()
+    return Scenario(events=tuple(traffic.events), sim=sim, config=config)
+
+
+def vary(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    for _ in range(dice.pick((1, 1, 2, 3))):
+        change = dice.weighted({_insert: 5, _new_ending: 3, _delete: 2, _nudge: 3, _reconfigure: 2})
+        scenario = change(dice, space, scenario) if scenario.events else scenario
+    return with_events(scenario, scenario.events[:MOST_EVENTS])
+
+
+def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
+    """The scenario with these events, less those whose request, session or pool is not there."""
+    kept = list(events)
+    pools = ("kv", scenario.sim.model)
+    sessions: set[str | None] = {None}
+    if scenario.config.get("enable_streaming_session"):
+        sessions |= {event.session for event in kept if isinstance(event, ev.Open)}
+    kept = [event for event in kept if getattr(event, "session", None) in sessions]
+    requests = {None} | {event.id for event in kept if isinstance(event, ev.Submit)}
+    kept = [event for event in kept if getattr(event, "id", None) in requests]
+    return replace(scenario, events=tuple(e for e in kept if getattr(e, "pool", "kv") in pools))
+
+
+def _grown(dice: Dice, space: Space, scenario: Scenario, cut: int, actions: int) -> list[ev.Event]:
+    traffic = Traffic(dice, space, scenario.sim, scenario.config, scenario.events)
+    for event in scenario.events[:cut]:
+        traffic.add(event)
+    for _ in range(actions):
+        traffic.act()
+    return traffic.events
+
+
+def _insert(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    cut = dice.between(1, len(scenario.events))
+    start = _grown(dice, space, scenario, cut, dice.between(1, 2))
+    return replace(scenario, events=(*start, *scenario.events[cut:]))
+
+
+def _new_ending(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    cut = dice.between(1, len(scenario.events))
+    return with_events(scenario, _grown(dice, space, scenario, cut, dice.between(1, 5)))
+
+
+def _delete(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    start = dice.below(len(scenario.events))
+    end = start + dice.pick((1, 1, 2, 4))
+    return with_events(scenario, scenario.events[:start] + scenario.events[end:])
+
+
+def _nudge(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    """Move one length or one wait a little: the bug is often one token or one turn away."""
+    events = list(scenario.events)
+    index = dice.below(len(events))
+    event, shift = events[index], dice.pick((1, -1, 2, -2, 3, -3))
+    if isinstance(event, ev.Submit) and dice.chance(60):
+        *start, (token, count) = parse_runs(event.prompt)
+        count = max(count + dice.pick((shift, shift, 64, -64)), 1)
+        events[index] = replace(event, prompt=format_runs([*start, (token, count)]))
+    elif isinstance(event, ev.Submit):
+        events[index] = replace(event, generate=max(event.generate + shift, 1))
+    elif isinstance(event, ev.Wait) and event.rounds:
+        events[index] = replace(event, rounds=max(event.rounds + shift, 1))
+    elif index:
+        events[index - 1 : index + 1] = [event, events[index - 1]]
+    return replace(scenario, events=tuple(events))
+
+
+def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    """The same traffic under other settings, keeping those that the events were aimed at."""
+    aimed_at = ("mamba_track_interval", "enable_streaming_session", "enable_priority_scheduling")
+    kept = {key: scenario.config[key] for key in aimed_at if key in scenario.config}
+    held = {"model": scenario.sim.model, **kept, **space.held}
+    sim, config = draw_settings(dice, replace(space, held=held))
+    return replace(scenario, sim=sim, config=config)

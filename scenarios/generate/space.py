@@ -1,0 +1,27 @@
+"""What a generator may draw: what the engine supports, less what the user holds fixed."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from msgspec import Struct
+
+from slotsim.scenarios.settings import CONFIG_TYPES
+
+CLIENT_EVENTS = frozenset({"submit", "abort", "open", "close", "flush", "pause", "resume"})
+
+
+class Space(Struct, frozen=True, kw_only=True):
+    """The defaults are what both the built-in engine and a current SGLang can run."""
+
+    events: frozenset[str] = CLIENT_EVENTS | {"refuse", "evict", "retract"}
+    refusal_exits: tuple[str, ...] = ("budget",)
+    keys: frozenset[str] = frozenset({"model", "sliding_window", "accept", *CONFIG_TYPES})
+    tree_cores: tuple[str, ...] = ("python",)
+    held: Mapping[str, Any] = {}
+    """Keys of `[sim]` and `[config]` that every scenario has."""
+    favoured: frozenset[str] = frozenset()
+    """Events that most scenarios should have, such as those that a log shows."""
+    prefix_hit_percent: int = 75
+    """How many prompts start with an earlier one."""
+    longest_prompt: int | None = None
+    """By default, a few of the configuration's widest boundaries."""

@@ -1,0 +1,197 @@
+"""Draw events. Each scenario switches on only some kinds (swarm testing).
+
+With every kind always on, an abort or a flush would undo each rare state before it could matter.
+"""
+
+from collections.abc import Callable, Iterable
+
+from slotsim.scenarios import events as ev
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.lengths import Prompts
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.prompts import prompt_length
+from slotsim.scenarios.settings import Config, Sim
+from slotsim.tokens import OUTPUT_TOKENS
+
+_SWARM_PERCENT = {
+    "abort": 35,
+    "refuse": 35,
+    "evict": 25,
+    "retract": 20,
+    "pause": 15,
+    "flush": 18,
+    "drop": 15,
+}
+"""How many scenarios in 100 have each kind of event."""
+
+_STATIONS: list[Callable[[str], ev.Event]] = [ev.Admit, ev.Donate, *[ev.Prefill, ev.Decode] * 2]
+
+
+class Traffic:
+    """A scenario's events as they grow. What it believes is live is a guess, and need not hold."""
+
+    def __init__(
+        self, dice: Dice, space: Space, sim: Sim, config: Config, taken: Iterable[ev.Event] = ()
+    ) -> None:
+        self.events: list[ev.Event] = []
+        self._dice, self._space, self._sim, self._config = dice, space, sim, config
+        self._prompts = Prompts(dice, space, sim, config)
+        self._names = {getattr(event, key, "") for event in taken for key in ("id", "session")}
+        self._live: list[str] = []
+        self._sessions: dict[str, tuple[str | None, int]] = {}
+        """Each open session's last turn, and its length so far."""
+        self._paused = False
+        self._stops = dice.chance(20)
+        self._weights = self._draw_weights()
+
+    def add(self, event: ev.Event) -> None:
+        self.events.append(event)
+        if isinstance(event, ev.Submit):
+            self._live.append(event.id)
+            self._prompts.remember(event)
+            if event.session is not None and event.session in self._sessions:
+                grown = prompt_length(event.prompt) + event.generate
+                self._sessions[event.session] = (event.id, self._sessions[event.session][1] + grown)
+        elif isinstance(event, ev.Abort | ev.Finish) and event.id in self._live:
+            self._live.remove(event.id)
+        elif isinstance(event, ev.Open):
+            self._sessions[event.session] = (None, 0)
+        elif isinstance(event, ev.Close):
+            self._sessions.pop(event.session, None)
+        elif isinstance(event, ev.Pause | ev.Resume):
+            self._paused = isinstance(event, ev.Pause)
+
+    def act(self) -> None:
+        """Add one action, which may take a few events."""
+        dice = self._dice
+        if self._paused and dice.chance(50):
+            self.add(ev.Resume())
+        else:
+            dice.weighted(self._weights)()
+
+    def _draw_weights(self) -> dict[Callable[[], None], int]:
+        dice, space = self._dice, self._space
+        weights = {self._submit: 10, self._pace: dice.pick((6, 2, 10))}
+        self._serial_percent = dice.pick((50, 0, 20, 90, 100))
+        for name, percent in _SWARM_PERCENT.items():
+            if name in space.events and dice.chance(85 if name in space.favoured else percent):
+                weights[getattr(self, f"_{name}")] = dice.pick((2, 1, 4, 6))
+        if self._config.get("enable_streaming_session") and "open" in space.events:
+            weights[self._session] = dice.pick((8, 4, 20))
+        return weights
+
+    def _name(self, letter: str) -> str:
+        name = next(n for i in range(1, 2**31) if (n := f"{letter}{i}") not in self._names)
+        self._names.add(name)
+        return name
+
+    def _someone(self) -> str:
+        """A live request, the newest most often. If there is none, one is sent."""
+        if not self._live:
+            return self._send()
+        return self._live[-1] if self._dice.chance(50) else self._dice.pick(self._live)
+
+    def _send(self, session: str | None = None) -> str:
+        dice = self._dice
+        if session is None:
+            prompt, length = self._prompts.prompt()
+        else:
+            prompt, length = self._prompts.turn(self._sessions[session][1])
+        ranked = self._config.get("enable_priority_scheduling")
+        submit = ev.Submit(
+            self._name("r"),
+            prompt,
+            self._prompts.generate(length),
+            session,
+            dice.pick((0, 20, 40)) if ranked else None,
+            (dice.pick(OUTPUT_TOKENS),) if self._stops and dice.chance(50) else (),
+        )
+        self.add(submit)
+        return submit.id
+
+    def _submit(self) -> None:
+        request = self._send()
+        if not self._paused and self._dice.chance(self._serial_percent):
+            self.add(ev.Finish(request))
+
+    def _pace(self) -> None:
+        dice = self._dice
+        if self._paused or not self._live or dice.chance(35):
+            self.add(ev.Wait(rounds=dice.pick((1, 1, 2, 3, 5, 8))))
+        elif dice.chance(40):
+            self.add(ev.Finish(self._someone()))
+        else:
+            self._catch_midway(self._someone())
+
+    def _catch_midway(self, request: str) -> None:
+        if not self._paused:
+            self.add(self._dice.pick(_STATIONS)(request))
+
+    def _abort(self) -> None:
+        request = self._someone()
+        if self._dice.chance(50):
+            self._catch_midway(request)
+        if self._dice.chance(8):
+            self.add(ev.Abort(request, at=float(self._dice.between(0, 200))))
+        else:
+            self.add(ev.Abort(request))
+
+    def _refuse(self) -> None:
+        """Only a request that is about to be admitted can be refused, so mostly send a new one."""
+        dice = self._dice
+        if self._live and dice.chance(25):
+            request = self._someone()
+        else:
+            request = self._turn() if self._sessions and dice.chance(60) else self._send()
+            if dice.chance(25):
+                self._send()
+        if dice.chance(15):
+            self.add(ev.Prefill(request))
+        self.add(ev.Refuse(request, dice.pick(self._space.refusal_exits)))  # type: ignore[arg-type]
+
+    def _evict(self) -> None:
+        dice, model = self._dice, self._sim.model
+        if model == "mamba" and dice.chance(60):
+            self.add(ev.Evict("mamba", dice.pick((1, 1, 2, 100))))
+        else:
+            pool: ev.PoolName = "swa" if model == "swa" and dice.chance(60) else "kv"
+            self.add(ev.Evict(pool, dice.pick((1, 16, 64, 4096))))
+
+    def _retract(self) -> None:
+        if not self._paused and self._dice.chance(70):
+            self.add(ev.Decode(self._someone()))
+        self.add(ev.Retract())
+
+    def _pause(self) -> None:
+        if not self._paused:
+            if self._dice.chance(60):
+                self._catch_midway(self._someone())
+            self.add(ev.Pause(self._dice.pick(("retract", "in_place"))))
+
+    def _flush(self) -> None:
+        """An engine with work in hand declines, so mostly clear the way as an operator would."""
+        clear = self._dice.pick((ev.Finish, ev.Abort, ev.Abort, None))
+        for request in list(self._live) if clear else ():
+            self.add(ev.Abort(request) if self._paused or clear is ev.Abort else ev.Finish(request))
+        if clear is ev.Finish:
+            self.add(ev.Wait(rounds=2))
+        self.add(ev.Flush())
+
+    def _drop(self) -> None:
+        self.add(ev.Drop())
+
+    def _session(self) -> None:
+        dice = self._dice
+        if not self._sessions or (len(self._sessions) < 2 and dice.chance(10)):
+            self.add(ev.Open(self._name("s")))
+        elif dice.chance(20):
+            self.add(ev.Close(dice.pick(list(self._sessions))))
+            return
+        self._turn()
+
+    def _turn(self) -> str:
+        session = self._dice.pick(list(self._sessions))
+        last = self._sessions[session][0]
+        if last is not None and last in self._live and not self._paused and self._dice.chance(92):
+            self.add(ev.Finish(last))
+        return self._send(session)

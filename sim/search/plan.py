@@ -1,0 +1,64 @@
+"""What a search is asked to do."""
+
+import re
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.backend.protocol import Engine, Features
+from slotsim.errors import SlotsimError
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.project import Project
+from slotsim.sim.results import Finding
+
+DEFAULT_SECONDS = 60.0
+DEFAULT_OUT = Path(".slotsim")
+
+
+class Plan(Struct, frozen=True, kw_only=True):
+    seed: int = 0
+    runs: int | None = None
+    time_s: float | None = None
+    """With neither budget, the search takes `DEFAULT_SECONDS`."""
+    shard: tuple[int, int] = (1, 1)
+    keep_going: bool = False
+    space: Space = Space()
+    """Its held settings and hints. What the engine supports is filled in from the workers."""
+    out: Path | None = DEFAULT_OUT
+    """Where findings are saved. None saves nothing."""
+    resume: bool = False
+    """Keep the campaign's state in `out`, and go on from any that is there."""
+    shrink: bool = True
+    project: Project = Project()
+    draw: Callable[[Dice, Space], Scenario] | None = None
+    """Draws the fresh scenarios, in place of the usual generator."""
+    wanted: Callable[[Finding], bool] | None = None
+    """Only such a finding is shrunk and stops the search. Others are noted."""
+    prepare: Callable[[Engine], object] | None = None
+    """Called before any scenario, in a process that is then thrown away. It must pickle."""
+
+
+def space_for(features: Features, space: Space) -> Space:
+    return replace(
+        space,
+        events=features.events,
+        refusal_exits=features.refusal_exits,
+        keys=features.keys,
+        tree_cores=features.tree_cores,
+    )
+
+
+def holding(settings: Mapping[str, Any]) -> Space:
+    return Space(held=dict(settings))
+
+
+def parse_shard(text: str | None) -> tuple[int, int]:
+    match = re.fullmatch(r"([0-9]{1,6})/([0-9]{1,6})", "1/1" if text is None else text.strip())
+    if match is None or not 1 <= int(match[1]) <= int(match[2]):
+        raise SlotsimError(f"--shard {text}: write I/N with I from 1 to N, such as 2/4.")
+    return int(match[1]), int(match[2])

@@ -1,0 +1,67 @@
+"""Make a failing scenario as small as it can be while it fails for the same cause."""
+
+import itertools
+from collections.abc import Callable, Iterator
+
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.simpler import PASSES, size_of
+from slotsim.scenarios.writer import dumps
+from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.plan import Plan
+from slotsim.sim.search.trials import Batch
+from slotsim.sim.workers.protocol import Workers
+
+MOST_TRIES = 3000
+MOST_TRIES_OF_A_HANG = 6
+"""Each try that still hangs costs the whole time limit."""
+
+
+def shrink(
+    workers: Workers,
+    discovery: Discovery,
+    plan: Plan,
+    on_smaller: Callable[[Discovery], None] = lambda _: None,
+) -> int:
+    """Shrink the discovery in place, leaving the plan's held settings alone. Gives the tries."""
+    hangs = discovery.finding.station is None and discovery.finding.kind == "stall"
+    most_tries = MOST_TRIES_OF_A_HANG if hangs else MOST_TRIES
+    tried: set[str] = set()
+
+    def untried(candidates: Iterator[Scenario]) -> Iterator[Scenario]:
+        size = size_of(discovery.scenario)
+        for candidate in candidates:
+            if candidate.events and size_of(candidate) < size and dumps(candidate) not in tried:
+                yield candidate
+
+    def improve(candidates: Iterator[Scenario]) -> bool:
+        # Workers try several at once, but the first in order wins, so their number is unseen.
+        while group := list(itertools.islice(candidates, workers.count)):
+            batches = [Batch(workers, [candidate], plan.prepare) for candidate in group]
+            results = [batch.trials()[0].result for batch in batches]
+            for candidate, result in zip(group, results, strict=True):
+                if len(tried) >= most_tries:
+                    return False
+                tried.add(dumps(candidate))
+                if result and (finding := _same_cause(discovery.finding, result, plan)):
+                    discovery.finding, discovery.result = finding, result
+                    discovery.scenario = candidate
+                    on_smaller(discovery)
+                    return True
+        return False
+
+    held = frozenset(plan.space.held)
+    improved = True
+    while improved and len(tried) < most_tries:
+        improved = False
+        for simplify in PASSES:
+            while improve(untried(simplify(discovery.scenario, held))):
+                improved = True
+    discovery.shrunk = len(tried) < most_tries
+    return len(tried)
+
+
+def _same_cause(finding: Finding, result: Result, plan: Plan) -> Finding | None:
+    if plan.wanted and not any(map(plan.wanted, result.findings)):
+        return None
+    return next((each for each in leading(result.findings) if each.cause == finding.cause), None)

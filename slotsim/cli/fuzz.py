@@ -1,0 +1,77 @@
+"""`slotsim fuzz`."""
+
+import math
+
+import typer
+
+from slotsim.cli import options
+from slotsim.errors import SlotsimError
+from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campaign
+from slotsim.reports.console import console
+from slotsim.reports.junit import junit_text
+from slotsim.reports.progress import search_progress
+from slotsim.scenarios.writer import parse_settings
+from slotsim.sim.project import read_project
+from slotsim.sim.search.campaign import Campaign
+from slotsim.sim.search.fuzz import fuzz
+from slotsim.sim.search.plan import DEFAULT_OUT, Plan, holding, parse_shard
+from slotsim.sim.workers.start import start_workers
+
+INTERRUPTED = 130
+
+
+def command(
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fault: options.Fault = None,
+    check: options.Check = None,
+    plugins: options.Plugins = None,
+    assignments: options.Settings = None,
+    seed: options.Seed = None,
+    runs: options.Runs = None,
+    time_s: options.Time = None,
+    worker_count: options.WorkerCount = None,
+    keep_going: options.KeepGoing = False,
+    out: options.Out = None,
+    shard: options.Shard = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    html: options.Html = None,
+) -> None:
+    """Search for a failing scenario, shrink it and save it.
+
+    With --out, the same command goes on from where it last stopped.
+    """
+    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
+    target = options.target_from(None, plugins=plugins, **flags)
+    if time_s is not None and not math.isfinite(time_s):
+        raise SlotsimError(f"--time cannot be {time_s}. Give a number of seconds.")
+    plan = Plan(
+        seed=seed or 0,
+        runs=runs,
+        time_s=time_s,
+        shard=parse_shard(shard),
+        keep_going=keep_going,
+        space=holding(parse_settings(assignments or ())),
+        out=out or DEFAULT_OUT,
+        resume=out is not None,
+        project=read_project(),
+    )
+    options.check_outputs(junit, html, (out or DEFAULT_OUT) / "findings" / "any.toml")
+    with search_progress() as progress, start_workers(target, worker_count, ray=ray) as workers:
+        campaign = fuzz(workers, plan, progress)
+    if as_json:
+        options.print_json(campaign_json(campaign))
+    else:
+        console().print(show_campaign(campaign))
+    if junit:
+        options.save(junit, junit_text("fuzz", campaign_cases(campaign)))
+    raise typer.Exit(exit_code(campaign))
+
+
+def exit_code(campaign: Campaign) -> int:
+    if campaign.new:
+        return 1
+    return INTERRUPTED if campaign.interrupted else 2 if campaign.troubles else 0

@@ -51,6 +51,17 @@ class Crash(Struct, frozen=True, gc=False):
     """The engine's frames, outermost first. The last is the raise."""
 
 
+class Sync(Struct, frozen=True, gc=False):
+    """Pool code made the host wait for the device, once."""
+
+    site: Site
+    station: Station
+    """Where the engine was. That can be the caller of the step's own station."""
+    predicted: bool
+    """Worked out from the operation on a CPU, not seen on a GPU."""
+    why: str = ""
+
+
 class Step(Struct, frozen=True, gc=False):
     """One station's work for the requests that it names. A census must hold after it."""
 
@@ -72,3 +83,5 @@ class Step(Struct, frozen=True, gc=False):
     moves: tuple[Move, ...] = ()
     crash: Crash | None = None
     """If set, the engine is dead and gives no census."""
+    syncs: tuple[Sync, ...] = ()
+    """Noted only with `--check sync`."""

@@ -14,9 +14,9 @@ from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.reports.console import count, table, text
 from slotsim.reports.documents import engine_json, finding_json
-from slotsim.reports.findings import replay_command, show_finding, show_outcome
+from slotsim.reports.findings import headline, replay_command, show_finding, show_outcome
 from slotsim.scenarios.reader import Source
-from slotsim.sim.results import Result, TraceLine
+from slotsim.sim.results import Finding, Result, TraceLine
 
 WARNINGS_SHOWN = 10
 
@@ -28,6 +28,8 @@ class Ran(Struct, frozen=True):
     target: Target
     result: Result
     assignments: tuple[str, ...] = ()
+    allowed: tuple[Finding, ...] = ()
+    """The syncs that `[tool.slotsim]` lists as known. They are not among the result's findings."""
 
     @property
     def differs(self) -> bool:
@@ -39,13 +41,18 @@ class Ran(Struct, frozen=True):
         )
         if scenario.expect is None or not same_place:
             return False
-        return not any(finding.matches(scenario.expect) for finding in self.result.findings)
+        shown = (*self.result.findings, *self.allowed)
+        return not any(finding.matches(scenario.expect) for finding in shown)
 
 
 def show_run(ran: Ran) -> Group:
     result, source = ran.result, ran.source
     parts: list[RenderableType] = [_trace(result.trace), Text()] if result.trace else []
     parts += [show_finding(finding) for finding in result.findings]
+    parts += [
+        text(f"allowed: {headline(sync)} at {sync.site} in {sync.function}", "dim")
+        for sync in ran.allowed
+    ]
     warnings = [f"skipped {event}" for event in result.skipped]
     warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
     if len(warnings) > WARNINGS_SHOWN:
@@ -92,6 +99,7 @@ def _run_json(ran: Ran) -> dict[str, Any]:
         "seconds": round(result.seconds, 4),
         "digest": result.digest,
         "findings": [finding_json(finding) | {"scenario": name} for finding in result.findings],
+        "allowed": [finding_json(sync) for sync in ran.allowed],
         "scenario": name,
         **engine_json(result.info, ran.target),
         "config": dict(result.info.config),

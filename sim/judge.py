@@ -4,11 +4,14 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Sequence
 
+from msgspec.structs import replace
+
 from slotsim.backend.protocol import Backend
 from slotsim.invariants.census import Census
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
-from slotsim.invariants.step import Step
+from slotsim.invariants.step import Site, Step, Sync
+from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
 from slotsim.sim.results import Finding, Moment, label_of
 
@@ -34,6 +37,8 @@ class Judge:
         self._step = Step("idle")
         self._census: Census | None = None
         self._injected = False
+        self._first_syncs: dict[tuple[str, Site], tuple[Sync, Finding]] = {}
+        self._sync_counts: Counter[tuple[str, Site]] = Counter()
         self._hash = hashlib.blake2b(digest_size=8)
 
     def see(self, step: Step, time_ms: float) -> None:
@@ -42,6 +47,8 @@ class Judge:
         self._injected |= step.injected
         for situation in step.reached:
             self.reached[situation] += 1
+        for sync in step.syncs:
+            self._note_sync(sync, step)
         self._census = census = None if step.crash else self._backend.census()
         violations = self.checker.check_census(census) if census else []
         line = f"{step.station}{step.requests}{step.detail}{time_ms}"
@@ -89,6 +96,35 @@ class Judge:
                     frames=frames if crashed else (),
                 )
             )
+
+    def syncs(self) -> list[Finding]:
+        """A finding for each station and line. They stay apart, since they do not end a run."""
+        findings = []
+        for place, (sync, first) in self._first_syncs.items():
+            count = self._sync_counts[place]
+            violation = describe_sync(sync, count)
+            findings.append(
+                replace(first, message=violation.message, note=violation.note, count=count)
+            )
+        return findings
+
+    def _note_sync(self, sync: Sync, step: Step) -> None:
+        place = (sync.station, sync.site)
+        self._sync_counts[place] += 1
+        if place not in self._first_syncs:
+            own_step = sync.station == step.station
+            first = Finding(
+                kind="sync",
+                step=self.step_count,
+                station=sync.station,
+                requests=step.requests if own_step else (),
+                site=str(sync.site),
+                function=sync.site.function,
+                message="",
+                injected=self._injected,
+                label=label_of(step) if own_step else sync.station,
+            )
+            self._first_syncs[place] = sync, first
 
     def digest(self) -> str:
         return self._hash.hexdigest()

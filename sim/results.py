@@ -60,6 +60,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     note: str = ""
     life: tuple[Handover, ...] = ()
     frames: tuple[Site, ...] = ()
+    count: int = 1
+    """How often a sync happened at this station and line. `step` is the first time."""
 
     @property
     def cause(self) -> Cause:

@@ -60,7 +60,7 @@ class _Run:
         self._env.run(self._env.process(self._loop()))
         judge = self._judge
         return Result(
-            findings=tuple(judge.findings),
+            findings=(*judge.findings, *judge.syncs()),
             steps=judge.step_count,
             seconds=time.perf_counter() - started,
             digest=judge.digest(),

@@ -3,6 +3,7 @@
 from typing import Annotated
 
 import typer
+from msgspec.structs import replace
 
 from slotsim.cli import options
 from slotsim.reports.console import console, plain_text
@@ -11,6 +12,8 @@ from slotsim.reports.junit import Case, junit_text
 from slotsim.reports.runs import Ran, runs_json, show_run, show_totals
 from slotsim.scenarios.reader import Source, located, read_all
 from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.project import read_project
+from slotsim.sim.results import Finding, Result
 from slotsim.sim.session import run_on
 
 
@@ -43,7 +46,8 @@ def command(
         source = Source(source.name, with_settings(source.scenario, settings), source.text)
         with located(source.name, source.text):
             result = run_on(target, source.scenario, trace=trace)
-        runs.append(Ran(source, target, result, tuple(assignments or ())))
+        result, allowed = _without_known_syncs(result)
+        runs.append(Ran(source, target, result, tuple(assignments or ()), allowed))
         if not as_json:
             console().print(show_run(runs[-1]))
     if as_json:
@@ -56,6 +60,14 @@ def command(
         named = [(ran.source.name, ran.source.scenario, ran.target) for ran in runs]
         options.save_regression(pytest, named)
     raise typer.Exit(1 if any(ran.result.findings for ran in runs) else 0)
+
+
+def _without_known_syncs(result: Result) -> tuple[Result, tuple[Finding, ...]]:
+    """Any other known finding cuts its run short, so that run has not passed."""
+    project = read_project()
+    allowed = tuple(one for one in result.findings if one.kind == "sync" and project.knows(one))
+    rest = tuple(one for one in result.findings if one not in allowed)
+    return replace(result, findings=rest), allowed
 
 
 def case_of(ran: Ran) -> Case:

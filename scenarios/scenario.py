@@ -62,3 +62,9 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     config: Config = {}
     replay: Replay = Replay()
     expect: Expect | None = None
+
+
+def as_test(replay: Replay) -> Replay:
+    """As a test, a scenario must run clean on the engine under test, not where it once failed."""
+    backend = replay.backend or ("sglang" if replay.engine else None)
+    return Replay(backend=backend, device=replay.device, check=replay.check)

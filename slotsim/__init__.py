@@ -13,7 +13,7 @@ from typing import TYPE_CHECKING, Any
 from slotsim.errors import SlotsimError
 
 if TYPE_CHECKING:
-    from slotsim import strategies
+    import slotsim.strategies as strategies
     from slotsim.api import CheckFailed, Finding, Result, Scenario, check, dumps, load, loads, run
 
 __all__ = [

@@ -56,8 +56,10 @@ class _Draft:
 
     def draw(self) -> None:
         model = self._choose("model", self._models()) or "mamba"
-        running = self._choose("max_running_requests", (1, 1, 2, 2, 3, 4)) or 4
         self._draw_scheduling()
+        # A session keeps its request row between turns, so with one row little else can happen.
+        alone = 1 if self.values.get("enable_streaming_session") else 4
+        running = self._choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4)) or 4
         if model == "mamba":
             self._draw_strategy()
         page_size = self._draw_page_size()

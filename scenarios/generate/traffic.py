@@ -3,7 +3,7 @@
 With every kind always on, an abort or a flush would undo each rare state before it could matter.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Mapping
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
@@ -24,7 +24,14 @@ _SWARM_PERCENT = {
 }
 """How many scenarios in 100 have each kind of event."""
 
-_STATIONS: list[Callable[[str], ev.Event]] = [ev.Admit, ev.Donate, *[ev.Prefill, ev.Decode] * 2]
+ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT)
+
+_STATIONS: Mapping[Callable[[str], ev.Event], int] = {
+    ev.Admit: 1,
+    ev.Prefill: 2,
+    ev.Decode: 2,
+    ev.Donate: 1,
+}
 
 
 class Traffic:
@@ -42,6 +49,9 @@ class Traffic:
         """Each open session's last turn, and its length so far."""
         self._paused = False
         self._stops = dice.chance(20)
+        self._serial_percent = dice.pick((50, 0, 20, 90, 100))
+        self.actions = self._possible_actions()
+        """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
 
     def add(self, event: ev.Event) -> None:
@@ -67,17 +77,25 @@ class Traffic:
         if self._paused and dice.chance(50):
             self.add(ev.Resume())
         else:
-            dice.weighted(self._weights)()
+            self.actions[dice.weighted(self._weights)]()
 
-    def _draw_weights(self) -> dict[Callable[[], None], int]:
-        dice, space = self._dice, self._space
-        weights = {self._submit: 10, self._pace: dice.pick((6, 2, 10))}
-        self._serial_percent = dice.pick((50, 0, 20, 90, 100))
+    def _possible_actions(self) -> dict[str, Callable[[], None]]:
+        events = self._space.events
+        names = ["submit", "pace", *(name for name in _SWARM_PERCENT if name in events)]
+        if self._config.get("enable_streaming_session") and "open" in events:
+            names.append("session")
+        return {name: getattr(self, f"_{name}") for name in names}
+
+    def _draw_weights(self) -> dict[str, int]:
+        dice = self._dice
+        weights = {"submit": 10, "pace": dice.pick((6, 2, 10))}
         for name, percent in _SWARM_PERCENT.items():
-            if name in space.events and dice.chance(85 if name in space.favoured else percent):
-                weights[getattr(self, f"_{name}")] = dice.pick((2, 1, 4, 6))
-        if self._config.get("enable_streaming_session") and "open" in space.events:
-            weights[self._session] = dice.pick((8, 4, 20))
+            if name in self.actions and dice.chance(
+                85 if name in self._space.favoured else percent
+            ):
+                weights[name] = dice.pick((2, 1, 4, 6))
+        if "session" in self.actions:
+            weights["session"] = dice.pick((8, 4, 20))
         return weights
 
     def _name(self, letter: str) -> str:
@@ -125,7 +143,7 @@ class Traffic:
 
     def _catch_midway(self, request: str) -> None:
         if not self._paused:
-            self.add(self._dice.pick(_STATIONS)(request))
+            self.add(self._dice.weighted(_STATIONS)(request))
 
     def _abort(self) -> None:
         request = self._someone()
@@ -139,7 +157,7 @@ class Traffic:
     def _refuse(self) -> None:
         """Only a request that is about to be admitted can be refused, so mostly send a new one."""
         dice = self._dice
-        if self._live and dice.chance(25):
+        if self._live and dice.chance(15):
             request = self._someone()
         else:
             request = self._turn() if self._sessions and dice.chance(60) else self._send()
@@ -182,7 +200,8 @@ class Traffic:
 
     def _session(self) -> None:
         dice = self._dice
-        if not self._sessions or (len(self._sessions) < 2 and dice.chance(10)):
+        spare_rows = int(self._config.get("max_running_requests", 4)) - len(self._sessions) - 1
+        if not self._sessions or (spare_rows > 0 and dice.chance(12)):
             self.add(ev.Open(self._name("s")))
         elif dice.chance(20):
             self.add(ev.Close(dice.pick(list(self._sessions))))

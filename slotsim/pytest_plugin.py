@@ -1,0 +1,116 @@
+"""Collect scenario files as tests, and let `--slotsim-*` choose the engine under test.
+
+pytest loads this at every start, so it imports the rest of slotsim only once it has work.
+"""
+
+import os
+import re
+from collections.abc import Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pytest
+
+from slotsim.errors import SlotsimError
+from slotsim.files import read_text
+
+if TYPE_CHECKING:
+    from slotsim.scenarios.reader import Source
+
+_OPTIONS = {
+    "backend": "reference, torch, sglang or module:factory",
+    "engine": "which SGLang: a release or a checkout",
+    "device": "cpu or cuda",
+    "fault": "a fault to plant in the built-in engine",
+}
+_EVENTS = re.compile(r"^\s*(events\s*=|\[\[\s*events\s*\]\])", re.MULTILINE | re.IGNORECASE)
+_DO = re.compile(r"\bdo\s*=", re.IGNORECASE)
+
+
+def pytest_addoption(parser: pytest.Parser) -> None:
+    group = parser.getgroup("slotsim", "the engine for scenario files and slotsim.check")
+    for name, words in _OPTIONS.items():
+        group.addoption(f"--slotsim-{name}", help=words)
+
+
+def pytest_configure(config: pytest.Config) -> None:
+    config.addinivalue_line("markers", "slotsim: a scenario file, run as a test")
+    chosen = _chosen(config)
+    if not chosen:
+        return
+    from slotsim.backend import targets
+
+    try:
+        target = targets.choose(**chosen)
+    except SlotsimError as error:
+        raise pytest.UsageError(str(error).replace("--", "--slotsim-")) from None
+    if target.engine:
+        chosen["engine"] = target.engine  # Absolute, since a test may change folder.
+    # Variables reach `slotsim.check` in any test, and in any process that a test starts.
+    patch = pytest.MonkeyPatch()
+    config.add_cleanup(patch.undo)
+    for name, value in chosen.items():
+        patch.setenv(f"SLOTSIM_{name.upper()}", value)
+
+
+def pytest_report_header(config: pytest.Config) -> str | None:
+    chosen = ", ".join(f"{name} {value}" for name, value in _chosen(config).items())
+    return f"slotsim: {chosen}" if chosen else None
+
+
+def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
+    if file_path.suffix.lower() != ".toml" or file_path.name == "pyproject.toml":
+        return None
+    if parent.session.isinitpath(file_path) or _looks_like_a_scenario(file_path):
+        return ScenarioFile.from_parent(parent, path=file_path)
+    return None
+
+
+class ScenarioFile(pytest.File):
+    def collect(self) -> Iterator[pytest.Item]:
+        from slotsim.scenarios.reader import read_one
+
+        try:
+            source = read_one(os.path.relpath(self.path))
+        except SlotsimError as error:
+            raise self.CollectError(str(error)) from None
+        yield ScenarioItem.from_parent(self, name=self.path.stem, source=source)
+
+
+class ScenarioItem(pytest.Item):
+    def __init__(self, *, source: "Source", **arguments: Any) -> None:
+        super().__init__(**arguments)
+        self.source = source
+        self.add_marker("slotsim")
+
+    def runtest(self) -> None:
+        from slotsim import api
+        from slotsim.scenarios.scenario import as_test
+
+        api.check_source(self.source, api.target_for(as_test(self.source.scenario.replay)))
+
+    def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
+        from slotsim.api import CheckFailed
+
+        if isinstance(excinfo.value, CheckFailed):
+            return str(excinfo.value)
+        if isinstance(excinfo.value, SlotsimError):
+            return f"slotsim could not run this scenario: {excinfo.value}"
+        return super().repr_failure(excinfo, style)
+
+    def reportinfo(self) -> tuple[Path, int, str]:
+        return self.path, 0, f"scenario {self.name}"
+
+
+def _chosen(config: pytest.Config) -> dict[str, Any]:
+    values = {name: config.getoption(f"--slotsim-{name}") for name in _OPTIONS}
+    return {name: value for name, value in values.items() if value}
+
+
+def _looks_like_a_scenario(path: Path) -> bool:
+    """Other TOML files are none of our business, but a broken scenario must not go unnoticed."""
+    try:
+        text = read_text(path)
+    except SlotsimError:
+        return False
+    return bool(_DO.search(text) and (_EVENTS.search(text) or "submit" in text))

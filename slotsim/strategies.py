@@ -1,0 +1,103 @@
+"""Hypothesis strategies, on the same generator as `slotsim fuzz`.
+
+>>> from hypothesis import given, settings
+>>> import slotsim
+>>> @settings(deadline=None, max_examples=5)
+... @given(scenarios(model="mamba", config={"page_size": 1}))
+... def test_slots_are_conserved(scenario):
+...     slotsim.check(scenario)
+>>> test_slots_are_conserved()
+"""
+
+from collections.abc import Mapping
+from random import Random
+from typing import Any
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule
+from msgspec.structs import replace
+
+from slotsim import api
+from slotsim.scenarios.generate.configs import draw_settings
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.scenarios import draw_scenario
+from slotsim.scenarios.generate.space import CLIENT_EVENTS, Space
+from slotsim.scenarios.generate.traffic import ACTIONS, Traffic
+from slotsim.scenarios.reader import located
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.writer import checked_settings
+
+__all__ = ["scenarios", "state_machine"]
+
+_RANDOMS = st.randoms(use_true_random=False)
+
+
+def scenarios(
+    *, model: str | None = None, config: Mapping[str, Any] | None = None, injections: bool = True
+) -> st.SearchStrategy[Scenario]:
+    """Scenarios that both the built-in engine and SGLang can run.
+
+    `model` and the keys of `[sim]` or `[config]` in `config` are held, and the rest is drawn.
+    Without `injections`, there is only what clients can do.
+    """
+    space = _space(model, config, injections)
+
+    @st.composite
+    def slotsim_scenarios(draw: st.DrawFn) -> Scenario:
+        return draw_scenario(_dice(draw(_RANDOMS)), space)
+
+    return slotsim_scenarios()
+
+
+def state_machine(
+    *,
+    model: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    injections: bool = True,
+    **target: Any,
+) -> type[RuleBasedStateMachine]:
+    """A machine with one rule for each thing that a client does. `target` is as for `check`.
+
+    Use it as `TestSlots = state_machine(backend="sglang").TestCase`. The engine may be in another
+    process, so the rules only queue events, and they are replayed and checked at the end.
+    """
+    space = _space(model, config, injections)
+
+    class Slots(RuleBasedStateMachine):
+        traffic: Traffic | None = None
+
+        @initialize(random=_RANDOMS)
+        def configure(self, random: Random) -> None:
+            self.sim, self.config = draw_settings(_dice(random), space)
+            self.traffic = Traffic(_dice(random), space, self.sim, self.config)
+
+        def teardown(self) -> None:
+            if self.traffic is not None and self.traffic.events:
+                events = tuple(self.traffic.events)
+                api.check(Scenario(events=events, sim=self.sim, config=self.config), **target)
+
+    machine: Any = type("SlotMachine", (Slots,), {name: _rule(name) for name in ACTIONS})
+    machine.TestCase.settings = settings(
+        deadline=None, stateful_step_count=20, suppress_health_check=[HealthCheck.too_slow]
+    )
+    return machine  # type: ignore[no-any-return]
+
+
+def _rule(name: str) -> Any:
+    def act(machine: Any) -> None:
+        machine.traffic.actions[name]()
+
+    act.__name__ = name
+    return precondition(lambda machine: name in machine.traffic.actions)(rule()(act))
+
+
+def _dice(random: Random) -> Dice:
+    return Dice(lambda bound: random.randint(0, bound - 1))
+
+
+def _space(model: str | None, config: Mapping[str, Any] | None, injections: bool) -> Space:
+    with located("slotsim.strategies", ""):
+        held = checked_settings({**(config or {}), **({"model": model} if model else {})})
+    space = Space(held=held)
+    return space if injections else replace(space, events=CLIENT_EVENTS)

@@ -8,6 +8,7 @@ from typing import TypeVar
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Info, Target
+from slotsim.backend.sglang.releases import locate
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.prompts import prompt_length
@@ -24,6 +25,12 @@ KEPT_HOSTS = 3
 """How many imported SGLangs stay ready for the next call. Each takes about 500 MB."""
 
 _hosts: dict[Target, LocalWorkers] = {}
+_adopted: dict[Target, Engine] = {}
+
+
+def adopt(target: Target, engine: Engine) -> None:
+    """Use the SGLang that this process has loaded. A host of its own would lack the mutant."""
+    _adopted[target] = engine
 
 
 def run_on(target: Target, scenario: Scenario, *, trace: bool = False) -> Result:
@@ -38,9 +45,10 @@ def run_with(workers: Workers, scenario: Scenario) -> Result:
 
 def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -> Value | Lost:
     """Call `work` with the target's engine. For SGLang it must pickle."""
-    if target.backend != "sglang":
+    engine = _adopted_engine(target) if target.backend == "sglang" else None
+    if engine is not None or target.backend != "sglang":
         try:
-            return work(targets.load(target))
+            return work(engine or targets.load(target))
         except SlotsimError:
             raise
         except Exception as error:
@@ -51,6 +59,24 @@ def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -
     except KeyboardInterrupt:
         _hosts.pop(target).close()
         raise
+
+
+def _adopted_engine(target: Target) -> Engine | None:
+    for loaded, engine in _adopted.items():
+        if loaded.backend == "sglang" and locate(loaded.engine) == locate(target.engine):
+            # A test that names no plugin or check takes those of the command.
+            is_loaded = set(target.plugins) <= set(loaded.plugins)
+            if (
+                is_loaded
+                and target.device == loaded.device
+                and target.check in (None, loaded.check)
+            ):
+                return engine
+            raise SlotsimError(
+                "this test asks for a device, a check or a plugin that the engine under mutation "
+                "lacks. Give slotsim mutate the same --device, --check and --plugin."
+            )
+    return None
 
 
 def call_twice(workers: Workers, job: Job[Value]) -> Value | Lost:

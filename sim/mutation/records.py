@@ -29,7 +29,7 @@ class Mutant(Struct, frozen=True, kw_only=True):
     site: str
     """`file:line` in the fixed code."""
     change: str
-    """One line, `before -> after`. With `function`, it names the mutant in `[tool.slotsim]`."""
+    """In one line. With `function`, it names the mutant in `[tool.slotsim]`."""
     diff: str
     swaps: tuple[Swap, ...] = ()
     """Empty if it changes more than functions, so that the engine must be imported afresh."""
@@ -44,7 +44,7 @@ class Cell(Struct, frozen=True, kw_only=True):
 
     test: str
     kind: str | None = None
-    """None if it passed. Else a finding's kind, or `failed` (pytest), `error`, `died`, `timeout`."""
+    """None if it passed. Else a finding's kind, `failed` (pytest), `error`, `died` or `timeout`."""
     message: str = ""
     finding: Finding | None = None
     reached: bool = False

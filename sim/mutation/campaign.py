@@ -1,0 +1,206 @@
+"""The whole proof, in order: the control, the revert, the mutants, then the missing tests."""
+
+import contextlib
+import functools
+import time
+from collections.abc import Callable, Iterator, Mapping
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.errors import SlotsimError
+from slotsim.sim.mutation.fix import Fix
+from slotsim.sim.mutation.mutants import mutants_of, mutated_text
+from slotsim.sim.mutation.records import Cell, Mutant, Outcome, Report, Row
+from slotsim.sim.mutation.suite import Suite
+from slotsim.sim.mutation.trial import Facts, Version, hunt_version, try_version
+from slotsim.sim.mutation.watch import Watched
+from slotsim.sim.project import Accepted
+from slotsim.sim.search import store
+from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.workers.protocol import Job, Lost, Workers, call, in_order
+from slotsim.sim.workers.start import start_workers
+
+HUNT_SECONDS = 3.0
+_UNLIMITED_S = 1e9
+"""A job only watches its child, which has a limit for each test."""
+
+Progress = Callable[[str, int, int], None]
+"""Told of the stage, how much of it is done, and how much there is."""
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    worker_count: int | None = None
+    ray: str | None = None
+    shard: tuple[int, int] = (1, 1)
+    hunt_seconds: float = HUNT_SECONDS
+    out: Path = Path(".slotsim")
+
+
+def mutate(
+    fix: Fix, suite: Suite, options: Options, progress: Progress = lambda *_: None
+) -> Report:
+    """After Ctrl-C it gives the rows that it has."""
+    started = time.monotonic()
+    campaign = _Campaign(fix, suite, options, progress)
+    try:
+        campaign.run()
+    except KeyboardInterrupt:
+        if not campaign.report.control:
+            raise
+        campaign.report = replace(campaign.report, complete=False)
+    return replace(campaign.report, rows=tuple(campaign.rows), seconds=time.monotonic() - started)
+
+
+class _Campaign:
+    def __init__(self, fix: Fix, suite: Suite, options: Options, progress: Progress) -> None:
+        self._fix, self._suite, self._options, self._progress = fix, suite, options, progress
+        self._mutants, unmutated = mutants_of(fix)
+        if not self._mutants and all(change.before is None for change in fix.changes):
+            raise SlotsimError(f"{fix.name} has no line that can be mutated.")
+        self._fixed = {change.module: change.after for change in fix.changes}
+        self._control = Watched(value=Facts())
+        self.rows: list[Row] = []
+        self.report = Report(
+            target=suite.target,
+            info=None,
+            fix=fix.name,
+            control=(),
+            unmutated=tuple(unmutated),
+            notes=fix.notes,
+        )
+
+    def run(self) -> None:
+        self._progress("control", 0, 1)
+        with self._workers(self._fixed, self._options.worker_count) as workers:
+            self._run_control(workers)
+            if self.report.control_verdict == "fail":
+                return
+            before = {
+                each.module: each.before for each in self._fix.changes if each.before is not None
+            }
+            if before:
+                self._progress("revert", 0, 1)
+                self.report = replace(
+                    self.report, reverted=tuple(self._import_and_try(before).cells)
+                )
+            self._run_mutants(workers)
+            self._hunt(workers)
+
+    def _run_control(self, workers: Workers) -> None:
+        """The control goes in as a mutant does, so it also shows that the swap breaks nothing."""
+        swaps = (replace(each, mutated=each.original) for m in self._mutants for each in m.swaps)
+        version = Version(swaps=tuple(dict.fromkeys(swaps)), is_control=True)
+        self._control = control = _watched(call(workers, self._job(version)))
+        facts: Facts = control.value or Facts()
+        if facts.needs_import:
+            raise SlotsimError("the engine's files changed after it was imported. Run it again.")
+        self.report = replace(self.report, control=tuple(control.cells), info=facts.info)
+        plan = self._suite.plan
+        if self._suite.fuzzes:  # Every version gets the scenarios that the control passed.
+            plan = replace(plan, runs=facts.fuzz_runs, time_s=None)
+        seconds = {cell.test: cell.seconds for cell in control.cells}
+        self._suite = replace(self._suite, plan=plan, control_seconds=seconds)
+
+    def _run_mutants(self, workers: Workers) -> None:
+        part, parts = self._options.shard
+        numbered = list(enumerate(self._mutants, 1))[part - 1 :: parts]
+        versions = [self._version(mutant) for _, mutant in numbered]
+        results = in_order(workers, [self._job(each) for each in versions if each])
+        for (number, mutant), version in zip(numbered, versions, strict=True):
+            self._progress("mutants", len(self.rows), len(numbered))
+            watched = _watched(next(results)) if version else Watched()
+            if not mutant.swaps or (watched.value and watched.value.needs_import):
+                change = next(each for each in self._fix.changes if each.module == mutant.module)
+                watched = self._import_and_try({mutant.module: mutated_text(change, mutant)})
+            self.rows.append(self._row(number, mutant, watched))
+
+    def _version(self, mutant: Mutant) -> Version | None:
+        """None if there is nothing to swap, or no test runs the statement."""
+        likely = None
+        if mutant.statement_line is not None:
+            place = (mutant.module, mutant.statement_line)
+            likely = frozenset(test for test, ran in self._control.places.items() if place in ran)
+        if not mutant.swaps or likely == frozenset():
+            return None
+        late_imports = self._control.value.late_imports
+        return Version(swaps=mutant.swaps, likely=likely, late_imports=late_imports)
+
+    def _row(self, number: int, mutant: Mutant, watched: Watched) -> Row:
+        kinds = {cell.kind for cell in watched.cells} - {None}
+        outcome: Outcome = "survived" if watched.reached else "not-reached"
+        # A hunk may change a signature, which fails its caller before any probe can run.
+        if kinds and (watched.reached or mutant.operator == "undo-hunk"):
+            outcome = "timeout" if kinds == {"timeout"} else "killed"
+        elif kinds:
+            test = next(cell.test for cell in watched.cells if cell.kind)
+            self._note(f"{test} is flaky: it failed once where no mutant had run.")
+        row = Row(number=number, mutant=mutant, outcome=outcome, cells=tuple(watched.cells))
+        entries = self._suite.plan.project.accepted_mutants
+        reason = next((each.reason for each in entries if _names(each, mutant)), None)
+        if reason is not None and row.caught:
+            self._note(f"mutant {number} is accepted as changing nothing, but a test catches it.")
+        return row if row.caught else replace(row, accepted=reason)
+
+    def _hunt(self, workers: Workers) -> None:
+        seconds = self._options.hunt_seconds
+        survivors = [
+            (index, version)
+            for index, row in enumerate(self.rows)
+            if seconds and row.is_hole and row.outcome == "survived"
+            if (version := self._version(row.mutant))
+        ]
+        hunts = (functools.partial(hunt_version, self._suite, v, seconds) for _, v in survivors)
+        results = in_order(workers, [Job(work, _UNLIMITED_S) for work in hunts])
+        for done, (index, _) in enumerate(survivors):
+            self._progress("missing tests", done, len(survivors))
+            if found := _watched(next(results)).value:
+                self.rows[index] = self._saved(self.rows[index], found)
+
+    def _saved(self, row: Row, found: Discovery) -> Row:
+        scenario = store.as_saved(found.scenario, self._suite.target, found.result, found.finding)
+        title = f"Fails in {row.mutant.function} with: {row.mutant.change}"
+        scenario = replace(scenario, title=title, expect=None)
+        path = store.save_scenario(scenario, self._options.out / "missing-tests")
+        return replace(row, missing_test=path, missing_finding=found.finding)
+
+    def _import_and_try(self, texts: Mapping[str, str]) -> Watched:
+        """For changes that no swap can make: a host of their own, which imports them."""
+        version = Version(imported=tuple(texts))
+        with contextlib.ExitStack() as stack:
+            try:
+                workers = stack.enter_context(self._workers(self._fixed | dict(texts), 1))
+            except SlotsimError as error:
+                if str(error).startswith("cannot patch"):
+                    raise
+                return Watched([Cell(test="import", kind="error", message=str(error))], True)
+            watched = _watched(call(workers, self._job(version)))
+        watched.reached = watched.value is None or watched.value.imported
+        return watched
+
+    @contextlib.contextmanager
+    def _workers(self, texts: Mapping[str, str], count: int | None) -> Iterator[Workers]:
+        on_disk = {change.module: change.on_disk for change in self._fix.changes}
+        sources = tuple((name, text) for name, text in texts.items() if text != on_disk[name])
+        target = replace(self._suite.target, sources=sources) if sources else self._suite.target
+        with start_workers(target, count, ray=self._options.ray) as workers:
+            yield workers
+
+    def _job(self, version: Version) -> Job[Watched]:
+        return Job(functools.partial(try_version, self._suite, version), _UNLIMITED_S)
+
+    def _note(self, note: str) -> None:
+        if note not in self.report.notes:
+            self.report = replace(self.report, notes=(*self.report.notes, note))
+
+
+def _watched(value: Watched | Lost) -> Watched:
+    if isinstance(value, Lost):
+        raise SlotsimError(f"a worker {value.reason} while it ran no mutant. Is memory short?")
+    return value
+
+
+def _names(entry: Accepted, mutant: Mutant) -> bool:
+    functions = (mutant.function, f"{mutant.module}:{mutant.function}")
+    return entry.function in functions and entry.change == mutant.change

@@ -1,0 +1,75 @@
+"""Find the file of a module, and the module of a path in a patch, without importing either."""
+
+import importlib.machinery
+import importlib.util
+import sys
+from pathlib import Path, PurePosixPath
+
+from slotsim.backend.protocol import Target
+from slotsim.backend.sglang.releases import locate
+
+OUR_ROOT = Path(__file__).resolve().parents[2]
+_OUR_PACKAGES = ("scenarios", "invariants", "backend", "sim", "reports")
+
+
+def file_of(module: str, engine: str | None) -> Path | None:
+    """Where the module's file is or would be. A package is `NAME.__init__`."""
+    top, *rest = module.split(".")
+    if top == "slotsim" and rest and rest[0] in _OUR_PACKAGES:
+        return OUR_ROOT.joinpath(*rest).with_suffix(".py")
+    if top == "sglang" and (folder := locate(engine)) is not None:
+        return folder.joinpath(top, *rest).with_suffix(".py")
+    if not top.isidentifier() or top in sys.stdlib_module_names:
+        return None
+    spec = importlib.util.find_spec(top) or importlib.machinery.PathFinder.find_spec(
+        top, [str(Path.cwd())]
+    )
+    if spec is None:
+        return None
+    if not spec.submodule_search_locations:
+        return Path(spec.origin) if spec.origin and not rest else None
+    return Path(next(iter(spec.submodule_search_locations)), *rest).with_suffix(".py")
+
+
+def module_of(path: str, engine: str | None, *, new: bool = False) -> str | None:
+    """The module that a path from a checkout's top names. Only a `new` one may have no file."""
+    parts = PurePosixPath(path).with_suffix("").parts
+    if ".." in parts:
+        return None
+    if "sglang" in parts[:-1]:
+        last = max(index for index, part in enumerate(parts[:-1]) if part == "sglang")
+        is_our_adapter = parts[last - 1 : last] == ("backend",)
+        if not is_our_adapter:
+            return ".".join(parts[last:])
+    names = [".".join(parts[start:]) for start in range(len(parts))]
+    ours = [f"slotsim.{name}" for name in names if name.split(".")[0] in _OUR_PACKAGES]
+    # From the shortest name up, since any folder under the working one imports as a namespace.
+    for name in (*ours, *reversed(names)):
+        file = file_of(name, engine)
+        if file is not None and (file.is_file() or (new and file.parent.is_dir())):
+            return name
+    return None
+
+
+def checkout_of(target: Target) -> Path:
+    """A folder in the engine's checkout: SGLang's, or else the one that the user is in."""
+    package = file_of("sglang.__init__", target.engine) if target.backend == "sglang" else None
+    return package.parent if package else Path.cwd()
+
+
+def shown_path(module: str) -> str:
+    """The module's path as findings give it."""
+    parts = module.split(".")
+    if parts[0] == "slotsim" and parts[1:2] and parts[1] in _OUR_PACKAGES:
+        parts = parts[1:]
+    return "/".join(parts) + ".py"
+
+
+def is_test(path: str) -> bool:
+    *folders, name = PurePosixPath(path).parts
+    return (
+        name.startswith("test_")
+        or name.endswith("_test.py")
+        or name == "conftest.py"
+        or bool({"test", "tests"} & set(folders))
+    )

@@ -1,0 +1,35 @@
+"""The tests that a fix is judged by, and how long each may take."""
+
+from msgspec import Struct
+
+from slotsim.backend.protocol import Target
+from slotsim.scenarios.reader import Source
+from slotsim.sim.search.plan import Plan
+
+FUZZ = "fuzz"
+COLLECTION = "pytest collection"
+
+_LEAST_S = 2.0
+_SLOWER = 10
+"""A mutant that takes this many times the control's time, and `_LEAST_S` more, has hung."""
+
+
+class Suite(Struct, frozen=True, kw_only=True):
+    target: Target
+    sources: tuple[Source, ...] = ()
+    pytest_arguments: tuple[str, ...] = ()
+    patch_tests: dict[str, str] = {}
+    """The test files that only the patch has."""
+    folder: str = "."
+    """Where the command was typed."""
+    plan: Plan = Plan()
+    """The project, the seed and the held settings. If it has a budget, fuzzing is a test."""
+    control_seconds: dict[str, float] = {}
+
+    @property
+    def fuzzes(self) -> bool:
+        return self.plan.runs is not None or self.plan.time_s is not None
+
+    def limit_s(self, test: str, first_time_s: float) -> float:
+        seconds = self.control_seconds.get(test)
+        return first_time_s if seconds is None else _LEAST_S + _SLOWER * seconds

@@ -1,0 +1,117 @@
+"""Change what a live function does by giving it new code.
+
+The function object stays the same one, so every decorator, alias, subclass and table that holds
+it runs the new code, wherever its package is installed.
+"""
+
+import __future__
+
+import ast
+import contextlib
+import functools
+import gc
+import importlib
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+from types import CodeType, FunctionType
+
+from slotsim.sim.mutation import probes
+from slotsim.sim.mutation.functions import Definition, parse_function
+from slotsim.sim.mutation.records import Swap
+
+
+class NeedsImport(Exception):
+    """A live function cannot take this code, so the engine must be imported with it."""
+
+
+@functools.cache
+def live_functions(module: str) -> tuple[FunctionType, ...]:
+    """Import the module, and find its functions. Call it before forking, to pay for it once."""
+    if str(Path.cwd()) not in sys.path:
+        sys.path.append(str(Path.cwd()))
+    namespace = vars(importlib.import_module(module.removesuffix(".__init__")))
+    was_frozen = gc.get_freeze_count() > 0
+    gc.unfreeze()  # The collector does not look at frozen objects, even to list them.
+    holders = gc.get_referrers(namespace)
+    if was_frozen:
+        gc.freeze()
+    return tuple(
+        each for each in holders if type(each) is FunctionType and each.__globals__ is namespace
+    )
+
+
+@contextlib.contextmanager
+def in_force(swaps: Sequence[Swap]) -> Iterator[None]:
+    """Run the mutated text, probed where it differs. Unchanged text is probed at each statement."""
+    with contextlib.ExitStack() as undo:
+        for swap in swaps:
+            for function, name, value in list(_assignments(swap)):
+                undo.callback(setattr, function, name, getattr(function, name))
+                setattr(function, name, value)
+        yield
+
+
+def _assignments(swap: Swap) -> Iterator[tuple[FunctionType, str, object]]:
+    original = parse_function(swap.original, swap.first_line)
+    mutated = parse_function(swap.mutated, swap.first_line)
+    if swap.mutated == swap.original:
+        probes.at_statements(mutated, swap.module)
+    else:
+        probes.at_differences(original, mutated)
+    lines = range(swap.first_line, swap.first_line + swap.original.count("\n"))
+    for function in live_functions(swap.module):
+        old = function.__code__
+        if old.co_firstlineno not in lines or not f"{old.co_qualname}.".startswith(
+            f"{swap.qualname}."
+        ):
+            continue
+        # A function inside it is live too if it was made on import, as a decorator's wrapper is.
+        olds, news = (_namesakes(each, swap.qualname, old) for each in (original, mutated))
+        if len(olds) != len(news):
+            raise NeedsImport
+        starts = [code.co_firstlineno for code in olds]
+        new = news[starts.index(old.co_firstlineno)]
+        if new.co_freevars != old.co_freevars:
+            raise NeedsImport
+        yield function, "__code__", new
+        if old.co_qualname == swap.qualname and ast.dump(original.args) != ast.dump(mutated.args):
+            yield from _defaults(function, mutated.args)
+
+
+def _namesakes(definition: Definition, qualname: str, live: CodeType) -> list[CodeType]:
+    """Compile the definition as its module would, and give each code that is named as `live`."""
+    node: ast.stmt = definition
+    if "__class__" in live.co_freevars:
+        # The function has a cell for `super()`, so its code must take one even if it lost the call.
+        definition.body.append(
+            ast.If(ast.Constant(0), [ast.Expr(ast.Name("__class__", ast.Load()))], [])
+        )
+    for name in reversed(qualname.split(".")[:-1]):
+        outer = ast.parse(f"class {name}: pass").body[0]
+        vars(outer)["body"], node = [node], outer
+    tree = ast.fix_missing_locations(ast.Module([node], []))
+    flags = live.co_flags & __future__.annotations.compiler_flag
+    code = compile(tree, live.co_filename, "exec", flags, dont_inherit=True)
+    return [each for each in _nested(code) if each.co_qualname == live.co_qualname]
+
+
+def _nested(code: CodeType) -> Iterator[CodeType]:
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield constant
+            yield from _nested(constant)
+
+
+def _defaults(
+    function: FunctionType, arguments: ast.arguments
+) -> Iterator[tuple[FunctionType, str, object]]:
+    def value(node: ast.expr) -> object:
+        try:
+            return ast.literal_eval(node)
+        except ValueError:
+            raise NeedsImport from None
+
+    keywords = zip(arguments.kwonlyargs, arguments.kw_defaults, strict=True)
+    yield function, "__defaults__", tuple(map(value, arguments.defaults)) or None
+    yield function, "__kwdefaults__", {key.arg: value(node) for key, node in keywords if node}

@@ -1,0 +1,196 @@
+"""`slotsim mutate`."""
+
+import math
+import shlex
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from msgspec.structs import replace
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.cli import options
+from slotsim.errors import SlotsimError, require_extra
+from slotsim.files import decode, read_text
+from slotsim.reports.console import console
+from slotsim.reports.junit import junit_text
+from slotsim.reports.mutation import mutation_progress, report_cases, report_json, show_report
+from slotsim.scenarios.reader import Source, read_all
+from slotsim.scenarios.scenario import Replay, as_test
+from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.mutation import fix as fixes
+from slotsim.sim.mutation.campaign import HUNT_SECONDS, Options, mutate
+from slotsim.sim.mutation.modules import checkout_of
+from slotsim.sim.mutation.suite import Suite
+from slotsim.sim.project import read_project
+from slotsim.sim.search.plan import DEFAULT_OUT, DEFAULT_SECONDS, Plan, holding, parse_shard
+
+INTERRUPTED = 130
+
+Scenarios = Annotated[
+    list[str] | None,
+    typer.Argument(metavar="[SCENARIO]...", help="Tests: a file, a folder, or a specimen's name."),
+]
+Diff = Annotated[
+    str | None, options.option("--diff", "FILE", "The fix: a patch, applied or not. - is stdin.")
+]
+Base = Annotated[
+    str | None,
+    options.option("--base", "REF", "The fix: the checkout's changes since REF, committed or not."),
+]
+Functions = Annotated[
+    list[str] | None,
+    options.option("--target", "MODULE:QUALNAME", "The fix: a function or a class. Repeatable."),
+]
+Tests = Annotated[
+    list[str] | None, options.option("--tests", "PYTEST_ARGS", "Tests: arguments for pytest.")
+]
+Time = Annotated[
+    float | None,
+    options.option("--time", "SECONDS", "Tests: fuzz each version this long.", min=0, max=10**8),
+]
+Runs = Annotated[
+    int | None, options.option("--runs", "N", "Tests: fuzz each with N scenarios.", min=1)
+]
+Hunt = Annotated[
+    float,
+    options.option(
+        "--hunt", "SECONDS", "Fuzz for each survivor's missing test. Default 3.", min=0, max=10**8
+    ),
+]
+
+
+def command(
+    scenarios: Scenarios = None,
+    diff: Diff = None,
+    base: Base = None,
+    functions: Functions = None,
+    tests: Tests = None,
+    time_s: Time = None,
+    runs: Runs = None,
+    hunt_s: Hunt = HUNT_SECONDS,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fault: options.Fault = None,
+    check: options.Check = None,
+    plugins: options.Plugins = None,
+    assignments: options.Settings = None,
+    seed: options.Seed = None,
+    worker_count: options.WorkerCount = None,
+    out: options.Out = None,
+    shard: options.Shard = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    html: options.Html = None,
+) -> None:
+    """Prove a fix: green with it, red without it, and red for each mutant of it.
+
+    Exit 1 is a green revert, or a mutant that survived or was not reached. Exit 2 is a red control.
+    """
+    for flag, seconds in (("--time", time_s), ("--hunt", hunt_s)):
+        if seconds is not None and not math.isfinite(seconds):
+            raise SlotsimError(f"{flag} cannot be {seconds}. Give a number of seconds.")
+    settings = parse_settings(assignments or ())
+    sources = [
+        replace(source, scenario=with_settings(source.scenario, settings))
+        for source in {source.name: source for source in read_all(scenarios or [])}.values()
+    ]
+    how = Options(
+        worker_count=worker_count,
+        ray=ray,
+        shard=parse_shard(shard),
+        hunt_seconds=hunt_s,
+        out=out or DEFAULT_OUT,
+    )
+    inputs = [*(source.name for source in sources), *([diff] if diff else [])]
+    options.check_outputs(junit, html, how.out / "missing-tests" / "any.toml", inputs=inputs)
+    fix = _fix_from(diff, base, functions, targets.choose(backend=backend, engine=engine))
+    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
+    target = options.target_from(_replay_for(fix, sources), plugins=plugins, **flags)
+    _check_fit(fix, target)
+    if not (sources or tests or runs) and time_s is None:
+        time_s = DEFAULT_SECONDS
+        options.note(f"No test was named, so each version is fuzzed for {time_s:.0f} s.")
+    plan = Plan(
+        seed=seed or 0,
+        runs=runs,
+        time_s=time_s,
+        space=holding(settings),
+        out=None,
+        project=read_project(),
+    )
+    suite = Suite(
+        target=target,
+        sources=tuple(sources),
+        pytest_arguments=_pytest_arguments(tests or ()),
+        patch_tests=fix.tests,
+        folder=str(Path.cwd()),
+        plan=plan,
+    )
+    with mutation_progress() as progress:
+        report = mutate(fix, suite, how, progress)
+    if as_json:
+        options.print_json(report_json(report))
+    else:
+        console().print(show_report(report))
+    if junit:
+        options.save(junit, junit_text("mutate", report_cases(report)))
+    raise typer.Exit(report.exit_code if report.complete else INTERRUPTED)
+
+
+def _fix_from(
+    diff: str | None, base: str | None, functions: Sequence[str] | None, target: Target
+) -> fixes.Fix:
+    if [diff, base, functions or None].count(None) != 2:
+        raise SlotsimError(
+            "name the fix in exactly one way: --diff FILE, --base REF or --target MODULE:QUALNAME."
+        )
+    if diff == "-":
+        text = decode(sys.stdin.buffer.read(), "standard input")
+        return fixes.from_diff(text, "standard input", target.engine)
+    if diff is not None:
+        return fixes.from_diff(read_text(Path(diff)), diff, target.engine)
+    if base is not None:
+        return fixes.from_base(base, checkout_of(target), target.engine)
+    return fixes.from_targets(functions or (), target.engine)
+
+
+def _replay_for(fix: fixes.Fix, sources: Sequence[Source]) -> Replay:
+    """One engine serves every test, so the scenarios' `[replay]` counts only where they agree."""
+    tables = {as_test(source.scenario.replay) for source in sources}
+    replay = tables.pop() if len(tables) == 1 else Replay()
+    if _changes(fix, "sglang."):
+        return replace(replay, backend="sglang")
+    return replace(replay, backend=None) if replay.backend == "sglang" else replay
+
+
+def _check_fit(fix: fixes.Fix, target: Target) -> None:
+    if _changes(fix, "sglang.") and target.backend in targets.BUILT_IN:
+        raise SlotsimError(f"the fix is to SGLang, which --backend {target.backend} does not run.")
+    if _changes(fix, "slotsim.backend.builtin.") and target.backend == "sglang":
+        raise SlotsimError("the fix is to the built-in engine, which SGLang does not run.")
+
+
+def _changes(fix: fixes.Fix, package: str) -> bool:
+    return any(change.module.startswith(package) for change in fix.changes)
+
+
+def _pytest_arguments(tests: Sequence[str]) -> tuple[str, ...]:
+    words: list[str] = []
+    for each in tests:
+        require_extra("dev", "--tests", "pytest")
+        try:
+            split = (
+                [each] if each and len(each) < 250 and Path(each).exists() else shlex.split(each)
+            )
+        except ValueError as error:
+            raise SlotsimError(f"--tests {each}: {str(error).lower()}.") from None
+        if not split:
+            raise SlotsimError("--tests is empty. Name a test file or a folder.")
+        words += split
+    return tuple(words)

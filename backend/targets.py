@@ -10,6 +10,7 @@ from typing import Any
 
 from slotsim.backend.protocol import Engine, Features, Target
 from slotsim.backend.sglang.releases import is_release
+from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, suggest
 from slotsim.invariants.situations import SITUATIONS
 from slotsim.scenarios.scenario import Replay
@@ -92,6 +93,10 @@ def replay_table(target: Target) -> Replay:
 
 def load(target: Target) -> Engine:
     """Import the engine. SGLang patches this process for good, so load it in a worker only."""
+    return watched.load(target, _load) if target.check == "sync" else _load(target)
+
+
+def _load(target: Target) -> Engine:
     if target.backend in BUILT_IN:
         from slotsim.backend.builtin import loader as builtin
 

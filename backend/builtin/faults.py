@@ -144,4 +144,8 @@ FAULTS: dict[str, Fault] = {
     "stale-checkpoint": Fault(
         "A checkpoint is overwritten in place, and donated under its old depth.", StaleCheckpoint
     ),
+    "host-sync": Fault(
+        "Pool code makes the host wait for the device, in four ways.",
+        "slotsim.backend.builtin.host_sync:HostSync",
+    ),
 }

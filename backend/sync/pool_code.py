@@ -1,0 +1,59 @@
+"""Which line of pool code a wait is blamed on. The census and the stand-in model are exempt."""
+
+import re
+import sys
+from collections.abc import Iterator
+from pathlib import Path
+from types import FrameType
+
+import torch
+
+from slotsim.backend.sites import short_path
+from slotsim.invariants.step import Site
+
+_LOOKED_THROUGH = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/", "<")
+
+_BUILT_IN_EXEMPT = re.compile(r"backend/builtin/(torch_model|torch_census|census)\.py")
+_BUILT_IN_READERS = {"TorchMemory.read", "TorchMemory.launch.<locals>.<lambda>"}
+"""The trace's reading of ids, and the wait for a forward's tokens, which every engine needs."""
+
+_SGLANG_POOL_FILE = re.compile(r"sglang/srt/.*")
+
+
+def built_in_site() -> Site | None:
+    frames = list(_callers())
+    for frame in frames:
+        code = frame.f_code
+        exempt_file = _BUILT_IN_EXEMPT.match(short_path(code.co_filename))
+        if exempt_file or code.co_qualname in _BUILT_IN_READERS:
+            return None
+    return _site_of(frames[0])
+
+
+def sglang_site() -> Site | None:
+    from slotsim.backend.sglang.frames import is_adapter_file, is_engine_file
+
+    for frame in _callers():
+        filename = frame.f_code.co_filename
+        if is_adapter_file(filename) and frame.f_code.co_name != "wrapper":
+            return None
+        if is_engine_file(filename):
+            return _site_of(frame)
+    return None
+
+
+def _callers() -> Iterator[FrameType]:
+    """From the caller of torch outwards."""
+    frame: FrameType | None = sys._getframe(1)
+    while frame is not None:
+        filename = frame.f_code.co_filename
+        if not filename.startswith(_LOOKED_THROUGH) and "warnings" not in Path(filename).stem:
+            yield frame
+        frame = frame.f_back
+
+
+def _site_of(frame: FrameType) -> Site:
+    """A comprehension goes by its function's name, as it does anyway from Python 3.12."""
+    names = [name for name in frame.f_code.co_qualname.split(".") if not name.startswith("<")]
+    function = names[-1] if names else frame.f_code.co_name
+    return Site(short_path(frame.f_code.co_filename), frame.f_lineno, function)

@@ -11,10 +11,10 @@ import greenlet
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import frames, log, source, support
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.sglang.hooks import Running
 from slotsim.backend.sglang.launch import launch
 from slotsim.backend.sglang.model.forward import IllegalAccess
-from slotsim.backend.sglang.stepper import Stepper
+from slotsim.backend.sglang.stations.hooks import Running
+from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.census import Census
@@ -22,6 +22,8 @@ from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import with_defaults
+
+_RUN_ON_STEPS = 100_000
 
 
 def engine(device: str) -> Engine:
@@ -57,6 +59,7 @@ class SGLangBackend:
         )
         self._stepper: Stepper | None = stepper
         self._idle = False
+        self._logs_idle_check = scenario.sim.idle_check and log.is_on()
         self._loop = greenlet.greenlet(stepper.scheduler.run_event_loop)
         self._loop.gr_context = contextvars.copy_context()
         SGLangBackend._newest, Running.stepper, Stub.calls_refused = self, stepper, True
@@ -70,12 +73,12 @@ class SGLangBackend:
         # SGLang prints its whole tree before some of its errors.
         stdout, sys.stdout = sys.stdout, io.StringIO()
         try:
-            why: Step | Turn | Await | Skipped | None = self._loop.switch()
+            why = self._loop.switch()
         except BaseException as error:
             why = self._crash_step(stepper, error)
         finally:
             sys.stdout = stdout
-        if why is None or why == ():
+        if not isinstance(why, Step | Turn | Await | Skipped):
             raise SlotsimError("SGLang's event loop has ended.")
         self._idle = isinstance(why, Step) and why.station == "idle" and not stepper.requests
         return why
@@ -100,11 +103,21 @@ class SGLangBackend:
     def close(self) -> None:
         if self._stepper is None:
             return
+        if self._logs_idle_check:
+            self._run_on_to_idle()
         self._stepper = SGLangBackend._newest = Running.stepper = None
         Stub.calls_refused = False
         # Unwinding leaves the loop's `with` blocks, which restore what they set for the process.
         with contextlib.suppress(Exception):
             self._loop.throw()
+
+    def _run_on_to_idle(self) -> None:
+        """A server does not stop at our finding. Its log goes on to what its own check says."""
+        with contextlib.suppress(SlotsimError):
+            for _ in range(_RUN_ON_STEPS):
+                why = self.step(CLOCK.now_ms + 1)
+                if isinstance(why, Step) and (why.crash or why.station == "idle"):
+                    return
 
     def _open_stepper(self) -> Stepper:
         if self._stepper is None:

@@ -107,11 +107,14 @@ def _set_environment(sim: Sim) -> None:
 
 def _refuse_overridden(server_args: Any, config: Config) -> None:
     """A server would warn and go on, but a test of it would pass without the setting it names."""
-    resolved = getattr(server_args, "resolved_dict", lambda: vars(server_args))()
+    view = source.find(
+        "arg_groups.model_override_base:resolved_view", "arg_groups.overrides:resolved_view"
+    )
+    resolved = view(server_args)
     for key, value in config.items():
-        if resolved.get(key, value) != value:
+        if getattr(resolved, key) != value:
             raise ConfigRefused(
-                f"{source.engine_name()} changes {key} to {resolved[key]!r} "
+                f"{source.engine_name()} changes {key} to {getattr(resolved, key)!r} "
                 "under these settings. Set it so, or change the others.",
                 ("config", key),
             )

@@ -34,7 +34,8 @@ def load(target: Target) -> Engine:
     for plugin in target.plugins:
         _call_plugin(plugin)
 
-    from slotsim.backend.sglang import backend, hooks
+    from slotsim.backend.sglang import backend
+    from slotsim.backend.sglang.stations import hooks
 
     # After the plugins, so that a function which one replaces is still a station.
     hooks.install()

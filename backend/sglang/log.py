@@ -12,6 +12,10 @@ from slotsim.errors import SlotsimError
 VARIABLE = "SLOTSIM_ENGINE_LOG"
 
 
+def is_on() -> bool:
+    return bool(os.environ.get(VARIABLE))
+
+
 def start() -> None:
     """Call before each build. The file is appended to, so each run reads as one boot."""
     path = os.environ.get(VARIABLE)
@@ -34,14 +38,14 @@ def start() -> None:
 
 def arguments(server_args: Any) -> None:
     """The launcher's line, in the form that the release gives it."""
-    if os.environ.get(VARIABLE):
+    if is_on():
         resolved = getattr(server_args, "resolved_dict", None)
         logging.getLogger("sglang").info("server_args=%r", resolved() if resolved else server_args)
 
 
 def crash(error: BaseException) -> None:
     """The line that the scheduler's process writes as it dies."""
-    if os.environ.get(VARIABLE):
+    if is_on():
         report = traceback.TracebackException.from_exception(error)
         report.stack[:] = [frame for frame in report.stack if is_engine_file(frame.filename)]
         logger = source.module("managers.scheduler").logger

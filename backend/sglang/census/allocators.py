@@ -114,7 +114,9 @@ def _queued_window(outer: Any) -> list[Array]:
     resolves_late = hasattr(outer, "is_not_in_free_group")
     unresolved, resolved = _queued(outer, "free_group", 1), _queued(outer, "swa_free_group", 1)
     if resolves_late:
-        unresolved, resolved = unresolved + resolved, []
+        # The first queue's flush clears its mappings, so the second finds those ids unmapped.
+        cleared = np.concatenate([[], *unresolved])
+        unresolved, resolved = unresolved + [ids[~np.isin(ids, cleared)] for ids in resolved], []
     resolved += [on_host(outer.full_to_swa_index_mapping)[ids] for ids in unresolved]
     pages = [_pages(ids[ids > 0], outer.page_size) for ids in resolved]
     return pages + _queued(outer, "swa_page_ids_group", 1)

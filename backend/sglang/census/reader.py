@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.allocators import Allocator, allocators_of
 from slotsim.backend.sglang.census.holders import (
     FULL,
@@ -16,7 +17,8 @@ from slotsim.backend.sglang.census.holders import (
     session_slots,
 )
 from slotsim.backend.sglang.census.locks import implied_locks
-from slotsim.backend.sglang.census.tree import Node, tree_of
+from slotsim.backend.sglang.census.rust_tree import RustTree
+from slotsim.backend.sglang.census.tree import LinkedTree, Node, Tree, UnifiedTree
 from slotsim.backend.sglang.forks import extra_claims
 from slotsim.backend.sglang.model.storage import Array, Storage
 from slotsim.invariants.census import Census, Claim, Contents, Counter, Lock, Pool, Prefix
@@ -26,7 +28,7 @@ class CensusReader:
     def __init__(self, scheduler: Any) -> None:
         self._scheduler = scheduler
         self._storage: Storage = scheduler.tp_worker.model_runner.attn_backend.storage
-        self.tree = tree_of(scheduler)
+        self.tree = _tree_of(scheduler)
         self.allocators = allocators_of(scheduler)
         # SGLang numbers nodes through the life of its process, and a run must not depend on that.
         self._first_node_id = self.tree.root_id()
@@ -142,3 +144,20 @@ class CensusReader:
         return [
             Counter("session_held_mamba_slots()", observer.session_held_mamba_slots(), "session")
         ]
+
+
+def _tree_of(scheduler: Any) -> Tree:
+    cache = scheduler.tree_cache
+    if source.is_a(cache, "StreamingSession"):
+        cache = cache.inner
+    if source.is_a(cache, "ChunkCache") or getattr(cache, "disable", False):
+        return Tree(cache)
+    if source.is_a(cache, "RadixCache"):
+        return LinkedTree(cache)
+    if source.is_a(cache, "UnifiedRadixCache"):
+        if source.is_a(cache.tree_core, "UnifiedTreeCore"):
+            return UnifiedTree(cache)
+        if source.is_a(cache.tree_core, "RustUnifiedTreeCore"):
+            return RustTree(cache)
+        raise source.unknown_layout(f"its tree core is a {type(cache.tree_core).__name__}")
+    raise source.unknown_layout(f"its prefix cache is a {type(cache).__name__}")

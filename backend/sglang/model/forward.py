@@ -14,6 +14,9 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.model.storage import Array, Storage, agreed, on_host
 from slotsim.tokens import MODULUS, next_token, term
 
+REJECTED = 0
+"""A token that the model never says: it is every wrong draft, and the answer to one."""
+
 _STATE_CHUNK_TOKENS = 64
 """The linear-attention kernels keep a state at each multiple of this, counted from the prefix."""
 
@@ -32,8 +35,6 @@ class StandInAttention:
         self.storage = Storage(runner)
         self.right_drafts: tuple[int, ...] = ()
         """How many drafts are right at each verify of a request, repeating. Empty is all."""
-        self.drafted_for: list[str] = []
-        self.accepted_counts: list[int] = []
         self._verify_counts: collections.Counter[str] = collections.Counter()
         self._verified: tuple[list[int], Array] = ([], np.empty(0))
 
@@ -44,7 +45,7 @@ class StandInAttention:
         return default.__get__(self) if hasattr(default, "__get__") else default
 
     def forward(self, batch: Any) -> torch.Tensor:
-        """The next token of each request, or of each draft position in a verify."""
+        """The next token of each request. A verify gives each a row, with one for each draft."""
         self._runner._maybe_execute_deferred_mamba_cow_and_clear(batch)
         slots = []
         if self.storage.states is not None:
@@ -53,12 +54,12 @@ class StandInAttention:
             ).tolist()
         try:
             if batch.forward_mode.is_target_verify():
-                hashes = self._verify(batch, slots)
+                tokens = self._verify(batch, slots)
             else:
-                hashes = self._advance(batch, slots)
+                tokens = next_token(self._advance(batch, slots))
         except IndexError as error:
             raise IllegalAccess(f"illegal memory access in the forward: {error}") from None
-        return torch.from_numpy(next_token(hashes)).to(batch.input_ids.device)
+        return torch.from_numpy(tokens).to(batch.input_ids.device)
 
     def _advance(self, batch: Any, slots: list[int]) -> Array:
         ends = batch.seq_lens.tolist()
@@ -131,7 +132,7 @@ class StandInAttention:
         starts = batch.seq_lens.tolist()
         first_tokens = on_host(batch.input_ids).reshape(len(starts), -1)
         width = first_tokens.shape[1]
-        self.accepted_counts = [self._next_right_count(rid, width) + 1 for rid in self.drafted_for]
+        right_counts = [self._next_right_count(rid, width) for rid in batch.rids]
         hashes, terms = [], []
         for index, hashed in enumerate(self._read_prefixes(batch, starts, slots)):
             token = int(first_tokens[index, 0])
@@ -139,10 +140,12 @@ class StandInAttention:
                 terms.append(term(token, starts[index] + step))
                 hashed = (hashed + terms[-1]) % MODULUS
                 hashes.append(hashed)
-                token = next_token(hashed) if step + 1 < self.accepted_counts[index] else 0
+                token = next_token(hashed) if step < right_counts[index] else REJECTED
         self._write_tokens(batch, np.array(hashes), np.array(terms))
-        self._verified = slots, np.array(hashes).reshape(-1, width)
-        return np.array(hashes)
+        table = np.array(hashes).reshape(-1, width)
+        self._verified = slots, table
+        accepted = np.arange(width) <= np.array(right_counts)[:, None]
+        return np.where(accepted, next_token(table), REJECTED)
 
     def _next_right_count(self, rid: str, width: int) -> int:
         pattern = self.right_drafts or (width,)

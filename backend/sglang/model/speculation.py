@@ -13,6 +13,7 @@ import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.machine import nothing
+from slotsim.backend.sglang.model.forward import REJECTED
 from slotsim.backend.sglang.model.storage import Array
 
 _WORKER = "speculative.ngram_worker"
@@ -42,18 +43,11 @@ def install() -> None:
         "reconstruct_indices_from_tree_mask_func": nothing,
         "move_accept_tokens_to_target_kvcache": nothing,
         "assign_extend_cache_locs_func": _draft_slots,
-        "eagle_sample": lambda _, batch, output, *__, **___: _accept(batch, output),
+        "eagle_sample": lambda _, batch, output, *__, **___: _accept(output),
         "accept_draft_tree": _accept_tree,
     }.items():
         source.replace(f"{_WORKER}:{name}", stand_in)
     source.replace("mem_cache.allocation:assign_req_to_token_pool_cpu", _write_rows)
-    source.wrap(f"{_WORKER}:NGRAMWorker.forward_batch_generation", around=_name_requests)
-
-
-def _name_requests(real: source.Function, worker: Any, batch: Any, **keywords: Any) -> Any:
-    attention = batch.slotsim_attention = worker.model_runner.attn_backend
-    attention.drafted_for = [request.rid for request in batch.reqs]
-    return real(worker, batch, **keywords)
 
 
 def _draft_slots(
@@ -77,20 +71,20 @@ def _write_rows(
     _: int,
 ) -> None:
     """The kernel that copies newly drawn slots into their requests' rows."""
-    pieces = slot_ids.split((ends - starts).tolist())
+    pieces = torch.split(slot_ids, (ends - starts).tolist())
     for row, start, piece in zip(rows.tolist(), starts.tolist(), pieces, strict=True):
         table[row, start : start + len(piece)] = piece
 
 
-def _accept(batch: Any, output: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
+def _accept(output: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
     """The token after each position, how many each request accepts, and which those are."""
-    tokens = output.next_token_logits[:, 0].int()
-    counts = batch.slotsim_attention.accepted_counts
-    lengths = torch.tensor(counts, dtype=torch.int32, device=tokens.device)
-    index = torch.arange(len(tokens), dtype=torch.int32, device=tokens.device).view(len(counts), -1)
-    return tokens, lengths, torch.where(index - index[:, :1] < lengths[:, None], index, -1)
+    tokens = output.next_token_logits.squeeze(1).int()
+    accepted = tokens != REJECTED
+    index = torch.arange(tokens.numel(), dtype=torch.int32, device=tokens.device).view_as(tokens)
+    lengths = accepted.sum(1, dtype=torch.int32)
+    return tokens.flatten(), lengths, torch.where(accepted, index, -1)
 
 
-def _accept_tree(batch: Any, *_: object, logits_output: Any, **__: object) -> Any:
-    tokens, lengths, index = _accept(batch, logits_output)
+def _accept_tree(*_: object, logits_output: Any, **__: object) -> Any:
+    tokens, lengths, index = _accept(logits_output)
     return SimpleNamespace(tokens=tokens, accept_lens=lengths, accept_index=index)

@@ -1,0 +1,75 @@
+"""A batch: its allocation, its forward and its results."""
+
+from typing import Any
+
+from slotsim.backend.protocol import Await
+from slotsim.backend.sglang.census.holders import record_of, refuse_unknown_slots
+from slotsim.backend.sglang.source import Function
+from slotsim.backend.sglang.stations.admission import end_refusal
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.scenarios.scenario import Station
+
+
+def allocate_prefill(stepper: Stepper, real: Function, batch: Any) -> None:
+    end_refusal(stepper)
+    stepper.call(Visit("prefill", stepper.names(batch.reqs), real, whole=False), batch)
+    for request in batch.reqs:
+        refuse_unknown_slots(request)
+
+
+def plan_decode(stepper: Stepper, real: Function, scheduler: Any, batch: Any) -> Any:
+    running = stepper.names(request for request in batch.reqs if not request.finished())
+    return stepper.call(Visit("decode", running, real, whole=False), scheduler, batch)
+
+
+def allocate_decode(stepper: Stepper, real: Function, batch: Any) -> None:
+    stepper.call(Visit("decode", stepper.names(batch.reqs), real), batch)
+
+
+def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keywords: Any) -> Any:
+    """The step covers the batch's allocation too, which is where it can lose a slot."""
+    names, prefills = stepper.names(batch.reqs), batch.forward_mode.is_extend()
+    decoding = stepper.names(batch.decoding_reqs or ()) if prefills else names
+    token_count = batch.extend_num_tokens if prefills else len(names)
+    if prefills:
+        stepper.reach({"chunked-prefill": batch.chunked_req, "mixed-chunk": decoding})
+    elif batch.mamba_track_mask is not None:
+        _reach_tracking(stepper, batch)
+    visit = Visit("prefill" if prefills else "decode", names, real)
+    result = stepper.call(visit, scheduler, batch, **keywords)
+    stepper.admitted.clear()
+    if prefills:
+        prefilling = tuple(name for name in names if name not in decoding)
+        visit = Visit("prefill", prefilling, type(batch).prepare_for_extend)
+        stepper.emit(visit, forward_tokens=token_count)
+    if decoding:
+        visit = Visit("decode", decoding, type(batch).prepare_for_decode)
+        stepper.emit(visit, forward_tokens=0 if prefills else token_count)
+    return result
+
+
+def _reach_tracking(stepper: Stepper, batch: Any) -> None:
+    interval = stepper.scheduler.server_args.mamba_track_interval
+    for request, length in zip(batch.reqs, batch.seq_lens_cpu.tolist(), strict=True):
+        if length % interval == 0:
+            starved = -1 in record_of(request).mamba_ping_pong_track_buffer.tolist()
+            stepper.reached.add("track-no-spare-slot" if starved else "track-boundary")
+
+
+def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result: Any) -> None:
+    stepper.pause(Await())
+    names = stepper.names(batch.reqs)
+    station: Station = "prefill" if batch.forward_mode.is_extend() else "decode"
+    visit = Visit(station, names, real, whole=False, detail="results")
+    stepper.call(visit, processor, batch, result)
+    for name, request in zip(names, batch.reqs, strict=True):
+        if request.finished():
+            stepper.requests.pop(name, None)
+    stepper.emit(visit, partial=True)
+
+
+def free_window(
+    stepper: Stepper, real: Function, batch: Any, *arguments: Any, **keywords: Any
+) -> Any:
+    stepper.reached.add("window-freed")
+    return real(batch, *arguments, **keywords)

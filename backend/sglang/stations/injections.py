@@ -1,0 +1,73 @@
+"""Injected events, made only through SGLang's own code and where it could do the same itself."""
+
+from typing import Any
+
+from slotsim.backend.protocol import Skipped
+from slotsim.backend.sglang import source
+from slotsim.backend.sglang.census.holders import record_of
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.scenarios import events
+
+
+def inject(stepper: Stepper, message: events.Injection) -> None:
+    match message:
+        case events.Refuse():
+            stepper.refusals.add(message.id)
+        case events.Evict():
+            _evict(stepper, message)
+        case events.Retract():
+            _retract(stepper, message)
+        case events.Drop():
+            stepper.pause(Skipped(message, "SGLang cannot drop its tree"))
+
+
+def _evict(stepper: Stepper, message: events.Evict) -> None:
+    params = source.find("mem_cache.base_prefix_cache:EvictParams")()
+    if message.pool == "kv":
+        params.num_tokens = message.count
+    elif message.pool == "mamba":
+        params.mamba_num = message.count
+    elif hasattr(params, "window_num_tokens"):
+        pools = stepper.scheduler.token_to_kv_pool_allocator.window_pool_names()
+        params.window_num_tokens = dict.fromkeys(pools, message.count)
+    else:
+        params.swa_num_tokens = message.count
+    visit = Visit(
+        "evict", (), stepper.scheduler.tree_cache.evict, detail=message.pool, injected=True
+    )
+    stepper.call(visit, params)
+    stepper.emit(visit)
+
+
+def _retract(stepper: Stepper, message: events.Retract) -> None:
+    running = [
+        request
+        for request in stepper.requests.values()
+        if record_of(request).req_pool_idx is not None and not request.finished()
+    ]
+    if stepper.frontend.paused or not running:
+        stepper.pause(Skipped(message, "no request is running"))
+    elif sum(bool(request.output_ids) for request in running) > 1:
+        stepper.retractions.append(message)
+    else:
+        # Memory pressure never retracts the last running request, but a pause does.
+        io, scheduler = source.module("managers.io_struct"), stepper.scheduler
+        visit = Visit("retract", (), scheduler.pause_generation, whole=False, injected=True)
+        stepper.call(visit, io.PauseGenerationReqInput(mode="retract"))
+        scheduler.continue_generation(io.ContinueGenerationReqInput(torch_empty_cache=False))
+
+
+def check_decode_memory(
+    stepper: Stepper, real: source.Function, batch: Any, *arguments: Any, **keywords: Any
+) -> Any:
+    """Answer once that the next decode does not fit, and SGLang picks a request to retract."""
+    fits = real(batch, *arguments, **keywords)
+    planning = stepper.visits[-1] if stepper.visits else None
+    if not stepper.retractions or not planning or planning.station != "decode" or planning.injected:
+        return fits
+    message = stepper.retractions.pop()
+    if len(batch.reqs) < 2:
+        stepper.pause(Skipped(message, "the other requests had ended"))
+        return fits
+    planning.injected = bool(fits)
+    return False

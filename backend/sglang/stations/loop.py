@@ -1,0 +1,101 @@
+"""The top and the bottom of the loop, and the messages that it handles there."""
+
+from typing import Any
+
+from slotsim.backend.protocol import Skipped, Turn
+from slotsim.backend.sglang.census.holders import session_slots
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.source import Function
+from slotsim.backend.sglang.stations import injections
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.scenarios import events
+
+_REAPER_SECONDS = 1.5
+"""SGLang looks for sessions whose close it put off about once a second."""
+
+
+def receive(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
+    """The top of the loop."""
+    if not stepper.stepped_this_turn or stepper.frontend.has_outputs():
+        stepper.emit(Visit("idle", (), real))
+    stepper.pause(Turn())
+    stepper.stepped_this_turn = False
+    messages, stepper.inbox = stepper.inbox, []
+    for message in messages:
+        if isinstance(message, events.Injection):
+            stepper.inbox.append(message)
+        elif reason := stepper.frontend.send(message):
+            stepper.pause(Skipped(message, reason))
+    return real(*arguments, **keywords)
+
+
+def ingest(stepper: Stepper, real: Function, *arguments: Any) -> None:
+    stepper.call(Visit("admit", (), real, whole=False), *arguments)
+    messages, stepper.inbox = stepper.inbox, []
+    for message in messages:
+        if isinstance(message, events.Injection):
+            injections.inject(stepper, message)
+
+
+def enqueue(
+    stepper: Stepper, real: Function, scheduler: Any, request: Any, *arguments: Any, **keywords: Any
+) -> Any:
+    (name,) = stepper.names([request])
+    if name not in stepper.requests and request.session is not None:
+        stepper.frontend.contexts[name] = tuple(request.origin_input_ids)
+    stepper.requests[name] = request
+    return real(scheduler, request, *arguments, **keywords)
+
+
+def abort(stepper: Stepper, real: Function, scheduler: Any, message: Any) -> None:
+    waiting = any(request.rid == message.rid for request in scheduler.waiting_queue)
+    stepper.reach({"abort-waiting": waiting})
+    visit = Visit("abort", stepper.names([message]), real, detail="waiting" if waiting else "asked")
+    stepper.call(visit, scheduler, message)
+    if waiting:
+        stepper.requests.pop(visit.requests[0], None)
+    stepper.emit(visit, partial=not waiting)
+
+
+def pause(stepper: Stepper, real: Function, *arguments: Any) -> None:
+    stepper.reached.add("pause")
+    stepper.call(Visit("retract", (), real, whole=False), *arguments)
+
+
+def close(stepper: Stepper, real: Function, controller: Any, session_id: str) -> None:
+    held = session_id in session_slots(stepper.scheduler)
+    asked_before = session_id in stepper.deferred_closes
+    visit = Visit("close", (), real)
+    stepper.call(visit, controller, session_id)
+    deferred = session_id in controller.sessions
+    stepper.reach({"session-close": held and not deferred})
+    visit.detail = "deferred" if deferred else ""
+    if deferred:
+        stepper.deferred_closes.setdefault(session_id, False)
+    else:
+        stepper.deferred_closes.pop(session_id, None)
+    if not (deferred and asked_before):
+        stepper.emit(visit, partial=deferred)
+
+
+def flush(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
+    visit = Visit("flush", (), real)
+    flushed = stepper.call(visit, *arguments, **keywords)
+    stepper.reach({"flush": flushed})
+    visit.detail = "" if flushed else "declined"
+    stepper.emit(visit)
+    return flushed
+
+
+def idle(stepper: Stepper, real: Function, scheduler: Any) -> None:
+    visit = Visit("idle", (), real)
+    stepper.call(visit, scheduler)
+    while stepper.retractions:
+        stepper.pause(Skipped(stepper.retractions.pop(), "the running requests had ended"))
+    if not all(stepper.deferred_closes.values()) and not stepper.frontend.live:
+        # The engine is not at rest until its reaper has run, so let that much idle time pass.
+        stepper.deferred_closes = dict.fromkeys(stepper.deferred_closes, True)
+        CLOCK.sleep(_REAPER_SECONDS)
+        stepper.emit(Visit("close", (), real, detail="deferred"), partial=True)
+    elif not stepper.stepped_this_turn:
+        stepper.emit(visit)

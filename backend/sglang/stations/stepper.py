@@ -1,0 +1,134 @@
+"""Turn calls in SGLang's event loop into steps.
+
+The loop runs in a greenlet. The hooks say which stations it is inside, and hand each step out
+from wherever they are in its call stack, which then waits until the runner asks for the next.
+"""
+
+import dataclasses
+from collections.abc import Iterable
+from typing import Any
+
+import greenlet
+
+from slotsim.backend.protocol import Await, Skipped, Turn
+from slotsim.backend.sglang.census.reader import CensusReader
+from slotsim.backend.sglang.frames import site_of
+from slotsim.backend.sglang.frontend import Frontend
+from slotsim.backend.sglang.launch import Server
+from slotsim.backend.sglang.moves import MoveRecorder
+from slotsim.backend.sglang.source import Function
+from slotsim.invariants.step import Crash, Step
+from slotsim.scenarios import events
+from slotsim.scenarios.scenario import Station
+
+
+@dataclasses.dataclass(slots=True)
+class Visit:
+    """A station that the loop is inside."""
+
+    station: Station
+    requests: tuple[str, ...]
+    function: Function
+    whole: bool = True
+    """No census holds until it ends, so the stations that it calls give no steps of their own."""
+    detail: str = ""
+    injected: bool = False
+
+
+class Stepper:
+    """The state that the hooks share during one run."""
+
+    def __init__(self, server: Server, *, record: bool) -> None:
+        self.scheduler = scheduler = server.scheduler
+        self.frontend = Frontend(server)
+        self.reader = CensusReader(scheduler)
+        outer = scheduler.token_to_kv_pool_allocator
+        self._recorder = MoveRecorder(self.reader.allocators, outer) if record else None
+        self.requests: dict[str, Any] = {}
+        """SGLang's record of each request that may hold slots, by the scenario's name."""
+        self.admitted: set[str] = set()
+        """Those admitted since the last forward."""
+        self.visits: list[Visit] = []
+        self.reached: set[str] = set()
+        self.inbox: list[events.Message] = []
+        self.refusals: set[str] = set()
+        self.retractions: list[events.Retract] = []
+        self.pending_refusal: Visit | None = None
+        self.stepped_this_turn = True
+        self.deferred_closes: dict[str, bool] = {}
+        """For each session whose close SGLang put off, whether its reaper has had time to run."""
+
+    def names(self, requests: Iterable[Any]) -> tuple[str, ...]:
+        names = self.frontend.request_names
+        return tuple([names[request.rid] for request in requests])
+
+    def reach(self, situations: dict[str, object]) -> None:
+        self.reached.update(name for name, came_about in situations.items() if came_about)
+
+    def inside(self, station: Station) -> bool:
+        return any(visit.station == station for visit in self.visits)
+
+    def call(self, visit: Visit, *arguments: Any, **keywords: Any) -> Any:
+        """Run the station's function. If that raises, the visit stays, to name the station."""
+        depth = len(self.visits)
+        self.visits.append(visit)
+        result = visit.function(*arguments, **keywords)
+        del self.visits[depth:]
+        return result
+
+    def emit(self, visit: Visit, *, partial: bool = False, forward_tokens: int = 0) -> None:
+        """Hand out the step of a station that has ended, unless it is part of a wider one."""
+        if any(outer.whole for outer in self.visits):
+            return
+        self.stepped_this_turn = True
+        step = self._step(visit, partial, forward_tokens, None)
+        if not self.visits:
+            self._forget_ended()
+        self.pause(step)
+
+    def pause(self, why: Step | Turn | Await | Skipped) -> None:
+        greenlet.getcurrent().parent.switch(why)
+
+    def crash_step(self, crash: Crash) -> Step:
+        whole = [visit for visit in self.visits if visit.whole]
+        outside = Visit("idle", (), self.scheduler.run_event_loop)
+        return self._step((whole[:1] or self.visits[-1:] or [outside])[0], False, 0, crash)
+
+    def _step(self, visit: Visit, partial: bool, forward_tokens: int, crash: Crash | None) -> Step:
+        outputs = self.frontend.take_outputs()
+        for output in outputs:
+            if output.end in _SITUATION_OF_END:
+                self.reached.add(_SITUATION_OF_END[output.end])
+        reached, self.reached = tuple(sorted(self.reached)), set()
+        return Step(
+            visit.station,
+            visit.requests,
+            visit.detail,
+            site_of(getattr(visit.function, "__func__", visit.function)),
+            forward_tokens,
+            partial,
+            visit.injected or any(outer.injected for outer in self.visits),
+            outputs,
+            reached,
+            self._recorder.take() if self._recorder else (),
+            crash,
+        )
+
+    def _forget_ended(self) -> None:
+        """An ended request that no queue or batch has can free nothing: what it keeps is lost."""
+        ended = self.requests.keys() - self.frontend.live.keys()
+        if ended:
+            for name in ended - set(self.names(_queued_or_batched(self.scheduler))):
+                del self.requests[name]
+
+
+_SITUATION_OF_END = {"rejected": "rejection", "stop": "stop-token"}
+
+
+def _queued_or_batched(scheduler: Any) -> list[Any]:
+    batches = [scheduler.running_batch, scheduler.last_batch]
+    batches += [step.batch for step in getattr(scheduler, "inflight_steps", ())]
+    batches += [batch for batch, _ in getattr(scheduler, "result_queue", ())]
+    requests = [request for batch in batches if batch is not None for request in batch.reqs]
+    requests += scheduler.waiting_queue
+    return requests if scheduler.chunked_req is None else [*requests, scheduler.chunked_req]

@@ -19,6 +19,8 @@ class Space(Struct, frozen=True, kw_only=True):
     tree_cores: tuple[str, ...] = ("python",)
     held: Mapping[str, Any] = {}
     """Keys of `[sim]` and `[config]` that every scenario has."""
+    absent: frozenset[str] = frozenset()
+    """Keys that no scenario has, such as those that a log shows to be unset."""
     favoured: frozenset[str] = frozenset()
     """Events that most scenarios should have, such as those that a log shows."""
     prefix_hit_percent: int = 75

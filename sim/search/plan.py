@@ -48,7 +48,7 @@ def space_for(features: Features, space: Space) -> Space:
         space,
         events=features.events,
         refusal_exits=features.refusal_exits,
-        keys=features.keys,
+        keys=features.keys - space.absent,
         tree_cores=features.tree_cores,
     )
 

@@ -101,7 +101,7 @@ class Scheduler:
                 yield from self.close(queues.sessions[name])
             case events.Close():
                 yield Skipped(message, "the session is not open")
-            case events.Flush() if queues.running or queues.waiting:
+            case events.Flush() if queues.running or (queues.waiting and not self.paused):
                 yield Skipped(message, "the engine has work in hand")
             case events.Flush():
                 yield from self.cache.flush(queues.resting_sessions())

@@ -151,6 +151,12 @@ def test_a_flush_is_declined_with_work_in_hand_and_then_empties_the_cache():
     )
 
 
+def test_a_paused_engine_flushes_and_its_queue_goes_on_afterwards():
+    result = run(submit("a", "7*70"), until("decode", "a"), {"do": "pause"}, {"do": "flush"})
+    assert "flush" in result.reached
+    assert result.outputs["a"] == continuation([7] * 70, 4)
+
+
 def test_a_turn_continues_its_session_from_the_slots_that_it_kept():
     first, second = submit("one", session="chat"), submit("two", "8*3", session="chat")
     result = run_sessions(first, until("finish", "one"), second)

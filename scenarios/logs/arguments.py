@@ -42,6 +42,7 @@ _NESTED_CHARACTERS = 8192
 class Arguments:
     config: Config = field(default_factory=dict)
     other_names: list[str] = field(default_factory=list)
+    whole: bool = False
 
     def add(self, name: str, text: str) -> None:
         name = _RENAMED.get(name.lower(), name.lower())
@@ -55,7 +56,7 @@ class Arguments:
 
 def parse_arguments(text: str, position: int) -> tuple[Arguments, int]:
     """Read `a=1, b='x')` or `'a': 1}`, as far as it keeps that form. Also give where it ends."""
-    arguments = Arguments()
+    arguments, start = Arguments(), position
     while name := _NAME.match(text, position):
         end = _value_end(text, name.end())
         after = _AFTER.match(text, end)
@@ -65,6 +66,7 @@ def parse_arguments(text: str, position: int) -> tuple[Arguments, int]:
         arguments.add(name[1] or name[2], text[name.end() : end])
         position = after.end()
         if after[1] != ",":
+            arguments.whole = "..." not in text[start:position]
             break
     return arguments, position
 

@@ -84,6 +84,7 @@ class BootNotes:
             others=tuple(others[:1] + others[1:][1 - _MOST_OTHERS :]),
             config=dict(sorted({**self.given.config, **self.effective}.items())),
             other_arguments=tuple(sorted(set(self.given.other_names))),
+            all_arguments=self.given.whole,
             model=self._model(seen),
             release=self.clues.release(),
             traffic=self.meter.traffic(),

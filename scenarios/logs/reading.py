@@ -85,6 +85,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     """The effective scheduling, cache and parallelism arguments."""
     other_arguments: tuple[str, ...] = ()
     """The names of the remaining arguments that were set. Their values are never kept."""
+    all_arguments: bool = False
+    """The whole arguments line is there, so one that is not in `config` was not set."""
     model: Model | None = None
     release: str | None = None
     traffic: Traffic = Traffic()

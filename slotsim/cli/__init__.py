@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from slotsim.cli import bisect, fuzz, mutate, read, run, shrink, specimens
+from slotsim.cli import bisect, fuzz, mutate, read, repro, run, shrink, specimens
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import console, text
 from slotsim.sim.workers.host import internal_error
@@ -25,6 +25,7 @@ app.command("run")(run.command)
 app.command("fuzz")(fuzz.command)
 app.command("shrink")(shrink.command)
 app.command("read")(read.command)
+app.command("repro")(repro.command)
 app.command("mutate")(mutate.command)
 app.command("bisect")(bisect.command)
 

@@ -1,0 +1,1 @@
+"""From a log's reading to a scenario with the same symptom."""

@@ -1,0 +1,105 @@
+"""Weigh what a fault did in a run against what the log shows. No fault is known here by name."""
+
+import re
+from collections.abc import Iterator
+
+from msgspec import Struct
+
+from slotsim.scenarios.logs.reading import Boot
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.repro.hunt import Match
+from slotsim.sim.repro.symptom import symptom_in
+from slotsim.sim.results import Finding, Result
+
+_THEMES = {
+    "a copy-on-write draw": r"(?<![a-z])cow|copy.on.write|finalize_match",
+    "a refusal": r"refus|reject|exceed|(?<![a-z])gate",
+    "the gate on uncached tokens": r"(?<![a-z])gate|uncached",
+    "the budget check": r"budget|no_token",
+    "the pipeline schedule": r"exit=schedule|pipeline",
+    "a donation": r"donat|insert|cache_(?:un)?finished|caching_req",
+    "a running request's donation": r"cache_unfinished|donate[^,]*, running|donate_running",
+    "a finished request's donation": r"cache_finished|donate[^,]*, finished|donate_finished",
+    "an alloc group": r"group",
+    "an eviction": r"evict(?!able)",
+    "a retraction": r"retract",
+    "an abort": r"abort",
+    "a session": r"session|\bclose\b",
+    "a flush": r"flush",
+    "a drop": r"(?<![a-z])drop|reclaim",
+}
+"""The words that logs and our own steps use for the same things."""
+
+_MENTIONS = {"abort": "aborts", "open": "sessions", "flush": "flushes", "retract": "retractions"}
+
+
+class Clue(Struct, frozen=True):
+    weight: int
+    """Above 0 it speaks for the candidate, and below 0 against."""
+    words: str
+
+
+def weigh(boot: Boot, match: Match) -> tuple[Clue, ...]:
+    """The clues for one shrunk scenario, the strongest first."""
+    scenario, result = match.small.scenario, match.small.result
+    finding = symptom_in(boot.message, result.findings) or match.small.finding
+    clues = [
+        *_from_trail(boot, finding),
+        *_from_size(boot, finding, result),
+        *_from_traffic(boot, scenario, result),
+    ]
+    if match.large is None:
+        clues.append(Clue(-3, "it did not show at the log's own sizes"))
+    if finding.injected:
+        clues.append(Clue(-1, "it needed an injected event"))
+    return tuple(sorted(clues, key=lambda clue: -abs(clue.weight)))
+
+
+def _themes(lines: list[str]) -> list[str]:
+    text = "\n".join(lines).lower()
+    return [theme for theme, words in _THEMES.items() if re.search(words, text)]
+
+
+def _from_trail(boot: Boot, finding: Finding) -> Iterator[Clue]:
+    if finding.kind == "crash":
+        source, logged = "traceback", _themes(list(boot.sighting.functions))
+        shown = _themes([finding.label, *(frame.function for frame in finding.frames)])
+    else:
+        # The releasers that a fork names may be bystanders, so only the holder's lines count.
+        held = [entry.text for entry in boot.trail if "releaser=" not in entry.text]
+        source, logged = "slot's trail", _themes(held)
+        shown = _themes([finding.label, *(f"{one.label} {one.after}" for one in finding.life)])
+    if shared := [theme for theme in logged if theme in shown]:
+        yield Clue(3 * len(shared), f"the {source} and the run both have {_listed(shared)}")
+    if absent := [theme for theme in logged if theme not in shown]:
+        yield Clue(-2 * len(absent), f"the {source} has {_listed(absent)}, and the run has not")
+    if logged and (unseen := [theme for theme in _themes([finding.label]) if theme not in logged]):
+        yield Clue(-2, f"the run broke at {unseen[0]}, which the {source} lacks")
+
+
+def _from_size(boot: Boot, finding: Finding, result: Result) -> Iterator[Clue]:
+    delta = abs(boot.message.delta or 0)
+    if not delta or not finding.ids:
+        return
+    kinds = {one.kind for one in result.findings if one.pool == finding.pool and one.ids}
+    if "leak" in kinds and kinds & {"double-owner", "double-free"}:
+        yield Clue(-2, "it both loses slots and doubles others, which may cancel in the sum")
+    # How many tokens go depends on the lengths, which were scaled.
+    if finding.pool not in ("kv", "swa") and delta == len(finding.ids):
+        yield Clue(2, f"one occurrence is off by {delta}, as the log is")
+
+
+def _from_traffic(boot: Boot, scenario: Scenario, result: Result) -> Iterator[Clue]:
+    """Silence is weak: a log may be a part, and some events are logged only at debug level."""
+    traffic = boot.traffic
+    for event in dict.fromkeys(event.do for event in scenario.events if event.do in _MENTIONS):
+        if getattr(traffic, _MENTIONS[event]):
+            yield Clue(2, f"it needs {_MENTIONS[event]}, which the log has")
+        elif traffic.prefill_batches:
+            yield Clue(-1, f"it needs {_MENTIONS[event]}, and the log shows none")
+    if traffic.prefix_hit_share == 0 and result.reached.get("prefix-hit"):
+        yield Clue(-2, "it needs a prefix hit, and the log shows none")
+
+
+def _listed(items: list[str]) -> str:
+    return " and ".join(filter(None, (", ".join(items[:-1]), items[-1])))

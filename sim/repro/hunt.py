@@ -1,0 +1,122 @@
+"""Search one engine for the log's symptom, then try what is found at the log's own sizes."""
+
+import functools
+from collections import deque
+from collections.abc import Callable
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.errors import ScenarioError
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.scenarios import draw_scenario, with_events
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.logs.reading import Boot
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.writer import with_settings
+from slotsim.sim.repro.resize import at_sizes
+from slotsim.sim.repro.scaling import sizes_of, spaces_for
+from slotsim.sim.repro.setting import Setting
+from slotsim.sim.repro.symptom import resembles, symptom_in
+from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.fuzz import Progress, fuzz
+from slotsim.sim.search.plan import Plan
+from slotsim.sim.session import run_with
+from slotsim.sim.workers.protocol import Workers
+
+_MOST_SEARCHES = 4
+_SEEDS_APART = 1_000_003
+
+
+class Match(Struct, kw_only=True):
+    """A shrunk scenario with the log's symptom."""
+
+    small: Discovery
+    large: Discovery | None
+    """The same cause at the log's own sizes, or None if it did not show there."""
+
+
+class Hunt(Struct, kw_only=True):
+    campaigns: list[Campaign] = []
+    matches: list[Match] = []
+
+
+def hunt(
+    workers: Workers,
+    boot: Boot,
+    setting: Setting,
+    plan: Plan,
+    progress: Progress,
+    *,
+    first: tuple[Scenario, ...] = (),
+) -> Hunt:
+    """Search within the plan's budget, starting with the traffic of the `first` scenarios.
+
+    A scenario that fails only in small pools may not be the log's fault, so the search goes on.
+    """
+    done = Hunt()
+    spaces = deque(spaces_for(boot, setting))
+    plan = replace(plan, wanted=functools.partial(resembles, boot.message))
+    while spaces and len(done.campaigns) < _MOST_SEARCHES:
+        share = _share_of_budget(plan, done.campaigns, len(spaces))
+        if share is None:
+            break
+        space = spaces.popleft()
+        opening = deque(first if len(done.campaigns) < 2 else ())
+        campaign = fuzz(workers, replace(share, space=space, draw=_drawing(opening)), progress)
+        done.campaigns.append(campaign)
+        if campaign.new:
+            spaces.append(space)
+        for discovery in campaign.new:
+            if symptom_in(boot.message, discovery.result.findings) is None:
+                discovery.standing = "other"
+            elif campaign.interrupted:
+                done.matches.append(Match(small=discovery, large=None))
+            else:
+                large = _confirm(workers, boot, setting, discovery)
+                done.matches.append(Match(small=discovery, large=large))
+        if campaign.interrupted or any(match.large for match in done.matches):
+            break
+    # One for each cause, and those that are confirmed first.
+    ranked = sorted(done.matches, key=lambda match: match.large is None)
+    best = {match.small.finding.cause: match for match in reversed(ranked)}
+    done.matches = [match for match in ranked if best[match.small.finding.cause] is match]
+    return done
+
+
+def _share_of_budget(plan: Plan, earlier: list[Campaign], parts: int) -> Plan | None:
+    runs = time_s = None
+    if plan.runs is not None:
+        runs = -((sum(each.runs for each in earlier) - plan.runs) // parts)
+    if plan.time_s is not None:
+        time_s = (plan.time_s - sum(each.seconds for each in earlier)) / parts
+    if earlier and any(left is not None and left <= 0 for left in (runs, time_s)):
+        return None
+    return replace(plan, runs=runs, time_s=time_s, seed=plan.seed + _SEEDS_APART * len(earlier))
+
+
+def _drawing(opening: deque[Scenario]) -> Callable[[Dice, Space], Scenario]:
+    def draw(dice: Dice, space: Space) -> Scenario:
+        while opening:
+            scenario = opening.popleft()
+            if space.held.get("model", scenario.sim.model) == scenario.sim.model:
+                config = {k: v for k, v in scenario.config.items() if k not in space.absent}
+                plain = Scenario(events=scenario.events, sim=scenario.sim, config=config)
+                scenario = with_events(with_settings(plain, space.held), scenario.events)
+                if scenario.events:
+                    return scenario
+        return draw_scenario(dice, space)
+
+    return draw
+
+
+def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:
+    for scenario in at_sizes(small.scenario, sizes_of(setting)):
+        try:
+            result = run_with(workers, scenario)
+        except ScenarioError:
+            continue  # The sizes that were drawn need not suit those that the log gives.
+        finding = symptom_in(boot.message, result.findings)
+        if finding and small.finding.cause in {each.cause for each in result.findings}:
+            return Discovery(finding=finding, scenario=scenario, result=result)
+    return None

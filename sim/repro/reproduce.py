@@ -1,0 +1,135 @@
+"""`slotsim repro`: a scenario on the user's engine, or candidates among the known faults."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.backend import targets
+from slotsim.backend.builtin.faults import FAULTS
+from slotsim.backend.protocol import Target
+from slotsim.scenarios.logs import Reading
+from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.sim.repro.evidence import Clue, weigh
+from slotsim.sim.repro.hunt import Hunt, Match, hunt
+from slotsim.sim.repro.inline import InlineWorkers
+from slotsim.sim.repro.scaling import settle
+from slotsim.sim.repro.setting import Setting, setting_of
+from slotsim.sim.repro.symptom import require_symptom
+from slotsim.sim.search.fuzz import Progress
+from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
+from slotsim.sim.search.store import save_discovery
+from slotsim.sim.workers.protocol import Workers
+from slotsim.sim.workers.start import start_workers
+
+RUNS_PER_FAULT = 128
+"""With no budget given. Most faults cannot give a log's symptom, and would use up all the time."""
+
+
+class Suspect(Struct, frozen=True):
+    """A scenario with the symptom, where it ran, and for a known fault, how well it fits."""
+
+    target: Target
+    match: Match
+    clues: tuple[Clue, ...] = ()
+
+
+class Repro(Struct, frozen=True, kw_only=True):
+    reading: Reading
+    target: Target
+    setting: Setting
+    hunts: dict[str | None, Hunt]
+    """By the fault that was planted, which is None on a user's engine."""
+    suspects: tuple[Suspect, ...]
+    """The likeliest first."""
+
+    @property
+    def among_known_faults(self) -> bool:
+        return self.target.backend in targets.BUILT_IN
+
+
+def reproduce(
+    reading: Reading,
+    target: Target,
+    plan: Plan,
+    *,
+    settings: Mapping[str, Any],
+    worker_count: int | None = None,
+    ray: str | None = None,
+    progress: Progress = lambda *_: None,
+) -> Repro:
+    """`settings` override the log's. On the built-in engine, `plan.runs` is for each fault."""
+    require_symptom(reading)
+    boot, each = reading.boot, _targets(target)
+    built_in = target.backend in targets.BUILT_IN
+    share = _share(plan, len(each), built_in=built_in)
+    specimens = [read_specimen(name).scenario for name in specimen_names() if built_in]
+    setting = None
+    hunts: dict[str | None, Hunt] = {}
+    suspects = []
+    for one in each:
+        # An incident's traffic is the likeliest to meet its fault, under any configuration.
+        first = tuple(specimen for specimen in specimens if specimen.replay.fault == one.fault)
+        with _workers(one, worker_count, ray) as workers:
+            if setting is None:
+                setting = setting_of(boot, workers, settings)
+                settle(boot, setting, workers)
+            hunts[one.fault] = done = hunt(workers, boot, setting, share, progress, first=first)
+        found = [
+            Suspect(one, match, weigh(boot, match) if built_in else ()) for match in done.matches
+        ]
+        suspects += sorted(found, key=_rank)[:1] if built_in else found
+        if done.campaigns[-1].interrupted:
+            break
+    for suspect in suspects:
+        _save(suspect, plan)
+    return Repro(
+        reading=reading,
+        target=target,
+        setting=setting or Setting(),
+        hunts=hunts,
+        suspects=tuple(sorted(suspects, key=_rank) if built_in else suspects),
+    )
+
+
+def _targets(target: Target) -> list[Target]:
+    if target.backend not in targets.BUILT_IN or target.fault:
+        return [target]
+    # A fault in the torch pool alone makes the host wait, which no log shows.
+    names = [name for name, fault in FAULTS.items() if not isinstance(fault.part, str)]
+    return [replace(target, fault=name) for name in names]
+
+
+def _share(plan: Plan, parts: int, *, built_in: bool) -> Plan:
+    if plan.runs is None and plan.time_s is None:
+        plan = replace(plan, time_s=DEFAULT_SECONDS, runs=RUNS_PER_FAULT if built_in else None)
+    time_s = None if plan.time_s is None else plan.time_s / parts
+    # What else a planted fault does is of no interest, so only the candidates are saved.
+    return replace(plan, time_s=time_s, out=None if built_in else plan.out)
+
+
+@contextlib.contextmanager
+def _workers(target: Target, count: int | None, ray: str | None) -> Iterator[Workers]:
+    if target.backend in targets.BUILT_IN and count in (None, 1) and ray is None:
+        yield InlineWorkers(target)
+    else:
+        with start_workers(target, count, ray=ray) as workers:
+            yield workers
+
+
+def _rank(suspect: Suspect) -> tuple[int, int, int]:
+    """By the evidence. Where that ties, the fault that takes least to meet is the likelier."""
+    small = suspect.match.small
+    return (
+        -sum(clue.weight for clue in suspect.clues),
+        len(small.scenario.events),
+        small.result.steps,
+    )
+
+
+def _save(suspect: Suspect, plan: Plan) -> None:
+    for discovery in (suspect.match.small, suspect.match.large):
+        if discovery and plan.out:
+            save_discovery(discovery, suspect.target, plan.out)

@@ -1,0 +1,65 @@
+"""Take a scenario that fails in small pools back to the log's own sizes."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from slotsim.scenarios.events import Event, Submit
+from slotsim.scenarios.prompts import format_runs, parse_runs, prompt_length
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Config, with_defaults
+from slotsim.tokens import TOKEN_LIMIT
+
+_MOST_TOKENS = 400_000
+_MOST_COPIES = 256
+_TOKENS_APART = 1009
+
+
+def at_sizes(scenario: Scenario, sizes: Config) -> Iterator[Scenario]:
+    """Scenarios to try under `sizes`, plainest first: as it is, with longer prompts, in a crowd."""
+    small = with_defaults(scenario.sim, scenario.config)
+
+    def growth(key: str) -> int:
+        return int(sizes.get(key, 0)) // max(int(small.get(key, 1)), 1)
+
+    large = replace(scenario, config=scenario.config | sizes)
+    yield large
+    submits = [event for event in scenario.events if isinstance(event, Submit)]
+    tokens = sum(prompt_length(submit.prompt) + submit.generate for submit in submits)
+    stretches = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
+    for factor in dict.fromkeys(map(growth, stretches)):
+        if factor > 1 and factor * tokens <= _MOST_TOKENS:
+            yield _stretched(large, factor)
+    for copies in dict.fromkeys(map(growth, ("max_running_requests", "max_mamba_cache_size"))):
+        if 1 < copies <= _MOST_COPIES and copies * tokens <= _MOST_TOKENS:
+            yield _crowded(large, copies)
+
+
+def _stretched(scenario: Scenario, factor: int) -> Scenario:
+    """Every run of tokens is longer, so shared prefixes stay shared."""
+
+    def stretch(event: Event) -> Event:
+        if not isinstance(event, Submit):
+            return event
+        runs = ((token, count * factor) for token, count in parse_runs(event.prompt))
+        return replace(event, prompt=format_runs(runs))
+
+    gate = scenario.sim.max_uncached_tokens
+    sim = replace(scenario.sim, max_uncached_tokens=gate and gate * factor)
+    return replace(scenario, events=tuple(map(stretch, scenario.events)), sim=sim)
+
+
+def _crowded(scenario: Scenario, copies: int) -> Scenario:
+    """Many clients in step, each with the same story under its own names and tokens."""
+    events: list[Event] = []
+    for event in scenario.events:
+        names = [key for key in ("id", "session") if getattr(event, key, None)]
+        for copy in range(copies if names else 1):
+            changes = {key: f"{getattr(event, key)}-{copy}" for key in names}
+            if isinstance(event, Submit):
+                changes["prompt"] = format_runs(
+                    ((token + copy * _TOKENS_APART) % TOKEN_LIMIT, count)
+                    for token, count in parse_runs(event.prompt)
+                )
+            events.append(replace(event, **changes))
+    return replace(scenario, events=tuple(events))

@@ -1,0 +1,58 @@
+"""Whether what a run broke is what the log shows."""
+
+import io
+from collections import Counter
+from collections.abc import Sequence
+
+from slotsim.errors import SlotsimError
+from slotsim.scenarios.logs import Reading, read_stream
+from slotsim.scenarios.logs.reading import Message
+from slotsim.sim.results import Finding
+
+_DIRECTIONS = {"leak": -1, "double-owner": 1, "double-free": 1, "foreign-id": 1}
+"""What each id of such a finding does to the engine's own sum."""
+_SIGNS = {"leak": -1, "surplus": 1}
+
+
+def require_symptom(reading: Reading) -> None:
+    message = reading.boot.message
+    if not reading.boot.faulty:
+        missing = f" Missing: {'; '.join(message.missing)}." if message.missing else ""
+        raise SlotsimError(
+            f"{reading.name} shows no symptom to reproduce: {message.summary}.{missing} "
+            "To search for any fault, use slotsim fuzz."
+        )
+
+
+def resembles(logged: Message, finding: Finding) -> bool:
+    """Whether the engine would have logged this finding as that message."""
+    if finding.kind == "crash":
+        error = io.BytesIO(f"Error: {finding.message}".encode("utf-8", "replace"))
+        return _gist(read_stream(error, "the crash").boot.message) == _gist(logged)
+    if finding.pool != logged.pool or logged.verdict not in _SIGNS:
+        return False
+    if _is_a_negative_counter(logged):
+        return finding.kind in ("counter", "lock")
+    return _DIRECTIONS.get(finding.kind) == _SIGNS[logged.verdict]
+
+
+def symptom_in(logged: Message, findings: Sequence[Finding]) -> Finding | None:
+    """The finding of a run that resembles the message, unless the run's others contradict it."""
+    changes: Counter[str | None] = Counter()
+    for finding in findings:
+        changes[finding.pool] += _DIRECTIONS.get(finding.kind, 0) * len(finding.ids)
+    if any(changes[one.pool] for one in logged.sums if one.delta == 0):
+        return None
+    if changes[logged.pool] * _SIGNS.get(logged.verdict, 0) < 0:
+        return None
+    return next((finding for finding in findings if resembles(logged, finding)), None)
+
+
+def _gist(message: Message) -> tuple[str, str | None, str]:
+    return message.verdict, message.pool, message.wording
+
+
+def _is_a_negative_counter(logged: Message) -> bool:
+    """Then the sum is off by a broken count, and no slot need be lost."""
+    terms = (term for one in logged.sums if one.pool == logged.pool for term in one.terms)
+    return any(value < 0 and value == logged.delta for _, value in terms)

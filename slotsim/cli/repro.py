@@ -1,0 +1,86 @@
+"""`slotsim repro`."""
+
+import math
+
+import typer
+
+from slotsim.cli import options
+from slotsim.cli.fuzz import exit_code
+from slotsim.cli.read import Boot, Log
+from slotsim.errors import SlotsimError
+from slotsim.reports.console import console
+from slotsim.reports.junit import junit_text
+from slotsim.reports.progress import search_progress
+from slotsim.reports.repro import repro_cases, repro_json, show_repro, whole_campaign
+from slotsim.scenarios.logs import read_log
+from slotsim.scenarios.reader import read_one
+from slotsim.scenarios.writer import parse_settings
+from slotsim.sim.repro.reproduce import reproduce
+from slotsim.sim.search.plan import DEFAULT_OUT, Plan, parse_shard
+
+
+def command(
+    log: Log,
+    boot: Boot = None,
+    backend: options.Backend = None,
+    engine: options.Engine = None,
+    device: options.Device = None,
+    fault: options.Fault = None,
+    plugins: options.Plugins = None,
+    assignments: options.Settings = None,
+    seed: options.Seed = None,
+    runs: options.Runs = None,
+    time_s: options.Time = None,
+    worker_count: options.WorkerCount = None,
+    keep_going: options.KeepGoing = False,
+    out: options.Out = None,
+    shard: options.Shard = None,
+    ray: options.Ray = None,
+    as_json: options.Json = False,
+    junit: options.Junit = None,
+    pytest: options.Pytest = None,
+) -> None:
+    """Search for a small scenario with a log's symptom.
+
+    With --engine it is one that fails on your SGLang. Without, it ranks the built-in engine's
+    known faults as candidates, and --runs is for each of them.
+    """
+    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault}
+    target = options.target_from(None, plugins=plugins, **flags)
+    if time_s is not None and not math.isfinite(time_s):
+        raise SlotsimError(f"--time cannot be {time_s}. Give a number of seconds.")
+    settings, out = parse_settings(assignments or ()), out or DEFAULT_OUT
+    plan = Plan(
+        seed=seed or 0,
+        runs=runs,
+        time_s=time_s,
+        shard=parse_shard(shard),
+        keep_going=keep_going,
+        out=out,
+    )
+    options.check_outputs(junit, out / "findings" / "any.toml", pytest=pytest, inputs=[log])
+    reading = read_log(log, boot=boot)
+    if reading.boot.faulty:
+        options.note(f"searching for: {reading.boot.message.summary}")
+    with search_progress() as progress:
+        repro = reproduce(
+            reading,
+            target,
+            plan,
+            settings=settings,
+            worker_count=worker_count,
+            ray=ray,
+            progress=progress,
+        )
+    if as_json:
+        options.print_json(repro_json(repro))
+    else:
+        console().print(show_repro(repro))
+    if junit:
+        options.save(junit, junit_text("repro", repro_cases(repro)))
+    if pytest and repro.suspects:
+        saved = [(read_one(one.match.small.path or ""), one.target) for one in repro.suspects]
+        options.save_regression(pytest, [(one.name, one.scenario, on) for one, on in saved])
+    elif pytest:
+        options.note(f"nothing was reproduced, so {pytest} is not written")
+    raise typer.Exit(exit_code(whole_campaign(repro)))

@@ -69,7 +69,8 @@ class _Module:
                 seen.add(made[1])
                 self._mutated_lines.update(touched)
                 line = min(self._change.lines.intersection(touched))
-                mutant = self._mutant(edit.operator, qualname, line, _words(edit), lines, made[0])
+                words = _words(edit, self._lines[edit.node.lineno - 1])
+                mutant = self._mutant(edit.operator, qualname, line, words, lines, made[0])
                 swap = self._swap(qualname, function, made[0])
                 yield replace(mutant, swaps=(swap,), statement_line=statement.lineno)
 
@@ -169,7 +170,7 @@ class _Module:
         )
 
 
-def _words(edit: Edit) -> str:
+def _words(edit: Edit, line: str) -> str:
     old = ast.unparse(edit.node).split("\n")[0].removesuffix(":")
     if edit.operator == "return-early":
         return f"return before: {old}"
@@ -179,7 +180,11 @@ def _words(edit: Edit) -> str:
         return f"negate: {old}"
     if edit.operator.startswith("drop-"):
         return f"drop: {old}"
-    return f"twice: {old}" if edit.operator.endswith("-twice") else f"{old} -> {edit.text}"
+    if edit.operator.endswith("-twice"):
+        return f"twice: {old}"
+    if isinstance(edit.node, ast.Constant | ast.Name):
+        return f"{edit.text} for {old}: {line.partition('  #')[0].strip()}"
+    return f"{old} -> {edit.text}"
 
 
 def _lines_touched(edit: Edit) -> range:

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import inspect
 import os
 import sys
 from collections.abc import Sequence
@@ -70,6 +71,7 @@ def prepare(suite: Suite, version: Version) -> None:
         if module not in sys.modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
+    inspect.getmodule(prepare.__code__)  # The first look-up of any source resolves every module.
 
 
 def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporter) -> Facts:

@@ -1,0 +1,136 @@
+"""A run or a finding as a page shows it: the report, the scenario and the timeline."""
+
+import base64
+import zlib
+from collections.abc import Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+from msgspec import Struct
+
+from slotsim.backend.builtin.faults import FAULTS
+from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
+from slotsim.reports.campaigns import cause_text, command_for, findings_of
+from slotsim.reports.console import count, visible
+from slotsim.reports.findings import describe_engine, headline, replay_command
+from slotsim.reports.runs import Ran
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.writer import dumps
+from slotsim.sim.repro.reproduce import Repro, Suspect
+from slotsim.sim.repro.scaling import sizes_of
+from slotsim.sim.results import Finding, Result
+from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.timeline.records import Timeline
+from slotsim.sim.timeline.replay import timeline_of
+from slotsim.sim.timeline.tables import runs
+
+MOST_TIMELINES = 24
+
+
+class Exhibit(Struct, kw_only=True):
+    name: str
+    summary: str
+    scenario: Scenario
+    target: Target
+    result: Result
+    findings: Sequence[Finding]
+    command: str | None
+    notes: Sequence[tuple[str, str]] = ()
+    """Pairs of a label and some words."""
+    known: bool = False
+    timeline: str = ""
+    """Compressed JSON in base64, an alphabet in which no user's text can end a tag."""
+    why_no_timeline: str = ""
+
+    @property
+    def tested(self) -> str:
+        return describe_engine(self.result.info, self.target)
+
+    @property
+    def toml(self) -> str:
+        return dumps(self.scenario)
+
+
+def run_exhibit(ran: Ran) -> Exhibit:
+    source, result = ran.source, ran.result
+    return Exhibit(
+        name=source.name,
+        summary=source.scenario.title,
+        scenario=source.scenario,
+        target=ran.target,
+        result=result,
+        findings=result.findings,
+        command=replay_command(source.name, ran.target, source.scenario.replay, ran.assignments),
+        notes=[
+            *(("allowed", f"{headline(sync)} at {sync.site}") for sync in ran.allowed),
+            *[("warning", "this differs from the scenario's [expect]")] * ran.differs,
+        ],
+    )
+
+
+def discovery_exhibit(discovery: Discovery, target: Target) -> Exhibit:
+    events = count(len(discovery.scenario.events), "event")
+    return Exhibit(
+        name=cause_text(discovery.finding),
+        summary=(
+            f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s; "
+            f"{events}, {'shrunk' if discovery.shrunk else 'not fully shrunk'}"
+        ),
+        scenario=discovery.scenario,
+        target=target,
+        result=discovery.result,
+        findings=findings_of(discovery),
+        command=command_for(discovery, target) if discovery.path else None,
+        known=discovery.standing == "known",
+    )
+
+
+def suspect_exhibit(suspect: Suspect, repro: Repro) -> Exhibit:
+    exhibit = discovery_exhibit(suspect.match.small, suspect.target)
+    if fault := suspect.target.fault:
+        exhibit.name, exhibit.summary = fault, FAULTS[fault].summary
+    notes = [("for" if clue.weight > 0 else "against", clue.words) for clue in suspect.clues]
+    if sizes_of(repro.setting):
+        large = suspect.match.large
+        outcome = f"confirmed by {command_for(large, suspect.target)}" if large else "NOT confirmed"
+        notes.append(("at the log's own sizes", outcome))
+    exhibit.notes = notes
+    return exhibit
+
+
+def add_timelines(exhibits: Sequence[Exhibit]) -> None:
+    """A timeline that cannot be had costs the page only its picture."""
+    for exhibit in exhibits[MOST_TIMELINES:]:
+        exhibit.why_no_timeline = f"a page holds {MOST_TIMELINES}. Run this scenario alone."
+    for exhibit in exhibits[:MOST_TIMELINES]:
+        try:
+            timeline = timeline_of(exhibit.target, exhibit.scenario, exhibit.result)
+        except SlotsimError as error:
+            exhibit.why_no_timeline = str(error)
+        else:
+            exhibit.timeline = _encoded(timeline, exhibit.findings)
+
+
+def _encoded(timeline: Timeline, findings: Sequence[Finding]) -> str:
+    marks = [
+        {"kind": one.kind, "step": one.step, "pool": one.pool, "ids": _id_runs(one.ids)}
+        for one in findings
+    ]
+    document = _all_visible(msgspec.to_builtins(timeline) | {"findings": marks})
+    return base64.b64encode(zlib.compress(msgspec.json.encode(document))).decode()
+
+
+def _id_runs(ids: Sequence[int]) -> list[list[int]]:
+    """Pairs of a first id and a count, since a whole pool may be lost at once."""
+    pairs: list[list[int]] = runs(0, np.unique(np.array(ids, dtype=np.intp)))[:, 1:].tolist()
+    return pairs
+
+
+def _all_visible(value: Any) -> Any:
+    if isinstance(value, dict):
+        return {key: _all_visible(each) for key, each in value.items()}
+    if isinstance(value, list | tuple):
+        return [_all_visible(each) for each in value]
+    return visible(value) if isinstance(value, str) else value

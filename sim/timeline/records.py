@@ -1,0 +1,98 @@
+"""What a timeline keeps. It is plain data, so it pickles back from a worker and encodes as JSON."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from slotsim.invariants.census import Party
+
+Packed = bytes
+"""A `tables.Table`, packed. Its first column is the step."""
+
+
+class Holder(Struct, frozen=True):
+    kind: Party | Literal["locked", "lost", "shared"]
+    """`locked` is the tree under a lock, and `shared` is several owners at once."""
+    name: str
+    label: str
+
+
+class Call(Struct, frozen=True):
+    """A line of the engine that allocates or frees."""
+
+    action: Literal["alloc", "free"]
+    site: str
+
+
+class PoolHistory(Struct, frozen=True):
+    """Every slot begins free. Slots are counted from 0, which is `first_id`."""
+
+    name: str
+    size: int
+    first_id: int
+    changes: Packed
+    """Step, first slot, slot count, and indices in `Timeline.holders` for before and after."""
+    calls: Packed
+    """Step, first slot, slot count, and an index in `Timeline.calls`."""
+
+
+class StepLine(Struct, frozen=True):
+    time_ms: float
+    station: str
+    label: str
+    site: str
+    injected: bool
+    reached: tuple[str, ...]
+
+
+class RequestLine(Struct):
+    name: str
+    prompt_tokens: int
+    generate: int
+    end: str | None = None
+    end_step: int | None = None
+
+
+class Node(Struct, frozen=True):
+    name: str
+    parent: str | None
+    token_count: int
+    tokens: str
+    """The first few, as a prompt is written."""
+
+
+class NodeLock(Struct, frozen=True):
+    pool: str
+    node: str
+    count: int
+
+
+class Loan(Struct, frozen=True):
+    """The slots that a holder uses and the tree owns."""
+
+    pool: str
+    label: str
+    slot_count: int
+
+
+class Span(Struct):
+    """Something that was so after each of these steps."""
+
+    fact: Node | NodeLock | Loan
+    first: int
+    last: int
+
+
+class Timeline(Struct, frozen=True, kw_only=True):
+    first_step: int
+    """Above 1 where a very long run's beginning had to be dropped."""
+    steps: list[StepLine]
+    holders: list[Holder]
+    calls: list[Call]
+    pools: list[PoolHistory]
+    requests: list[RequestLine]
+    progress: Packed
+    """Step, an index in `requests`, tokens sent so far, and 1 if the step was for that request."""
+    nodes: list[Span]
+    locks: list[Span]
+    loans: list[Span]

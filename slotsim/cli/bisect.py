@@ -9,6 +9,7 @@ from slotsim.cli import options
 from slotsim.errors import SlotsimError, suggest
 from slotsim.reports.bisect import bisect_cases, bisect_json, show_bisect
 from slotsim.reports.console import console
+from slotsim.reports.html import bisect_page
 from slotsim.reports.junit import junit_text
 from slotsim.scenarios.reader import read_one
 from slotsim.scenarios.writer import parse_settings, with_settings
@@ -28,6 +29,7 @@ def command(
     assignments: options.Settings = None,
     as_json: options.Json = False,
     junit: options.Junit = None,
+    html: options.Html = None,
 ) -> None:
     """Show which published SGLang releases fail a scenario."""
     if backend not in (None, "sglang"):
@@ -41,7 +43,7 @@ def command(
     base = options.target_from(
         changed.replay, backend="sglang", device=device, check=check, plugins=plugins
     )
-    options.check_outputs(junit, inputs=[source.name])
+    options.check_outputs(junit, html, inputs=[source.name])
     tried = []
     for release in try_releases(changed, base, names):
         options.note(f"{release.name}: {release.outcome}")
@@ -54,4 +56,6 @@ def command(
         console().print(show_bisect(tried))
     if junit:
         options.save(junit, junit_text("bisect", bisect_cases(tried)))
+    if html:
+        options.save(html, bisect_page(source.name, tried))
     raise typer.Exit(1 if any(release.outcome == "fail" for release in tried) else 0)

@@ -8,6 +8,7 @@ from slotsim.cli import options
 from slotsim.errors import SlotsimError
 from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campaign
 from slotsim.reports.console import console
+from slotsim.reports.html import campaign_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.progress import search_progress
 from slotsim.scenarios.writer import parse_settings
@@ -68,6 +69,8 @@ def command(
         console().print(show_campaign(campaign))
     if junit:
         options.save(junit, junit_text("fuzz", campaign_cases(campaign)))
+    if html:
+        options.save(html, campaign_page(campaign))
     raise typer.Exit(exit_code(campaign))
 
 

@@ -9,6 +9,7 @@ from slotsim.cli.fuzz import exit_code
 from slotsim.cli.read import Boot, Log
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import console
+from slotsim.reports.html import repro_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.progress import search_progress
 from slotsim.reports.repro import repro_cases, repro_json, show_repro, whole_campaign
@@ -38,6 +39,7 @@ def command(
     ray: options.Ray = None,
     as_json: options.Json = False,
     junit: options.Junit = None,
+    html: options.Html = None,
     pytest: options.Pytest = None,
 ) -> None:
     """Search for a small scenario with a log's symptom.
@@ -58,7 +60,7 @@ def command(
         keep_going=keep_going,
         out=out,
     )
-    options.check_outputs(junit, out / "findings" / "any.toml", pytest=pytest, inputs=[log])
+    options.check_outputs(junit, html, out / "findings" / "any.toml", pytest=pytest, inputs=[log])
     reading = read_log(log, boot=boot)
     if reading.boot.faulty:
         options.note(f"searching for: {reading.boot.message.summary}")
@@ -83,4 +85,6 @@ def command(
         options.save_regression(pytest, [(one.name, one.scenario, on) for one, on in saved])
     elif pytest:
         options.note(f"nothing was reproduced, so {pytest} is not written")
+    if html:
+        options.save(html, repro_page(repro))
     raise typer.Exit(exit_code(whole_campaign(repro)))

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from slotsim.cli import options
 from slotsim.reports.console import console, plain_text
 from slotsim.reports.findings import describe_engine
+from slotsim.reports.html import runs_page
 from slotsim.reports.junit import Case, junit_text
 from slotsim.reports.runs import Ran, runs_json, show_run, show_totals
 from slotsim.scenarios.reader import Source, located, read_all
@@ -59,6 +60,8 @@ def command(
     if pytest:
         named = [(ran.source.name, ran.source.scenario, ran.target) for ran in runs]
         options.save_regression(pytest, named)
+    if html:
+        options.save(html, runs_page("run", runs))
     raise typer.Exit(1 if any(ran.result.findings for ran in runs) else 0)
 
 

@@ -9,6 +9,7 @@ from slotsim.cli.run import case_of
 from slotsim.reports.campaigns import discoveries_json, show_discovery
 from slotsim.reports.console import console, count, text
 from slotsim.reports.findings import describe_engine
+from slotsim.reports.html import runs_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_json, show_run
 from slotsim.scenarios.reader import Source, located, read_one
@@ -71,4 +72,6 @@ def command(
         options.save(junit, junit_text("shrink", [case_of(ran)]))
     if pytest:
         options.save_regression(pytest, [(source.name, ran.source.scenario, target)])
+    if html:
+        options.save(html, runs_page("shrink", [ran]))
     raise typer.Exit(1 if found else 0)

@@ -7,6 +7,7 @@ import typer
 from slotsim.cli import options
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import console
+from slotsim.reports.html import specimens_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.specimens import show_specimens, specimens_cases, specimens_json
 from slotsim.scenarios.reader import read_specimen, specimen_names
@@ -22,10 +23,11 @@ def command(
     device: options.Device = None,
     as_json: options.Json = False,
     junit: options.Junit = None,
+    html: options.Html = None,
 ) -> None:
     """Replay each known incident: red with its fault, green without."""
     sources = [read_specimen(name) for name in names or specimen_names()]
-    options.check_outputs(junit)
+    options.check_outputs(junit, html)
     asked = None
     if backend or engine or device:
         backend = backend or (None if engine else "torch")
@@ -39,4 +41,6 @@ def command(
         console().print(show_specimens(specimens))
     if junit:
         options.save(junit, junit_text("specimens", specimens_cases(specimens)))
+    if html:
+        options.save(html, specimens_page(specimens))
     raise typer.Exit(1 if any(specimen.problems for specimen in specimens) else 0)

@@ -98,13 +98,13 @@ def load(target: Target) -> Engine:
 
 def _load(target: Target) -> Engine:
     if target.backend in BUILT_IN:
-        from slotsim.backend.builtin import loader as builtin
+        from slotsim.backend.builtin.loader import load as load_builtin
 
-        return builtin.load(target)
+        return load_builtin(target)
     if target.backend == "sglang":
-        from slotsim.backend.sglang import loader as sglang
+        from slotsim.backend.sglang.loader import load as load_sglang
 
-        return sglang.load(target)
+        return load_sglang(target)
     factory = import_name(target.backend)
     return Engine(factory, getattr(factory, "features", _PLAIN_FEATURES))
 

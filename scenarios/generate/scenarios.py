@@ -21,6 +21,7 @@ def draw_scenario(dice: Dice, space: Space) -> Scenario:
     traffic = Traffic(dice, space, sim, config)
     for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
         traffic.act()
+    traffic.end()
     return Scenario(events=tuple(traffic.events), sim=sim, config=config)
 
 
@@ -44,24 +45,32 @@ def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     return replace(scenario, events=tuple(e for e in kept if getattr(e, "pool", "kv") in pools))
 
 
-def _grown(dice: Dice, space: Space, scenario: Scenario, cut: int, actions: int) -> list[ev.Event]:
+def _grown(dice: Dice, space: Space, scenario: Scenario, cut: int, actions: int) -> Traffic:
     traffic = Traffic(dice, space, scenario.sim, scenario.config, scenario.events)
     for event in scenario.events[:cut]:
         traffic.add(event)
     for _ in range(actions):
         traffic.act()
-    return traffic.events
+    return traffic
+
+
+def _cut(dice: Dice, scenario: Scenario) -> int:
+    """Where to add events: anywhere, but most often right after a disruption."""
+    calm = ev.Submit | ev.Until | ev.Wait
+    cuts = enumerate(scenario.events, 1)
+    return dice.weighted({cut: 1 if isinstance(event, calm) else 3 for cut, event in cuts})
 
 
 def _insert(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
-    cut = dice.between(1, len(scenario.events))
-    start = _grown(dice, space, scenario, cut, dice.between(1, 2))
+    cut = _cut(dice, scenario)
+    start = _grown(dice, space, scenario, cut, dice.between(1, 2)).events
     return replace(scenario, events=(*start, *scenario.events[cut:]))
 
 
 def _new_ending(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
-    cut = dice.between(1, len(scenario.events))
-    return with_events(scenario, _grown(dice, space, scenario, cut, dice.between(1, 5)))
+    traffic = _grown(dice, space, scenario, _cut(dice, scenario), dice.between(0, 4))
+    traffic.end()
+    return with_events(scenario, traffic.events)
 
 
 def _delete(dice: Dice, space: Space, scenario: Scenario) -> Scenario:

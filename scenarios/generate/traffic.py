@@ -50,6 +50,7 @@ class Traffic:
         self._paused = False
         self._stops = dice.chance(20)
         self._serial_percent = dice.pick((50, 0, 20, 90, 100))
+        self._chain_percent = dice.pick((0, 30, 60))
         self.actions = self._possible_actions()
         """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
@@ -76,8 +77,17 @@ class Traffic:
         dice = self._dice
         if self._paused and dice.chance(50):
             self.add(ev.Resume())
-        else:
-            self.actions[dice.weighted(self._weights)]()
+            return
+        name = dice.weighted(self._weights)
+        self.actions[name]()
+        if name in _SWARM_PERCENT and dice.chance(self._chain_percent):
+            # A handover is at its weakest while the last disruption is still half dealt with.
+            self.actions[dice.pick([name for name in self.actions if name != "pace"])]()
+
+    def end(self) -> None:
+        """Sometimes end as an operator would. A rebuild of the pools shows what lingers in them."""
+        if "flush" in self.actions and self._dice.chance(25):
+            self._flush()
 
     def _possible_actions(self) -> dict[str, Callable[[], None]]:
         events = self._space.events

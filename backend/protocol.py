@@ -111,6 +111,8 @@ class Target(Struct, frozen=True, kw_only=True):
     check: str | None = None
     plugins: tuple[str, ...] = ()
     """`module:function` or `file.py:function` names, called once SGLang is imported."""
+    sources: tuple[tuple[str, str], ...] = ()
+    """Modules, each with the text to import in place of its file's. `mutate` patches this way."""
 
 
 Loader = Callable[[Target], Engine]

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+from slotsim.backend import overlay
 from slotsim.backend.protocol import Engine, Features, Target
 from slotsim.backend.sglang.releases import is_release
 from slotsim.backend.sync import watched
@@ -93,6 +94,8 @@ def replay_table(target: Target) -> Replay:
 
 def load(target: Target) -> Engine:
     """Import the engine. SGLang patches this process for good, so load it in a worker only."""
+    if target.sources:
+        overlay.install(target.sources)
     return watched.load(target, _load) if target.check == "sync" else _load(target)
 
 

@@ -183,7 +183,7 @@ class _Campaign:
     def _workers(self, texts: Mapping[str, str], count: int | None) -> Iterator[Workers]:
         on_disk = {change.module: change.on_disk for change in self._fix.changes}
         sources = tuple((name, text) for name, text in texts.items() if text != on_disk[name])
-        target = replace(self._suite.target, sources=sources) if sources else self._suite.target
+        target = replace(self._suite.target, sources=sources)
         with start_workers(target, count, ray=self._options.ray) as workers:
             yield workers
 

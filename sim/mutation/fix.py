@@ -51,7 +51,11 @@ def from_diff(text: str, name: str, engine: str | None) -> Fix:
         if not on_disk and not new:
             raise SlotsimError(f"{name} changes {path}, which this engine does not have.")
         changes.append(_change(module, on_disk, patches.sides(on_disk, own, path)))
-    return _checked(Fix(name, tuple(changes), _notes(left_out), tests))
+    notes = _notes(left_out)
+    edited = [path for path in left_out if modules.is_test(path) and path not in tests]
+    if edited and any(change.after != change.on_disk for change in changes):
+        notes += (f"pytest reads these tests as they are on disk, unpatched: {', '.join(edited)}",)
+    return _checked(Fix(name, tuple(changes), notes, tests))
 
 
 def from_base(base: str, folder: Path, engine: str | None) -> Fix:

@@ -54,7 +54,7 @@ def _aim_tests_here(suite: Suite, engine: Engine, scratch: Path) -> None:
     session.adopt(target, engine)
     for name in ("BACKEND", "ENGINE", "DEVICE", "FAULT"):
         value = getattr(target, name.lower())
-        os.environ[f"SLOTSIM_{name}"] = "" if value in (None, "reference", "cpu") else value
+        os.environ[f"SLOTSIM_{name}"] = "" if value in (None, "reference") else value
     # A mutant's failing examples must not be replayed to the user, or to the next mutant.
     os.environ["HYPOTHESIS_STORAGE_DIRECTORY"] = str(scratch / "hypothesis")
     logging.disable(logging.NOTSET)

@@ -16,6 +16,7 @@ from slotsim.cli import options
 from slotsim.errors import SlotsimError, require_extra
 from slotsim.files import decode, read_text
 from slotsim.reports.console import console
+from slotsim.reports.html import mutation_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.mutation import mutation_progress, report_cases, report_json, show_report
 from slotsim.scenarios.reader import Source, read_all
@@ -113,6 +114,9 @@ def command(
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(_replay_for(fix, sources), plugins=plugins, **flags)
     _check_fit(fix, target)
+    for source in sources:
+        if source.scenario.replay.check not in (None, target.check):
+            options.note(f"{source.name} runs without its check: add --check sync to keep it.")
     if not (sources or tests or runs) and time_s is None:
         time_s = DEFAULT_SECONDS
         options.note(f"No test was named, so each version is fuzzed for {time_s:.0f} s.")
@@ -140,6 +144,8 @@ def command(
         console().print(show_report(report))
     if junit:
         options.save(junit, junit_text("mutate", report_cases(report)))
+    if html:
+        options.save(html, mutation_page(report))
     raise typer.Exit(report.exit_code if report.complete else INTERRUPTED)
 
 
@@ -163,13 +169,17 @@ def _fix_from(
 def _replay_for(fix: fixes.Fix, sources: Sequence[Source]) -> Replay:
     """One engine serves every test, so the scenarios' `[replay]` counts only where they agree."""
     tables = {as_test(source.scenario.replay) for source in sources}
-    replay = tables.pop() if len(tables) == 1 else Replay()
+    replay = replace(tables.pop(), device=None) if len(tables) == 1 else Replay()
     if _changes(fix, "sglang."):
         return replace(replay, backend="sglang")
     return replace(replay, backend=None) if replay.backend == "sglang" else replay
 
 
 def _check_fit(fix: fixes.Fix, target: Target) -> None:
+    if target.device != "cpu":
+        raise SlotsimError(
+            "mutate forks a process for each mutant, which CUDA does not allow. Use --device cpu."
+        )
     if _changes(fix, "sglang.") and target.backend in targets.BUILT_IN:
         raise SlotsimError(f"the fix is to SGLang, which --backend {target.backend} does not run.")
     if _changes(fix, "slotsim.backend.builtin.") and target.backend == "sglang":

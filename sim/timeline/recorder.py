@@ -21,7 +21,7 @@ from slotsim.sim.timeline.records import (
     StepLine,
     Timeline,
 )
-from slotsim.sim.timeline.slots import FREE, SlotLog
+from slotsim.sim.timeline.slots import FREE, SlotLog, place_of
 from slotsim.sim.timeline.tables import Numbering, Table
 
 MOST_STEPS = 100_000
@@ -50,7 +50,7 @@ class Recorder:
 
     def __call__(self, moment: Moment) -> None:
         step = moment.step
-        site = f"{step.site} in {step.site.function}" if step.site else ""
+        site = place_of(step.site)
         self._steps.append(
             StepLine(
                 moment.time_ms, step.station, label_of(step), site, step.injected, step.reached
@@ -64,9 +64,8 @@ class Recorder:
         else:
             self._see_pools(moment.number, moment.census)
             self._see_tree(moment.number, moment.census)
-        for move in step.moves:
-            if move.pool in self._pools:
-                self._pools[move.pool].see_move(moment.number, move)
+        for pool in self._pools.values():
+            pool.see_moves(moment.number, step.moves)
         row_count = len(self._requests.progress) + sum(map(len, self._pools.values()))
         if len(self._steps) > MOST_STEPS or row_count > MOST_ROWS:
             self._begin_at(self._first_step + len(self._steps) // 2)

@@ -15,6 +15,7 @@ class Holder(Struct, frozen=True):
     """`locked` is the tree under a lock, and `shared` is several owners at once."""
     name: str
     label: str
+    sharers: tuple["Holder", ...] = ()
 
 
 class Call(Struct, frozen=True):

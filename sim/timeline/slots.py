@@ -1,12 +1,13 @@
 """One pool's changes of owner from step to step, as runs of slots."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotsim.invariants.census import Claim, Ids, Pool, holder_of
-from slotsim.invariants.step import Move
+from slotsim.invariants.census import Claim, Ids, Party, Pool, holder_of
+from slotsim.invariants.step import Move, Site
 from slotsim.invariants.violation import joined
 from slotsim.sim.timeline.records import Call, Holder, PoolHistory
 from slotsim.sim.timeline.tables import Numbering, Rows, Table, runs
@@ -16,6 +17,7 @@ FREE = Holder("free", "", "free")
 NOBODY = Holder("lost", "", "nobody")
 _MOST_OWNERS_NAMED = 4
 
+Slots = NDArray[np.int64]
 Owners = NDArray[np.int32]
 """A holder's number for each slot."""
 
@@ -32,20 +34,20 @@ class SlotLog:
 
     def see(self, step: int, claims: Sequence[Claim], *, sound: bool) -> None:
         """With `sound`, each slot is known to have one owner, so the long free list goes unread."""
-        owning = [claim for claim in claims if not claim.borrowed]
+        read = [one for one in claims if not one.borrowed and not (sound and one.party == "free")]
+        numbers = [self._holder_numbers[_holder(one.party, one.name, one.locked)] for one in read]
+        slots, holders = self._spread([one.ids for one in read], numbers)
         owners = self._all_free()
-        for claim in owning:
-            if claim.party != "free" and len(claim.ids):
-                owners[self._slots(claim.ids)] = self._holder_numbers[_holder(claim)]
+        owners[slots] = holders
         if not sound:
-            self._mark_faults(owners, owning)
+            self._mark_faults(owners, slots, holders)
         self._changes.add(_changes(step, self._owners, owners))
         self._owners = owners
 
-    def see_move(self, step: int, move: Move) -> None:
-        slots = np.sort(self._slots(move.ids))
-        call = self._call_numbers[Call(move.action, f"{move.site} in {move.site.function}")]
-        self._calls.add(runs(step, slots, np.full(len(slots), call, dtype=np.int32)))
+    def see_moves(self, step: int, moves: Sequence[Move]) -> None:
+        if ours := [move for move in moves if move.pool == self._name]:
+            numbers = [self._call_numbers[Call(move.action, place_of(move.site))] for move in ours]
+            self._calls.add(runs(step, *self._spread([move.ids for move in ours], numbers)))
 
     def begin_at(self, step: int) -> None:
         """Fold all that came before into this step."""
@@ -62,29 +64,35 @@ class SlotLog:
     def _all_free(self) -> Owners:
         return np.zeros(self._size, dtype=np.int32)
 
-    def _slots(self, ids: Ids) -> NDArray[np.intp]:
-        """A foreign id has no row to be drawn in. Its finding names it."""
-        slots = joined([ids]) - self._first_id
-        return slots[(slots >= 0) & (slots < self._size)]
+    def _spread(self, ids: Sequence[Ids], numbers: list[int]) -> tuple[Slots, NDArray[np.int32]]:
+        """All the slots in these sequences, each beside its sequence's number."""
+        slots = joined(ids) - self._first_id
+        beside = np.repeat(np.array(numbers, dtype=np.int32), [len(each) for each in ids])
+        inside = slots.view(np.uint64) < self._size
+        # A foreign id has no row to be drawn in. Its finding names it.
+        return (slots, beside) if inside.all() else (slots[inside], beside[inside])
 
-    def _mark_faults(self, owners: Owners, claims: list[Claim]) -> None:
-        each = [self._slots(claim.ids) for claim in claims]
-        owner_counts = np.bincount(joined(each), minlength=self._size)
-        owners[owner_counts == 0] = self._holder_numbers[NOBODY]
-        labels: dict[int, list[str]] = {}
-        for claim, slots in zip(claims, each, strict=True):
-            label = holder_of(claim)
-            for slot in slots[owner_counts[slots] > 1].tolist():
-                labels.setdefault(slot, []).append(label)
-        for slot, names in labels.items():
-            shared = Holder("shared", "", " + ".join(names[:_MOST_OWNERS_NAMED]))
-            owners[slot] = self._holder_numbers[shared]
+    def _mark_faults(self, owners: Owners, slots: Slots, holders: NDArray[np.int32]) -> None:
+        owner_counts = np.bincount(slots, minlength=self._size)
+        if not owner_counts.all():
+            owners[owner_counts == 0] = self._holder_numbers[NOBODY]
+        known, is_shared = self._holder_numbers.items(), owner_counts[slots] > 1
+        sharers: dict[int, list[Holder]] = {}
+        for slot, number in zip(slots[is_shared].tolist(), holders[is_shared], strict=True):
+            sharers.setdefault(slot, []).append(known[number])
+        for slot, each in sharers.items():
+            label = " + ".join(holder.label for holder in each[:_MOST_OWNERS_NAMED])
+            owners[slot] = self._holder_numbers[Holder("shared", "", label, tuple(each))]
 
 
-def _holder(claim: Claim) -> Holder:
-    if claim.locked:
-        return Holder("locked", claim.name, f"{holder_of(claim)}, locked")
-    return Holder(claim.party, claim.name, holder_of(claim))
+def place_of(site: Site | None) -> str:
+    return f"{site} in {site.function}" if site else ""
+
+
+@functools.lru_cache(maxsize=1 << 14)
+def _holder(party: Party, name: str, locked: bool) -> Holder:
+    label = holder_of(Claim(party, name, ()))
+    return Holder("locked", name, f"{label} (locked)") if locked else Holder(party, name, label)
 
 
 def _changes(step: int, before: Owners, after: Owners) -> Rows:

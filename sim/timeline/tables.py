@@ -57,6 +57,8 @@ class Numbering(Generic[Item]):
 
 def runs(step: int, slots: NDArray[np.intp], *values: NDArray[np.int32]) -> Rows:
     """A row of step, first slot, slot count and values for each run of like, consecutive slots."""
+    if not len(slots):
+        return np.empty((0, 3 + len(values)), dtype=np.int32)
     begins = np.ones(len(slots), dtype=np.bool_)
     begins[1:] = slots[1:] != slots[:-1] + 1
     for column in values:

@@ -40,7 +40,7 @@ class Chart {
     const failing = [...pool.timeline.failing].filter(steps.has);
     this.marks.replaceChildren(
       ...this.labels(),
-      ...failing.map((each) => this.box("div.failing-step", new Range(each, each), ids)),
+      ...failing.filter((each) => each !== step).map((each) => this.box("div.failing-step", new Range(each, each), ids)),
       this.box(failing.includes(step) ? "div.cursor.failing" : "div.cursor", new Range(step, step), ids),
       ...(id !== null && ids.has(id) ? [this.box("div.chosen", steps, new Range(id, id))] : []),
     );

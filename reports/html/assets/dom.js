@@ -4,7 +4,7 @@ function element(name, properties = {}, ...children) {
   const [tag, ...classes] = name.split(".");
   const made = Object.assign(document.createElement(tag), properties);
   made.classList.add(...classes);
-  made.append(...children.flat().filter((child) => child || child === ""));
+  made.append(...children.flat().filter(Boolean));
   return made;
 }
 
@@ -17,7 +17,7 @@ function styled(made, style) {
   return made;
 }
 
-const number = (value) => value.toLocaleString("en-US");
+const number = new Intl.NumberFormat("en-US").format;
 const percent = (share) => `${100 * share}%`;
 const clamp = (value, low, high) => Math.max(low, Math.min(high, value));
 

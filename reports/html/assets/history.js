@@ -104,25 +104,29 @@ class Pool {
     const { changes, kinds } = this;
     const rowCount = Math.ceil(ids.length / idsPerRow);
     const tallies = Array.from({ length: rowCount }, () => new Int32Array(KINDS.length));
-    const holders = new Int32Array(rowCount);
+    // For each row and kind: the one holder of all such slots, or -1 for several.
+    const holders = tallies.map((tally) => tally.slice());
     const bars = tallies.map(() => []);
     const touched = new Uint8Array(rowCount);
     for (let from = steps.first, index = 0; from <= steps.last; from += stepsPerColumn) {
       const to = Math.min(from + stepsPerColumn - 1, steps.last);
       for (; index < changes.length && changes.step[index] <= to; index++) {
+        const after = changes.after[index], kind = kinds[after];
         const end = Math.min(changes.first[index] + changes.count[index] - ids.first, ids.length);
         for (let at = Math.max(changes.first[index] - ids.first, 0); at < end; ) {
           const row = Math.floor(at / idsPerRow);
           const count = Math.min(end, (row + 1) * idsPerRow) - at;
           tallies[row][kinds[changes.before[index]]] -= count;
-          tallies[row][kinds[changes.after[index]]] += count;
-          holders[row] = changes.after[index];
+          holders[row][kind] = !tallies[row][kind] || holders[row][kind] === after ? after : -1;
+          tallies[row][kind] += count;
           touched[row] = 1;
           at += count;
         }
       }
       for (let row = 0; row < rowCount; row++) {
-        if (touched[row]) extend(bars[row], from, kindOfRow(tallies[row]), idsPerRow > 1 ? -1 : holders[row]);
+        if (!touched[row]) continue;
+        const kind = kindOfRow(tallies[row]);
+        extend(bars[row], from, kind, holders[row][kind]);
       }
       touched.fill(0);
     }

@@ -1,17 +1,21 @@
 // What stands beside the charts: the step, the chosen slot's life, the requests and the tree.
 
-const MOST_ROWS = 200;
+const MOST_ROWS = 40;
 const MOST_INDENT = 12;
 
-// A long table is cut to the rows around `focus`.
+// A long table is cut to the rows around `focus` until all are asked for, to keep stepping quick.
 function table(headings, items, rowOf, focus = 0) {
   const shown = new Range(0, items.length - 1).around(focus, MOST_ROWS);
   const head = element("thead", {}, element("tr", {}, headings.map((words) => element("th", {}, words))));
-  const rows = element("tbody", {}, items.slice(shown.first, shown.last + 1).map(rowOf));
-  const cut = `Rows ${number(shown.first + 1)} to ${number(shown.last + 1)} of ${number(items.length)}.`;
+  const body = element("tbody", {}, items.slice(shown.first, shown.last + 1).map(rowOf));
+  const onclick = ({ target }) => {
+    body.replaceChildren();
+    for (const item of items) body.append(rowOf(item));
+    target.remove();
+  };
   return [
-    element("div.rows", {}, element("table", {}, head, rows)),
-    items.length > MOST_ROWS && element("p.dim", {}, cut),
+    element("div.rows", {}, element("table", {}, head, body)),
+    items.length > MOST_ROWS && element("button.link", { onclick }, `Show all ${number(items.length)} rows`),
   ];
 }
 
@@ -24,8 +28,10 @@ const panel = (name, title, ...children) => element(`section.${name}`, {}, eleme
 function ownedBy(timeline, step, ...kinds) {
   return timeline.pools.map((pool) => {
     const owned = new Map();
-    for (const [{ kind, name }, count] of pool.holdings(step)) {
-      if (kinds.includes(kind)) owned.set(name, (owned.get(name) ?? 0) + count);
+    for (const [holder, count] of pool.holdings(step)) {
+      for (const { kind, name } of [holder, ...holder.sharers]) {
+        if (kinds.includes(kind)) owned.set(name, (owned.get(name) ?? 0) + count);
+      }
     }
     return owned;
   });
@@ -53,8 +59,8 @@ function lifePanel(timeline, step, chosen, goTo) {
     entry === life[now],
     cell(element("button.link", { onclick: () => goTo(entry.step) }, number(entry.step))),
     cell(
-      element("b", {}, `${entry.before.label} → ${entry.after.label}`),
-      ` (${timeline.stepAt(entry.step).label})`,
+      element("b", {}, entry.before === entry.after ? `still ${entry.after.label}` : `${entry.before.label} → ${entry.after.label}`),
+      ` in ${timeline.stepAt(entry.step).label}`,
       entry.calls.map(({ action, site }) => element("span.site", {}, `${action} at ${site}`)),
     ),
   );
@@ -91,7 +97,7 @@ function requestsPanel(timeline, step) {
   lines.sort((a, b) => b.overAt - a.overAt);
   const rowOf = ({ cells, isNow }) => row(isNow, cells().map((words, at) => element(at ? "td.whole" : "td", {}, words)));
   const headings = ["", "last", "prompt → sent", ...pools.map((pool) => pool.name)];
-  const key = loans.size && note("a+b: it owns a slots, and borrows b from the tree.");
+  const key = loans.size && note("Slots are counted as its own + borrowed from the tree.");
   return panel("requests", "Requests", table(headings, lines, rowOf), key);
 }
 

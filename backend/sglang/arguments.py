@@ -1,34 +1,43 @@
 """Which of SGLang's server arguments a scenario may set. This module imports no torch."""
 
-import math
 import re
 from collections.abc import Collection, Mapping
+from typing import Annotated, Any
+
+import msgspec
+from msgspec import Meta
 
 from slotsim.errors import Unsupported, suggest
+from slotsim.scenarios import limits
 from slotsim.scenarios.settings import CONFIG_TYPES, Value
 
-_PASSED_ON = frozenset(CONFIG_TYPES) | {
-    "abort_on_priority_when_disabled",
-    "context_length",
-    "disable_mamba_decode_tracking",
-    "disable_priority_preemption",
-    "disable_radix_cache",
-    "int8_mamba_ckpt_size",
-    "mamba_max_states_per_path",
-    "max_prefill_tokens",
-    "min_free_slots_delay",
-    "prefill_decode_interval",
-    "prefill_decode_interval_min_bs",
-    "prefill_max_requests",
-    "priority_scheduling_preemption_threshold",
-    "radix_eviction_policy",
-    "retraction_policy",
-    "schedule_conservativeness",
-    "schedule_low_priority_values_first",
-    "schedule_policy",
-    "shortest_prefill_aging_factor",
-    "swa_full_tokens_ratio",
-    "swa_prefix_tails",
+_Count = Annotated[int, Meta(ge=0, le=limits.MAX_SLOTS)]
+_Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
+_Factor = Annotated[float, Meta(ge=0, le=limits.MAX_SLOTS)]
+
+_PASSED_ON: dict[str, Any] = CONFIG_TYPES | {
+    "abort_on_priority_when_disabled": bool,
+    "context_length": _Size,
+    "disable_mamba_decode_tracking": bool,
+    "disable_priority_preemption": bool,
+    "disable_radix_cache": bool,
+    "hybrid_cache_checkpoints_level": _Count,
+    "int8_mamba_ckpt_size": _Size,
+    "mamba_max_states_per_path": Annotated[int, Meta(ge=-1, le=limits.MAX_SLOTS)],
+    "max_prefill_tokens": _Size,
+    "min_free_slots_delay": _Count,
+    "prefill_decode_interval": _Count,
+    "prefill_decode_interval_min_bs": _Count,
+    "prefill_max_requests": _Size,
+    "priority_scheduling_preemption_threshold": _Count,
+    "radix_eviction_policy": str,
+    "retraction_policy": str,
+    "schedule_conservativeness": _Factor,
+    "schedule_low_priority_values_first": bool,
+    "schedule_policy": str,
+    "shortest_prefill_aging_factor": _Factor,
+    "swa_full_tokens_ratio": _Factor,
+    "swa_prefix_tails": _Count,
 }
 
 # A fork's own argument is known only by its name: it must speak of scheduling or the cache...
@@ -83,16 +92,10 @@ def _problem_with_key(key: str, known: Collection[str], engine: str) -> str | No
 
 
 def _problem_with_value(key: str, value: Value, default: object) -> str | None:
-    if key in CONFIG_TYPES:
-        return None
-    if key.endswith("_policy") and key in _PASSED_ON:
-        return None if isinstance(value, str) else f"{key} takes a name, not {value!r}."
-    if isinstance(value, str):
-        return f"{key} takes a number, true or false here, not text."
-    if isinstance(default, bool) != isinstance(value, bool) and default is not None:
-        return f"{key} takes {'true or false' if isinstance(default, bool) else 'a number'}."
-    if not math.isfinite(value) or abs(value) > 2**31:
-        return f"{key} = {value} is out of range."
-    if isinstance(value, float) and type(default) is int:
-        return f"{key} takes a whole number, not {value}."
+    # Text could name anything, so a fork's own argument is a switch or a number.
+    plain = bool | float if default is None else bool if isinstance(default, bool) else float
+    try:
+        msgspec.convert(value, _PASSED_ON.get(key, plain))
+    except msgspec.ValidationError as error:
+        return f"{key} cannot be {value!r}. {error}."
     return None

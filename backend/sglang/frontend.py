@@ -4,6 +4,7 @@ The scheduler never sees a scenario's own names. It aborts by prefix and treats 
 checks, so each request gets an id of one fixed width.
 """
 
+import re
 from array import array
 from typing import Any, Literal
 
@@ -22,6 +23,8 @@ ClientMessage = (
     | events.Resume
 )
 End = Literal["length", "stop", "abort", "rejected"]
+
+_OUR_ID = re.compile(r"\b[rs][0-9]{9}\b")
 
 
 class Frontend:
@@ -156,9 +159,13 @@ class Frontend:
             del self.live[name]
             if end == "abort" and (finish.get("status_code") or name not in self._aborted):
                 # SGLang runs some of these on a dummy prompt. The client gets only the error.
-                end, tokens, reason = "rejected", (), finish.get("message") or ""
+                end, tokens, reason = "rejected", (), self._in_users_terms(finish.get("message"))
         context = self.contexts.pop(name, None) if tokens or end else None
         self._outputs.append(Output(name, tokens, end, context if tokens else None, reason))
+
+    def _in_users_terms(self, message: str | None) -> str:
+        names = self.session_names | self.request_names
+        return _OUR_ID.sub(lambda found: names.get(found[0], found[0]), message or "")
 
 
 def _tokens_at(reply: Any, index: int) -> tuple[int, ...]:

@@ -1,5 +1,6 @@
 """Build SGLang's real scheduler for a scenario's settings, as its launcher would."""
 
+import argparse
 import dataclasses
 import functools
 import inspect
@@ -16,7 +17,7 @@ from slotsim.backend.sglang.machine import Socket
 from slotsim.backend.sglang.model.configs import model_folder, scratch_folder
 from slotsim.errors import ConfigRefused, SlotsimError
 from slotsim.scenarios import limits
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
 
 _USUAL_TABLE_CELLS = 2**26
 _MAX_TABLE_CELLS = 2**29
@@ -38,6 +39,14 @@ def argument_defaults() -> dict[str, object]:
     return {field.name: field.default for field in fields(kind)}
 
 
+@functools.cache
+def argument_choices() -> dict[str, list[Any]]:
+    """The values that SGLang's command line allows. Its Python interface takes any."""
+    parser = argparse.ArgumentParser()
+    source.find("server_args:ServerArgs").add_cli_args(parser)
+    return {action.dest: list(action.choices) for action in parser._actions if action.choices}
+
+
 def launch(sim: Sim, config: Config, device: str) -> Server:
     """`config` is complete, and its keys have been checked."""
     keywords = _keywords(sim, config, device)
@@ -48,6 +57,7 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
         server_args = source.find("server_args:ServerArgs")(**keywords)
         if hasattr(server_args, "resolve_once"):
             server_args.resolve_once()
+        server_args.check_server_args()
         _refuse_overridden(server_args, config)
         log.arguments(server_args)
         server = _start(server_args)
@@ -86,7 +96,7 @@ def _context_length(config: Config) -> int:
     rows = int(config["max_running_requests"]) + 1
     longest = min(int(config["max_total_tokens"]) + 1, 2 * limits.MAX_PROMPT_TOKENS)
     length = int(config.get("context_length", min(longest, _USUAL_TABLE_CELLS // rows)))
-    if length < 1 or rows * length > _MAX_TABLE_CELLS:
+    if rows * length > _MAX_TABLE_CELLS:
         raise ConfigRefused(
             f"context_length must be from 1 to {_MAX_TABLE_CELLS // rows:,} "
             f"with {rows - 1:,} running requests.",
@@ -112,7 +122,9 @@ def _refuse_overridden(server_args: Any, config: Config) -> None:
     )
     resolved = view(server_args)
     for key, value in config.items():
-        if getattr(resolved, key) != value:
+        # SGLang may raise a lesser limit to agree with the others, which is still to honour it.
+        must_stand = key in CONFIG_TYPES or isinstance(value, bool | str)
+        if must_stand and getattr(resolved, key) != value:
             raise ConfigRefused(
                 f"{source.engine_name()} changes {key} to {getattr(resolved, key)!r} "
                 "under these settings. Set it so, or change the others.",

@@ -6,12 +6,12 @@ import importlib.util
 from slotsim.backend.protocol import Features
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.arguments import check_arguments, is_scheduling_argument
-from slotsim.backend.sglang.launch import argument_defaults
-from slotsim.errors import Unsupported
+from slotsim.backend.sglang.launch import argument_choices, argument_defaults
+from slotsim.errors import Unsupported, suggest
 from slotsim.invariants.situations import SITUATIONS
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Model, Sim
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim
 
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
@@ -54,6 +54,11 @@ def _has_rust_core() -> bool:
 def check(scenario: Scenario, config: Config, device: str) -> None:
     engine, sim = source.engine_name(), scenario.sim
     check_arguments(config, argument_defaults(), engine)
+    for key in sorted(config.keys() - CONFIG_TYPES.keys()):
+        value = config[key]
+        if value not in (choices := argument_choices().get(key, [value])):
+            advice = suggest(str(value), map(str, choices))
+            raise Unsupported(f"{engine} has no {key} {value!r}. {advice}", ("config", key))
     if sim.max_uncached_tokens is not None:
         raise Unsupported(
             "SGLang has no gate on uncached tokens: remove max_uncached_tokens, "

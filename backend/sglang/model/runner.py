@@ -54,6 +54,8 @@ def install() -> None:
         source.find(f"{_RUNNER}:ModelRunner.{name}")
         source.replace(f"{_RUNNER}:ModelRunner.{name}", stand_in)
     source.replace(f"{_RUNNER}:ModelRunner.prewarm_sampling", nothing)
+    # On a GPU, SGLang would compile a C++ kernel for these positions, which only a model reads.
+    source.replace("model_executor.forward_batch_info:clamp_position", lambda lengths: lengths - 1)
 
 
 def _init_attention(runner: Any) -> None:

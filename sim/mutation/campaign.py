@@ -72,6 +72,7 @@ class _Campaign:
         )
 
     def run(self) -> None:
+        self._note_stale_acceptances()
         self._progress("control", 0, 1)
         with self._workers(self._fixed, self._options.worker_count) as workers:
             self._run_control(workers)
@@ -87,6 +88,14 @@ class _Campaign:
                 )
             self._run_mutants(workers)
             self._hunt(workers)
+
+    def _note_stale_acceptances(self) -> None:
+        """Only named functions are mutated whole, so only there is an entry known to be stale."""
+        functions = {mutant.function for mutant in self._mutants}
+        for entry in self._suite.plan.project.accepted_mutants:
+            is_whole = self._fix.changes[0].before is None and entry.function in functions
+            if is_whole and not any(_names(entry, mutant) for mutant in self._mutants):
+                self._note(f"{entry.function} has no mutant {entry.change!r} to accept.")
 
     def _run_control(self, workers: Workers) -> None:
         """The control goes in as a mutant does, so it also shows that the swap breaks nothing."""

@@ -3,7 +3,7 @@
 import functools
 import itertools
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from msgspec.structs import replace
@@ -18,7 +18,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.swap import in_force
-from slotsim.sim.mutation.watch import Reporter
+from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
 from slotsim.sim.results import Cause
 from slotsim.sim.runner import execute
 from slotsim.sim.search.campaign import Campaign, Discovery
@@ -26,7 +26,6 @@ from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.shrink import shrink
 from slotsim.sim.workers.protocol import Job
 
-BATCH_LIMIT_S = 15.0
 NEARBY_PERCENT = 70
 """A scenario that already reaches a survivor is the best place to look for one that kills it."""
 
@@ -34,9 +33,11 @@ NEARBY_PERCENT = 70
 def fuzz_as_test(
     suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
 ) -> Campaign | None:
-    reporter.begin(FUZZ, BATCH_LIMIT_S)
+    limit_s = START_LIMIT_S if strict else suite.batch_limit_s
+    reporter.begin(FUZZ, limit_s)
+    workers = _Here(suite.target, engine, functools.partial(reporter.allow, limit_s))
     try:
-        campaign = fuzz(_Here(suite.target, engine, reporter), replace(suite.plan, shrink=False))
+        campaign = fuzz(workers, replace(suite.plan, shrink=False))
         if campaign.troubles and not campaign.new:
             raise SlotsimError(campaign.troubles[0].message)
     except SlotsimError as error:
@@ -61,7 +62,7 @@ def missing_test(
     reporter: Reporter,
 ) -> Discovery | None:
     """A small scenario that fails with the mutant, and is clean without it."""
-    workers = _Here(suite.target, engine, reporter)
+    workers = _Here(suite.target, engine, functools.partial(reporter.allow, suite.batch_limit_s))
     deadline = time.monotonic() + seconds
     not_its_doing: set[Cause] = set()
     plan = replace(
@@ -102,9 +103,9 @@ class _Here:
 
     count = 1
 
-    def __init__(self, target: Target, engine: Engine, reporter: Reporter) -> None:
+    def __init__(self, target: Target, engine: Engine, before_job: Callable[[], None]) -> None:
         self.target, self.features = target, engine.features
-        self._engine, self._reporter = engine, reporter
+        self._engine, self._before_job = engine, before_job
         self._tickets = itertools.count()
         self._jobs: dict[int, Job[Any]] = {}
 
@@ -114,7 +115,7 @@ class _Here:
         return ticket
 
     def result(self, ticket: int) -> Any:
-        self._reporter.allow(BATCH_LIMIT_S)
+        self._before_job()
         return self._jobs.pop(ticket).work(self._engine)
 
     def cancel(self, ticket: int) -> None:

@@ -18,6 +18,7 @@ from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
 from slotsim.sim.results import Result, leading
 
 _FIRST_TIME_LIMIT_S = 3600.0
+_PATCH_FOLDER = "slotsim-patch"
 
 
 def run_pytest(suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool) -> None:
@@ -65,7 +66,7 @@ def _from_patch(argument: str, suite: Suite) -> str:
     path, separator, node = argument.partition("::")
     for name, text in suite.patch_tests.items():
         if f"/{path}".endswith(f"/{name}") and not os.path.lexists(path):
-            copy = Path(tempfile.gettempdir(), "patch", Path(name).name)
+            copy = Path(tempfile.gettempdir(), _PATCH_FOLDER, Path(name).name)
             write_text(copy, text)
             return f"{copy}{separator}{node}"
     return argument
@@ -97,7 +98,8 @@ class _Recorder:
         self._end()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        self._reporter.begin(nodeid, self._suite.limit_s(nodeid, _FIRST_TIME_LIMIT_S))
+        test = nodeid.rpartition(f"{_PATCH_FOLDER}/")[2]
+        self._reporter.begin(test, self._suite.limit_s(test, _FIRST_TIME_LIMIT_S))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:
         self.passed |= report.when == "call" and report.passed
@@ -115,6 +117,10 @@ class _Recorder:
 
     def pytest_runtest_logfinish(self) -> None:
         self._end()
+
+    @pytest.hookimpl(tryfirst=True)
+    def pytest_sessionfinish(self) -> None:
+        self._reporter.allow(START_LIMIT_S)  # A plugin's closing work is not the last test's.
 
     def _fail(self, message: str) -> None:
         self._outcome = {"kind": "failed", "message": message[:300]}

@@ -32,4 +32,14 @@ class Suite(Struct, frozen=True, kw_only=True):
 
     def limit_s(self, test: str, first_time_s: float) -> float:
         seconds = self.control_seconds.get(test)
-        return first_time_s if seconds is None else _LEAST_S + _SLOWER * seconds
+        if seconds is None:
+            return first_time_s
+        # Whichever test needs it first pays for a shared start-up, so allow for the slowest.
+        slowest = max(each for name, each in self.control_seconds.items() if name != FUZZ)
+        return _LEAST_S + _SLOWER * seconds + slowest
+
+    @property
+    def batch_limit_s(self) -> float:
+        """For a few drawn scenarios, of which some are far longer than the usual one."""
+        usual_s = self.control_seconds.get(FUZZ, 0) / (self.plan.runs or 1)
+        return _LEAST_S * 5 + _SLOWER**2 * usual_s

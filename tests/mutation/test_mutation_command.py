@@ -1,0 +1,163 @@
+"""`slotsim mutate` on a small package of a user's, judged by their pytest tests."""
+
+import difflib
+from xml.etree import ElementTree
+
+import pytest
+
+BROKEN = """\
+LIMIT = 1
+
+
+def give_back(pool, slot):
+    pool.append(slot)
+    return pool
+"""
+FIXED = BROKEN.replace("    pool.append(slot)", "    if slot >= 0:\n        pool.append(slot)")
+GOOD_TESTS = """\
+from shop import give_back
+
+def test_a_slot():
+    assert give_back([], 0) == [0]
+
+def test_the_sentinel():
+    assert give_back([], -1) == []
+"""
+
+
+def diff_of(before, after, path="python/shop.py"):
+    sides = (text.splitlines(True) for text in (before, after))
+    return "".join(
+        difflib.unified_diff(*sides, f"a/{path}" if before else "/dev/null", f"b/{path}")
+    )
+
+
+@pytest.fixture
+def mutate(cli, tmp_path):
+    def run(*arguments, **files):
+        for name, text in files.items():
+            (tmp_path / ".".join(name.rsplit("_", 1))).write_text(text)
+        # Others' plugins would be loaded again for each mutant.
+        return cli("mutate", "--hunt=0", *arguments, env={"PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1"})
+
+    return run
+
+
+def outcomes(done):
+    return {mutant["change"]: mutant["outcome"] for mutant in done.json["mutants"]}
+
+
+def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(mutate, tmp_path):
+    patch = diff_of(BROKEN, FIXED) + diff_of("", GOOD_TESTS, "test/test_shop.py")
+    arguments = ("--diff=fix.diff", "--tests=test/test_shop.py", "--json", "--workers=2")
+    done = mutate(*arguments, shop_py=BROKEN, fix_diff=patch)
+    assert (done.returncode, done.json["control"], done.json["reverted"]) == (0, "pass", "fail")
+    assert set(outcomes(done).values()) == {"killed"}
+    by = {each["change"]: [one["test"] for one in each["by"]] for each in done.json["mutants"]}
+    assert (
+        by["always: slot >= 0"] == by["undo: if slot >= 0:"] == ["test_shop.py::test_the_sentinel"]
+    )
+    assert (tmp_path / "shop.py").read_text() == BROKEN
+    assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) in (
+        ["fix.diff", "shop.py"],
+        ["fix.diff", next(tmp_path.rglob("*.pyc"), tmp_path).name, "shop.py"],
+    )
+
+
+def test_a_green_revert_is_the_headline(mutate, tmp_path):
+    done = mutate(
+        *("--diff=fix.diff", "--tests=test_shop.py -k a_slot", "--junit=out.xml"),
+        shop_py=FIXED,
+        fix_diff=diff_of(BROKEN, FIXED),
+        test_shop_py=GOOD_TESTS,
+    )
+    assert done.returncode == 1
+    assert "FAIL  The tests do not show the bug" in done.stdout
+    assert "+    if True:" in done.stdout
+    cases = ElementTree.parse(tmp_path / "out.xml").iter("testcase")
+    failed = {case.get("name") for case in cases if case.find("failure") is not None}
+    assert failed == {"reverted", "give_back: always: slot >= 0", "give_back: undo: if slot >= 0:"}
+
+
+def test_a_red_control_stops_it(mutate):
+    arguments = ("--target=shop:give_back", "--tests=test_shop.py", "--json")
+    done = mutate(*arguments, shop_py=BROKEN, test_shop_py=GOOD_TESTS)
+    assert (done.returncode, done.json["control"], done.json["mutants"]) == (2, "fail", [])
+    assert done.json["control_by"][0]["test"] == "test_shop.py::test_the_sentinel"
+
+
+def test_a_change_outside_functions_is_reverted_and_undone_by_importing_it(mutate):
+    fixed = BROKEN.replace("LIMIT = 1", "LIMIT = 2")
+    done = mutate(
+        *("--diff=fix.diff", "--tests=test_shop.py", "--json"),
+        shop_py=fixed,
+        fix_diff=diff_of(BROKEN, fixed),
+        test_shop_py="from shop import LIMIT\ndef test_limit():\n    assert LIMIT == 2\n",
+    )
+    assert (done.json["reverted"], outcomes(done)) == ("fail", {"undo: LIMIT = 2": "killed"})
+    assert done.json["unmutated"] == [{"site": "shop.py:1", "text": "LIMIT = 2"}]
+
+
+DRAIN = """\
+import os
+
+def drain(queue):
+    while queue:
+        queue.pop()
+    for _ in queue:
+        os._exit(3)
+
+def check(queue):
+    return os._exit(3) if queue else None
+
+def unused(pool):
+    pool.free()
+"""
+
+
+def test_a_hang_or_a_death_costs_only_its_mutant_and_unreached_is_kept_apart(mutate):
+    done = mutate(
+        *("--target=shop", "--tests=test_shop.py", "--json", "--workers=2"),
+        shop_py=DRAIN,
+        test_shop_py="import shop\ndef test_it():\n    shop.drain([1])\n    shop.check([])\n",
+    )
+    found = {each["change"]: each for each in done.json["mutants"]}
+    assert found["drop: queue.pop()"]["outcome"] == "timeout"
+    assert found["negate: queue"]["outcome"] == "killed"
+    assert found["negate: queue"]["by"][0]["kind"] == "died"
+    assert found["never: queue"]["outcome"] == "survived"
+    assert found["drop: pool.free()"]["outcome"] == "not-reached"
+    # Its statement runs, and its half of the expression does not.
+    assert found["4 for 3: return os._exit(3) if queue else None"]["outcome"] == "not-reached"
+
+
+def test_an_accepted_survivor_does_not_fail_the_run_and_shards_share_the_mutants(mutate):
+    accepted = """
+        [[tool.slotsim.accepted_mutants]]
+        function = "give_back"
+        change = "always: slot >= 0"
+        reason = "No caller has a sentinel."
+    """
+    arguments = ("--target=shop:give_back", "--tests=test_shop.py -k a_slot", "--json")
+    files = {"shop_py": FIXED, "test_shop_py": GOOD_TESTS}
+    done = mutate(*arguments, "--shard=2/4", **files)
+    assert (done.returncode, [each["number"] for each in done.json["mutants"]]) == (1, [2, 6])
+    done = mutate(*arguments, "--shard=2/4", pyproject_toml=accepted)
+    assert (done.returncode, outcomes(done)["always: slot >= 0"]) == (0, "survived")
+
+
+@pytest.mark.parametrize(
+    ("arguments", "words"),
+    [
+        ("--diff=shop.py --target=shop", "exactly one way"),
+        ("--diff=shop.py", "not a unified diff"),
+        ("--base=main", "needs the engine's git checkout"),
+        ("--target=shop:giveback", "Did you mean 'give_back'?"),
+        ("--target=shop --tests=absent.py", "file or directory not found: absent.py"),
+        ("--target=backend.builtin.states --engine=0.5.23", "built-in engine"),
+    ],
+)
+def test_bad_input(mutate, arguments, words):
+    done = mutate(*arguments.split(), shop_py=FIXED)
+    assert done.returncode == 2
+    assert words in done.stderr

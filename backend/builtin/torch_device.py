@@ -4,6 +4,7 @@ Free lists, handles and the window mapping live on the default stream. State and
 written only on the forward stream. On a CPU there are no streams, and all runs at once, in order.
 """
 
+import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
@@ -56,6 +57,7 @@ class CudaDevice(Device):
         super().__init__("cuda")
         self.cuda: Any = torch.cuda  # Its classes have no annotations.
         self.stream = self.cuda.Stream()
+        self._first_graph: Any = None
 
     def download(self, tensor: Tensor) -> Callable[[], list[int]]:
         staged = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
@@ -81,13 +83,32 @@ class CudaDevice(Device):
         self.cuda.current_stream().wait_event(self.stream.record_event())
 
     def capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
+        """Call it on the forward stream. `torch.cuda.graph` would first wait for the device."""
         function()  # Kernels must be loaded before a capture.
         graph = self.cuda.CUDAGraph()
-        with self.cuda.graph(graph):
-            output = function()
+        # Graphs replay in turn and each output is used at once, so they can share their memory.
+        self._first_graph = self._first_graph or graph
+        with _no_collection():
+            graph.capture_begin(None if graph is self._first_graph else self._first_graph.pool())
+            try:
+                output = function()
+            finally:
+                graph.capture_end()
 
         def replay() -> Tensor:
             graph.replay()
             return output
 
         return replay
+
+
+@contextmanager
+def _no_collection() -> Iterator[None]:
+    """Collecting an earlier engine's graph during a capture would spoil that capture."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()

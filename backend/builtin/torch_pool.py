@@ -40,6 +40,8 @@ class TorchMemory:
     def __init__(self, settings: Settings, device: Device) -> None:
         self.settings = settings
         self.device = device
+        # An engine that crashed may have left a forward writing to memory that is free by now.
+        device.follow_forwards()
         self.nothing = device.zeros(0)
         self.dummy = device.zeros(1)
         self.sentinel = self.dummy - 1

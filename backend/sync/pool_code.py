@@ -17,7 +17,13 @@ _BUILT_IN_EXEMPT = re.compile(r"backend/builtin/(torch_model|torch_census|census
 _BUILT_IN_READERS = {"TorchMemory.read", "TorchMemory.launch.<locals>.<lambda>"}
 """The trace's reading of ids, and the wait for a forward's tokens, which every engine needs."""
 
-_SGLANG_POOL_FILE = re.compile(r"sglang/srt/.*")
+_SGLANG_HELPERS = re.compile(r"sglang/(srt/utils|kernels)/")
+"""Their waits are their callers'."""
+
+_SGLANG_POOL_FILES = re.compile(
+    r"sglang/srt/(mem_cache/|session/|managers/schedule_(batch|policy)\.py"
+    r"|managers/scheduler_components/(prefill_admission|request_retirer)\.py)"
+)
 
 
 def built_in_site() -> Site | None:
@@ -37,9 +43,17 @@ def sglang_site() -> Site | None:
         filename = frame.f_code.co_filename
         if is_adapter_file(filename) and frame.f_code.co_name != "wrapper":
             return None
-        if is_engine_file(filename):
-            return _site_of(frame)
+        if is_engine_file(filename) and not _SGLANG_HELPERS.match(short_path(filename)):
+            site = _site_of(frame)
+            return site if _is_sglang_pool_code(site) else None
     return None
+
+
+def _is_sglang_pool_code(site: Site) -> bool:
+    """The rest is the model's side, such as reading its tokens. A plugin's code always counts."""
+    if not site.file.startswith("sglang/") or "mamba" in site.function:
+        return True
+    return _SGLANG_POOL_FILES.match(site.file) is not None
 
 
 def _callers() -> Iterator[FrameType]:

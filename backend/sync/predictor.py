@@ -29,7 +29,8 @@ class Predictor(TorchFunctionMode):
         args: Sequence[Any] = (),
         kwargs: Mapping[str, Any] | None = None,
     ) -> Any:
-        keywords, name, placement = kwargs or {}, func.__name__, self.placement
+        keywords, name, placement = dict(kwargs or {}), func.__name__, self.placement
+        keywords.pop("pin_memory", None)  # There is no driver to pin with.
         result = func(*args, **keywords)
         if name in _ONLY_METADATA:
             return result

@@ -16,7 +16,9 @@ from slotsim.backend.sync.placement import Place, Placement, tensors_in
 SCALAR_READ = "It reads a scalar from the device. Gather on the device, or keep a host copy."
 DOWNLOAD = "It copies a tensor to the host. Keep the values on the device."
 UPLOAD = "It makes a blocking copy to the device. Use pinned memory and non_blocking=True."
-HOST_INDEX = "Its index is a host list or tensor, which is copied up. Slice, or index on the device."
+HOST_INDEX = (
+    "Its index is a host list or tensor, which is copied up. Slice, or index on the device."
+)
 SCALAR_WRITE = "It assigns a Python scalar, which is copied up. Use fill_ or index_fill_."
 DYNAMIC_SHAPE = "The size of its result depends on values on the device. Use a fixed-size form."
 

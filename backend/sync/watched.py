@@ -26,6 +26,12 @@ def load(target: Target, loader: Loader) -> Engine:
         # This loader makes the pool's `torch.device`, and the predictor has to see that.
         with Predictor(lambda _: None):
             engine = loader(named)
+    if (target.backend, target.device) == ("sglang", "cpu"):
+        from slotsim.backend.sglang import source
+
+        # Told that it cannot pin memory, SGLang makes copies block that would not on a GPU.
+        places = (f"utils.{module}:is_pin_memory_available" for module in ("device", "common"))
+        source.wrap(*places, around=lambda *_, **__: True, required=False)
     return Engine(functools.partial(Watched, target, engine.build), engine.features)
 
 
@@ -73,7 +79,7 @@ class Watched:
 
 def _sglang_station() -> Station | None:
     """The innermost. The next step may be another's, such as an eviction that this one calls."""
-    from slotsim.backend.sglang.hooks import Running
+    from slotsim.backend.sglang.stations.hooks import Running
 
     visits = Running.stepper.visits if Running.stepper else []
     return visits[-1].station if visits else None

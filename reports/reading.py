@@ -15,7 +15,14 @@ from slotsim.scenarios.writer import toml_value
 _STYLES = {"balanced": "bold green", "unknown": "bold yellow"}
 _MOST_IDS = 20
 _MOST_BOOTS = 12
-_ALSO_SHOWN = ("speculative_algorithm", "schedule_policy", "disaggregation_mode", "tp_size")
+_ALSO_SHOWN = (
+    "enable_",
+    "disable_",
+    "speculative_algorithm",
+    "schedule_policy",
+    "disaggregation_mode",
+    "tp_size",
+)
 
 
 def reading_json(reading: Reading) -> dict[str, Any]:
@@ -35,6 +42,7 @@ def _boot_json(boot: Boot) -> dict[str, Any]:
         "leaked_ids": None if boot.leaked_ids is None else list(boot.leaked_ids),
         "config": boot.config,
         "model": boot.model,
+        "tree_core": boot.tree_core,
         "release": boot.release,
         "traffic": msgspec.to_builtins(boot.traffic),
         "trail": msgspec.to_builtins(list(boot.trail)),
@@ -134,7 +142,7 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     shown = {
         key: value
         for key, value in boot.config.items()
-        if value is not False and (key in CONFIG_TYPES or key in _ALSO_SHOWN or value is True)
+        if value is not False and (key in CONFIG_TYPES or key.startswith(_ALSO_SHOWN))
     }
     rest = len(boot.config) - len(shown)
     more = f" ({rest} more with --json)" if rest else ""

@@ -31,8 +31,11 @@ from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.repro.setting import NOT_OURS
 from slotsim.sim.search.campaign import Campaign, Discovery
 
+_SEARCHED = "large sizes were scaled down, and the rest was searched over"
 _DROPPED_SHOWN = 16
-_NOTABLE = re.compile(r"^(?:model_path|host|port|[a-z]{1,2}p_size)$|cache|disagg|schedul")
+_NOTABLE = re.compile(
+    r"^(?:model_path|host|port|[a-z]{1,2}p_size)$|hierarchical|radix|disaggregation_mode"
+)
 """The dropped arguments that a user will most want to know of."""
 
 
@@ -112,7 +115,7 @@ def _command(suspect: Suspect) -> str:
 def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
     setting = repro.setting
     shown = {key: value for key, value in setting.values.items() if value is not False}
-    yield "under", f"{format_settings(shown) or 'no known setting'}; the rest was searched over"
+    yield "under", f"{format_settings(shown) or 'no known setting'}; {_SEARCHED}"
     plain = sorted(key for key, reason in setting.dropped.items() if reason == NOT_OURS)
     plain.sort(key=lambda key: not _NOTABLE.search(key))
     if plain:
@@ -128,6 +131,7 @@ def _reproductions(repro: Repro) -> Iterator[RenderableType]:
     for suspect in repro.suspects:
         yield text(f"reproduced, {_confirmation(repro, suspect)}:", "bold")
         yield show_discovery(suspect.match.small, suspect.target)
+        yield from (text(f"warning: {clue.words}", "yellow") for clue in suspect.clues)
         if suspect.match.large and sizes_of(repro.setting):
             yield text(f"at the log's sizes: {command_for(suspect.match.large, suspect.target)}")
     if not repro.suspects:

@@ -7,6 +7,7 @@ and it is a number, a flag or a named choice, so that no key, path or address ca
 import re
 from dataclasses import dataclass, field
 
+from slotsim.scenarios.logs.page import Page
 from slotsim.scenarios.settings import Config, Value
 
 _KEPT = re.compile(
@@ -26,12 +27,13 @@ _RENAMED = {
 _UNSET = ("none", "null", "false", "''", '""', "[]", "{}", "'{}'")
 
 _NAME = re.compile(
-    r"""\s*(?:\.\.\.\s*,?\s*)?(?:([a-z]\w{0,80})\s*=|['"]([a-z]\w{0,80})['"]\s*:)\s*""", re.I
+    r"""\s*(?:\.\.\.\s*,?\s*)?(?:([a-z_]\w{0,120})\s*=|['"]([a-z_]\w{0,120})['"]\s*:)\s*""", re.I
 )
 _STRING = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _SCALAR = re.compile(rf"{_STRING}|<[^<>]{{0,200}}>|[\w.+*-]*")
 _NESTING = re.compile(rf"{_STRING}|[(\[{{]|[)\]}}]")
 _AFTER = re.compile(r"\s*([,)}])")
+_NEXT = re.compile(r", (?='\w+': |\w+=)")
 _FLAG = re.compile(
     rf"[\s\\]*--([a-z][\w-]{{0,80}}?)(?=--|[^\w-]|$)(?:[ =]+(?!--)({_STRING}|[^\s\\]+))?"
 )
@@ -46,6 +48,8 @@ class Arguments:
 
     def add(self, name: str, text: str) -> None:
         name = _RENAMED.get(name.lower(), name.lower())
+        if name.startswith("_"):
+            return
         kept = _KEPT.search(name) and not _PRIVATE.search(name)
         value = _value(name, text) if kept else None
         if value is not None:
@@ -54,15 +58,21 @@ class Arguments:
             self.other_names.append(name)
 
 
-def parse_arguments(text: str, position: int) -> tuple[Arguments, int]:
+def parse_arguments(page: Page, position: int) -> tuple[Arguments, int]:
     """Read `a=1, b='x')` or `'a': 1}`, as far as it keeps that form. Also give where it ends."""
-    arguments, start = Arguments(), position
+    arguments, text, start = Arguments(), page.text, position
     while name := _NAME.match(text, position):
         end = _value_end(text, name.end())
         after = _AFTER.match(text, end)
-        # Without its comma a value may be cut short, and what follows is the next message.
-        if after is None or name[1] == "max_total_num_tokens":
+        if name[1] == "max_total_num_tokens":
             break
+        if after is None:
+            # Step over an odd value. At the end of a line it is cut short, and a message follows.
+            following = _NEXT.search(text, name.end(), page.line_end(name.end() - 1))
+            if following is None:
+                break
+            position = following.end()
+            continue
         arguments.add(name[1] or name[2], text[name.end() : end])
         position = after.end()
         if after[1] != ",":

@@ -29,6 +29,7 @@ class BootNotes:
     command: Arguments | None = None
     effective: Config = field(default_factory=dict)
     """What the engine printed once it had worked its sizes out."""
+    tree_core: str | None = None
     ready_ranks: set[str] = field(default_factory=set)
     models: set[Model] = field(default_factory=set)
     sightings: dict[Message, Sighting] = field(default_factory=dict)
@@ -63,13 +64,13 @@ class BootNotes:
 
     def frame(self, function: str, number: int) -> None:
         self.frames.append((number, function))
-        # Some pastes put the frames below the error.
+        # Some pastes put the frames below the error, innermost first.
         last = next(reversed(self.sightings.values()), None)
         if last is None or last.repeats != 1 or not last.line < number < last.line + 64:
             return
         below = sum(line > last.line for line, _ in self.frames)
         if number - last.line == below == len(last.functions) + 1:
-            self.sightings[last.message] = replace(last, functions=(*last.functions, function))
+            self.sightings[last.message] = replace(last, functions=(function, *last.functions))
 
     def close(self) -> Boot:
         seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
@@ -86,6 +87,7 @@ class BootNotes:
             other_arguments=tuple(sorted(set(self.given.other_names))),
             all_arguments=self.given.whole,
             model=self._model(seen),
+            tree_core=self.tree_core,
             release=self.clues.release(),
             traffic=self.meter.traffic(),
         )

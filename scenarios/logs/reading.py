@@ -46,7 +46,7 @@ class Sighting(Struct, frozen=True, kw_only=True):
     repeats: int = 1
     ranks: tuple[str, ...] = ()
     functions: tuple[str, ...] = ()
-    """The functions in the traceback beside it."""
+    """The functions in the traceback beside it, outermost first."""
 
 
 class TrailLine(Struct, frozen=True):
@@ -88,6 +88,7 @@ class Boot(Struct, frozen=True, kw_only=True):
     all_arguments: bool = False
     """The whole arguments line is there, so one that is not in `config` was not set."""
     model: Model | None = None
+    tree_core: str | None = None
     release: str | None = None
     traffic: Traffic = Traffic()
     trail: tuple[TrailLine, ...] = ()

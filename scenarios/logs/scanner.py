@@ -46,6 +46,7 @@ class Scanner:
             rf"max_total_num_tokens={_COUNT}, (?:chunked_prefill_size=(-?\d{{1,18}}|none), )?"
             rf"max_prefill_tokens=\d+(?:, max_running_requests={_COUNT})?": self._ready,
             r"hybrid_swa=(true|false) hybrid_ssm=(true|false)": self._tree,
+            r"tree core: (rust)?unifiedtreecore": self._tree_core,
             r"available mamba:": lambda _: self._boot.models.add("mamba"),
             r"available swa(?: tokens)?:": lambda _: self._boot.models.add("swa"),
             r"req_to_token_pool memory leak detected|memory pool leak detected": self._rows_lost,
@@ -119,7 +120,7 @@ class Scanner:
         return self._boot
 
     def _arguments(self, match: Match) -> int | None:
-        arguments, end = parse_arguments(self._page.text, match.end())
+        arguments, end = parse_arguments(self._page, match.end())
         if not arguments.config and not arguments.other_names:
             return None
         # Each node of one server prints the same line before any pool is built.
@@ -160,6 +161,9 @@ class Scanner:
     def _tree(self, match: Match) -> None:
         window, state = (flag == "true" for flag in match.groups())
         self._boot.models.add("mamba" if state else "swa" if window else "full")
+
+    def _tree_core(self, match: Match) -> None:
+        self._boot.tree_core = "rust" if match[1] else "python"
 
     def _announce(self, context: Context, match: Match, pool: str | None = None) -> None:
         self._balances.announce(context, self._line(match), pool)

@@ -55,6 +55,15 @@ def weigh(boot: Boot, match: Match) -> tuple[Clue, ...]:
     return tuple(sorted(clues, key=lambda clue: -abs(clue.weight)))
 
 
+def doubt(boot: Boot, match: Match) -> tuple[Clue, ...]:
+    """On the engine that wrote the log, one wording may still be raised from several places."""
+    logged, frames = boot.sighting.functions, match.small.finding.frames
+    # A wrapped line gives only the start of a name.
+    if logged and frames and not any(frame.function.startswith(logged[-1]) for frame in frames):
+        return (Clue(-3, f"the log's traceback ends in {logged[-1]}, which this one lacks"),)
+    return ()
+
+
 def _themes(lines: list[str]) -> list[str]:
     text = "\n".join(lines).lower()
     return [theme for theme, words in _THEMES.items() if re.search(words, text)]

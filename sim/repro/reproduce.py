@@ -12,7 +12,7 @@ from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.logs import Reading
 from slotsim.scenarios.reader import read_specimen, specimen_names
-from slotsim.sim.repro.evidence import Clue, weigh
+from slotsim.sim.repro.evidence import Clue, doubt, weigh
 from slotsim.sim.repro.hunt import Hunt, Match, hunt
 from slotsim.sim.repro.inline import InlineWorkers
 from slotsim.sim.repro.scaling import settle
@@ -66,6 +66,7 @@ def reproduce(
     built_in = target.backend in targets.BUILT_IN
     share = _share(plan, len(each), built_in=built_in)
     specimens = [read_specimen(name).scenario for name in specimen_names() if built_in]
+    judge = weigh if built_in else doubt
     setting = None
     hunts: dict[str | None, Hunt] = {}
     suspects = []
@@ -77,9 +78,7 @@ def reproduce(
                 setting = setting_of(boot, workers, settings)
                 settle(boot, setting, workers)
             hunts[one.fault] = done = hunt(workers, boot, setting, share, progress, first=first)
-        found = [
-            Suspect(one, match, weigh(boot, match) if built_in else ()) for match in done.matches
-        ]
+        found = [Suspect(one, match, judge(boot, match)) for match in done.matches]
         suspects += sorted(found, key=_rank)[:1] if built_in else found
         if done.campaigns[-1].interrupted:
             break

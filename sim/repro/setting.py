@@ -42,13 +42,15 @@ def setting_of(boot: Boot, workers: Workers, forced: Mapping[str, Any]) -> Setti
     dropped = dict.fromkeys(boot.other_arguments, NOT_OURS)
     model = forced.get("model", boot.model)
     values: dict[str, Any] = {"model": model} if model else {}
+    if on_sglang and boot.tree_core in workers.features.tree_cores:
+        values["tree_core"] = boot.tree_core
     for key, value in logged.items():
-        known = key in CONFIG_TYPES or (on_sglang and is_scheduling_argument(key))
+        passed_on = on_sglang and is_scheduling_argument(key) and key != "context_length"
         if key in forced or value == "auto" or _is_for_another_model(key, model):
             continue
-        if key not in CONFIG_TYPES and value == defaults.get(key, False):
+        if key not in CONFIG_TYPES and value == (defaults.get(key, False) if passed_on else False):
             absent.add(key)
-        elif not known or key == "context_length":
+        elif key not in CONFIG_TYPES and not passed_on:
             dropped[key] = NOT_OURS
         else:
             try:

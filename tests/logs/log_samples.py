@@ -15,7 +15,7 @@ ARGUMENTS = (
     "[2026-05-01 10:00:00] server_args={'model_path': '/models/m', 'port': 30001, "
     "'api_key': 'sk-hush', 'tp_size': 2, 'page_size': 1, 'max_running_requests': None, "
     "'cuda_graph': {'decode': {'sizes': [1, 2], 'page_size': 99}}, 'schedule_policy': 'fcfs', "
-    "'chunked_prefill_size': 8192, 'mamba_radix_cache_strategy': 'extra_buffer'}\n"
+    "'_private': 1, 'chunked_prefill_size': 8192, 'mamba_radix_cache_strategy': 'extra_buffer'}\n"
 )
 POOLS = "".join(
     f"[2026-05-01 10:00:09 TP{rank}] Mamba Cache is allocated. max_mamba_cache_size: 40, conv\n"

@@ -76,8 +76,8 @@ def test_the_configuration_is_the_effective_one():
 @pytest.mark.parametrize(
     "line",
     [
-        "server_args=ServerArgs(x=<Mode.A: 1>, y=F(a=[1]), mamba_scheduler_strategy='no_buffer', "
-        "page_size=64, enable_mixed_chunk=True)",
+        "server_args=ServerArgs(x=<Mode.A: 1>, y=F(a=[1]), z=5 GB, "
+        "mamba_scheduler_strategy='no_buffer', page_size=64, enable_mixed_chunk=True)",
         "python -m sglang.launch_server --model-path a/b --page-size=64 \\\n"
         "  --enable-mixed-chunk --mamba-scheduler-strategy no_buffer",
     ],

@@ -130,17 +130,16 @@ def target_for(
 
 
 def _source_of(scenario: ScenarioLike, settings: Mapping[str, Any] | None) -> Source:
-    with located("scenario", ""):
-        if isinstance(scenario, str | os.PathLike):
-            source = read_one(os.fspath(scenario))
-        elif isinstance(scenario, Scenario):
-            # A struct's constructor checks nothing, so it goes through the reader as well.
-            source = Source("scenario", scenario_from(msgspec.to_builtins(scenario)))
-        elif isinstance(scenario, Mapping):
-            source = Source("scenario", scenario_from(scenario))
-        else:
-            raise SlotsimError(f"expected a scenario or a path, not {type(scenario).__name__}.")
-        if not settings:
-            return source
-        changed = with_settings(source.scenario, checked_settings(settings))
-    return Source(source.name, changed)
+    if isinstance(scenario, str | os.PathLike):
+        source = read_one(os.fspath(scenario))
+    elif isinstance(scenario, Scenario | Mapping):
+        # A struct's constructor checks nothing, so it goes through the reader as well.
+        document = msgspec.to_builtins(scenario) if isinstance(scenario, Scenario) else scenario
+        with located("scenario", ""):
+            source = Source("scenario", scenario_from(document))
+    else:
+        raise SlotsimError(f"expected a scenario or a path, not {type(scenario).__name__}.")
+    if not settings:
+        return source
+    with located("settings", ""):
+        return Source(source.name, with_settings(source.scenario, checked_settings(settings)))

@@ -1,0 +1,43 @@
+"""How soon a blind fuzzer with default settings finds each planted fault, and how far it shrinks.
+
+python benchmarks/planted_faults.py [SEED_COUNT [FAULT...]]
+"""
+
+import statistics
+import sys
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.sim.search.fuzz import fuzz
+from slotsim.sim.search.plan import Plan
+from slotsim.sim.workers.start import start_workers
+
+LIMIT_S = 120
+
+
+def measure(target: Target, seed_count: int) -> str:
+    with start_workers(target, 1) as workers:
+        campaigns = [
+            fuzz(workers, Plan(seed=seed, time_s=LIMIT_S, out=None)) for seed in range(seed_count)
+        ]
+    found = [campaign.new[0] for campaign in campaigns if campaign.new]
+    seconds = [campaign.seconds for campaign in campaigns]
+    return (
+        f"{len(found)}/{seed_count} | {statistics.median(seconds):.2f} | {max(seconds):.2f} | "
+        f"{statistics.median(campaign.runs for campaign in campaigns):.0f} | "
+        f"{max((len(discovery.scenario.events) for discovery in found), default=0)}"
+    )
+
+
+def main(seed_count: str = "9", *names: str) -> None:
+    print("| fault | found | median s | slowest s | median runs | most events after shrinking |")
+    print("|---|---|---|---|---|---|")
+    for name in names or specimen_names():
+        # Only the backend and the fault's name come from the specimen. The search never sees it.
+        target = targets.choose(read_specimen(name).scenario.replay)
+        print(f"| `{name}` | {measure(target, int(seed_count))} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(*sys.argv[1:])

@@ -1,0 +1,9 @@
+import pytest
+
+
+@pytest.mark.sglang
+def test_bisect_finds_the_release_that_fixed_it(cli):
+    done = cli("bisect", "lazy-donation-starved", "--releases", "0.5.17,0.5.22,0.5.23", "--json")
+    assert done.returncode == 1
+    assert done.json["releases"] == {"0.5.17": "unsupported", "0.5.22": "fail", "0.5.23": "pass"}
+    assert done.json["changes"] == ["fixed in 0.5.23 (0.5.22 fails)"]

@@ -25,6 +25,8 @@ _SGLANG_CHOICES: dict[str, tuple[int, Sequence[Any]]] = {
     "schedule_conservativeness": (35, (0.0,)),
     "radix_eviction_policy": (8, ("lfu",)),
     "prefill_max_requests": (5, (1, 2)),
+    "hybrid_cache_checkpoints_level": (50, (3,)),
+    "mamba_max_states_per_path": (8, (1, 2)),
 }
 """SGLang's own arguments: how often in 100 each is set, and to what."""
 

@@ -55,7 +55,7 @@ def _import_and_patch(device: str) -> None:
     torch.set_num_threads(1)
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
-    stubs.install()
+    stubs.install(device)
     runner.replace_registry()
     try:
         importlib.import_module("sglang")

@@ -9,6 +9,7 @@ import dis
 import importlib
 import importlib.abc
 import importlib.machinery
+import importlib.util
 import sys
 from collections.abc import Iterator, Sequence
 from types import FrameType, FunctionType, ModuleType
@@ -99,6 +100,11 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
             self._packages.add(package)
         return importlib.machinery.ModuleSpec(name, self, is_package=True)
 
+    def take_over(self, package: str) -> None:
+        self._packages.add(package)
+        spec = importlib.machinery.ModuleSpec(package, self, is_package=True)
+        sys.modules[package] = importlib.util.module_from_spec(spec)
+
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
         return _StubModule(spec.name)
 
@@ -130,7 +136,7 @@ def _sglang_needs(package: str, frame: FrameType) -> bool:
     return not any(entry.start <= frame.f_lasti < entry.end for entry in handlers)
 
 
-def install() -> None:
+def install(device: str) -> None:
     """Call before SGLang is imported."""
     # These libraries remember what is installed when first asked, so ask before any stub exists.
     importlib.import_module("torch._dynamo")
@@ -140,7 +146,11 @@ def install() -> None:
     if not importlib.import_module("transformers.utils.import_utils").is_torchvision_available():
         sys.modules.update({name: _StubModule(name) for name in _UNUSED_MODULES})
     _allow_known_model_types()
-    sys.meta_path.append(_Finder())
+    finder = _Finder()
+    if device == "cpu" and importlib.util.find_spec("sgl_kernel") is not None:
+        # The usual build is for GPUs: it lacks the CPU kernels that SGLang imports by name.
+        finder.take_over("sgl_kernel")
+    sys.meta_path.append(finder)
 
 
 def _allow_known_model_types() -> None:

@@ -62,8 +62,9 @@ class RustTree(UnifiedTree):
                 if value is not None:
                     slots[component] = on_host(value)
             indices[node_id] = len(found)
-            tokens = tuple(self._keys[node_id][place.start : place.end])
+            tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
             found.append(Node(node_id, indices.get(place.parent_id, -1), tokens, slots, None))
+        self._forget_keys(len(found))
         return found
 
     def _survey(self) -> dict[int, Array]:

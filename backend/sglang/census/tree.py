@@ -1,5 +1,6 @@
 """The radix tree's nodes, in one shape for each kind of tree that SGLang has."""
 
+from array import array
 from typing import Any
 
 from msgspec import Struct
@@ -29,6 +30,7 @@ class Tree:
 
     def __init__(self, cache: Any) -> None:
         self.cache = cache
+        self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
 
     def root_id(self) -> int:
         return 0
@@ -47,6 +49,17 @@ class Tree:
     def note_eviction(self) -> None:
         """SGLang is about to evict."""
 
+    def _tokens(self, node_id: int, key: "array[int]") -> tuple[int, ...]:
+        """Comparing a key's bytes with last time's is far quicker than making its tuple again."""
+        raw, known = key.tobytes(), self._tuples.get(node_id)
+        if known is None or known[0] != raw:
+            known = self._tuples[node_id] = raw, tuple(key)
+        return known[1]
+
+    def _forget_keys(self, node_count: int) -> None:
+        if len(self._tuples) > 2 * node_count + 16:
+            self._tuples.clear()
+
 
 class LinkedTree(Tree):
     """`RadixCache`: Python nodes with keys and values only."""
@@ -61,7 +74,9 @@ class LinkedTree(Tree):
         while stack:
             node, parent = stack.pop()
             stack += [(child, len(found)) for child in node.children.values()]
-            found.append(self._read(node, parent, tuple(node.key.token_ids)[: len(node.key)]))
+            tokens = self._tokens(node.id, node.key.token_ids[: len(node.key)])
+            found.append(self._read(node, parent, tokens))
+        self._forget_keys(len(found))
         return found
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:

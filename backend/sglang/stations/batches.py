@@ -33,7 +33,7 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     token_count = batch.extend_num_tokens if prefills else len(names)
     if prefills:
         stepper.reach({"chunked-prefill": batch.chunked_req, "mixed-chunk": decoding})
-    elif batch.mamba_track_mask is not None:
+    elif batch.mamba_track_mask is not None and batch.spec_algorithm.is_none():
         _reach_tracking(stepper, batch)
     visit = Visit("prefill" if prefills else "decode", names, real)
     result = stepper.call(visit, scheduler, batch, **keywords)
@@ -68,8 +68,7 @@ def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result
     stepper.emit(visit, partial=True)
 
 
-def free_window(
-    stepper: Stepper, real: Function, batch: Any, *arguments: Any, **keywords: Any
-) -> Any:
-    stepper.reached.add("window-freed")
-    return real(batch, *arguments, **keywords)
+def free_window(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
+    allocating = bool(stepper.visits) and stepper.visits[-1].station in ("prefill", "decode")
+    stepper.reach({"window-freed": allocating and stepper.visits[-1].detail != "results"})
+    return real(*arguments, **keywords)

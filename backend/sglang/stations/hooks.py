@@ -11,6 +11,7 @@ _SCHEDULER = "managers.scheduler:Scheduler"
 _BATCH = "managers.schedule_batch:ScheduleBatch"
 _PARTS = "managers.scheduler_components"
 _RESULTS = f"{_PARTS}.batch_result_processor:SchedulerBatchResultProcessor"
+_WINDOWS = "mem_cache.allocator.swa:SWATokenToKVPoolAllocator"
 _TREE = "mem_cache.unified_radix_cache:UnifiedRadixCache"
 
 _REQUIRED: list[tuple[source.Function, *tuple[str, ...]]] = [
@@ -56,11 +57,9 @@ _OPTIONAL: list[tuple[source.Function, str]] = [
     (admission.give_back, f"{_SCHEDULER}._drop_unadmitted_match"),
     (handovers.insert, "mem_cache.radix_cache:RadixCache.insert"),
     (handovers.evict, "mem_cache.radix_cache:RadixCache.evict"),
-    (batches.free_window, f"{_BATCH}._evict_swa"),
-    (
-        handovers.map_window,
-        "mem_cache.allocator.swa:SWATokenToKVPoolAllocator.set_full_to_swa_mapping",
-    ),
+    (batches.free_window, f"{_WINDOWS}.free_swa"),
+    (batches.free_window, f"{_WINDOWS}.free_swa_segment"),
+    (handovers.map_window, f"{_WINDOWS}.set_full_to_swa_mapping"),
 ]
 
 

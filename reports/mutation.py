@@ -166,7 +166,7 @@ def _matrix(report: Report) -> Iterator[RenderableType]:
     yield grid
     yield Text()
     yield from (text(f"{name}  {test}", "dim") for name, test in zip(names, tests, strict=True))
-    yield text(". ran the mutant and passed    - did not reach it", "dim")
+    yield text(". ran the mutant and passed    - did not reach it, or was not run", "dim")
 
 
 def _brief(change: str) -> str:

@@ -31,6 +31,7 @@ def run_pytest(suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
         *(_from_patch(argument, suite) for argument in suite.pytest_arguments),
         *("-o", f"cache_dir={scratch / 'cache'}", f"--basetemp={scratch / 'tests'}"),
         *("-W", "ignore::pytest.PytestAssertRewriteWarning", "--tb=line", "--color=no"),
+        *(["--exitfirst"] if suite.first_kill else []),
     ]
     with (scratch / "output").open("w+", errors="replace") as output:
         for stream in (1, 2):

@@ -24,6 +24,8 @@ class Suite(Struct, frozen=True, kw_only=True):
     """Where the command was typed."""
     plan: Plan = Plan()
     """The project, the seed and the held settings. If it has a budget, fuzzing is a test."""
+    first_kill: bool = False
+    """Leave a version at the first test that fails, at the price of gaps in the matrix."""
     control_seconds: dict[str, float] = {}
 
     @property

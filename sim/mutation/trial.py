@@ -83,10 +83,11 @@ def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporte
             return Facts(needs_import=True)
         likely = version.likely
         for source in sorted(suite.sources, key=lambda each: each.name not in (likely or ())):
-            if likely is None or source.name in likely or not reporter.failed:
+            fills_matrix = not suite.first_kill and (likely is None or source.name in likely)
+            if fills_matrix or not reporter.failed:
                 info = _run_scenario(source, suite, engine, reporter, strict=version.is_control)
                 facts.info = facts.info or info
-        if suite.pytest_arguments:
+        if suite.pytest_arguments and not (suite.first_kill and reporter.failed):
             from slotsim.sim.mutation.pytests import run_pytest
 
             run_pytest(suite, engine, reporter, strict=version.is_control)

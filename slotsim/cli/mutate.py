@@ -73,6 +73,9 @@ def command(
     time_s: Time = None,
     runs: Runs = None,
     hunt_s: Hunt = HUNT_SECONDS,
+    first_kill: Annotated[
+        bool, typer.Option("--first-kill", help="Leave a mutant at the first test that kills it.")
+    ] = False,
     backend: options.Backend = None,
     engine: options.Engine = None,
     device: options.Device = None,
@@ -135,6 +138,7 @@ def command(
         patch_tests=fix.tests,
         folder=str(Path.cwd()),
         plan=plan,
+        first_kill=first_kill,
     )
     with mutation_progress() as progress:
         report = mutate(fix, suite, how, progress)

@@ -91,12 +91,13 @@ class Balances:
         tallies = [*(self._check.tallies if self._check else ()), self._tally]
         return next((one for one in tallies[::-1] if one and pool in (None, one.name)), None)
 
-    def blame_watchdog(self) -> None:
-        """The timeout is logged after the dump, whose own first line a paste may lack."""
+    def blame_watchdog(self, line: Line) -> None:
+        """The timeout is logged beside the dump, whose own first line a paste may lack."""
         self.end_line()
         if self._check and self._check.context == "bare":
             self._check.context = "watchdog"
         self.finish()
+        self._context, self._line = "watchdog", line
 
     def end_line(self) -> None:
         tally, self._tally = self._tally, None

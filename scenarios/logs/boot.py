@@ -143,4 +143,6 @@ def _adds_to(message: Message, lead: Message) -> bool:
     """Whether it is news beside the lead, and not a routine line or a bare copy of the lead."""
     if message.verdict in ("balanced", "unknown"):
         return bool(message.wording)
-    return bool(message.sums or message.notes or message.wording != lead.wording)
+    if message.sums:
+        return not set(message.sums) <= set(lead.sums)
+    return bool(message.notes or message.wording != lead.wording)

@@ -36,7 +36,7 @@ _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|#033|\^\[|\u241b|\ufffd)\[[0-
 _BREAK = re.compile(r"[\r\n]|\\r|\\n|#012|<br ?/?>")
 _ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])|\\([_\[\]*#!\"/])")
 _ECHO = re.compile(r"(?:Receive|Finish)(?:\sOpenAI)?:\sobj=")
-_REST_OF_NUMBER = re.compile(r"\d+(?:,\d{3})*(?:$|[,})\]](?!\d)| tokens| vs| [(+])")
+_REST_OF_NUMBER = re.compile(r"""\d+(?:,\d{3})*(?:\.?$|[,})\]'"](?!\d)| tokens| vs| [(+])""")
 _TYPOGRAPHY = {
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),
     **dict.fromkeys([0x2018, 0x2019], "'"),

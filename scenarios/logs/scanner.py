@@ -54,7 +54,7 @@ class Scanner:
             r"leak detected": self._headline,
             r"mem check \(busy\)": lambda match: self._announce("routine", match),
             r"scheduler debug info|cur_batch\w*\.(?:reqs|batch_size\(\))=": self._dump,
-            r"watchdog timeout \(": lambda _: self._balances.blame_watchdog(),
+            r"watchdog timeout": lambda match: self._balances.blame_watchdog(self._line(match)),
             r"\[([\w=.-]{1,32})\] (?=total|expected|avail|(unified ring))": self._tag,
             r"= (?P<digits>-?\d{1,3}(?:[,_]\d{3}){1,5}(?!\d)|-?\d{1,18})"
             r"(?P<fraction>\.\d|\.\.\.|[\d]|[kmg]b?\b|e\+\d|\s\d{3}\b,)?": self._number,

@@ -51,6 +51,8 @@ def pool_of(tag: str) -> str:
     """Our name for the pool that the engine tags so. Any other tag is a pool of that name."""
     if tag in ("full", "kv", "token") or re.fullmatch(r"(?:[dtpe]p|rank)=?\d+", tag):
         return "kv"
+    if re.fullmatch(r"window(?:_\d+)?", tag):
+        return "swa"
     return {"mamba-active": "mamba", "mamba-int8": "checkpoint"}.get(tag, tag)
 
 
@@ -138,14 +140,15 @@ def _terms(tally: Tally) -> dict[str, int]:
 
 
 def _missing(tally: Tally, *, busy: bool) -> list[str]:
-    """A paste may drop a term that is 0, but these are seldom 0."""
+    """A paste may drop a term that is 0. A line that just stops may have been cut short."""
     if "accounted" in tally.values:
         return []
     needed = ["total", "available"]
-    if not (tally.inclusive or tally.name == "req" or tally.tag == "mamba-active"):
+    goes_on = tally.ids or tally.values.keys() & {"protected", "session_held", "uncached"}
+    if not (goes_on or tally.inclusive or tally.name == "req" or tally.tag == "mamba-active"):
         needed.append("evictable")
     if busy:
-        needed += ["protected", "uncached"]
+        needed.append("uncached")
     present = {*tally.values, *_terms(tally)}
     absent = [f"{role}=" for role in needed if role not in present]
     missing = [f"the rest of its line ({', '.join(absent)})"] if absent else []
@@ -167,7 +170,8 @@ def _cautions(tally: Tally, delta: int, *, busy: bool) -> list[str]:
         for key, value in tally.strangers.items()
     ]
     locked = tally.values.get("protected", 0)
-    if locked > 0 and not busy and not tally.values.get("session_held"):
+    held = busy or tally.values.get("session_held") or tally.values.get("uncached")
+    if locked > 0 and not held:
         notes.append(f"protected={locked} at idle is a lock that was never released.")
     if delta < 0 and "protected" not in tally.values and "evictable" in tally.values:
         notes.append("protected= is not in the log, and is taken as 0.")

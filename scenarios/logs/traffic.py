@@ -15,6 +15,7 @@ _COUNTED = {
     "sessions": (b"sessionopened:", b"sessionclosed:"),
     "flushes": (b"cacheflushed",),
 }
+_WINDOW_USAGE = re.compile(rb"(?:swa|window(?:_\d{1,9})?)tokenusage:")
 _FIELD = re.compile(rb"#(new-token|cached-token|running-req|queue-req|pending-token):(\d{1,12})")
 
 
@@ -41,7 +42,7 @@ class TrafficMeter:
         if fields is None and self.model != "mamba":
             if b"mambausage:" in squeezed:
                 self.model = "mamba"
-            elif b"swatokenusage:" in squeezed:
+            elif _WINDOW_USAGE.search(squeezed):
                 self.model = "swa"
             elif self.model is None and b",tokenusage:" in squeezed:
                 self.model = "full"

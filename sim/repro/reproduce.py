@@ -14,13 +14,13 @@ from slotsim.scenarios.logs import Reading
 from slotsim.scenarios.reader import read_specimen, specimen_names
 from slotsim.sim.repro.evidence import Clue, doubt, weigh
 from slotsim.sim.repro.hunt import Hunt, Match, hunt
-from slotsim.sim.repro.inline import InlineWorkers
 from slotsim.sim.repro.scaling import settle
 from slotsim.sim.repro.setting import Setting, setting_of
 from slotsim.sim.repro.symptom import require_symptom
 from slotsim.sim.search.fuzz import Progress
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
 from slotsim.sim.search.store import save_discovery
+from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 
@@ -112,7 +112,7 @@ def _share(plan: Plan, parts: int, *, built_in: bool) -> Plan:
 @contextlib.contextmanager
 def _workers(target: Target, count: int | None, ray: str | None) -> Iterator[Workers]:
     if target.backend in targets.BUILT_IN and count in (None, 1) and ray is None:
-        yield InlineWorkers(target)
+        yield InlineWorkers(target, targets.load(target))  # A host for each fault is slow to start.
     else:
         with start_workers(target, count, ray=ray) as workers:
             yield workers

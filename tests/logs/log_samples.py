@@ -84,9 +84,13 @@ SAMPLES = {
     ),
     "busy check": (
         'assert not leak, f"SWA Pool Mem Leak Detected! {swa_msg}"\nStateCheckError: Window Pool '
-        "Mem Leak Detected! ['[swa] total=512, available=100, evictable=300, protected=50, "
+        "Mem Leak Detected! ['[window_128] total=512, available=100, evictable=300, protected=50, "
         "session_held=0, uncached=78']",
         *("surplus", "swa", 16, None),
+    ),
+    "zero terms left out": (
+        "[mamba] total=30, available=29, leaked_mamba_pages={4}",
+        *("leak", "mamba", -1, (4,)),
     ),
     "old busy check": (
         "AssertionError: Mem Leak Detected! total_tokens=990 vs self.max_total_num_tokens=1000",
@@ -151,6 +155,7 @@ UNDECIDED = {
     "no counts": "ValueError: pool memory leak detected!",
     "watchdog dump": f"Scheduler debug info:\nscheduler.cur_batch.batch_size()=3\n{KV}\n{MAMBA}",
     "watchdog dump's tail": f"{MAMBA}\nScheduler watchdog timeout (self.watchdog_timeout=300)",
+    "watchdog dump after its timeout": f"Watchdog timeout (300 s)\n{MAMBA}",
     "slack": KV.replace("=96", "=64") + ", dcp_physical_page_slack_allowed=True",
     "ring": "[swa] unified ring (leak-check skipped): available=1, evictable=2, total=64",
     "a term that could close the gap": f"{MAMBA}, quarantined=1",

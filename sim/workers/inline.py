@@ -1,22 +1,23 @@
-"""Workers that are this process. A search for each fault would otherwise start a dozen hosts."""
+"""Workers that are this process, for an engine that is already loaded in it."""
 
 import itertools
+from collections.abc import Callable
 from typing import Any
 
-from slotsim.backend import targets
-from slotsim.backend.protocol import Target
+from slotsim.backend.protocol import Engine, Target
 from slotsim.sim.workers.protocol import Job
 
 
 class InlineWorkers:
-    """Only for the built-in engine, which neither hangs nor patches its process."""
+    """A job runs when its result is asked for. Watching for a hang is left to `before_job`."""
 
     count = 1
 
-    def __init__(self, target: Target) -> None:
-        self.target = target
-        self._engine = targets.load(target)
-        self.features = self._engine.features
+    def __init__(
+        self, target: Target, engine: Engine, before_job: Callable[[], None] = lambda: None
+    ) -> None:
+        self.target, self.features = target, engine.features
+        self._engine, self._before_job = engine, before_job
         self._tickets = itertools.count()
         self._jobs: dict[int, Job[Any]] = {}
 
@@ -26,6 +27,7 @@ class InlineWorkers:
         return ticket
 
     def result(self, ticket: int) -> Any:
+        self._before_job()
         return self._jobs.pop(ticket).work(self._engine)
 
     def cancel(self, ticket: int) -> None:

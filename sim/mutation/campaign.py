@@ -74,7 +74,7 @@ class _Campaign:
     def run(self) -> None:
         self._note_stale_acceptances()
         self._progress("control", 0, 1)
-        with self._workers(self._fixed, self._options.worker_count) as workers:
+        with self._workers(self._fixed, self._options) as workers:
             self._run_control(workers)
             if self.report.control_verdict == "fail":
                 return
@@ -175,11 +175,11 @@ class _Campaign:
         return replace(row, missing_test=path, missing_finding=found.finding)
 
     def _import_and_try(self, texts: Mapping[str, str]) -> Watched:
-        """For changes that no swap can make: a host of their own, which imports them."""
+        """For changes that no swap can make: a host of their own, on this machine, imports them."""
         version = Version(imported=tuple(texts))
         with contextlib.ExitStack() as stack:
             try:
-                workers = stack.enter_context(self._workers(self._fixed | dict(texts), 1))
+                workers = stack.enter_context(self._workers(self._fixed | dict(texts), Options()))
             except SlotsimError as error:
                 if str(error).startswith("cannot patch"):
                     raise
@@ -189,11 +189,11 @@ class _Campaign:
         return watched
 
     @contextlib.contextmanager
-    def _workers(self, texts: Mapping[str, str], count: int | None) -> Iterator[Workers]:
+    def _workers(self, texts: Mapping[str, str], options: Options) -> Iterator[Workers]:
         on_disk = {change.module: change.on_disk for change in self._fix.changes}
         sources = tuple((name, text) for name, text in texts.items() if text != on_disk[name])
         target = replace(self._suite.target, sources=sources)
-        with start_workers(target, count, ray=self._options.ray) as workers:
+        with start_workers(target, options.worker_count, ray=options.ray) as workers:
             yield workers
 
     def _job(self, version: Version) -> Job[Watched]:

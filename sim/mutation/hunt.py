@@ -1,14 +1,12 @@
 """Fuzz in a mutant's own process: as one of its tests, or for the test that it lacks."""
 
 import functools
-import itertools
 import time
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.protocol import Engine
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.scenarios import draw_scenario, vary
@@ -24,7 +22,7 @@ from slotsim.sim.runner import execute
 from slotsim.sim.search.campaign import Campaign, Discovery
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.shrink import shrink
-from slotsim.sim.workers.protocol import Job
+from slotsim.sim.workers.inline import InlineWorkers
 
 NEARBY_PERCENT = 70
 """A scenario that already reaches a survivor is the best place to look for one that kills it."""
@@ -35,7 +33,7 @@ def fuzz_as_test(
 ) -> Campaign | None:
     limit_s = START_LIMIT_S if strict else suite.batch_limit_s
     reporter.begin(FUZZ, limit_s)
-    workers = _Here(suite.target, engine, functools.partial(reporter.allow, limit_s))
+    workers = InlineWorkers(suite.target, engine, functools.partial(reporter.allow, limit_s))
     try:
         campaign = fuzz(workers, replace(suite.plan, shrink=False))
         if campaign.troubles and not campaign.new:
@@ -62,7 +60,9 @@ def missing_test(
     reporter: Reporter,
 ) -> Discovery | None:
     """A small scenario that fails with the mutant, and is clean without it."""
-    workers = _Here(suite.target, engine, functools.partial(reporter.allow, suite.batch_limit_s))
+    workers = InlineWorkers(
+        suite.target, engine, functools.partial(reporter.allow, suite.batch_limit_s)
+    )
     deadline = time.monotonic() + seconds
     not_its_doing: set[Cause] = set()
     plan = replace(
@@ -96,30 +96,3 @@ def _draw(nearby: Sequence[Scenario], dice: Dice, space: Space) -> Scenario:
     if nearby and dice.chance(NEARBY_PERCENT):
         return vary(dice, space, nearby[dice.below(len(nearby))])
     return draw_scenario(dice, space)
-
-
-class _Here:
-    """`Workers` that are this process, where the mutant is in force and a hang is watched for."""
-
-    count = 1
-
-    def __init__(self, target: Target, engine: Engine, before_job: Callable[[], None]) -> None:
-        self.target, self.features = target, engine.features
-        self._engine, self._before_job = engine, before_job
-        self._tickets = itertools.count()
-        self._jobs: dict[int, Job[Any]] = {}
-
-    def submit(self, job: Job[Any], *, urgent: bool = False) -> int:
-        ticket = next(self._tickets)
-        self._jobs[ticket] = job
-        return ticket
-
-    def result(self, ticket: int) -> Any:
-        self._before_job()
-        return self._jobs.pop(ticket).work(self._engine)
-
-    def cancel(self, ticket: int) -> None:
-        self._jobs.pop(ticket, None)
-
-    def close(self) -> None:
-        self._jobs.clear()

@@ -20,7 +20,8 @@ from slotsim.backend.sglang.source import Function
 from slotsim.backend.sites import site_at
 from slotsim.invariants.step import Move, Site
 
-_METHOD = re.compile(r"(alloc|free)($|_(?!group|aux))")
+_METHOD = re.compile(r"(alloc|free)($|_)")
+"""Opening or ending a group is among these, so that the calls inside it are no moves."""
 _POOL_CODE = re.compile(r"mem_cache/(allocator/|kv/|\w*(memory_pool|_storage|checkpoint_pool)\.py)")
 
 

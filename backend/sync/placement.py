@@ -47,6 +47,7 @@ class Placement:
     def __init__(self, unmarked: Place) -> None:
         """`unmarked` is where a tensor is if no call that we saw made it, as with `from_numpy`."""
         self._unmarked = unmarked
+        self.has_seen_device = False
 
     def of(self, value: object) -> Place:
         """Anything but a tensor is on the host."""
@@ -63,5 +64,6 @@ class Placement:
 
     def mark(self, result: object, place: Place) -> None:
         """A call that works in place gives back a tensor that has its mark already."""
+        self.has_seen_device |= place is Place.DEVICE
         for tensor in tensors_in((result,)):
             vars(tensor).setdefault(_MARK, place)

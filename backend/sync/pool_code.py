@@ -1,4 +1,4 @@
-"""Which line of pool code a wait is blamed on. The census and the stand-in model are exempt."""
+"""Which line of pool code a wait is blamed on. The stand-in model and our hooks are exempt."""
 
 import re
 import sys
@@ -13,7 +13,7 @@ from slotsim.invariants.step import Site
 
 _LOOKED_THROUGH = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/", "<")
 
-_BUILT_IN_EXEMPT = re.compile(r"backend/builtin/(torch_model|torch_census|census)\.py")
+_BUILT_IN_MODEL = "backend/builtin/torch_model.py"
 _BUILT_IN_READERS = {"TorchMemory.read", "TorchMemory.launch.<locals>.<lambda>"}
 """The trace's reading of ids, and the wait for a forward's tokens, which every engine needs."""
 
@@ -30,8 +30,7 @@ def built_in_site() -> Site | None:
     frames = list(_callers())
     for frame in frames:
         code = frame.f_code
-        exempt_file = _BUILT_IN_EXEMPT.match(short_path(code.co_filename))
-        if exempt_file or code.co_qualname in _BUILT_IN_READERS:
+        if short_path(code.co_filename) == _BUILT_IN_MODEL or code.co_qualname in _BUILT_IN_READERS:
             return None
     return _site_of(frames[0])
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.protocol import Await, Engine, Factory, Loader, Skipped, Target, Turn
 from slotsim.backend.sync.names import DEVICE_NAME
+from slotsim.errors import SlotsimError
 from slotsim.invariants.census import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
@@ -50,6 +51,13 @@ class Watched:
             self._watcher = predictor.Predictor(self._note, unmarked)
         with self._watcher:
             self._backend = build(scenario, record=record)
+        watcher = self._watcher
+        if isinstance(watcher, predictor.Predictor) and not watcher.placement.has_seen_device:
+            self.close()
+            raise SlotsimError(
+                "--check sync cannot tell which of this engine's tensors would be on the device, "
+                "so it would pass whatever they do. Use --device cuda."
+            )
         self._waits.clear()  # Starting up may wait.
         info = self._backend.info
         self.info = replace(info, unchecked=(*info.unchecked, _RUST_BLIND_SPOT)) if blind else info
@@ -67,6 +75,7 @@ class Watched:
         return replace(signal, syncs=tuple(syncs))
 
     def census(self) -> Census:
+        """Unwatched: it has to wait."""
         return self._backend.census()
 
     def close(self) -> None:

@@ -1,0 +1,63 @@
+"""`make gpu`'s script, rehearsed on the CPU, and the workers that it needs on a GPU."""
+
+import json
+import os
+import runpy
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
+from slotsim.sim.workers.local import LocalWorkers
+from slotsim.sim.workers.protocol import Job, call
+
+SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+
+
+def run_script(folder, *flags):
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    command = [sys.executable, SCRIPT, *flags]
+    return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
+
+
+def test_without_a_gpu_it_gives_a_remedy_in_one_line(tmp_path):
+    done = run_script(tmp_path)
+    (line,) = done.stderr.splitlines()
+    assert (done.returncode, done.stdout, list(tmp_path.iterdir())) == (2, "", [])
+    assert "--dry-run" in line
+
+
+def test_a_dry_run_passes_and_its_one_file_says_that_it_ran_on_the_cpu(tmp_path):
+    done = run_script(tmp_path, "--dry-run", "--engine", "none", "--out", "result.json")
+    assert done.returncode == 0, done.stdout + done.stderr
+    (path,) = tmp_path.iterdir()
+    result = json.loads(path.read_text())
+    checks = {check["name"]: check for check in result["checks"]}
+    assert (result["verdict"], result["device"], result["gpu"]) == ("pass", "cpu", None)
+    assert list(checks) == ["specimens", "single calls", "host-sync", "fuzz", "benchmark"]
+    assert checks["host-sync"]["predicted"]
+
+
+def test_a_part_that_runs_out_of_time_is_a_failure(tmp_path):
+    part = runpy.run_path(str(SCRIPT))["Part"]("torch", ["cpu", "none"], tmp_path)
+    assert [check["problems"] for check in part.finish(time.monotonic())] == [
+        ["it ran out of time"]
+    ]
+
+
+def test_for_cuda_each_worker_imports_the_engine_itself(tmp_path):
+    """CUDA does not survive a fork. The engine here only notes who imports it."""
+    engine = tmp_path / "engine.py"
+    engine.write_text(
+        f"import os\nbuild = print\nprint(os.getpid(), file=open({f'{tmp_path}/pids'!r}, 'a'))"
+    )
+    with LocalWorkers(Target(backend=f"{engine}:build", device="cuda")) as workers:
+        answers = [call(workers, Job(bool, 30, fresh=True)) for _ in range(3)]
+    assert answers == [True] * 3
+    assert len(set((tmp_path / "pids").read_text().split())) == 3
+    with pytest.raises(SlotsimError, match="cannot load"):
+        LocalWorkers(Target(backend=f"{engine}:missing", device="cuda"))

@@ -8,7 +8,7 @@ from typing import Generic, TypeVar
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-Rows = NDArray[np.int32]
+Rows = NDArray[np.integer]
 Item = TypeVar("Item", bound=Hashable)
 
 
@@ -66,4 +66,4 @@ def runs(step: int, slots: NDArray[np.intp], *values: NDArray[np.int32]) -> Rows
     firsts = np.flatnonzero(begins)
     counts = np.diff(firsts, append=len(slots))
     columns = (np.full(len(firsts), step), slots[firsts], counts, *(c[firsts] for c in values))
-    return np.column_stack(columns).astype(np.int32)
+    return np.column_stack(columns)

@@ -1,24 +1,33 @@
 // One pool's chart: its heading, its picture, the marks over that, and what the mouse does there.
 
 const DRAG_PIXELS = 6;
-const SMALL_POOL = 32;
+const FEW_IDS = 32;
+const CLOSE_UP = { steps: 16, ids: 12 };
 const TOTALS = { free: "free", tree: "tree", locked: "tree", shared: "owned twice", lost: "lost" };
 
 class Chart {
   constructor(player, pool, isMain) {
     Object.assign(this, { player, pool });
-    this.home = this.ids = pool.ids.length <= SMALL_POOL ? pool.ids : pool.used();
+    this.home = this.ids = pool.ids.length <= CLOSE_UP.ids ? pool.ids : pool.used();
     this.totals = element("span.totals");
     this.scale = element("span.dim");
     this.finder = element("input", { type: "number", min: pool.ids.first, max: pool.ids.last });
-    this.finder.onchange = () => this.finder.value && player.find(this, Math.round(this.finder.valueAsNumber));
+    this.finder.onchange = () =>
+      this.finder.value && player.find(this, Math.round(this.finder.valueAsNumber));
     this.canvas = element("canvas", { role: "img", ariaLabel: `${pool.name} slots against steps` });
     this.marks = element("div.marks");
     this.pointer = element("div.marks");
     this.plot = element("div.plot", { tabIndex: 0 }, this.canvas, this.marks, this.pointer);
-    this.plot.style.height = `${clamp(this.home.length * 20, 40, isMain ? 260 : 130)}px`;
+    this.plot.style.height = `${isMain ? clamp(this.home.length * 24, 160, 260) : clamp(this.home.length * 18, 36, 160)}px`;
     const finder = element("label", {}, "slot ", this.finder);
-    const head = element("div.pool-head", {}, element("b", {}, pool.name), this.totals, this.scale, finder);
+    const head = element(
+      "div.pool-head",
+      {},
+      element("b", {}, pool.name),
+      this.totals,
+      this.scale,
+      finder,
+    );
     this.root = element("div.pool", {}, head, this.plot);
     this.root.dataset.pool = pool.name;
     this.listen();
@@ -33,15 +42,23 @@ class Chart {
       this.idsPerRow = paint(canvas, pool, ids, steps);
     }
     const part = ids.length < pool.ids.length ? `showing ${ids.first}–${ids.last}` : "";
-    this.scale.textContent = [part, this.idsPerRow > 1 && `${number(this.idsPerRow)} to a row`].filter(Boolean).join(", ");
+    this.scale.textContent = [part, this.idsPerRow > 1 && `${number(this.idsPerRow)} to a row`]
+      .filter(Boolean)
+      .join(", ");
     this.totals.textContent = this.sum(step);
     const id = chosen?.chart === this ? chosen.id : null;
     this.finder.value = id ?? "";
     const failing = [...pool.timeline.failing].filter(steps.has);
     this.marks.replaceChildren(
       ...this.labels(),
-      ...failing.filter((each) => each !== step).map((each) => this.box("div.failing-step", new Range(each, each), ids)),
-      this.box(failing.includes(step) ? "div.cursor.failing" : "div.cursor", new Range(step, step), ids),
+      ...failing
+        .filter((each) => each !== step)
+        .map((each) => this.box("div.failing-step", new Range(each, each), ids)),
+      this.box(
+        failing.includes(step) ? "div.cursor.failing" : "div.cursor",
+        new Range(step, step),
+        ids,
+      ),
       ...(id !== null && ids.has(id) ? [this.box("div.chosen", steps, new Range(id, id))] : []),
     );
   }
@@ -53,17 +70,25 @@ class Chart {
       totals[term] = (totals[term] ?? 0) + count;
     }
     const terms = Object.entries(totals).map(([term, count]) => `${number(count)} ${term}`);
-    return `${number(this.pool.ids.length)} = ${terms.join(" + ")}`;
+    const { ids, foreign, timeline } = this.pool;
+    const outside =
+      foreign.length && step === timeline.range.last
+        ? `, and id ${foreign[0].first} from outside the pool`
+        : "";
+    return `${number(ids.length)} = ${terms.join(" + ")}${outside}`;
   }
 
   labels() {
     const { ids } = this;
-    const at = (name, words, id) => styled(element(name, {}, words), { top: percent(ids.shareOf(id + 0.5)) });
-    const faults = this.pool.atFault.filter((run) => run.last >= ids.first && run.first <= ids.last);
+    const at = (name, words, id) =>
+      styled(element(name, {}, words), { top: percent(ids.shareOf(id + 0.5)) });
+    const faults = this.pool.atFault.filter(ids.meets);
     const middles = faults.map((run) => (ids.clamp(run.first) + ids.clamp(run.last)) / 2);
     const apart = new Map(middles.map((id) => [Math.round(ids.shareOf(id) * 40), id]));
     return [
-      ...ids.ticks(this.plot.clientHeight / (ids.length <= SMALL_POOL ? 14 : 24)).map((id) => at("span.slot-id", `${id}`, id)),
+      ...ids
+        .ticks(this.plot.clientHeight / (ids.length <= FEW_IDS ? 14 : 24))
+        .map((id) => at("span.slot-id", `${id}`, id)),
       ...[...apart.values()].map((id) => at("span.at-fault", "◀", id)),
     ];
   }
@@ -80,12 +105,15 @@ class Chart {
 
   pointAt(event) {
     const { left, top, width, height } = this.plot.getBoundingClientRect();
-    const x = event.clientX - left, y = event.clientY - top;
+    const x = event.clientX - left,
+      y = event.clientY - top;
     let id = this.ids.at(y / height);
     if (this.idsPerRow > 1) {
       // Among many slots to a pixel, the one that is wanted is the one at fault.
       const reach = 2 * this.idsPerRow;
-      const near = this.pool.atFault.find((run) => run.first - reach <= id && id <= run.last + reach);
+      const near = this.pool.atFault.find(
+        (run) => run.first - reach <= id && id <= run.last + reach,
+      );
       id = this.ids.clamp(near?.clamp(id) ?? id);
     }
     return { x, y, id, step: this.player.steps.at(x / width) };
@@ -95,9 +123,14 @@ class Chart {
     const { plot, player, pointer } = this;
     let start = null;
     const dragTo = (end) => {
-      const [wide, tall] = ["x", "y"].map((axis) => start && Math.abs(end[axis] - start[axis]) > DRAG_PIXELS);
+      const [wide, tall] = ["x", "y"].map(
+        (axis) => start && Math.abs(end[axis] - start[axis]) > DRAG_PIXELS,
+      );
       if (!wide && !tall) return null;
-      return [wide ? new Range(start.step, end.step) : player.steps, tall ? new Range(start.id, end.id) : this.ids];
+      return [
+        wide ? new Range(start.step, end.step) : player.steps,
+        tall ? new Range(start.id, end.id) : this.ids,
+      ];
     };
     plot.onpointerdown = (event) => {
       if (event.button) return;
@@ -105,7 +138,8 @@ class Chart {
       plot.setPointerCapture(event.pointerId);
     };
     plot.onpointermove = (event) => {
-      const point = this.pointAt(event), drag = dragTo(point);
+      const point = this.pointAt(event),
+        drag = dragTo(point);
       pointer.replaceChildren(drag ? this.box("div.band", ...drag) : this.hover(point));
     };
     plot.onpointerup = (event) => {
@@ -125,6 +159,10 @@ class Chart {
     const { pool } = this;
     const words = `slot ${id}: ${pool.ownerAt(id, step).label}\nstep ${number(step)}: ${pool.timeline.stepAt(step).label}`;
     const shift = x > this.plot.clientWidth / 2 ? "calc(-100% - 12px)" : "12px";
-    return styled(element("div.hover", {}, words), { left: `${x}px`, top: `${y}px`, translate: `${shift} 14px` });
+    return styled(element("div.hover", {}, words), {
+      left: `${x}px`,
+      top: `${y}px`,
+      translate: `${shift} 14px`,
+    });
   }
 }

@@ -30,6 +30,7 @@ class Range {
   }
 
   has = (value) => this.first <= value && value <= this.last;
+  meets = (other) => this.first <= other.last && other.first <= this.last;
   clamp = (value) => clamp(value, this.first, this.last);
   shareOf = (value) => (value - this.first) / this.length;
   at = (share) => this.clamp(this.first + Math.floor(share * this.length));

@@ -1,6 +1,17 @@
 // Decode a timeline (sim/timeline/records.py), and answer questions about any of its steps.
 
-const KINDS = ["free", "tree", "locked", "request", "session", "group", "deferred", "extra", "shared", "lost"];
+const KINDS = [
+  "free",
+  "tree",
+  "locked",
+  "request",
+  "session",
+  "group",
+  "deferred",
+  "extra",
+  "shared",
+  "lost",
+];
 const FIRST_FAULT = KINDS.indexOf("shared");
 
 function inflate(base64) {
@@ -28,12 +39,17 @@ async function readTimeline(encoded) {
   timeline.stepAt = (step) => timeline.steps[step - timeline.first_step];
   timeline.failing = new Set(timeline.findings.map((finding) => finding.step));
   timeline.progress = await readTable(timeline.progress, ["step", "request", "sent", "named"]);
-  timeline.pools = await Promise.all(timeline.pools.map(async (pool) => new Pool(
-    timeline,
-    pool,
-    await readTable(pool.changes, ["step", "first", "count", "before", "after"]),
-    await readTable(pool.calls, ["step", "first", "count", "call"]),
-  )));
+  timeline.pools = await Promise.all(
+    timeline.pools.map(
+      async (pool) =>
+        new Pool(
+          timeline,
+          pool,
+          await readTable(pool.changes, ["step", "first", "count", "before", "after"]),
+          await readTable(pool.calls, ["step", "first", "count", "call"]),
+        ),
+    ),
+  );
   return timeline;
 }
 
@@ -44,13 +60,23 @@ function factsAt(spans, step) {
 // Nothing here is as large as slots times steps: each answer is one pass over the changes.
 class Pool {
   constructor(timeline, { name, size, first_id }, changes, calls) {
-    Object.assign(this, { timeline, name, changes, calls, ids: new Range(first_id, first_id + size - 1) });
-    for (const table of [changes, calls]) table.first.set(table.first.map((slot) => slot + first_id));
+    Object.assign(this, {
+      timeline,
+      name,
+      changes,
+      calls,
+      ids: new Range(first_id, first_id + size - 1),
+    });
+    for (const table of [changes, calls])
+      table.first.set(table.first.map((slot) => slot + first_id));
     this.kinds = Uint8Array.from(timeline.holders, (holder) => KINDS.indexOf(holder.kind));
-    this.atFault = timeline.findings
+    const named = timeline.findings
       .filter((finding) => finding.pool === name)
-      .flatMap((finding) => finding.ids.map(([first, count]) => new Range(first, first + count - 1)))
-      .filter((ids) => ids.last >= this.ids.first && ids.first <= this.ids.last);
+      .flatMap((finding) =>
+        finding.ids.map(([first, count]) => new Range(first, first + count - 1)),
+      );
+    this.atFault = named.filter(this.ids.meets);
+    this.foreign = named.filter((ids) => !this.ids.meets(ids));
     this.held = new Int32Array(timeline.holders.length);
     this.held[0] = size;
     this.applied = 0;
@@ -59,7 +85,8 @@ class Pool {
   // The ids that were ever anything but free.
   used() {
     const { first, count, after, length } = this.changes;
-    let low = Infinity, high = -Infinity;
+    let low = Infinity,
+      high = -Infinity;
     for (let row = 0; row < length; row++) {
       if (!this.kinds[after[row]]) continue;
       low = Math.min(low, first[row]);
@@ -75,9 +102,12 @@ class Pool {
       held[changes.before[row]] -= sign * changes.count[row];
       held[changes.after[row]] += sign * changes.count[row];
     };
-    while (this.applied < changes.length && changes.step[this.applied] <= step) apply(this.applied++, 1);
+    while (this.applied < changes.length && changes.step[this.applied] <= step)
+      apply(this.applied++, 1);
     while (this.applied > 0 && changes.step[this.applied - 1] > step) apply(--this.applied, -1);
-    return this.timeline.holders.flatMap((holder, index) => (held[index] ? [[holder, held[index]]] : []));
+    return this.timeline.holders.flatMap((holder, index) =>
+      held[index] ? [[holder, held[index]]] : [],
+    );
   }
 
   // One entry for each step in which the slot changed hands, or was allocated or freed.
@@ -85,14 +115,18 @@ class Pool {
     const { changes, calls, timeline } = this;
     const entries = new Map();
     const entryAt = (step) => entries.get(step) ?? entries.set(step, { step, calls: [] }).get(step);
-    for (const row of rowsWith(changes, id)) entryAt(changes.step[row]).after = timeline.holders[changes.after[row]];
-    for (const row of rowsWith(calls, id)) entryAt(calls.step[row]).calls.push(timeline.calls[calls.call[row]]);
+    for (const row of rowsWith(changes, id))
+      entryAt(changes.step[row]).after = timeline.holders[changes.after[row]];
+    for (const row of rowsWith(calls, id))
+      entryAt(calls.step[row]).calls.push(timeline.calls[calls.call[row]]);
     let before = timeline.holders[0];
-    return [...entries.values()].sort((a, b) => a.step - b.step).map((entry) => {
-      const whole = { before, after: before, ...entry };
-      before = whole.after;
-      return whole;
-    });
+    return [...entries.values()]
+      .sort((a, b) => a.step - b.step)
+      .map((entry) => {
+        const whole = { before, after: before, ...entry };
+        before = whole.after;
+        return whole;
+      });
   }
 
   ownerAt(id, step) {
@@ -111,9 +145,10 @@ class Pool {
     for (let from = steps.first, index = 0; from <= steps.last; from += stepsPerColumn) {
       const to = Math.min(from + stepsPerColumn - 1, steps.last);
       for (; index < changes.length && changes.step[index] <= to; index++) {
-        const after = changes.after[index], kind = kinds[after];
+        const after = changes.after[index],
+          kind = kinds[after];
         const end = Math.min(changes.first[index] + changes.count[index] - ids.first, ids.length);
-        for (let at = Math.max(changes.first[index] - ids.first, 0); at < end; ) {
+        for (let at = Math.max(changes.first[index] - ids.first, 0); at < end;) {
           const row = Math.floor(at / idsPerRow);
           const count = Math.min(end, (row + 1) * idsPerRow) - at;
           tallies[row][kinds[changes.before[index]]] -= count;

@@ -4,13 +4,38 @@ const TILE = 8;
 const LOOKS = {
   free: { words: "free", fill: "#ffffff", ink: "#ffffff", marked: () => false },
   tree: { words: "tree", fill: "#bfe0f7", ink: "#3d8fc7", marked: (x, y) => (x + y) % 8 === 0 },
-  locked: { words: "tree, locked", fill: "#7dbbe6", ink: "#0f4f7d", marked: (x, y) => (x + y) % 8 === 0 || x === y },
+  locked: {
+    words: "tree, locked",
+    fill: "#7dbbe6",
+    ink: "#0f4f7d",
+    marked: (x, y) => (x + y) % 8 === 0 || x === y,
+  },
   request: { words: "request", fill: "#f2b03d", ink: "#f2b03d", marked: () => false },
-  session: { words: "session", fill: "#9edcc4", ink: "#006b4e", marked: (x, y) => x % 4 < 2 && y % 4 < 2 && (x < 4) === (y < 4) },
+  session: {
+    words: "session",
+    fill: "#9edcc4",
+    ink: "#006b4e",
+    marked: (x, y) => x % 4 < 2 && y % 4 < 2 && x < 4 === y < 4,
+  },
   group: { words: "alloc group", fill: "#ebcbe0", ink: "#a04a7d", marked: (x) => x % 4 === 0 },
-  deferred: { words: "deferred free", fill: "#e3e6ea", ink: "#6e7781", marked: (_, y) => y % 4 === 0 },
-  extra: { words: "other holder", fill: "#f6f0a0", ink: "#857c00", marked: (x, y) => x === 0 || y === 0 },
-  shared: { words: "owned twice", fill: "#d0281b", ink: "#ffffff", marked: (x, y) => (x < 4) === (y < 4) },
+  deferred: {
+    words: "deferred free",
+    fill: "#e3e6ea",
+    ink: "#6e7781",
+    marked: (_, y) => y % 4 === 0,
+  },
+  extra: {
+    words: "other holder",
+    fill: "#f6f0a0",
+    ink: "#857c00",
+    marked: (x, y) => x === 0 || y === 0,
+  },
+  shared: {
+    words: "owned twice",
+    fill: "#d0281b",
+    ink: "#ffffff",
+    marked: (x, y) => x < 4 === y < 4,
+  },
   lost: { words: "lost", fill: "#16191d", ink: "#ff5c4d", marked: (x, y) => (x + 8 - y) % 8 < 2 },
 };
 
@@ -54,7 +79,8 @@ function paint(canvas, pool, ids, steps) {
   const x = (step) => Math.round(steps.shareOf(step) * width);
   const y = (row) => Math.round(Math.min((row * idsPerRow) / ids.length, 1) * height);
   context.fillStyle = "#eef1f4";
-  for (let row = 1; ids.length * 8 <= height && row < ids.length; row++) context.fillRect(0, y(row), width, 1);
+  for (let row = 1; ids.length * 8 <= height && row < ids.length; row++)
+    context.fillRect(0, y(row), width, 1);
   for (let step = steps.first + 1; steps.length * 8 <= width && step <= steps.last; step++) {
     context.fillRect(x(step), 0, 1, height);
   }
@@ -65,7 +91,8 @@ function paint(canvas, pool, ids, steps) {
     const least = block.kind >= FIRST_FAULT ? TILE : 1;
     const wide = Math.max(x(block.end) - x(block.from), least);
     const tall = Math.max(y(block.endRow) - y(block.row), least);
-    const left = Math.min(x(block.from), width - wide), top = Math.min(y(block.row), height - tall);
+    const left = Math.min(x(block.from), width - wide),
+      top = Math.min(y(block.row), height - tall);
     const gap = wide > TILE && tall > TILE ? 1 : 0;
     context.fillStyle = patterns[block.kind];
     context.fillRect(left + gap, top + gap, wide - gap, tall - gap);

@@ -6,7 +6,15 @@ const MOST_INDENT = 12;
 // A long table is cut to the rows around `focus` until all are asked for, to keep stepping quick.
 function table(headings, items, rowOf, focus = 0) {
   const shown = new Range(0, items.length - 1).around(focus, MOST_ROWS);
-  const head = element("thead", {}, element("tr", {}, headings.map((words) => element("th", {}, words))));
+  const head = element(
+    "thead",
+    {},
+    element(
+      "tr",
+      {},
+      headings.map((words) => element("th", {}, words)),
+    ),
+  );
   const body = element("tbody", {}, items.slice(shown.first, shown.last + 1).map(rowOf));
   const onclick = ({ target }) => {
     body.replaceChildren();
@@ -15,14 +23,18 @@ function table(headings, items, rowOf, focus = 0) {
   };
   return [
     element("div.rows", {}, element("table", {}, head, body)),
-    items.length > MOST_ROWS && element("button.link", { onclick }, `Show all ${number(items.length)} rows`),
+    items.length > MOST_ROWS &&
+      element("button.link", { onclick }, `Show all ${number(items.length)} rows`),
   ];
 }
 
 const row = (isNow, ...cells) => element(isNow ? "tr.now" : "tr", {}, cells.flat());
 const cell = (...children) => element("td", {}, ...children);
 const note = (words) => element("p.dim", {}, words);
-const panel = (name, title, ...children) => element(`section.${name}`, {}, element("h3", {}, title), ...children);
+const siteLine = (site, lead = "") =>
+  element("span.site", { title: site }, lead + site.split("/").at(-1));
+const panel = (name, title, ...children) =>
+  element(`section.${name}`, {}, element("h3", {}, title), ...children);
 
 // For each pool, how many slots each holder of these kinds owns, by the holder's name.
 function ownedBy(timeline, step, ...kinds) {
@@ -39,13 +51,21 @@ function ownedBy(timeline, step, ...kinds) {
 
 function stepPanel(timeline, step) {
   const { label, time_ms, site, injected, reached } = timeline.stepAt(step);
-  const broke = new Set(timeline.findings.filter((finding) => finding.step === step).map(({ kind }) => kind));
+  const broke = new Set(
+    timeline.findings.filter((finding) => finding.step === step).map(({ kind }) => kind),
+  );
   return panel(
     broke.size ? "step.failing" : "step",
-    [`Step ${number(step)}: ${label} `, broke.size && element("span.badge.bad", {}, `✕ ${[...broke].join(", ")}`)],
-    note([`at ${number(time_ms)} ms`, injected && "injected", ...reached].filter(Boolean).join(", ")),
-    element("span.site", {}, site),
-    broke.has("crash") && note("The engine raised, so the slots are shown as they were before this step."),
+    [
+      `Step ${number(step)}: ${label} `,
+      broke.size && element("span.badge.bad", {}, `✕ ${[...broke].join(", ")}`),
+    ],
+    note(
+      [`at ${number(time_ms)} ms`, injected && "injected", ...reached].filter(Boolean).join(", "),
+    ),
+    siteLine(site),
+    broke.has("crash") &&
+      note("The engine raised, so the slots are shown as they were before this step."),
   );
 }
 
@@ -55,47 +75,76 @@ function lifePanel(timeline, step, chosen, goTo) {
   const title = `${chart.pool.name} slot ${id}`;
   if (!life.length) return panel("life", title, note("It stays free in every step."));
   const now = life.findLastIndex((entry) => entry.step <= step);
-  const rowOf = (entry) => row(
-    entry === life[now],
-    cell(element("button.link", { onclick: () => goTo(entry.step) }, number(entry.step))),
-    cell(
-      element("b", {}, entry.before === entry.after ? `still ${entry.after.label}` : `${entry.before.label} → ${entry.after.label}`),
-      ` in ${timeline.stepAt(entry.step).label}`,
-      entry.calls.map(({ action, site }) => element("span.site", {}, `${action} at ${site}`)),
-    ),
-  );
+  const rowOf = (entry) =>
+    row(
+      entry === life[now],
+      cell(element("button.link", { onclick: () => goTo(entry.step) }, number(entry.step))),
+      cell(
+        element(
+          "b",
+          {},
+          entry.before === entry.after
+            ? `still ${entry.after.label}`
+            : `${entry.before.label} → ${entry.after.label}`,
+        ),
+        ` in ${timeline.stepAt(entry.step).label}`,
+        entry.calls.map(({ action, site }) => siteLine(site, `${action} at `)),
+      ),
+    );
   return panel("life", title, table(["step", "owner"], life, rowOf, now));
 }
 
 function requestsPanel(timeline, step) {
   const { progress, requests, pools } = timeline;
-  const seenAt = new Int32Array(requests.length), namedAt = seenAt.slice(), sent = seenAt.slice();
+  const seenAt = new Int32Array(requests.length),
+    namedAt = seenAt.slice(),
+    sent = seenAt.slice();
   for (let at = 0; at < progress.length && progress.step[at] <= step; at++) {
     const index = progress.request[at];
     seenAt[index] = progress.step[at];
     sent[index] = progress.sent[at];
     if (progress.named[at]) namedAt[index] = progress.step[at];
   }
-  const loans = new Map(factsAt(timeline.loans, step).map((loan) => [`${loan.pool} ${loan.label}`, loan.slot_count]));
-  const slotsOf = (owned, kind, name) => pools.map((pool, index) => {
-    const own = owned[index].get(name) ?? 0, borrowed = loans.get(`${pool.name} ${kind} ${name}`);
-    return borrowed ? `${number(own)}+${number(borrowed)}` : own ? number(own) : "";
-  });
-  const byRequest = ownedBy(timeline, step, "request"), bySession = ownedBy(timeline, step, "session");
+  const loans = new Map(
+    factsAt(timeline.loans, step).map((loan) => [`${loan.pool} ${loan.label}`, loan.slot_count]),
+  );
+  const slotsOf = (owned, kind, name) =>
+    pools.map((pool, index) => {
+      const own = owned[index].get(name) ?? 0,
+        borrowed = loans.get(`${pool.name} ${kind} ${name}`);
+      return borrowed ? `${number(own)}+${number(borrowed)}` : own ? number(own) : "";
+    });
+  const byRequest = ownedBy(timeline, step, "request"),
+    bySession = ownedBy(timeline, step, "session");
   const lines = requests.flatMap(({ name, prompt_tokens, generate, end, end_step }, index) => {
-    const holds = byRequest.some((owned) => owned.has(name)), ended = end && end_step <= step;
+    const holds = byRequest.some((owned) => owned.has(name)),
+      ended = end && end_step <= step;
     if (!seenAt[index] && !holds) return [];
-    const state = ended ? `ended: ${end}` : namedAt[index] ? timeline.stepAt(namedAt[index]).station : "";
+    const state = ended
+      ? `ended: ${end}`
+      : namedAt[index]
+        ? timeline.stepAt(namedAt[index]).station
+        : "";
     const tokens = `${number(prompt_tokens)} → ${number(sent[index])}/${number(generate)}`;
     const cells = () => [name, state, tokens, ...slotsOf(byRequest, "request", name)];
-    return [{ cells, isNow: seenAt[index] === step, overAt: ended && !holds ? seenAt[index] : step }];
+    return [
+      { cells, isNow: seenAt[index] === step, overAt: ended && !holds ? seenAt[index] : step },
+    ];
   });
   for (const name of new Set(bySession.flatMap((owned) => [...owned.keys()]))) {
-    lines.push({ cells: () => [name, "session", "", ...slotsOf(bySession, "session", name)], overAt: step });
+    lines.push({
+      cells: () => [name, "session", "", ...slotsOf(bySession, "session", name)],
+      overAt: step,
+    });
   }
-  if (!lines.length) return panel("requests", "Requests", note("No step has been for a request yet."));
+  if (!lines.length)
+    return panel("requests", "Requests", note("No step has been for a request yet."));
   lines.sort((a, b) => b.overAt - a.overAt);
-  const rowOf = ({ cells, isNow }) => row(isNow, cells().map((words, at) => element(at ? "td.whole" : "td", {}, words)));
+  const rowOf = ({ cells, isNow }) =>
+    row(
+      isNow,
+      cells().map((words, at) => element(at ? "td.whole" : "td", {}, words)),
+    );
   const headings = ["", "last", "prompt → sent", ...pools.map((pool) => pool.name)];
   const key = loans.size && note("Slots are counted as its own + borrowed from the tree.");
   return panel("requests", "Requests", table(headings, lines, rowOf), key);
@@ -104,12 +153,15 @@ function requestsPanel(timeline, step) {
 // Each node after its parent. A chain may be thousands deep, so this does not recurse.
 function inTreeOrder(nodes) {
   const children = new Map();
-  for (const node of nodes) children.get(node.parent)?.push(node) ?? children.set(node.parent, [node]);
-  const ordered = [], stack = [{ name: null, level: -1 }];
+  for (const node of nodes)
+    children.get(node.parent)?.push(node) ?? children.set(node.parent, [node]);
+  const ordered = [],
+    stack = [{ name: null, level: -1 }];
   while (stack.length) {
     const node = stack.pop();
     ordered.push(node);
-    for (const child of (children.get(node.name) ?? []).toReversed()) stack.push({ ...child, level: node.level + 1 });
+    for (const child of (children.get(node.name) ?? []).toReversed())
+      stack.push({ ...child, level: node.level + 1 });
     children.delete(node.name);
   }
   return ordered.slice(1);
@@ -119,19 +171,36 @@ function treePanel(timeline, step, chosen) {
   const nodes = inTreeOrder(factsAt(timeline.nodes, step));
   if (!nodes.length) return panel("tree", "Tree", note("It has no nodes."));
   const owned = ownedBy(timeline, step, "tree", "locked");
-  const pools = timeline.pools.map((pool, index) => [pool.name, owned[index]]).filter(([, each]) => each.size);
-  const locks = new Map(factsAt(timeline.locks, step).map((lock) => [`${lock.pool} ${lock.node}`, lock.count]));
+  const pools = timeline.pools
+    .map((pool, index) => [pool.name, owned[index]])
+    .filter(([, each]) => each.size);
+  const locks = new Map(
+    factsAt(timeline.locks, step).map((lock) => [`${lock.pool} ${lock.node}`, lock.count]),
+  );
   const owner = chosen?.life.findLast((entry) => entry.step <= step)?.after;
   const isOwner = (node) => ["tree", "locked"].includes(owner?.kind) && owner.name === node.name;
-  const rowOf = (node) => row(
-    isOwner(node),
-    element("td.node", {}, node.level ? `${" ".repeat(Math.min(node.level, MOST_INDENT) - 1)}└ ${node.name}` : node.name),
-    cell(`${number(node.token_count)} `, element("span.dim", {}, `(${node.tokens})`)),
-    pools.map(([name, each]) => {
-      const count = each.get(node.name), lockCount = locks.get(`${name} ${node.name}`);
-      return element("td.whole", {}, count ? number(count) : "–", lockCount && ` (lock ${lockCount})`);
-    }),
-  );
+  const rowOf = (node) =>
+    row(
+      isOwner(node),
+      element(
+        "td.node",
+        {},
+        node.level
+          ? `${" ".repeat(Math.min(node.level, MOST_INDENT) - 1)}└ ${node.name}`
+          : node.name,
+      ),
+      cell(`${number(node.token_count)} `, element("span.dim", {}, `(${node.tokens})`)),
+      pools.map(([name, each]) => {
+        const count = each.get(node.name),
+          lockCount = locks.get(`${name} ${node.name}`);
+        return element(
+          "td.whole",
+          {},
+          count ? number(count) : "–",
+          lockCount && ` (lock ${lockCount})`,
+        );
+      }),
+    );
   const headings = ["node", "tokens", ...pools.map(([name]) => name)];
   return panel("tree", "Tree", table(headings, nodes, rowOf, nodes.findIndex(isOwner)));
 }

@@ -1,11 +1,14 @@
 // A timeline's state (the step, the steps in view, the chosen slot), and its buttons and keys.
 
 const HELP = [
-  ["← →", "step (Shift: 10)"], ["Home End", "first, last"], ["F", "the finding"], ["↑ ↓", "slot"],
-  ["[ ]", "the slot's changes"], ["+ - 0", "zoom, or drag a box"],
+  ["← →", "step (Shift: 10)"],
+  ["Home End", "first, last"],
+  ["F", "the finding"],
+  ["↑ ↓", "slot"],
+  ["[ ]", "the slot's changes"],
+  ["+ - 0", "zoom, or drag a box"],
 ];
 const STATION_PIXELS = 42;
-const CLOSE_UP = { steps: 16, ids: 12 };
 
 // A page may hold several timelines. Keys go to the one that was last opened or touched.
 let active = null;
@@ -14,15 +17,33 @@ class Player {
   constructor(root, timeline) {
     Object.assign(this, { root, timeline, steps: timeline.range, chosen: null });
     this.finding = timeline.findings.find((finding) => timeline.range.has(finding.step));
-    const main = timeline.pools.find((pool) => pool.name === this.finding?.pool) ?? timeline.pools[0];
-    this.charts = [...new Set([main, ...timeline.pools])].filter(Boolean).map((pool) => new Chart(this, pool, pool === main));
+    const main =
+      timeline.pools.find((pool) => pool.name === this.finding?.pool) ?? timeline.pools[0];
+    this.charts = [...new Set([main, ...timeline.pools])]
+      .filter(Boolean)
+      .map((pool) => new Chart(this, pool, pool === main));
     this.axis = element("div.axis");
     this.panels = element("div.panels");
-    const help = HELP.flatMap(([keys, words]) => [element("kbd", {}, keys), `\u00a0${words}\u2003`]);
-    const charts = element("div", {}, this.legend(), this.axis, this.charts.map((chart) => chart.root), element("p.help.dim", {}, help));
+    const help = HELP.map(([keys, words]) =>
+      element("span", {}, element("kbd", {}, keys), ` ${words}`),
+    );
+    const charts = element(
+      "div",
+      {},
+      this.legend(),
+      this.axis,
+      this.charts.map((chart) => chart.root),
+      element("p.help.dim", {}, help),
+    );
     root.replaceChildren(this.controls(), element("div.stage", {}, charts, this.panels));
-    if (timeline.first_step > 1) root.prepend(note(`This run is too long to keep whole, so it begins at step ${number(timeline.first_step)}.`));
-    for (const name of ["pointerdown", "focusin"]) root.addEventListener(name, () => (active = this));
+    if (timeline.first_step > 1)
+      root.prepend(
+        note(
+          `This run is too long to keep whole, so it begins at step ${number(timeline.first_step)}.`,
+        ),
+      );
+    for (const name of ["pointerdown", "focusin"])
+      root.addEventListener(name, () => (active = this));
     this.step = timeline.range.first;
     this.toFinding();
     new ResizeObserver(() => this.show()).observe(this.axis);
@@ -30,9 +51,11 @@ class Player {
 
   controls() {
     const { range } = this.timeline;
-    const input = (type, ariaLabel) => element("input", { type, ariaLabel, min: range.first, max: range.last });
+    const input = (type, ariaLabel) =>
+      element("input", { type, ariaLabel, min: range.first, max: range.last });
     const [slider, box] = (this.inputs = [input("range", "Step"), input("number", "Step number")]);
-    slider.oninput = box.onchange = ({ target }) => this.goTo(Math.round(target.valueAsNumber) || this.step);
+    slider.oninput = box.onchange = ({ target }) =>
+      this.goTo(Math.round(target.valueAsNumber) || this.step);
     return element(
       "div.controls",
       {},
@@ -42,7 +65,8 @@ class Player {
       button("▶|", "Last step", () => this.goTo(range.last)),
       slider,
       element("label", {}, "step ", box, ` of ${number(range.last)}`),
-      this.finding && button("✕ Finding", "Go to the finding, close up", () => this.toFinding({ close: true })),
+      this.finding &&
+        button("✕ Finding", "Go to the finding, close up", () => this.toFinding({ close: true })),
       button("+", "Zoom in", () => this.zoom(1 / 3)),
       button("−", "Zoom out", () => this.zoom(3)),
       button("All", "Show the whole run", () => this.zoomOutFully()),
@@ -51,15 +75,24 @@ class Player {
 
   legend() {
     const present = new Set(this.timeline.holders.map((holder) => holder.kind));
-    const entries = KINDS.filter((kind) => present.has(kind)).map((kind) => [swatch(kind), LOOKS[kind].words]);
+    const entries = KINDS.filter((kind) => present.has(kind)).map((kind) => [
+      swatch(kind),
+      LOOKS[kind].words,
+    ]);
     if (this.finding) entries.push([element("b.failing", {}, "✕"), " failing step"]);
-    if (this.charts[0]?.pool.atFault.length) entries.push([element("b.failing", {}, "◀"), " the finding's slots"]);
-    return element("div.legend", {}, entries.map((entry) => element("span", {}, entry)));
+    if (this.charts[0]?.pool.atFault.length)
+      entries.push([element("b.failing", {}, "◀"), " the finding's slots"]);
+    return element(
+      "div.legend",
+      {},
+      entries.map((entry) => element("span", {}, entry)),
+    );
   }
 
   goTo(step) {
     this.step = this.timeline.range.clamp(step);
-    if (!this.steps.has(this.step)) this.steps = this.timeline.range.around(this.step, this.steps.length);
+    if (!this.steps.has(this.step))
+      this.steps = this.timeline.range.around(this.step, this.steps.length);
     this.show();
   }
 
@@ -72,12 +105,14 @@ class Player {
 
   // Choose a slot, and come near enough to tell it from its neighbours.
   find(chart, id, step = this.step) {
-    if (chart.ids.length > SMALL_POOL) chart.ids = chart.pool.ids.around(id, CLOSE_UP.ids);
+    if (chart.ids.length > FEW_IDS) chart.ids = chart.pool.ids.around(id, CLOSE_UP.ids);
     this.choose(chart, id, step);
   }
 
   toFinding({ close = false } = {}) {
-    const step = this.finding?.step ?? this.step;
+    // Syncs do not stop a run, so several steps may fail. Each call goes on to the next.
+    const later = [...this.timeline.failing].filter((each) => close && each > this.step);
+    const step = later.length ? Math.min(...later) : (this.finding?.step ?? this.step);
     const chart = this.charts.find((each) => each.pool.atFault.length);
     if (close) this.steps = this.timeline.range.around(step, CLOSE_UP.steps);
     if (!chart) this.goTo(step);
@@ -88,7 +123,7 @@ class Player {
   zoom(factor) {
     this.steps = this.timeline.range.around(this.step, Math.max(this.steps.length * factor, 4));
     const { chart, id } = this.chosen ?? {};
-    if (chart && (factor > 1 || chart.ids.length > SMALL_POOL)) {
+    if (chart && (factor > 1 || chart.ids.length > FEW_IDS)) {
       chart.ids = chart.pool.ids.around(id, Math.max(chart.ids.length * factor, CLOSE_UP.ids));
     }
     this.show();
@@ -122,8 +157,10 @@ class Player {
       "-": () => this.zoom(3),
       0: () => this.zoomOutFully(),
     };
-    const chart = this.charts.find((each) => each.plot === target) ?? chosen?.chart ?? this.charts[0];
-    const move = (by) => chart && this.choose(chart, chosen?.chart === chart ? chosen.id + by : chart.ids.first);
+    const chart =
+      this.charts.find((each) => each.plot === target) ?? chosen?.chart ?? this.charts[0];
+    const move = (by) =>
+      chart && this.choose(chart, chosen?.chart === chart ? chosen.id + by : chart.ids.first);
     const focused = {
       Home: () => this.goTo(timeline.range.first),
       End: () => this.goTo(timeline.range.last),
@@ -156,16 +193,28 @@ class Player {
 
   ticks() {
     const { steps, timeline } = this;
-    const width = this.axis.clientWidth, hasRoom = steps.length * STATION_PIXELS <= width;
+    const width = this.axis.clientWidth,
+      hasRoom = steps.length * STATION_PIXELS <= width;
     const failing = [...timeline.failing].filter(steps.has);
-    const isClear = (step) => failing.every((each) => (Math.abs(each - step) * width) / steps.length >= (hasRoom ? 1 : 50));
-    const tick = (step, name, mark, named) => styled(
-      element(name, {}, `${mark}${number(step)}${named ? `\n${timeline.stepAt(step).station}` : ""}`),
-      { left: percent(steps.shareOf(step + 0.5)) },
-    );
+    const isClear = (step, others) =>
+      others.every((each) => (Math.abs(each - step) * width) / steps.length >= (hasRoom ? 1 : 50));
+    const tick = (step, name, mark, named) =>
+      styled(
+        element(
+          name,
+          {},
+          `${mark}${number(step)}${named ? `\n${timeline.stepAt(step).station}` : ""}`,
+        ),
+        { left: percent(steps.shareOf(step + 0.5)) },
+      );
     return [
-      ...steps.ticks(hasRoom ? steps.length : width / 60).filter(isClear).map((step) => tick(step, "span", "", hasRoom)),
-      ...failing.map((step) => tick(step, "span.failing", "✕ ", true)),
+      ...steps
+        .ticks(hasRoom ? steps.length : width / 60)
+        .filter((step) => isClear(step, failing))
+        .map((step) => tick(step, "span", "", hasRoom)),
+      ...failing
+        .filter((step, index) => isClear(step, failing.slice(0, index)))
+        .map((step) => tick(step, "span.failing", "✕ ", true)),
     ];
   }
 }
@@ -186,7 +235,9 @@ for (const root of document.querySelectorAll("[data-timeline]")) {
   const open = async () => {
     if (fold && !fold.open) return;
     try {
-      started ??= readTimeline(root.dataset.timeline).then((timeline) => new Player(root, timeline));
+      started ??= readTimeline(root.dataset.timeline).then(
+        (timeline) => new Player(root, timeline),
+      );
       active = await started;
     } catch (error) {
       root.replaceChildren(note(`This browser cannot draw the timeline: ${error}`));

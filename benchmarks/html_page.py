@@ -1,0 +1,108 @@
+"""What `--html` costs for a large run: recording time and memory, page size, and browser times.
+
+    python benchmarks/html_page.py [SLOTS [STEPS [PAGE]]]
+
+The traffic fills the KV pool with 32 requests at a time, which decode together and so interleave
+their slots, and ends in a leak. The browser part needs playwright, and chromium on PATH.
+"""
+
+import resource
+import shutil
+import statistics
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+from playwright.sync_api import Page, sync_playwright
+
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.reports.html import runs_page
+from slotsim.reports.runs import Ran
+from slotsim.scenarios.reader import Source, read_one
+from slotsim.sim.runner import execute
+
+TARGET = Target(fault="refusal-leak")
+BATCH = 32
+WAVES = 4
+QUIET = ("--disable-gpu", "--disable-background-networking", "--disable-component-update")
+ACTIONS = {"step back": "ArrowLeft", "zoom in": "+", "zoom out": "-"}
+
+
+def write_scenario(slot_count: int, step_count: int, folder: Path) -> Source:
+    generate = step_count // (2 * WAVES)
+    prompt_tokens = max(slot_count * 11 // (10 * BATCH * WAVES) - generate, 64)
+    events = []
+    for wave in range(WAVES):
+        names = [f"r{wave * BATCH + index}" for index in range(BATCH)]
+        for name in names:
+            prompt = f"7*256 {100 + int(name[1:])}*{prompt_tokens}"
+            events.append(f'do="submit", id="{name}", prompt="{prompt}", generate={generate}')
+        events.append(f'do="finish", id="{names[-1]}"')
+    events.append('do="submit", id="warm", prompt="42*64", generate=1')
+    events.append('do="finish", id="warm"')
+    events.append(f'do="submit", id="long", prompt="42*64 43*{prompt_tokens + 999}", generate=1')
+    path = folder / "large.toml"
+    path.write_text(
+        f"format = 1\nevents = [{', '.join(f'{{{event}}}' for event in events)}]\n"
+        f"[sim]\nmax_uncached_tokens = {prompt_tokens + 500}\n"
+        f"[config]\nmax_total_tokens = {slot_count}\nmax_running_requests = {BATCH}\n"
+        "max_mamba_cache_size = 512\nchunked_prefill_size = 8192\n"
+    )
+    return read_one(str(path))
+
+
+def peak_mb() -> float:
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+
+
+def measure_recording(source: Source, path: Path) -> None:
+    started = time.process_time()
+    result = execute(source.scenario, targets.load(TARGET))
+    plain_s, plain_mb = time.process_time() - started, peak_mb()
+    print(f"{result.steps:,} steps, ending in: {result.findings[0].message}")
+    print(f"the run alone     {plain_s:6.1f} s CPU, peak {plain_mb:.0f} MB", flush=True)
+    started = time.process_time()
+    path.write_text(runs_page("run", [Ran(source, TARGET, result)]), encoding="utf-8")
+    page_s = time.process_time() - started
+    ratio = f"{page_s / plain_s:.2f} x the run"
+    print(f"replay and page   {page_s:6.1f} s CPU, peak {peak_mb():.0f} MB ({ratio})")
+    print(f"page size         {path.stat().st_size / 1e6:6.2f} MB", flush=True)
+
+
+def key_ms(page: Page, key: str) -> float:
+    """From the key to the new layout, in the page's own clock."""
+    script = """key => {
+        const started = performance.now();
+        document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
+        document.body.getBoundingClientRect();
+        return performance.now() - started;
+    }"""
+    return float(page.evaluate(script, key))
+
+
+def measure_browser(path: Path) -> None:
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
+        page = browser.new_page(viewport={"width": 1280, "height": 900})
+        started = time.perf_counter()
+        page.goto(path.absolute().as_uri())
+        page.wait_for_selector(".panels section")
+        print(f"load and draw     {time.perf_counter() - started:6.2f} s")
+        for name, key in ACTIONS.items():
+            print(f"{name:<18}{statistics.median(key_ms(page, key) for _ in range(5)):6.0f} ms")
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("HeapProfiler.collectGarbage")
+        heap = devtools.send("Runtime.getHeapUsage")
+        print(f"script memory     {(heap['usedSize'] + heap['backingStorageSize']) / 1e6:6.0f} MB")
+
+
+if __name__ == "__main__":
+    slots = int(sys.argv[1]) if len(sys.argv) > 1 else 758_528
+    steps = int(sys.argv[2]) if len(sys.argv) > 2 else 10_000
+    with tempfile.TemporaryDirectory() as scratch:
+        out = Path(sys.argv[3]) if len(sys.argv) > 3 else Path(scratch) / "page.html"
+        print(f"{slots:,} KV slots")
+        measure_recording(write_scenario(slots, steps, Path(scratch)), out)
+        measure_browser(out)

@@ -116,7 +116,7 @@ def time_limit_s(scenario: Scenario) -> float:
     turns += sum(submit.generate + 1 for submit in submits)
     if chunk_tokens > 0:
         turns += sum(prompt_length(submit.prompt) // chunk_tokens for submit in submits)
-    return 60 + turns * (0.05 + int(scenario.config.get("max_total_tokens", 0)) / 1e6)
+    return 30 + turns * (0.05 + int(scenario.config.get("max_total_tokens", 0)) / 1e6)
 
 
 def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Result:

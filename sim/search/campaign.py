@@ -26,6 +26,10 @@ class Discovery(Struct, kw_only=True):
     shrunk: bool = False
     """Shrinking ran until nothing more could go."""
 
+    @property
+    def hangs(self) -> bool:
+        return self.finding.kind == "stall" and self.finding.station is None
+
 
 class Trouble(Struct, frozen=True):
     """A scenario on which slotsim itself failed. It is not a finding, and not a pass."""

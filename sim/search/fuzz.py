@@ -5,7 +5,7 @@ import math
 import re
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from slotsim.errors import SlotsimError
@@ -70,18 +70,11 @@ class _Search:
         started = saved = time.monotonic()
         earlier_s = campaign.seconds
         try:
-            while not self._is_over():
-                self._draw_ahead()
-                if not self._pending:
-                    break
-                batch = self._pending.popleft()
-                trials = batch.trials()
+            for scenario, trial in self._trials():
                 now = time.monotonic()
                 campaign.seconds = earlier_s + now - started
                 with uninterrupted():
-                    for scenario, trial in zip(batch.scenarios, trials, strict=True):
-                        if not self._is_over():
-                            self._merge(scenario, trial)
+                    self._merge(scenario, trial)
                 self._progress(campaign, "searching")
                 if time_s is not None and now - started >= time_s and campaign.info:
                     break
@@ -97,7 +90,7 @@ class _Search:
 
     def shrink_all(self) -> None:
         for discovery in self.campaign.new if self._plan.shrink else ():
-            if not discovery.shrunk:
+            if not (discovery.shrunk or discovery.hangs):
                 self._progress(self.campaign, "shrinking")
                 shrink(self._workers, discovery, self._plan, self._save)
 
@@ -105,6 +98,17 @@ class _Search:
         if self._state and self.campaign.info:
             with uninterrupted():
                 store.save_state(self._state, self.campaign)
+
+    def _trials(self) -> Iterator[tuple[Scenario, Trial]]:
+        while not self._is_over():
+            self._draw_ahead()
+            if not self._pending:
+                return
+            batch = self._pending.popleft()
+            for pair in zip(batch.scenarios, batch.trials(), strict=True):
+                yield pair
+                if self._is_over():
+                    return
 
     def _is_over(self) -> bool:
         campaign = self.campaign

@@ -24,8 +24,7 @@ def shrink(
     on_smaller: Callable[[Discovery], None] = lambda _: None,
 ) -> int:
     """Shrink the discovery in place, leaving the plan's held settings alone. Gives the tries."""
-    hangs = discovery.finding.station is None and discovery.finding.kind == "stall"
-    most_tries = MOST_TRIES_OF_A_HANG if hangs else MOST_TRIES
+    most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES
     tried: set[str] = set()
 
     def untried(candidates: Iterator[Scenario]) -> Iterator[Scenario]:
@@ -38,7 +37,7 @@ def shrink(
         # Workers try several at once, but the first in order wins, so their number is unseen.
         while group := list(itertools.islice(candidates, workers.count)):
             batches = [Batch(workers, [candidate], plan.prepare) for candidate in group]
-            results = [batch.trials()[0].result for batch in batches]
+            results = [next(batch.trials()).result for batch in batches]
             for candidate, result in zip(group, results, strict=True):
                 if len(tried) >= most_tries:
                     return False

@@ -2,7 +2,7 @@
 
 import functools
 import zlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -48,11 +48,12 @@ class Batch:
         self._workers, self._prepare, self._repeat = workers, prepare, repeat
         self._ticket = workers.submit(self._job(scenarios, repeat))
 
-    def trials(self) -> list[Trial]:
+    def trials(self) -> Iterator[Trial]:
+        """In order. After a lost process each is run alone, and only once it is asked for."""
         value: list[Trial] | Lost = self._workers.result(self._ticket)
         if not isinstance(value, Lost):
-            return value
-        return [self._alone(index) for index in range(len(self.scenarios))]
+            return iter(value)
+        return map(self._alone, range(len(self.scenarios)))
 
     def cancel(self) -> None:
         self._workers.cancel(self._ticket)

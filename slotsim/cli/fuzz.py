@@ -1,11 +1,8 @@
 """`slotsim fuzz`."""
 
-import math
-
 import typer
 
 from slotsim.cli import options
-from slotsim.errors import SlotsimError
 from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campaign
 from slotsim.reports.console import console
 from slotsim.reports.html import campaign_page
@@ -47,8 +44,6 @@ def command(
     """
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(None, plugins=plugins, **flags)
-    if time_s is not None and not math.isfinite(time_s):
-        raise SlotsimError(f"--time cannot be {time_s}. Give a number of seconds.")
     plan = Plan(
         seed=seed or 0,
         runs=runs,

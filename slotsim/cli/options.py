@@ -22,6 +22,12 @@ def option(flag: str, metavar: str, words: str, **limits: Any) -> Any:
     return typer.Option(flag, metavar=metavar, help=words, show_default=False, **limits)
 
 
+def _seconds(value: float | None) -> float | None:
+    if value is not None and not 0 <= value < 10**8:
+        raise SlotsimError(f"--time cannot be {value:g}. Give a number of seconds.")
+    return value
+
+
 Backend = Annotated[
     str | None, option("--backend", "NAME", "reference (default), torch, sglang or module:factory.")
 ]
@@ -51,7 +57,7 @@ Pytest = Annotated[Path | None, option("--pytest", "FILE", "Also write a regress
 Seed = Annotated[int | None, option("--seed", "N", "The search's seed. Default 0.", min=0)]
 Runs = Annotated[int | None, option("--runs", "N", "Stop after this many scenarios.", min=1)]
 Time = Annotated[
-    float | None, option("--time", "SECONDS", "Search this long. Default 60.", min=0, max=10**8)
+    float | None, option("--time", "SECONDS", "Search this long. Default 60.", callback=_seconds)
 ]
 WorkerCount = Annotated[
     int | None, option("--workers", "N", "Use this many processes. Default 1.", min=1, max=1024)

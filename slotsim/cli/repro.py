@@ -1,13 +1,10 @@
 """`slotsim repro`."""
 
-import math
-
 import typer
 
 from slotsim.cli import options
 from slotsim.cli.fuzz import exit_code
 from slotsim.cli.read import Boot, Log
-from slotsim.errors import SlotsimError
 from slotsim.reports.console import console
 from slotsim.reports.html import repro_page
 from slotsim.reports.junit import junit_text
@@ -49,8 +46,6 @@ def command(
     """
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault}
     target = options.target_from(None, plugins=plugins, **flags)
-    if time_s is not None and not math.isfinite(time_s):
-        raise SlotsimError(f"--time cannot be {time_s}. Give a number of seconds.")
     settings, out = parse_settings(assignments or ()), out or DEFAULT_OUT
     plan = Plan(
         seed=seed or 0,

@@ -1,6 +1,7 @@
 """The proof of a fix: control, revert, a matrix of mutants against tests, and what is missing."""
 
 import contextlib
+import re
 import time
 from collections import Counter
 from collections.abc import Iterator, Sequence
@@ -172,7 +173,7 @@ def _matrix(report: Report) -> Iterator[RenderableType]:
 def _brief(change: str) -> str:
     """Cut a long change down to the words that differ."""
     old, arrow, new = (part.split() for part in change.partition(" -> "))
-    if arrow and len(change) > _CHANGE_WIDTH:
+    if arrow and len(change) > _CHANGE_WIDTH and not re.match(r"[\w ]+: ", change):
         while len(old) > 2 < len(new) and old[:2] == new[:2]:
             old, new = old[1:], new[1:]
         while len(old) > 2 < len(new) and old[-2:] == new[-2:]:

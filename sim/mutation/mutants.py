@@ -182,6 +182,8 @@ def _words(edit: Edit, line: str) -> str:
         return f"drop: {old}"
     if edit.operator.endswith("-twice"):
         return f"twice: {old}"
+    if isinstance(edit.node, ast.BoolOp) and edit.operator == "boolean":
+        return f"{'or for and' if isinstance(edit.node.op, ast.And) else 'and for or'}: {old}"
     if isinstance(edit.node, ast.Constant | ast.Name):
         return f"{edit.text} for {old}: {line.partition('  #')[0].strip()}"
     return f"{old} -> {edit.text}"

@@ -49,7 +49,7 @@ def outcomes(done):
 
 def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(mutate, tmp_path):
     patch = diff_of(BROKEN, FIXED) + diff_of("", GOOD_TESTS, "test/test_shop.py")
-    arguments = ("--diff=fix.diff", "--tests=test/test_shop.py", "--json", "--workers=2")
+    arguments = ("--diff=fix.diff", "--tests=test/test_shop.py", "--json", "--html=out.html")
     done = mutate(*arguments, shop_py=BROKEN, fix_diff=patch)
     assert (done.returncode, done.json["control"], done.json["reverted"]) == (0, "pass", "fail")
     assert set(outcomes(done).values()) == {"killed"}
@@ -58,10 +58,8 @@ def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(muta
         by["always: slot >= 0"] == by["undo: if slot >= 0:"] == ["test_shop.py::test_the_sentinel"]
     )
     assert (tmp_path / "shop.py").read_text() == BROKEN
-    assert sorted(path.name for path in tmp_path.rglob("*") if path.is_file()) in (
-        ["fix.diff", "shop.py"],
-        ["fix.diff", next(tmp_path.rglob("*.pyc"), tmp_path).name, "shop.py"],
-    )
+    assert {path.name for path in tmp_path.iterdir()} == {"fix.diff", "out.html", "shop.py"}
+    assert "always: slot &gt;= 0" in (tmp_path / "out.html").read_text()
 
 
 def test_a_green_revert_is_the_headline(mutate, tmp_path):
@@ -146,6 +144,21 @@ def test_an_accepted_survivor_does_not_fail_the_run_and_shards_share_the_mutants
     assert (done.returncode, outcomes(done)["always: slot >= 0"]) == (0, "survived")
 
 
+def test_a_flaky_test_kills_nothing(mutate):
+    flaky = """\
+import os, shop
+
+def test_it():
+    is_first = not os.path.exists("ran")
+    open("ran", "w").close()
+    assert is_first and shop.give_back([], 0)
+"""
+    arguments = ("--target=shop", "--tests=test_shop.py", "--json", "--shard=1/99")
+    done = mutate(*arguments, shop_py=FIXED, test_shop_py=flaky)
+    assert (done.returncode, list(outcomes(done).values())) == (1, ["not-reached"])
+    assert "test_it is flaky" in done.json["notes"][0]
+
+
 @pytest.mark.parametrize(
     ("arguments", "words"),
     [
@@ -154,7 +167,8 @@ def test_an_accepted_survivor_does_not_fail_the_run_and_shards_share_the_mutants
         ("--base=main", "needs the engine's git checkout"),
         ("--target=shop:giveback", "Did you mean 'give_back'?"),
         ("--target=shop --tests=absent.py", "file or directory not found: absent.py"),
-        ("--target=backend.builtin.states --engine=0.5.23", "built-in engine"),
+        ("--target=backend.builtin.states --backend=sglang", "built-in engine"),
+        ("--target=shop --backend=torch --device=cuda", "Use --device cpu"),
     ],
 )
 def test_bad_input(mutate, arguments, words):

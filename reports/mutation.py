@@ -21,8 +21,10 @@ from slotsim.sim.mutation.campaign import Progress
 from slotsim.sim.mutation.records import Cell, Report, Row
 from slotsim.sim.mutation.suite import COLLECTION
 
-MOST_COLUMNS = 8
-"""With more tests than this, a cell is one letter."""
+MOST_COLUMNS = 20
+"""With more tests than this, only those that caught something are shown."""
+_LEAST_ROW_WIDTH = 62
+_CELL_WIDTH = 15
 _CHANGE_WIDTH = 64
 _STYLES = {"killed": "green", "timeout": "green", "survived": "bold red", "not-reached": "yellow"}
 _DIFF_STYLES = {"+": "green", "-": "red"}
@@ -138,8 +140,9 @@ def _stages(report: Report) -> Iterator[RenderableType]:
 
 def _matrix(report: Report) -> Iterator[RenderableType]:
     tests = [cell.test for cell in _columns(report)]
-    is_wide = len(tests) > MOST_COLUMNS
-    if is_wide:  # Only a test that caught something earns a column.
+    # Where the findings' names do not fit, a cell is one letter.
+    is_wide = len(tests) > 1 and _LEAST_ROW_WIDTH + _CELL_WIDTH * len(tests) > console().width
+    if len(tests) > MOST_COLUMNS:
         useful = {cell.test for row in report.rows for cell in row.killers}
         tests = [test for test in tests if test in useful]
     names = [f"T{number}" for number in range(1, len(tests) + 1)]
@@ -167,7 +170,8 @@ def _matrix(report: Report) -> Iterator[RenderableType]:
     yield grid
     yield Text()
     yield from (text(f"{name}  {test}", "dim") for name, test in zip(names, tests, strict=True))
-    yield text(". ran the mutant and passed    - did not reach it, or was not run", "dim")
+    legend = ". ran it and passed   - did not reach it, or was not run"
+    yield text(f"x caught it   {legend}" if is_wide else legend, "dim")
 
 
 def _brief(change: str) -> str:

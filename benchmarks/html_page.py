@@ -8,13 +8,12 @@ their slots, and ends in a leak. The browser part needs playwright, and chromium
 
 import resource
 import shutil
-import statistics
 import sys
 import tempfile
 import time
 from pathlib import Path
 
-from playwright.sync_api import Page, sync_playwright
+from playwright.sync_api import sync_playwright
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
@@ -26,6 +25,7 @@ from slotsim.sim.runner import execute
 TARGET = Target(fault="refusal-leak")
 BATCH = 32
 WAVES = 4
+PRESSES = 5
 QUIET = ("--disable-gpu", "--disable-background-networking", "--disable-component-update")
 ACTIONS = {"step back": "ArrowLeft", "zoom in": "+", "zoom out": "-"}
 
@@ -71,28 +71,33 @@ def measure_recording(source: Source, path: Path) -> None:
     print(f"page size         {path.stat().st_size / 1e6:6.2f} MB", flush=True)
 
 
-def key_ms(page: Page, key: str) -> float:
-    """From the key to the new layout, in the page's own clock."""
-    script = """key => {
-        const started = performance.now();
-        document.body.dispatchEvent(new KeyboardEvent("keydown", {key, bubbles: true}));
-        document.body.getBoundingClientRect();
-        return performance.now() - started;
-    }"""
-    return float(page.evaluate(script, key))
-
-
 def measure_browser(path: Path) -> None:
+    """CPU time is that of the page's main thread, which other work on the machine affects less."""
     with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"), args=QUIET)
         page = browser.new_page(viewport={"width": 1280, "height": 900})
-        started = time.perf_counter()
+        devtools = page.context.new_cdp_session(page)
+        devtools.send("Performance.enable", {"timeDomain": "threadTicks"})
+
+        def clocks() -> tuple[float, float]:
+            page.evaluate("new Promise(done => requestAnimationFrame(() => setTimeout(done)))")
+            metrics = devtools.send("Performance.getMetrics")["metrics"]
+            cpu_s = next(each["value"] for each in metrics if each["name"] == "TaskDuration")
+            return cpu_s, time.perf_counter()
+
+        def report(name: str, since: tuple[float, float], times: int) -> None:
+            cpu, wall = (1000 * (b - a) / times for a, b in zip(since, clocks(), strict=True))
+            print(f"{name:<18}{cpu:6.0f} ms CPU {wall:6.0f} ms wall")
+
+        started = 0.0, time.perf_counter()
         page.goto(path.absolute().as_uri())
         page.wait_for_selector(".panels section")
-        print(f"load and draw     {time.perf_counter() - started:6.2f} s")
+        report("load and draw", started, 1)
         for name, key in ACTIONS.items():
-            print(f"{name:<18}{statistics.median(key_ms(page, key) for _ in range(5)):6.0f} ms")
-        devtools = page.context.new_cdp_session(page)
+            started = clocks()
+            for _ in range(PRESSES):
+                page.keyboard.press(key)
+            report(name, started, PRESSES)
         devtools.send("HeapProfiler.collectGarbage")
         heap = devtools.send("Runtime.getHeapUsage")
         print(f"script memory     {(heap['usedSize'] + heap['backingStorageSize']) / 1e6:6.0f} MB")

@@ -143,7 +143,7 @@ function requestsPanel(timeline, step) {
   const rowOf = ({ cells, isNow }) =>
     row(
       isNow,
-      cells().map((words, at) => element(at ? "td.whole" : "td", {}, words)),
+      cells().map((words, at) => element(at ? "td.whole" : "td.name", { title: words }, words)),
     );
   const headings = ["", "last", "prompt → sent", ...pools.map((pool) => pool.name)];
   const key = loans.size && note("Slots are counted as its own + borrowed from the tree.");

@@ -1,7 +1,7 @@
 """The search finds what is planted, blind, shrinks it well, and raises no false alarm."""
 
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 
 import slotsim
 from slotsim.backend import targets
@@ -42,6 +42,7 @@ def test_strategies_hold_what_they_are_told_to(scenario):
 
 
 def test_a_property_test_fails_on_a_fault_with_a_scenario_that_replays():
+    @settings(phases=[Phase.generate])
     @given(slotsim.strategies.scenarios(model="mamba"))
     def conserved(scenario):
         slotsim.check(scenario, fault="ping-pong-keep-leak")
@@ -57,5 +58,6 @@ TestSlots = slotsim.strategies.state_machine().TestCase
 
 def test_the_state_machine_fails_on_a_fault():
     machine = slotsim.strategies.state_machine(model="mamba", fault="donate-and-free")
+    machine.TestCase.settings = settings(machine.TestCase.settings, phases=[Phase.generate])
     with pytest.raises(slotsim.CheckFailed, match="double-owner"):
         machine.TestCase().runTest()

@@ -13,7 +13,8 @@ from slotsim.scenarios.settings import Config, Value
 _KEPT = re.compile(
     r"mamba|radix|schedul|prefill|page_size|running|queued|total_tokens|speculative|session"
     r"|priority|mixed_chunk|swa|hicache|hierarchical|retract|evict|disaggregation_mode"
-    r"|decode_steps|context_length|^(?:tp|dp|pp|ep|dcp)_size$"
+    r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length"
+    r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )
 _PRIVATE = re.compile(r"key|secret|passw|credential|auth|token$|path|_dir|url|host$|port$|addr")
 _CHOICE = re.compile(r"(?:strategy|policy|algorithm|mode|backend|dtype|layout)$")

@@ -8,6 +8,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.errors import ScenarioError
+from slotsim.scenarios.events import Message
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.scenarios import draw_scenario, with_events
 from slotsim.scenarios.generate.space import Space
@@ -99,7 +100,7 @@ def _drawing(opening: deque[Scenario]) -> Callable[[Dice, Space], Scenario]:
     def draw(dice: Dice, space: Space) -> Scenario:
         while opening:
             scenario = opening.popleft()
-            if space.held.get("model", scenario.sim.model) == scenario.sim.model:
+            if _fits(scenario, space):
                 config = {k: v for k, v in scenario.config.items() if k not in space.absent}
                 plain = Scenario(events=scenario.events, sim=scenario.sim, config=config)
                 scenario = with_events(with_settings(plain, space.held), scenario.events)
@@ -108,6 +109,16 @@ def _drawing(opening: deque[Scenario]) -> Callable[[Dice, Space], Scenario]:
         return draw_scenario(dice, space)
 
     return draw
+
+
+def _fits(scenario: Scenario, space: Space) -> bool:
+    messages = [event for event in scenario.events if isinstance(event, Message)]
+    return (
+        space.held.get("model", scenario.sim.model) == scenario.sim.model
+        and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
+        and all(event.do in space.events for event in messages)
+        and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
+    )
 
 
 def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:

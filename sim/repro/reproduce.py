@@ -62,17 +62,17 @@ def reproduce(
 ) -> Repro:
     """`settings` override the log's. On the built-in engine, `plan.runs` is for each fault."""
     require_symptom(reading)
-    boot, each = reading.boot, _targets(target)
+    boot, planted = reading.boot, _targets(target)
     built_in = target.backend in targets.BUILT_IN
-    share = _share(plan, len(each), built_in=built_in)
-    specimens = [read_specimen(name).scenario for name in specimen_names() if built_in]
+    share = _share(plan, len(planted), built_in=built_in)
+    specimens = [read_specimen(name).scenario for name in specimen_names()]
     judge = weigh if built_in else doubt
     setting = None
     hunts: dict[str | None, Hunt] = {}
     suspects = []
-    for one in each:
-        # An incident's traffic is the likeliest to meet its fault, under any configuration.
-        first = tuple(specimen for specimen in specimens if specimen.replay.fault == one.fault)
+    for one in planted:
+        # A known incident's traffic is the likeliest to meet its fault, under any configuration.
+        first = tuple(each for each in specimens if one.fault in (None, each.replay.fault))
         with _workers(one, worker_count, ray) as workers:
             if setting is None:
                 setting = setting_of(boot, workers, settings)

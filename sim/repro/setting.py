@@ -10,6 +10,7 @@ from slotsim.backend.sglang.arguments import is_scheduling_argument
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.settings import CONFIG_TYPES, Config
+from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.scenarios.writer import checked_settings
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 
@@ -38,7 +39,12 @@ def setting_of(boot: Boot, workers: Workers, forced: Mapping[str, Any]) -> Setti
     on_sglang = workers.target.backend == "sglang"
     defaults = _sglang_defaults(workers) if on_sglang else {}
     logged = _with_stand_ins(boot)
-    absent = {_DRAFTS, "max_queued_requests"} - logged.keys() if boot.all_arguments else set()
+    # Where the arguments line is whole, one that it leaves unset must not be drawn.
+    optional = (workers.features.keys - {*SIM_KEYS, *CONFIG_TYPES}) | {
+        _DRAFTS,
+        "max_queued_requests",
+    }
+    absent = set(optional - logged.keys() if boot.all_arguments else ())
     dropped = dict.fromkeys(boot.other_arguments, NOT_OURS)
     model = forced.get("model", boot.model)
     values: dict[str, Any] = {"model": model} if model else {}

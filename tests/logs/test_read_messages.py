@@ -15,6 +15,7 @@ from logs.log_samples import (
 )
 
 import slotsim.scenarios.logs
+from slotsim.backend.sglang.arguments import _PASSED_ON
 from slotsim.errors import SlotsimError
 
 STARVED = "AssertionError: Can not alloc mamba cache\n"
@@ -88,6 +89,11 @@ def test_other_forms_of_the_arguments(line):
         "mamba_radix_cache_strategy": "no_buffer",
         "page_size": 64,
     }
+
+
+def test_every_argument_that_a_backend_takes_is_kept():
+    line = ", ".join(f"{name}=1" for name in _PASSED_ON)
+    assert read(f"server_args=ServerArgs({line})").boot.config.keys() == _PASSED_ON
 
 
 def test_arguments_that_are_cut_short_swallow_nothing():

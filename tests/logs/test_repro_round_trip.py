@@ -35,4 +35,6 @@ def test_a_planted_leak_that_the_idle_check_reports(cli, tmp_path):
     report, finding = round_trip(cli, tmp_path, "twins.toml", *flags)
     assert (report["log"]["pool"], report["log"]["delta"]) == ("mamba", -1)
     assert (finding["kind"], finding["pool"], finding["station"]) == ("leak", "mamba", "donate")
-    assert "max_total_tokens = 65536" in (tmp_path / finding["scenario_at_log_sizes"]).read_text()
+    saved = (tmp_path / finding["scenario_at_log_sizes"]).read_text()
+    assert "max_total_tokens = 65536" in saved
+    assert "mamba_max_states_per_path" not in saved

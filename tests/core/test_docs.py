@@ -1,0 +1,97 @@
+"""The manual's examples run, and say what the product says."""
+
+import doctest
+import importlib
+import re
+import shlex
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+import typer
+
+import slotsim
+from slotsim.cli import app
+from slotsim.sim.project import Project, read_project
+
+ROOT = Path(__file__).resolve().parents[2]
+PAGES = {path: path.read_text() for path in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
+NEEDS_SGLANG = re.compile(r"engine[ =]|sglang|bisect")
+
+
+def cases(pattern):
+    """Each match in any page. One that names SGLang is marked so."""
+    return [
+        pytest.param(
+            match[1],
+            id=f"{path.stem}-{text.count(chr(10), 0, match.start()) + 1}",
+            marks=[pytest.mark.sglang] * bool(NEEDS_SGLANG.search(match[1])),
+        )
+        for path, text in PAGES.items()
+        for match in re.finditer(pattern, text, re.MULTILINE | re.DOTALL)
+    ]
+
+
+def blocks(language):
+    return cases(rf"^```{language}\n(.*?)^```")
+
+
+def words_of(command):
+    return shlex.split(command.replace("\\\n", " "), comments=True)[1:]
+
+
+@pytest.mark.parametrize("code", blocks("python"))
+def test_python_examples_run(code, tmp_path):
+    (tmp_path / "test_example.py").write_text(f"{code}\n\ndef test_it_was_imported(): ...\n")
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "no:xdist"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout
+
+
+@pytest.mark.parametrize("text", blocks("toml"))
+def test_toml_examples_are_read(text, tmp_path):
+    if "tool.slotsim" in text:
+        (tmp_path / "pyproject.toml").write_text(text)
+        assert read_project(tmp_path) != Project()
+    else:
+        scenario = slotsim.loads(text)
+        assert slotsim.run(scenario).findings[0].matches(scenario.expect)
+
+
+@pytest.mark.parametrize("session", blocks("console"))
+def test_shown_output_is_what_the_command_prints(session, cli):
+    def plain(line):  # Line numbers and timings move, and so do the columns after them.
+        return re.sub(r"[\s─]+", " ", re.sub(r"\d+", "N", line)).strip()
+
+    command, *shown = session.replace("\\\n", " ").removeprefix("$ ").splitlines()
+    printed = iter(map(plain, cli(*words_of(command)).stdout.splitlines()))
+    assert shown
+    for line in shown:
+        assert line.strip() in ("", "...") or plain(line) in printed, line
+
+
+@pytest.mark.parametrize("command", cases(r"^ {4}(slotsim (?:[^\n]*\\\n)*[^\n]*)$"))
+def test_commands_are_accepted(command, cli):
+    name, *arguments = words_of(command)
+    typer.main.get_command(app).commands[name].make_context(name, list(arguments))
+    needs_more = NEEDS_SGLANG.search(command) or re.search(r"\.log|\.toml|cuda", command)
+    if not needs_more:
+        budget = ["--runs", "60"] * (name == "fuzz" and "--runs" not in arguments)
+        assert cli(name, *arguments, *budget).returncode in (0, 1)
+
+
+@pytest.mark.parametrize("module", ["slotsim", "slotsim.api", "slotsim.strategies"])
+def test_docstring_examples(module):
+    outcome = doctest.testmod(importlib.import_module(module))
+    assert outcome.attempted and not outcome.failed
+
+
+def test_links_lead_somewhere():
+    for path, text in PAGES.items():
+        for file, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
+            linked = (path.parent / file).resolve() if file else path
+            assert linked.exists(), (path, file)
+            headings = re.findall(r"^#+ (.*)", PAGES.get(linked, ""), re.MULTILINE)
+            anchors = [re.sub(r"[^\w -]", "", each.lower()).replace(" ", "-") for each in headings]
+            assert not anchor or anchor in anchors, (path, anchor)

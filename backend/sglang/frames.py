@@ -2,6 +2,7 @@
 
 import functools
 import inspect
+import re
 import sysconfig
 from pathlib import Path
 from types import CodeType
@@ -44,7 +45,9 @@ def raised_by_adapter(error: BaseException) -> bool:
 def crash_of(error: BaseException) -> Crash:
     frames = frames_of(error.__traceback__)
     sites = [site_at(code, line) for code, line in frames if is_engine_file(code.co_filename)]
-    return Crash(f"{type(error).__name__}: {error}".rstrip(": "), tuple(sites))
+    # An object's address differs from run to run, and a finding must not.
+    text = re.sub(r" at 0x[0-9a-f]+", "", str(error))
+    return Crash(f"{type(error).__name__}: {text}" if text else type(error).__name__, tuple(sites))
 
 
 def site_of(function: source.Function) -> Site:

@@ -42,11 +42,13 @@ class Frontend:
         self._aborted: set[str] = set()
         self._held: dict[str, events.Submit] = {}
         self._outputs: list[Output] = []
-        scheduler = server.scheduler
-        # Newer front ends are told what the pool can take. Older ones know only the model's limit.
-        self._longest_request: int = scheduler.get_init_info().get(
-            "max_req_len", scheduler.model_config.context_len
-        )
+        # Newer front ends check what the pool can take. Older ones know only the model's limit,
+        # and leave the rest to the scheduler.
+        self._longest_request = self._longest_prompt = server.scheduler.model_config.context_len
+        limits = server.scheduler.get_init_info()
+        if "max_req_len" in limits:
+            self._longest_request = limits["max_req_len"]
+            self._longest_prompt = limits["max_req_input_len"]
 
     def send(self, message: ClientMessage) -> str | None:
         """Pass a client's message on, or say why it has no effect."""
@@ -83,10 +85,11 @@ class Frontend:
             self._held[submit.id] = submit
             return
         tokens = array("q", submit.tokens)
-        if len(tokens) + submit.generate > self._longest_request:
+        room = min(self._longest_prompt, self._longest_request - submit.generate)
+        if len(tokens) > room:
             reason = (
-                f"{len(tokens)} tokens and {submit.generate} to generate exceed "
-                f"the longest request, {self._longest_request} tokens"
+                f"the prompt has {len(tokens):,} tokens, but with {submit.generate:,} to generate "
+                f"the server takes at most {max(room, 0):,}"
             )
             self._outputs.append(Output(submit.id, end="rejected", reason=reason))
             return

@@ -15,7 +15,7 @@ from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.frames import raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
 from slotsim.backend.sglang.model.configs import model_folder, scratch_folder
-from slotsim.errors import ConfigRefused, SlotsimError
+from slotsim.errors import ConfigRefused, SlotsimError, Unsupported
 from slotsim.scenarios import limits
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
 
@@ -64,7 +64,7 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
     except SlotsimError:
         raise
     except Exception as error:
-        raise _explain(error, config) from error
+        raise _explain(error, sim, config) from error
     CLOCK.install()
     server.scheduler.tp_worker.model_runner.attn_backend.right_drafts = sim.accept
     return server
@@ -153,12 +153,18 @@ def _start(server_args: Any) -> Server:
     return Server(scheduler(server_args, ports(**addresses), **first_rank), inward, outward)
 
 
-def _explain(error: Exception, config: Config) -> SlotsimError:
+def _explain(error: Exception, sim: Sim, config: Config) -> SlotsimError:
     text = " ".join(str(error).split())
     if not isinstance(error, AssertionError | ValueError | RuntimeError | NotImplementedError) or (
         raised_by_adapter(error)
     ):
         return source.unknown_layout(f"starting it raised {type(error).__name__}: {text}")
+    if sim.tree_core == "rust" and "rust_tree_core" in "".join(traceback.format_exception(error)):
+        return Unsupported(
+            f"{source.engine_name()}'s Rust tree core does not start with this torch "
+            f'({text[:200]}). Use "python", or install the torch that this SGLang asks for.',
+            ("sim", "tree_core"),
+        )
     if not text:
         text = "it requires " + _failed_line(error).removeprefix("assert ")
     named = [key for key in config if key in text.replace("-", "_")]

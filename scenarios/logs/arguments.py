@@ -16,7 +16,9 @@ _KEPT = re.compile(
     r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length"
     r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )
-_PRIVATE = re.compile(r"key|secret|passw|credential|auth|token$|path|_dir|url|host$|port$|addr")
+_PRIVATE = re.compile(
+    r"key|secret|passw|credential|auth|token$|(?<!per_)path|_dir|url|host$|port$|addr"
+)
 _CHOICE = re.compile(r"(?:strategy|policy|algorithm|mode|backend|dtype|layout)$")
 _RENAMED = {
     "mamba_scheduler_strategy": "mamba_radix_cache_strategy",

@@ -93,7 +93,7 @@ def test_other_forms_of_the_arguments(line):
 
 def test_every_argument_that_a_backend_takes_is_kept():
     line = ", ".join(f"{name}=1" for name in _PASSED_ON)
-    assert read(f"server_args=ServerArgs({line})").boot.config.keys() == _PASSED_ON
+    assert read(f"server_args=ServerArgs({line})").boot.config.keys() == set(_PASSED_ON)
 
 
 def test_arguments_that_are_cut_short_swallow_nothing():

@@ -7,6 +7,7 @@ import json
 import sys
 from collections import Counter
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -24,7 +25,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.results import Result
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
-from slotsim.sim.session import run_on
+from slotsim.sim.session import kept_workers, run_on
 from slotsim.sim.specimens import try_specimen
 from slotsim.sim.workers.start import start_workers
 
@@ -127,6 +128,8 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
     elif part == "sglang":
         known = {name: read_specimen(name).scenario for name in specimen_names()}
         target = Target(backend="sglang", device=device, check="sync", engine=engine)
+        with ThreadPoolExecutor() as threads:  # Each import can take most of a minute.
+            list(threads.map(kept_workers, {target, replace(target, device="cpu")}))
         yield against_cpu("sglang specimens", target, known)
         yield against_cpu("sglang fuzz", target, _drawn(device))
     else:

@@ -14,7 +14,7 @@ from slotsim.invariants.step import Step
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.runner import execute
 
-SIZES = {"cuda": (32, 256, 5), "cpu": (2, 4, 1)}
+SIZES = {"cuda": (32, 128, 3), "cpu": (2, 4, 1)}
 """Requests, the tokens that each generates, and repeats. The CPU's are for the dry run."""
 
 

@@ -4,6 +4,7 @@ Free lists, handles and the window mapping live on the default stream. State and
 written only on the forward stream. On a CPU there are no streams, and all runs at once, in order.
 """
 
+import functools
 import gc
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
@@ -18,7 +19,13 @@ from slotsim.errors import SlotsimError
 def find_device(name: str) -> "Device":
     if name == "cuda" and not torch.cuda.is_available():
         raise SlotsimError("--device cuda needs a GPU that torch can see. Use --device cpu here.")
-    return CudaDevice() if name == "cuda" else Device(name)
+    return _cuda_device() if name == "cuda" else Device(name)
+
+
+@functools.cache
+def _cuda_device() -> "CudaDevice":
+    """One for the process, so that each engine's forwards queue behind the last engine's."""
+    return CudaDevice()
 
 
 class Device:

@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Backend
+from slotsim.errors import SlotsimError
 from slotsim.invariants.census import Census
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
@@ -49,7 +50,7 @@ class Judge:
             self.reached[situation] += 1
         for sync in step.syncs:
             self._note_sync(sync, step)
-        self._census = census = None if step.crash else self._backend.census()
+        self._census = census = None if step.crash else self._take_census()
         violations = self.checker.check_census(census) if census else []
         line = f"{step.station}{step.requests}{step.detail}{time_ms}"
         for output in step.outputs:
@@ -107,6 +108,12 @@ class Judge:
                 replace(first, message=violation.message, note=violation.note, count=count)
             )
         return findings
+
+    def _take_census(self) -> Census:
+        census: object = self._backend.census()
+        if not isinstance(census, Census):
+            raise SlotsimError(f"the backend's census() gave {census!r:.80}, not a Census.")
+        return census
 
     def _note_sync(self, sync: Sync, step: Step) -> None:
         place = (sync.station, sync.site)

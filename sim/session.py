@@ -9,13 +9,12 @@ from typing import TypeVar
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Info, Target
 from slotsim.backend.sglang.releases import locate
-from slotsim.errors import SlotsimError
+from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import examine
 from slotsim.sim.results import Finding, Result
-from slotsim.sim.workers.host import internal_error
 from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 

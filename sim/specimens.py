@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.releases import RELEASES
-from slotsim.errors import ConfigRefused, MissingExtra, SlotsimError, Unsupported
+from slotsim.errors import ConfigRefused, MissingExtra, SlotsimError, Uncheckable, Unsupported
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.results import Result
 from slotsim.sim.session import run_on
@@ -44,7 +44,7 @@ def try_specimen(source: Source, asked: Target | None, *, named: bool) -> Specim
                 for target, should_fail in _plan(source, asked)
             )
     except (MissingExtra, Unsupported, ConfigRefused) as error:
-        if named or (asked is not None and isinstance(error, MissingExtra)):
+        if named or (asked is not None and isinstance(error, MissingExtra | Uncheckable)):
             raise
         return Specimen(source, skipped=str(error).removeprefix(source.name).lstrip(",: "))
     return Specimen(source, trials, tuple(_problems(source, trials)))

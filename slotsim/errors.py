@@ -2,6 +2,8 @@
 
 import difflib
 import importlib.util
+import os
+import traceback
 from collections.abc import Iterable
 
 
@@ -25,11 +27,28 @@ class ConfigRefused(ScenarioError):
 
 
 class Unsupported(ScenarioError):
-    """This backend or release lacks a key, an event or a layout that the scenario needs."""
+    """This backend or release lacks a key or an event that the scenario needs."""
+
+
+class Uncheckable(Unsupported):
+    """The engine takes the scenario, but slotsim cannot follow it there. No search may skip it."""
 
 
 class MissingExtra(SlotsimError):
     """An optional dependency is absent."""
+
+
+def internal_error(error: Exception) -> SlotsimError:
+    """Any error as ours. Backends report an engine's errors, so one that escapes is no finding."""
+    if isinstance(error, SlotsimError):
+        return error
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    details = "".join(traceback.format_exception(error)) if os.environ.get("SLOTSIM_DEBUG") else ""
+    return SlotsimError(
+        f"slotsim or its backend failed, which is not a finding: {type(error).__name__}: {error} "
+        f"at {frame.filename}:{frame.lineno}. "
+        + (f"\n{details}" if details else "Set SLOTSIM_DEBUG=1 for the traceback.")
+    )
 
 
 def suggest(word: str, choices: Iterable[str]) -> str:

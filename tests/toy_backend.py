@@ -5,6 +5,7 @@ import time
 from pathlib import Path
 
 from slotsim.backend.protocol import Await, Info, Turn
+from slotsim.errors import Uncheckable, Unsupported
 from slotsim.invariants.census import Census, Claim, Pool
 from slotsim.invariants.step import Output, Step
 from slotsim.scenarios.events import Submit
@@ -77,6 +78,24 @@ class Hoards(Toy):
 class BrokenCensus(Toy):
     def census(self):
         raise KeyError("layout")
+
+
+class NoCensus(Toy):
+    def census(self):
+        super().census()
+
+
+class RefusesWindows(Toy):
+    error = Unsupported
+
+    def __init__(self, scenario, *, record):
+        if scenario.sim.model == "swa":
+            raise self.error("its window pool is unknown.")
+        super().__init__(scenario, record=record)
+
+
+class HidesWindows(RefusesWindows):
+    error = Uncheckable
 
 
 class Unrepeatable(Toy):

@@ -8,13 +8,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Engine
-from slotsim.errors import ScenarioError, SlotsimError
+from slotsim.errors import ScenarioError, SlotsimError, Uncheckable, internal_error
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import examine
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
 from slotsim.sim.session import call_twice, result_of, time_limit_s
-from slotsim.sim.workers.host import internal_error
 from slotsim.sim.workers.protocol import Job, Lost, Workers
 
 Prepare = Callable[[Engine], object] | None
@@ -91,11 +90,9 @@ def _try(engine: Engine, scenario: Scenario) -> Trial:
     path = _Path()
     try:
         result = examine(engine, scenario, observer=path.see)
-    except ScenarioError as error:
-        return Trial(refusal=str(error))
-    except SlotsimError as error:
-        return Trial(trouble=str(error))
     except Exception as error:
+        if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
+            return Trial(refusal=str(error))
         return Trial(trouble=str(internal_error(error)))
     return Trial(replace(result, outputs={}, skipped=()), path.marks(scenario, result))
 

@@ -23,6 +23,7 @@ from typing import Any, NoReturn
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError
+from slotsim.errors import internal_error as internal_error
 
 
 def main(control_fd: int, scratch: str) -> NoReturn:
@@ -107,23 +108,11 @@ def _serve(connection: Connection, engine: Engine, scratch: Path) -> NoReturn:
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
-    """The work's value, or its error. Backends report an engine's errors, so this one is ours."""
+    """The work's value, or its error in a form that pickles."""
     try:
         return work()
-    except SlotsimError as error:
-        return error
     except Exception as error:
         return internal_error(error)
-
-
-def internal_error(error: Exception) -> SlotsimError:
-    frame = traceback.extract_tb(error.__traceback__)[-1]
-    details = "".join(traceback.format_exception(error)) if os.environ.get("SLOTSIM_DEBUG") else ""
-    return SlotsimError(
-        f"slotsim or its backend failed, which is not a finding: {type(error).__name__}: {error} "
-        f"at {frame.filename}:{frame.lineno}. "
-        + (f"\n{details}" if details else "Set SLOTSIM_DEBUG=1 for the traceback.")
-    )
 
 
 def _reap() -> None:

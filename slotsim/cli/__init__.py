@@ -9,9 +9,8 @@ from typing import Annotated
 import typer
 
 from slotsim.cli import bisect, fuzz, mutate, read, repro, run, shrink, specimens
-from slotsim.errors import SlotsimError
+from slotsim.errors import internal_error
 from slotsim.reports.console import console, text
-from slotsim.sim.workers.host import internal_error
 
 app = typer.Typer(
     add_completion=False,
@@ -57,7 +56,6 @@ def main() -> None:
     except Exception as error:
         if os.environ.get("SLOTSIM_DEBUG"):
             raise
-        message = str(error if isinstance(error, SlotsimError) else internal_error(error))
-        for line in f"error: {message}".split("\n"):
+        for line in f"error: {internal_error(error)}".split("\n"):
             console(stderr=True).print(text(line, "red"))
         sys.exit(2)

@@ -108,6 +108,11 @@ def test_an_error_in_a_backend_is_not_a_finding():
         run(submit("a"), backend="toy_backend:BrokenCensus")
 
 
+def test_a_backend_that_gives_no_census_does_not_pass():
+    with pytest.raises(slotsim.SlotsimError, match="gave None, not a Census"):
+        run(submit("a"), backend="toy_backend:NoCensus")
+
+
 def test_blame_names_the_donation_and_tells_the_slots_life():
     finding = slotsim.run("donate-and-free").findings[0]
     assert (finding.kind, finding.station, finding.injected) == ("double-owner", "donate", False)

@@ -118,6 +118,16 @@ def test_a_run_that_does_not_repeat_is_no_pass(cli):
     assert "INCOMPLETE" in done.stdout and "ran differently twice" in done.stdout
 
 
+def test_a_search_skips_what_the_engine_refuses_but_not_what_it_cannot_check(cli):
+    refuses, hides = (
+        cli("fuzz", "--backend", f"{TOYS}:{name}", "--runs", 30, "--json")
+        for name in ("RefusesWindows", "HidesWindows")
+    )
+    assert refuses.returncode == 0 and refuses.json["refused_runs"] > 0
+    assert (hides.returncode, hides.json["refused_runs"]) == (2, 0)
+    assert hides.json["errors"][0]["message"] == "its window pool is unknown."
+
+
 def test_shrink_keeps_the_cause_and_the_users_file(cli, tmp_path):
     noise = "".join(
         f'{{ do = "submit", id = "n{n}", prompt = "{n}*30 5", generate = 9 }},\n'

@@ -32,12 +32,14 @@ def as_saved(scenario: Scenario, target: Target, result: Result, finding: Findin
     )
 
 
-def save_scenario(scenario: Scenario, folder: Path, path: str | None = None) -> str:
-    """Write it to `path`, or under a short id of its own in `folder`."""
+def save_scenario(scenario: Scenario, folder: Path, earlier_path: str | None = None) -> str:
+    """Write it in `folder`, under the name that it had earlier, or else a short id of its own."""
     text = dumps(scenario)
-    path = path or str(folder / f"{hashlib.blake2b(text.encode(), digest_size=4).hexdigest()}.toml")
-    write_text(Path(path), text)
-    return path
+    short_id = hashlib.blake2b(text.encode(), digest_size=4).hexdigest()
+    # Only the name is kept, since a campaign's folder may have moved before it resumes.
+    path = folder / (Path(earlier_path).name if earlier_path else f"{short_id}.toml")
+    write_text(path, text)
+    return str(path)
 
 
 def save_discovery(discovery: Discovery, target: Target, out: Path) -> Scenario:

@@ -37,6 +37,15 @@ def test_a_campaign_resumes_as_if_it_had_never_stopped(cli):
     assert other.json["resumed_runs"] == 0
 
 
+def test_a_campaign_that_has_moved_saves_only_in_its_new_folder(cli, tmp_path):
+    arguments = ("fuzz", "--backend", f"{TOYS}:NeverServes", "--runs", 3, "--json", "--out")
+    cli(*arguments, "old")
+    (tmp_path / "old").rename(tmp_path / "new")
+    resumed = cli(*arguments, "new").json
+    assert resumed["resumed_runs"] and not (tmp_path / "old").exists()
+    assert resumed["findings"][0]["scenario"].startswith("new/findings/")
+
+
 def test_shards_split_the_runs(cli):
     parts = [cli("fuzz", "--runs", 41, "--shard", f"{part}/2", "--json").json for part in (1, 2)]
     assert [part["runs"] for part in parts] == [21, 20]

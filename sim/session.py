@@ -1,6 +1,7 @@
 """Run one scenario on a target: in this process if that is safe, and otherwise in a worker."""
 
 import atexit
+import contextlib
 import functools
 import os
 from collections.abc import Callable
@@ -10,7 +11,7 @@ from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Info, Target
 from slotsim.backend.sglang.releases import locate
 from slotsim.errors import SlotsimError, internal_error
-from slotsim.scenarios.events import Submit
+from slotsim.scenarios.events import Injection, Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import examine
@@ -22,6 +23,9 @@ Value = TypeVar("Value")
 
 KEPT_HOSTS = 3
 """How many imported SGLangs stay ready for the next call. Each takes about 500 MB."""
+
+_ADAPTER = "backend/sglang/"
+_ENGINES = ("sglang/", "backend/builtin/")
 
 _hosts: dict[Target, LocalWorkers] = {}
 _adopted: dict[Target, Engine] = {}
@@ -105,10 +109,10 @@ os.register_at_fork(after_in_child=_hosts.clear)
 def time_limit_s(scenario: Scenario) -> float:
     """Wall time after which an engine counts as hung: many times what a slow machine needs."""
     if limit := os.environ.get("SLOTSIM_HANG_SECONDS"):
-        try:
-            return float(limit)
-        except ValueError:
-            raise SlotsimError(f"SLOTSIM_HANG_SECONDS must be a number, not {limit!r}.") from None
+        with contextlib.suppress(ValueError):
+            if float(limit) > 0:
+                return float(limit)
+        raise SlotsimError(f"SLOTSIM_HANG_SECONDS must be a number above 0, not {limit!r}.")
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     chunk_tokens = int(scenario.config.get("chunked_prefill_size", 2048))
     turns = sum(getattr(event, "rounds", None) or 1 for event in scenario.events)
@@ -122,13 +126,9 @@ def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Resul
     """A lost process as a finding, unless it was lost in our own code."""
     if isinstance(value, Result):
         return value
-    in_stand_in = [frame.file.startswith("backend/sglang/") for frame in value.frames]
-    theirs = [frame.file.startswith(("sglang/", "backend/builtin/")) for frame in value.frames]
-    frames = tuple(
-        frame for frame, is_theirs in zip(value.frames, theirs, strict=True) if is_theirs
-    )
-    innermost = next((a for a, b in zip(in_stand_in[::-1], theirs[::-1], strict=True) if a or b), 0)
-    if innermost and value.reason == "died":
+    files = [each.file for each in value.frames if each.file.startswith((_ADAPTER, *_ENGINES))]
+    frames = tuple(frame for frame in value.frames if frame.file.startswith(_ENGINES))
+    if value.reason == "died" and files and files[-1].startswith(_ADAPTER):
         raise SlotsimError(f"a worker died in slotsim's own code, at {value.frames[-1]}.")
     finding = Finding(
         kind="stall" if value.reason == "hung" else "crash",
@@ -137,6 +137,8 @@ def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Resul
         # A hang is caught at any line of its loop, so the function is no part of its cause.
         function=frames[-1].function if frames and value.reason == "died" else None,
         frames=frames,
+        # Its steps are lost, so any injection in the scenario may have come first.
+        injected=any(isinstance(event, Injection) for event in scenario.events),
     )
     engine = f"SGLang {target.engine or ''}".strip() if target.backend == "sglang" else "built-in"
     info = Info(

@@ -141,10 +141,19 @@ class LocalWorkers:
         self._start_host()
         return self._fork(retry=False)
 
+    def _live_worker(self) -> _Worker:
+        """One that died while it was idle must not be held against the next job."""
+        while self._idle:
+            worker = self._idle.pop()
+            if not worker.connection.poll():  # An idle worker sends nothing, so that is its end.
+                return worker
+            self._kill(worker)
+        return self._fork()
+
     def _dispatch(self) -> None:
         while self._queue and len(self._busy) < self.count:
             ticket, job = self._queue.popleft()
-            worker = self._idle.pop() if self._idle and not job.fresh else self._fork()
+            worker = self._fork() if job.fresh else self._live_worker()
             worker.ticket, worker.fresh = ticket, job.fresh
             worker.deadline = time.monotonic() + job.timeout_s
             self._busy.append(worker)

@@ -12,7 +12,6 @@ from typing import TYPE_CHECKING, Any
 import pytest
 
 from slotsim.errors import SlotsimError
-from slotsim.files import read_text
 
 if TYPE_CHECKING:
     from slotsim.scenarios.reader import Source
@@ -23,8 +22,8 @@ _OPTIONS = {
     "device": "cpu or cuda",
     "fault": "a fault to plant in the built-in engine",
 }
-_EVENTS = re.compile(r"^\s*(events\s*=|\[\[\s*events\s*\]\])", re.MULTILINE | re.IGNORECASE)
-_DO = re.compile(r"\bdo\s*=", re.IGNORECASE)
+_EVENTS = re.compile(rb"^[^\w\n#]*events['\" \t]*[=\]]", re.MULTILINE | re.IGNORECASE)
+_DO = re.compile(rb"\bdo['\"]?\s*=", re.IGNORECASE)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -110,7 +109,8 @@ def _chosen(config: pytest.Config) -> dict[str, Any]:
 def _looks_like_a_scenario(path: Path) -> bool:
     """Other TOML files are none of our business, but a broken scenario must not go unnoticed."""
     try:
-        text = read_text(path)
-    except SlotsimError:
+        # Bytes, so that a wrong encoding hides nothing. Without its zeros, UTF-16 reads as ASCII.
+        data = path.read_bytes().replace(b"\0", b"")
+    except OSError:
         return False
-    return bool(_DO.search(text) and (_EVENTS.search(text) or "submit" in text))
+    return bool(_DO.search(data) and (_EVENTS.search(data) or b"submit" in data))

@@ -26,6 +26,15 @@ def test_a_broken_scenario_or_flag_is_an_error(pytester):
     wrong.stderr.fnmatch_lines(["*--slotsim-device cuda needs real tensors*"])
 
 
+def test_no_encoding_or_quoting_hides_a_scenario(pytester):
+    text = 'events = [{ "do" = "flush" }]\ntitle = "café"'
+    for encoding in ("utf-8", "utf-8-sig", "utf-16"):
+        (pytester.path / f"{encoding}.toml").write_text(text, encoding)
+    pytester.runpytest_inprocess().assert_outcomes(passed=3)
+    (pytester.path / "old.toml").write_text(text, "latin-1")
+    pytester.runpytest_inprocess().stdout.fnmatch_lines(["*old.toml, line 2: this is not UTF-8*"])
+
+
 def test_a_written_regression_test_is_red_until_the_fault_is_gone(pytester, cli):
     for name in ("refusal-leak", "refusal-leak", "blind-reclaim"):
         cli("run", name, "--pytest", "test_kept.py", cwd=pytester.path)

@@ -49,10 +49,10 @@ def choose(
     if backend is None:
         if engine is not None:
             backend = "sglang"
-        elif planted and replay.backend not in BUILT_IN:
+        elif planted and replay.implied_backend not in BUILT_IN:
             backend = "reference"
         else:
-            backend = replay.backend or ("sglang" if replay.engine else "reference")
+            backend = replay.implied_backend or "reference"
     if backend not in BACKENDS and ":" not in backend:
         advice = suggest(backend, [*BACKENDS, "module:factory"])
         raise SlotsimError(f"there is no backend {backend!r}. {advice}")

@@ -46,6 +46,15 @@ class Replay(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unkno
     fault: str | None = None
     check: Literal["sync"] | None = None
 
+    @property
+    def implied_backend(self) -> Literal["reference", "torch", "sglang"] | None:
+        """The one that it names, or else the one that its other keys need."""
+        if self.backend is not None:
+            return self.backend
+        if self.engine is not None:
+            return "sglang"
+        return "torch" if self.check or self.device == "cuda" else None
+
 
 class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
     """What it showed there. A key that is left out matches anything."""
@@ -66,5 +75,4 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
 def as_test(replay: Replay) -> Replay:
     """As a test, a scenario must run clean on the engine under test, not where it once failed."""
-    backend = replay.backend or ("sglang" if replay.engine else None)
-    return Replay(backend=backend, device=replay.device, check=replay.check)
+    return Replay(backend=replay.implied_backend, device=replay.device, check=replay.check)

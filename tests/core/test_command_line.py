@@ -8,7 +8,11 @@ from xml.etree import ElementTree
 import pytest
 
 import slotsim
-from slotsim.scenarios.reader import specimen_names
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.scenarios.reader import parse, read_specimen, specimen_names
+from slotsim.scenarios.scenario import as_test
+from slotsim.sim.specimens import try_specimen
 
 NASTY = "[bold]<b>&\"\"\"'''\\n\x1b[31m\n:smile:"
 
@@ -35,10 +39,6 @@ def test_specimens_are_red_and_green_on_both_pools_with_equal_digests(cli):
 
 
 def test_a_specimen_that_stays_green_is_unexpected():
-    from slotsim.backend.protocol import Target
-    from slotsim.scenarios.reader import parse, read_specimen
-    from slotsim.sim.specimens import try_specimen
-
     text = read_specimen("refusal-leak").text.replace('"refusal-leak"', '"blind-reclaim"')
     problems = try_specimen(parse(text, "changed"), Target(), named=True).problems
     assert problems == ("green on reference, where it should be red",)
@@ -111,6 +111,14 @@ def test_a_wrong_flag_is_one_line_and_exit_2(cli, arguments, words):
     done = cli(*arguments.split())
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
     assert words in done.stderr
+
+
+@pytest.mark.parametrize(("key", "value"), [("check", "sync"), ("device", "cuda")])
+def test_a_replay_key_that_needs_tensors_is_not_dropped_for_want_of_a_backend(key, value):
+    replay = slotsim.loads(f'events = []\n[replay]\n{key} = "{value}"').replay
+    for table in (replay, as_test(replay)):
+        assert targets.choose(table) == Target(backend="torch", **{key: value})
+    assert targets.choose(replay, backend="reference") == Target()
 
 
 def test_cuda_without_a_gpu_has_a_remedy(cli):

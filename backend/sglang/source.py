@@ -8,7 +8,7 @@ from pathlib import Path
 from types import ModuleType
 from typing import Any
 
-from slotsim.errors import Unsupported
+from slotsim.errors import Uncheckable
 
 Function = Callable[..., Any]
 
@@ -22,8 +22,8 @@ def package_folder() -> Path:
     return Path(sys.modules["sglang"].__path__[0])
 
 
-def unknown_layout(what: str) -> Unsupported:
-    return Unsupported(f"{engine_name()} has a layout that slotsim does not know: {what}.")
+def unknown_layout(what: str) -> Uncheckable:
+    return Uncheckable(f"{engine_name()} has a layout that slotsim does not know: {what}.")
 
 
 @functools.cache

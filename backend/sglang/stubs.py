@@ -15,7 +15,7 @@ from collections.abc import Iterator, Sequence
 from types import FrameType, FunctionType, ModuleType
 from typing import Any, ClassVar
 
-from slotsim.errors import Unsupported
+from slotsim.errors import Uncheckable
 
 _NEEDED_EVEN_IF_OPTIONAL = {"sgl_kernel", "triton", "torchvision", "tvm_ffi"}
 """SGLang guards some imports of these, but not all, and a module is absent for all or for none."""
@@ -40,7 +40,7 @@ class Stub(type):
         if len(arguments) == 1 and not keywords and isinstance(arguments[0], FunctionType):
             return arguments[0]
         if Stub.calls_refused and not _is_importing(sys._getframe(1)):
-            raise Unsupported(
+            raise Uncheckable(
                 f"SGLang called {cls.__qualname__}, which is not installed. "
                 "Install it, or leave out the setting that needs it."
             )

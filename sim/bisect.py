@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
@@ -31,6 +32,16 @@ class Release(Struct, frozen=True):
     @property
     def outcome(self) -> str:
         return self.result.verdict if self.result else "unsupported"
+
+
+def oldest_first(releases: Sequence[str]) -> list[str]:
+    """Each once and in order, since a report says "fixed in" of the later of two neighbours."""
+
+    def age(release: str) -> tuple[list[int], bool, list[int]]:
+        numbers = [int(number) for number in re.findall(r"\d+", release)]
+        return numbers[:3], "rc" not in release, numbers[3:]
+
+    return sorted(dict.fromkeys(releases), key=age)
 
 
 def try_releases(scenario: Scenario, base: Target, releases: Sequence[str]) -> Iterator[Release]:

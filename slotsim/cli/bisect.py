@@ -1,19 +1,19 @@
 """`slotsim bisect`."""
 
+import functools
 from typing import Annotated
 
 import typer
 
 from slotsim.backend.sglang.releases import RELEASES, is_release
 from slotsim.cli import options
+from slotsim.cli.forms import Forms
 from slotsim.errors import SlotsimError, suggest
 from slotsim.reports.bisect import bisect_cases, bisect_json, show_bisect
-from slotsim.reports.console import console
 from slotsim.reports.html import bisect_page
-from slotsim.reports.junit import junit_text
 from slotsim.scenarios.reader import read_one
 from slotsim.scenarios.writer import parse_settings, with_settings
-from slotsim.sim.bisect import try_releases
+from slotsim.sim.bisect import oldest_first, try_releases
 
 
 def command(
@@ -45,17 +45,12 @@ def command(
     )
     options.check_outputs(junit, html, inputs=[source.name])
     tried = []
-    for release in try_releases(changed, base, names):
+    for release in try_releases(changed, base, oldest_first(names)):
         options.note(f"{release.name}: {release.outcome}")
         tried.append(release)
     if not any(release.result for release in tried):
         raise SlotsimError(f"no release can run {source.name}: {tried[-1].why_unsupported}")
-    if as_json:
-        options.print_json(bisect_json(tried))
-    else:
-        console().print(show_bisect(tried))
-    if junit:
-        options.save(junit, junit_text("bisect", bisect_cases(tried)))
-    if html:
-        options.save(html, bisect_page(source.name, tried))
+    page = functools.partial(bisect_page, source.name)
+    forms = Forms("bisect", show_bisect, bisect_json, bisect_cases, page)
+    forms.publish(tried, as_json=as_json, junit=junit, html=html)
     raise typer.Exit(1 if any(release.outcome == "fail" for release in tried) else 0)

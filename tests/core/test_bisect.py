@@ -1,5 +1,12 @@
 import pytest
 
+from slotsim.sim.bisect import oldest_first
+
+
+def test_releases_are_compared_oldest_first_however_they_are_given():
+    releases = ["0.5.9", "0.5.22rc1", "0.5.22", "0.5.22.post1", "0.5.23", "1.0.1"]
+    assert oldest_first(releases[::-1] * 2) == releases
+
 
 @pytest.mark.sglang
 def test_bisect_finds_the_release_that_fixed_it(cli):

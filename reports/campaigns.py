@@ -78,7 +78,7 @@ def show_coverage(campaign: Campaign) -> Group:
         f"  {count(campaign.runs, 'run')}, {count(campaign.steps, 'step')} in "
         f"{campaign.seconds:.1f} s, seed {campaign.seed}, digest {campaign.digest}"
     )
-    whole = campaign.new or not (campaign.interrupted or campaign.troubles)
+    whole = campaign.exit_code in (0, 1)
     mark = verdict(not campaign.new) if whole else text("INCOMPLETE", "bold yellow")
     facts = [
         describe_engine(info, campaign.target),

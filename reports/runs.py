@@ -12,9 +12,16 @@ from rich.text import Text
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
-from slotsim.reports.console import count, table, text
+from slotsim.reports.console import count, plain_text, table, text
 from slotsim.reports.documents import engine_json, finding_json
-from slotsim.reports.findings import headline, replay_command, show_finding, show_outcome
+from slotsim.reports.findings import (
+    describe_engine,
+    headline,
+    replay_command,
+    show_finding,
+    show_outcome,
+)
+from slotsim.reports.junit import Case
 from slotsim.scenarios.reader import Source
 from slotsim.sim.results import Finding, Result, TraceLine
 
@@ -79,7 +86,7 @@ def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
     if len(each) == 1:
         return each[0]
     digests = "".join(ran.result.digest for ran in runs).encode()
-    shared = {key: each[0][key] for key in ("backend", "engine", "tree_core", "device")}
+    shared = ("backend", "engine", "tree_core", "device")
     return {
         "verdict": "fail" if any(ran.result.findings for ran in runs) else "pass",
         "steps": sum(ran.result.steps for ran in runs),
@@ -89,6 +96,18 @@ def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
         **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
         "scenarios": each,
     }
+
+
+def runs_cases(runs: Sequence[Ran]) -> list[Case]:
+    return [
+        Case(
+            ran.source.name,
+            ran.result.seconds,
+            plain_text(show_run(ran)) if ran.result.findings else None,
+            tested=describe_engine(ran.result.info, ran.target),
+        )
+        for ran in runs
+    ]
 
 
 def _run_json(ran: Ran) -> dict[str, Any]:

@@ -9,6 +9,9 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.corpus import Corpus
 
+INTERRUPTED = 130
+"""The exit code that a shell gives for Ctrl-C."""
+
 
 class Discovery(Struct, kw_only=True):
     """One cause, and the smallest scenario that has shown it."""
@@ -65,6 +68,12 @@ class Campaign(Struct, kw_only=True):
     @property
     def new(self) -> list[Discovery]:
         return [discovery for discovery in self.discoveries if discovery.standing == "new"]
+
+    @property
+    def exit_code(self) -> int:
+        if self.new:
+            return 1
+        return INTERRUPTED if self.interrupted else 2 if self.troubles else 0
 
     @property
     def never_reached(self) -> list[str]:

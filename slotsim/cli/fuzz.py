@@ -3,19 +3,17 @@
 import typer
 
 from slotsim.cli import options
+from slotsim.cli.forms import Forms
 from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campaign
-from slotsim.reports.console import console
 from slotsim.reports.html import campaign_page
-from slotsim.reports.junit import junit_text
 from slotsim.reports.progress import search_progress
 from slotsim.scenarios.writer import parse_settings
 from slotsim.sim.project import read_project
-from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import DEFAULT_OUT, Plan, holding, parse_shard
 from slotsim.sim.workers.start import start_workers
 
-INTERRUPTED = 130
+_FORMS = Forms("fuzz", show_campaign, campaign_json, campaign_cases, campaign_page)
 
 
 def command(
@@ -58,18 +56,5 @@ def command(
     options.check_outputs(junit, html, (out or DEFAULT_OUT) / "findings" / "any.toml")
     with search_progress() as progress, start_workers(target, worker_count, ray=ray) as workers:
         campaign = fuzz(workers, plan, progress)
-    if as_json:
-        options.print_json(campaign_json(campaign))
-    else:
-        console().print(show_campaign(campaign))
-    if junit:
-        options.save(junit, junit_text("fuzz", campaign_cases(campaign)))
-    if html:
-        options.save(html, campaign_page(campaign))
-    raise typer.Exit(exit_code(campaign))
-
-
-def exit_code(campaign: Campaign) -> int:
-    if campaign.new:
-        return 1
-    return INTERRUPTED if campaign.interrupted else 2 if campaign.troubles else 0
+    _FORMS.publish(campaign, as_json=as_json, junit=junit, html=html)
+    raise typer.Exit(campaign.exit_code)

@@ -3,11 +3,9 @@
 import typer
 
 from slotsim.cli import options
-from slotsim.cli.fuzz import exit_code
+from slotsim.cli.forms import Forms
 from slotsim.cli.read import Boot, Log
-from slotsim.reports.console import console
 from slotsim.reports.html import repro_page
-from slotsim.reports.junit import junit_text
 from slotsim.reports.progress import search_progress
 from slotsim.reports.repro import repro_cases, repro_json, show_repro, whole_campaign
 from slotsim.scenarios.logs import read_log
@@ -15,6 +13,8 @@ from slotsim.scenarios.reader import read_one
 from slotsim.scenarios.writer import parse_settings
 from slotsim.sim.repro.reproduce import reproduce
 from slotsim.sim.search.plan import DEFAULT_OUT, Plan, parse_shard
+
+_FORMS = Forms("repro", show_repro, repro_json, repro_cases, repro_page)
 
 
 def command(
@@ -69,17 +69,10 @@ def command(
             ray=ray,
             progress=progress,
         )
-    if as_json:
-        options.print_json(repro_json(repro))
-    else:
-        console().print(show_repro(repro))
-    if junit:
-        options.save(junit, junit_text("repro", repro_cases(repro)))
+    _FORMS.publish(repro, as_json=as_json, junit=junit, html=html)
     if pytest and repro.suspects:
         saved = [(read_one(one.match.small.path or ""), one.target) for one in repro.suspects]
         options.save_regression(pytest, [(one.name, one.scenario, on) for one, on in saved])
     elif pytest:
         options.note(f"nothing was reproduced, so {pytest} is not written")
-    if html:
-        options.save(html, repro_page(repro))
-    raise typer.Exit(exit_code(whole_campaign(repro)))
+    raise typer.Exit(whole_campaign(repro).exit_code)

@@ -6,11 +6,10 @@ import typer
 from msgspec.structs import replace
 
 from slotsim.cli import options
-from slotsim.reports.console import console, plain_text
-from slotsim.reports.findings import describe_engine
+from slotsim.reports.console import console
 from slotsim.reports.html import runs_page
-from slotsim.reports.junit import Case, junit_text
-from slotsim.reports.runs import Ran, runs_json, show_run, show_totals
+from slotsim.reports.junit import junit_text
+from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run, show_totals
 from slotsim.scenarios.reader import Source, located, read_all
 from slotsim.scenarios.writer import parse_settings, with_settings
 from slotsim.sim.project import read_project
@@ -56,7 +55,7 @@ def command(
     elif len(runs) > 1:
         console().print(show_totals(runs))
     if junit:
-        options.save(junit, junit_text("run", [case_of(ran) for ran in runs]))
+        options.save(junit, junit_text("run", runs_cases(runs)))
     if pytest:
         named = [(ran.source.name, ran.source.scenario, ran.target) for ran in runs]
         options.save_regression(pytest, named)
@@ -71,9 +70,3 @@ def _without_known_syncs(result: Result) -> tuple[Result, tuple[Finding, ...]]:
     allowed = tuple(one for one in result.findings if one.kind == "sync" and project.knows(one))
     rest = tuple(one for one in result.findings if one not in allowed)
     return replace(result, findings=rest), allowed
-
-
-def case_of(ran: Ran) -> Case:
-    failure = plain_text(show_run(ran)) if ran.result.findings else None
-    tested = describe_engine(ran.result.info, ran.target)
-    return Case(ran.source.name, ran.result.seconds, failure, tested=tested)

@@ -5,13 +5,12 @@ from typing import Annotated
 import typer
 
 from slotsim.cli import options
-from slotsim.cli.run import case_of
 from slotsim.reports.campaigns import discoveries_json, show_discovery
 from slotsim.reports.console import console, count, text
 from slotsim.reports.findings import describe_engine
 from slotsim.reports.html import runs_page
 from slotsim.reports.junit import junit_text
-from slotsim.reports.runs import Ran, runs_json, show_run
+from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run
 from slotsim.scenarios.reader import Source, located, read_one
 from slotsim.scenarios.writer import parse_settings, with_settings
 from slotsim.sim.search import store
@@ -69,7 +68,7 @@ def command(
     else:
         console().print(show_run(ran), text("It passes, so there is nothing to shrink."))
     if junit:
-        options.save(junit, junit_text("shrink", [case_of(ran)]))
+        options.save(junit, junit_text("shrink", runs_cases([ran])))
     if pytest:
         options.save_regression(pytest, [(source.name, ran.source.scenario, target)])
     if html:

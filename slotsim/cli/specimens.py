@@ -5,13 +5,14 @@ from typing import Annotated
 import typer
 
 from slotsim.cli import options
+from slotsim.cli.forms import Forms
 from slotsim.errors import SlotsimError
-from slotsim.reports.console import console
 from slotsim.reports.html import specimens_page
-from slotsim.reports.junit import junit_text
 from slotsim.reports.specimens import show_specimens, specimens_cases, specimens_json
 from slotsim.scenarios.reader import read_specimen, specimen_names
 from slotsim.sim.specimens import try_specimen
+
+_FORMS = Forms("specimens", show_specimens, specimens_json, specimens_cases, specimens_page)
 
 
 def command(
@@ -35,12 +36,5 @@ def command(
     specimens = [try_specimen(source, asked, named=bool(names)) for source in sources]
     if all(specimen.skipped for specimen in specimens):
         raise SlotsimError(f"no specimen could run: {specimens[0].skipped}")
-    if as_json:
-        options.print_json(specimens_json(specimens))
-    else:
-        console().print(show_specimens(specimens))
-    if junit:
-        options.save(junit, junit_text("specimens", specimens_cases(specimens)))
-    if html:
-        options.save(html, specimens_page(specimens))
+    _FORMS.publish(specimens, as_json=as_json, junit=junit, html=html)
     raise typer.Exit(1 if any(specimen.problems for specimen in specimens) else 0)

@@ -25,7 +25,7 @@ ARGUMENTS = {
     ],
     "invariants": [
         *(f"--target=slotsim.invariants.{module}" for module in CHECKS),
-        "--tests=tests/core/test_invariants.py",
+        "--tests=tests/core/test_invariants.py tests/mutation/test_invariant_holes.py",
     ],
 }
 

@@ -75,7 +75,7 @@ def failure_report(source: Source, target: Target, result: Result) -> Group:
     parts: list[Group | Text] = [show_finding(finding) for finding in result.findings]
     parts.append(show_outcome(source.name, target, result))
     if source.text and source.name != "scenario":
-        parts.append(text(f"replay: {replay_command(source.name, target, None)}"))
+        parts.append(text(f"replay: {replay_command(source.name, target, source.scenario.replay)}"))
     else:
         scenario = replace(source.scenario, replay=targets.replay_table(target), expect=None)
         command = replay_command("failing.toml", target, scenario.replay)
@@ -85,11 +85,11 @@ def failure_report(source: Source, target: Target, result: Result) -> Group:
 
 
 def replay_command(
-    name: str, target: Target, replay: Replay | None, assignments: Sequence[str] = ()
+    name: str, target: Target, replay: Replay, assignments: Sequence[str] = ()
 ) -> str:
-    """The command that runs a file on `target`. With its `[replay]` table, fewer flags do."""
+    """The command that runs a file on `target`, with a flag wherever its `[replay]` differs."""
     words = ["slotsim", "run", f"./{name}" if name.startswith("-") else name]
-    implied = targets.choose(replay) if replay is not None else Target(backend="", fault="?")
+    implied = targets.choose(replay)
     if target.engine != implied.engine and target.engine:
         words += ["--engine", target.engine]
     elif target.backend != implied.backend:

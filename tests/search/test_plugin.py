@@ -1,5 +1,7 @@
 """The pytest plugin, and the regression tests that `--pytest` writes."""
 
+import torch  # noqa: F401 (pytester forgets what a run imports, and torch cannot load twice)
+
 import slotsim
 
 
@@ -11,6 +13,13 @@ def test_scenario_files_are_tests_that_must_run_clean(pytester):
     red.stdout.fnmatch_lines(
         ["leak: mamba slot*", "*backend torch*", "replay: slotsim run leak.toml*"]
     )
+
+
+def test_the_replay_command_overrides_what_the_test_overrode(pytester):
+    text = slotsim.dumps(slotsim.load("refusal-leak"))
+    pytester.makefile(".toml", leak=text.replace("[replay]", '[replay]\ndevice = "cuda"'))
+    red = pytester.runpytest_inprocess("--slotsim-fault=refusal-leak", "--slotsim-device=cpu")
+    red.stdout.fnmatch_lines(["replay: slotsim run leak.toml --device cpu"])
 
 
 def test_a_known_finding_passes(pytester):

@@ -129,7 +129,7 @@ def discoveries_json(discoveries: Sequence[Discovery], target: Target) -> list[d
 def campaign_json(campaign: Campaign) -> dict[str, Any]:
     known = [each for each in campaign.discoveries if each.standing == "known"]
     return {
-        "verdict": "fail" if campaign.new else "pass",
+        "verdict": "fail" if campaign.new or campaign.troubles else "pass",
         "steps": campaign.steps,
         "seconds": round(campaign.seconds, 3),
         "digest": campaign.digest,

@@ -133,7 +133,7 @@ def test_a_search_skips_what_the_engine_refuses_but_not_what_it_cannot_check(cli
         for name in ("RefusesWindows", "HidesWindows")
     )
     assert refuses.returncode == 0 and refuses.json["refused_runs"] > 0
-    assert (hides.returncode, hides.json["refused_runs"]) == (2, 0)
+    assert (hides.returncode, hides.json["verdict"], hides.json["refused_runs"]) == (2, "fail", 0)
     assert hides.json["errors"][0]["message"] == "its window pool is unknown."
 
 

@@ -59,6 +59,7 @@ FORMS = {
     "utf-16 without a mark": lambda text: text.encode("utf-16-be"),
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "bzip2": lambda text: bz2.compress(text.encode()),
+    "bzip2 --fast": lambda text: bz2.compress(text.encode(), 1),
     "xz": lambda text: lzma.compress(text.encode()),
 }
 

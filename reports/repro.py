@@ -1,6 +1,5 @@
 """The report of `slotsim repro`."""
 
-import hashlib
 import re
 import textwrap
 from collections import Counter
@@ -29,6 +28,7 @@ from slotsim.reports.reading import format_settings, labelled, reading_json, sho
 from slotsim.sim.repro.reproduce import Repro, Suspect
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.repro.setting import NOT_OURS
+from slotsim.sim.results import joined_digest
 from slotsim.sim.search.campaign import Campaign, Discovery
 
 _SEARCHED = "large sizes were scaled down, and the rest was searched over"
@@ -43,12 +43,11 @@ def whole_campaign(repro: Repro) -> Campaign:
     """All the searches as one."""
     parts = [campaign for hunt in repro.hunts.values() for campaign in hunt.campaigns]
     totals = ("runs", "steps", "seconds", "refused_runs", "repeated_runs")
-    digests = "".join(part.digest for part in parts).encode()
     return replace(
         parts[0],
         **{name: sum(getattr(part, name) for part in parts) for name in totals},
         target=repro.target,
-        digest=hashlib.blake2b(digests, digest_size=8).hexdigest(),
+        digest=joined_digest(part.digest for part in parts),
         reached=dict(sum((Counter(part.reached) for part in parts), Counter[str]())),
         tree_cores=sorted({core for part in parts for core in part.tree_cores}),
         unchecked=sorted({blind for part in parts for blind in part.unchecked}),
@@ -142,7 +141,7 @@ def _reproductions(repro: Repro) -> Iterator[RenderableType]:
         yield text("also found, with another symptom:", "bold")
     for other in others:
         yield text(f"  {headline(other.finding)}")
-        yield text(f"    slotsim shrink {other.path}", "dim")
+        yield text(f"    replay: {command_for(other, repro.target)}", "dim")
 
 
 def _confirmation(repro: Repro, suspect: Suspect) -> str:

@@ -1,6 +1,5 @@
 """The report of `slotsim run`."""
 
-import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -23,7 +22,7 @@ from slotsim.reports.findings import (
 )
 from slotsim.reports.junit import Case
 from slotsim.scenarios.reader import Source
-from slotsim.sim.results import Finding, Result, TraceLine
+from slotsim.sim.results import Finding, Result, TraceLine, joined_digest
 
 WARNINGS_SHOWN = 10
 
@@ -85,13 +84,12 @@ def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
     each = [_run_json(ran) for ran in runs]
     if len(each) == 1:
         return each[0]
-    digests = "".join(ran.result.digest for ran in runs).encode()
     shared = ("backend", "engine", "tree_core", "device")
     return {
         "verdict": "fail" if any(ran.result.findings for ran in runs) else "pass",
         "steps": sum(ran.result.steps for ran in runs),
         "seconds": round(sum(ran.result.seconds for ran in runs), 4),
-        "digest": hashlib.blake2b(digests, digest_size=8).hexdigest(),
+        "digest": joined_digest(ran.result.digest for ran in runs),
         "findings": [finding for one in each for finding in one["findings"]],
         **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
         "scenarios": each,

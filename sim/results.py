@@ -1,6 +1,7 @@
 """What a run gives back."""
 
-from collections.abc import Sequence
+import hashlib
+from collections.abc import Iterable, Sequence
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -106,6 +107,11 @@ class Result(Struct, frozen=True, kw_only=True):
     @property
     def verdict(self) -> Literal["pass", "fail"]:
         return "fail" if self.findings else "pass"
+
+
+def joined_digest(digests: Iterable[str]) -> str:
+    """One digest for several runs, in their order."""
+    return hashlib.blake2b("".join(digests).encode(), digest_size=8).hexdigest()
 
 
 def label_of(step: Step | TraceLine) -> str:

@@ -71,11 +71,14 @@ def hunt(
         for discovery in campaign.new:
             if symptom_in(boot.message, discovery.result.findings) is None:
                 discovery.standing = "other"
-            elif campaign.interrupted:
-                done.matches.append(Match(small=discovery, large=None))
-            else:
-                large = _confirm(workers, boot, setting, discovery)
-                done.matches.append(Match(small=discovery, large=large))
+                continue
+            large = None
+            try:
+                if not campaign.interrupted:
+                    large = _confirm(workers, boot, setting, discovery)
+            except KeyboardInterrupt:  # Large pools are slow, and the small scenario still stands.
+                campaign.interrupted = True
+            done.matches.append(Match(small=discovery, large=large))
         if campaign.interrupted or any(match.large for match in done.matches):
             break
     # One for each cause, and those that are confirmed first.

@@ -1,6 +1,5 @@
 """The fuzzer: draw scenarios, run them on workers, and merge the results in run order."""
 
-import hashlib
 import math
 import re
 import time
@@ -10,7 +9,7 @@ from pathlib import Path
 
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.results import Finding, Result, joined_digest, leading
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 from slotsim.sim.search.corpus import Corpus, campaign_run, horizon
@@ -138,8 +137,7 @@ class _Search:
         campaign, result = self.campaign, trial.result
         run = campaign.runs
         campaign.runs += 1
-        chain = f"{campaign.digest}{result.digest if result else ''}".encode()
-        campaign.digest = hashlib.blake2b(chain, digest_size=8).hexdigest()
+        campaign.digest = joined_digest((campaign.digest, result.digest if result else ""))
         if trial.trouble is not None:
             self._note_trouble(scenario, trial.trouble)
         elif result is None:

@@ -2,6 +2,7 @@
 
 import pytest
 from logs.log_samples import ARGUMENTS, BATCH, GATED, LEAK, POOLS, WHOLE, read
+from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
@@ -91,6 +92,23 @@ def test_a_run_that_breaks_a_pool_which_the_log_balances_is_another_symptom():
     state, pages = (Finding(kind="leak", pool=p, ids=(1,), message="") for p in ("mamba", "kv"))
     assert symptom_in(read(LEAK).boot.message, [state]) is state
     assert symptom_in(read(LEAK).boot.message, [state, pages]) is None
+
+
+def test_ctrl_c_at_the_log_s_own_sizes_keeps_the_small_scenario(monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr("slotsim.sim.repro.hunt.run_with", interrupt)
+    report = repro_json(repro(GATED, fault="refusal-leak"))
+    assert (report["candidates"], report["interrupted"]) == (["refusal-leak"], True)
+    assert not report["findings"][0]["confirmed"]
+
+
+def test_another_symptom_replays_on_the_engine_that_showed_it():
+    done = repro(SURPLUS, fault="refusal-leak")
+    fork = Target(backend="sglang", engine="/my fork")
+    done = replace(done, target=fork, hunts={None: done.hunts["refusal-leak"]})
+    assert "--engine '/my fork'" in plain_text(show_repro(done))
 
 
 def test_a_log_with_no_symptom_is_refused():

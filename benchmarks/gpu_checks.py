@@ -16,7 +16,7 @@ import gpu_speed
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
-from slotsim.errors import ScenarioError
+from slotsim.errors import ScenarioError, Uncheckable
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
@@ -78,6 +78,8 @@ def against_cpu(name: str, target: Target, scenarios: dict[str, Scenario]) -> Ch
     for title, scenario in scenarios.items():
         try:
             on_cpu = run_on(replace(target, device="cpu"), scenario)
+        except Uncheckable:
+            raise
         except ScenarioError:
             continue  # The engine refuses these settings anywhere.
         try:

@@ -1,8 +1,9 @@
 """The pytest plugin, and the regression tests that `--pytest` writes."""
 
-import torch  # noqa: F401 (pytester forgets what a run imports, and torch cannot load twice)
+# pytester forgets what each of its runs imports, and neither of these can be loaded twice.
+import torch  # noqa: F401
 
-import slotsim
+import slotsim.api
 
 
 def test_scenario_files_are_tests_that_must_run_clean(pytester):

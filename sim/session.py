@@ -54,7 +54,7 @@ def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -
             return work(engine or targets.load(target))
         except SlotsimError:
             raise
-        except Exception as error:
+        except (Exception, SystemExit) as error:  # A backend's sys.exit(0) must not be ours.
             raise internal_error(error) from error
     workers = kept_workers(target)
     try:

@@ -38,7 +38,7 @@ class MissingExtra(SlotsimError):
     """An optional dependency is absent."""
 
 
-def internal_error(error: Exception) -> SlotsimError:
+def internal_error(error: BaseException) -> SlotsimError:
     """Any error as ours. Backends report an engine's errors, so one that escapes is no finding."""
     if isinstance(error, SlotsimError):
         return error

@@ -80,6 +80,11 @@ class BrokenCensus(Toy):
         raise KeyError("layout")
 
 
+class Exits(Toy):
+    def release(self, submit):
+        raise SystemExit(0)
+
+
 class NoCensus(Toy):
     def census(self):
         super().census()

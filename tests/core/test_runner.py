@@ -103,9 +103,12 @@ def test_every_run_ends(engine, kind, words):
     assert words in finding.message
 
 
-def test_an_error_in_a_backend_is_not_a_finding():
-    with pytest.raises(slotsim.SlotsimError, match="not a finding: KeyError"):
-        run(submit("a"), backend="toy_backend:BrokenCensus")
+@pytest.mark.parametrize(
+    ("engine", "error"), [("BrokenCensus", "KeyError"), ("Exits", "SystemExit")]
+)
+def test_an_error_in_a_backend_is_neither_a_finding_nor_a_pass(engine, error):
+    with pytest.raises(slotsim.SlotsimError, match=f"not a finding: {error}"):
+        run(submit("a"), backend=f"toy_backend:{engine}")
 
 
 def test_a_backend_that_gives_no_census_does_not_pass():

@@ -108,8 +108,14 @@ def _table(entries: Any, place: Place, *, cased: bool = False) -> dict[str, Any]
         keep_case = (
             cased or key in _CASED_KEYS or (place == ("config",) and key not in CONFIG_TYPES)
         )
-        table[key] = value.lower() if isinstance(value, str) and not keep_case else value
+        table[key] = value if keep_case else _lowered(value)
     return table
+
+
+def _lowered(value: Any) -> Any:
+    if isinstance(value, list):
+        return [each.lower() if isinstance(each, str) else each for each in value]
+    return value.lower() if isinstance(value, str) else value
 
 
 def normal_key(key: str) -> str:

@@ -35,7 +35,11 @@ def read_text(path: Path, *, limit_bytes: int = 64 << 20) -> str:
 
 def check_writable(path: Path) -> None:
     """Refuse an output file before the work that would fill it."""
-    if path.is_dir():
+    try:
+        is_folder = path.is_dir()
+    except OSError as error:
+        raise SlotsimError(f"cannot write {path}: {error.strerror}.") from None
+    if is_folder:
         raise SlotsimError(f"cannot write {path}: it is a folder. Name a file.")
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir():

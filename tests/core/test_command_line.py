@@ -100,6 +100,7 @@ def test_run_says_when_a_result_differs_from_expect(cli, tmp_path):
         ("run refusal-leak --set page_size", "KEY=VALUE"),
         ("run refusal-leak --set page_size=-1", "whole number"),
         ("run refusal-leak --junit .", "is a folder"),
+        pytest.param(f"run refusal-leak --junit {'a' * 300}", "cannot write", id="long name"),
         ("run refusal-leak --backend nomodule:x", "cannot load"),
         ("fuzz --set page_sise=4", "Did you mean 'page_size'"),
         ("fuzz --set max_mamba_cache_size=1", "no scenario could run"),

@@ -169,3 +169,8 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
     with contextlib.suppress(slotsim.SlotsimError):
         write_text(tmp_path / "kept", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]
+
+
+def test_a_list_of_kinds_reads_in_any_letter_case():
+    scenario = slotsim.loads('events = []\n[expect]\nkind = ["LEAK", "Lock"]')
+    assert scenario.expect.kind == ("leak", "lock")

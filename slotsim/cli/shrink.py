@@ -1,5 +1,6 @@
 """`slotsim shrink`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -56,6 +57,9 @@ def command(
                 tries = shrink(workers, found, Plan(space=holding(settings)))
             except KeyboardInterrupt:
                 options.note("interrupted: keeping the smallest so far")
+            if Path(scenario).resolve().parent == (out / "findings").resolve():
+                # A scenario that is as small as it can be would get its own file's short id.
+                found.path = f"{Path(scenario).stem}-shrunk.toml"
             saved = store.save_discovery(found, target, out)
             ran = Ran(Source(found.path or "", saved), target, found.result)
     if as_json:

@@ -151,3 +151,14 @@ def test_shrink_keeps_the_cause_and_the_users_file(cli, tmp_path):
     assert (before.injected, after["injected"], after["events"]) == (True, False, 2)
     assert (tmp_path / "big.toml").read_text() == text
     assert cli("shrink", "big.toml", "--fault", "none").returncode == 0
+
+
+def test_shrink_leaves_a_file_that_it_wrote_as_the_user_has_edited_it(cli, tmp_path):
+    backend = ("--backend", f"{TOYS}:NeverServes", "--json")
+    (tmp_path / "a.toml").write_text(
+        'events = [{do = "submit", id = "a", prompt = "7", generate = 1}]'
+    )
+    saved = tmp_path / cli("shrink", "a.toml", *backend).json["findings"][0]["scenario"]
+    saved.write_text(text := f"# Seen in production.\n{saved.read_text()}")
+    assert cli("shrink", saved, *backend).returncode == 1
+    assert saved.read_text() == text

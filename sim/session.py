@@ -14,6 +14,7 @@ from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.events import Injection, Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import with_defaults
 from slotsim.sim.blame import examine
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.workers.local import LocalWorkers
@@ -140,12 +141,17 @@ def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Resul
         # Its steps are lost, so any injection in the scenario may have come first.
         injected=any(isinstance(event, Injection) for event in scenario.events),
     )
+    info = _info_without_engine(target, scenario)
+    return Result(findings=(finding,), steps=0, seconds=0.0, digest="", info=info)
+
+
+def _info_without_engine(target: Target, scenario: Scenario) -> Info:
     engine = f"SGLang {target.engine or ''}".strip() if target.backend == "sglang" else "built-in"
-    info = Info(
+    is_ours = target.backend in targets.BACKENDS
+    return Info(
         backend=target.backend,
-        engine=engine if target.backend in targets.BACKENDS else target.backend,
+        engine=engine if is_ours else target.backend,
         tree_core=scenario.sim.tree_core,
         device=target.device,
-        config=scenario.config,
+        config=with_defaults(scenario.sim, scenario.config) if is_ours else scenario.config,
     )
-    return Result(findings=(finding,), steps=0, seconds=0.0, digest="", info=info)

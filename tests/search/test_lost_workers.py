@@ -43,6 +43,12 @@ def test_a_lost_run_says_whether_it_had_an_injection(events, injected):
     assert finding.injected == injected
 
 
+def test_a_lost_run_is_saved_with_its_whole_effective_configuration():
+    scenario = slotsim.load("refusal-leak")
+    lost = result_of(Lost("hung"), Target(), scenario)
+    assert lost.info.config == slotsim.run(scenario).info.config != scenario.config
+
+
 @pytest.mark.parametrize("limit", ["0", "-1", "nan", "soon"])
 def test_a_limit_under_which_every_run_would_hang_is_refused(monkeypatch, limit):
     monkeypatch.setenv("SLOTSIM_HANG_SECONDS", limit)

@@ -76,7 +76,7 @@ def _problems(source: Source, trials: tuple[Trial, ...]) -> list[str]:
     digests: dict[str | None, str] = {}
     for trial in trials:
         findings, target = trial.result.findings, trial.target
-        expect = source.scenario.expect if target.fault else None
+        expect = source.scenario.expect if trial.should_fail else None
         if findings and not trial.should_fail:
             problems.append(f"red on {target.backend} with no fault planted")
         elif trial.should_fail and not findings:

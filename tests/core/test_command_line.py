@@ -44,6 +44,17 @@ def test_a_specimen_that_stays_green_is_unexpected():
     assert problems == ("green on reference, where it should be red",)
 
 
+def test_a_release_that_is_red_for_another_reason_is_unexpected(monkeypatch):
+    def problems(shown):
+        result = slotsim.run(shown)
+        monkeypatch.setattr("slotsim.sim.specimens.run_on", lambda *_: result)
+        release = Target(backend="sglang", engine="0.5.22")
+        return try_specimen(read_specimen("lazy-donation-starved"), release, named=True).problems
+
+    assert problems("lazy-donation-starved") == ()
+    assert problems("refusal-leak") == ("red on sglang, but not as [expect] says",)
+
+
 def test_without_torch_its_specimen_is_skipped_and_its_backend_has_a_remedy(cli, tmp_path):
     env = hide(tmp_path, "torch")
     done = cli("specimens", "--json", env=env)

@@ -50,6 +50,7 @@ def mutate_seconds(suite: Suite) -> tuple[float, float, int]:
 def main() -> None:
     target = Target(backend="sglang", engine=RELEASE)
     Path("test_it.py").write_text(TEST)
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow only the fresh processes.
     fresh_pytest_seconds()  # This fetches the release and writes its bytecode.
     fresh = statistics.median(fresh_pytest_seconds() for _ in range(FRESH_RUNS))
     print(f"fresh pytest process  {fresh:5.2f} s each (median of {FRESH_RUNS})")

@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import importlib
+import importlib.metadata
 import inspect
 import os
 import sys
@@ -21,6 +22,8 @@ from slotsim.sim.mutation.watch import Reporter, Watched, watch
 from slotsim.sim.results import leading
 from slotsim.sim.session import time_limit_s
 from slotsim.sim.workers.host import internal_error
+
+_LIBRARIES = ("sglang", "torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
 
 
 class Version(Struct, frozen=True, kw_only=True):
@@ -125,17 +128,7 @@ def _run_scenario(
 
 
 def _safe_to_import(modules: Sequence[str]) -> tuple[str, ...]:
-    """Only libraries that we know. A user's tests and plugins must be imported by pytest itself."""
-    known = (
-        "sglang",
-        "torch",
-        "transformers",
-        "numpy",
-        "pytest",
-        "_pytest",
-        "hypothesis",
-        "slotsim",
-    )
-    return tuple(
-        name for name in modules if name.partition(".")[0] in known and "plugin" not in name
-    )
+    """Only what we know, and pytest's plugins. A user's own code may need their conftest first."""
+    plugins = importlib.metadata.entry_points(group="pytest11")
+    known = {*_LIBRARIES, *(plugin.module.partition(".")[0] for plugin in plugins)}
+    return tuple(name for name in modules if name.partition(".")[0] in known)

@@ -68,12 +68,15 @@ def choose(
     for flag, asked in (("--device cuda", device == "cuda"), ("--check sync", check == "sync")):
         if asked and not has_tensors:
             raise SlotsimError(f"{flag} needs real tensors: add --backend torch or sglang.")
-    if engine is not None and not is_release(engine):
+    engine = replay.engine if engine is None else engine
+    if engine == "installed":
+        engine = None
+    elif engine is not None and not is_release(engine):
         engine = str(Path(engine).expanduser().absolute())
     return Target(
         backend=backend,
         device=(device or replay.device or "cpu") if has_tensors else "cpu",
-        engine=(engine or replay.engine) if backend == "sglang" else None,
+        engine=engine if backend == "sglang" else None,
         fault=_unless_none(fault or replay.fault) if backend in BUILT_IN else None,
         check=_unless_none(check or replay.check) if has_tensors else None,
         plugins=tuple(dict.fromkeys((*project_plugins, *plugins))) if backend == "sglang" else (),

@@ -22,10 +22,10 @@ from slotsim.sim.workers.start import start_workers
 LIMIT_S = 180
 
 
-def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> float | None:
+def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> str:
     sought = run_with(red, read_specimen(name).scenario).findings[0].cause
     judged = set()
-    found_after = None
+    found_after = "missed"
 
     def watch(campaign: Campaign, _phase: str) -> None:
         nonlocal found_after
@@ -33,7 +33,7 @@ def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> float
             if discovery.finding.cause == sought and id(discovery.result) not in judged:
                 judged.add(id(discovery.result))
                 if not run_with(green, discovery.scenario).findings:
-                    found_after = campaign.seconds
+                    found_after = f"{campaign.seconds:.0f} ({campaign.runs})"
                     raise KeyboardInterrupt
 
     fuzz(red, Plan(seed=seed, time_s=LIMIT_S, keep_going=True, shrink=False, out=None), watch)
@@ -41,7 +41,7 @@ def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> float
 
 
 def main(seed_count: str = "5", *names: str) -> None:
-    print("| bug | release | seconds to find, by seed |")
+    print("| bug | release | seconds (and runs) to find, by seed |")
     print("|---|---|---|")
     for name in names or FIRST_GREEN_RELEASE:
         fixed = FIRST_GREEN_RELEASE[name]
@@ -51,8 +51,7 @@ def main(seed_count: str = "5", *names: str) -> None:
             start_workers(Target(backend="sglang", engine=fixed), 1) as green,
         ):
             times = [seconds_to_find(name, red, green, seed) for seed in range(int(seed_count))]
-        cells = ", ".join("missed" if each is None else f"{each:.0f}" for each in times)
-        print(f"| `{name}` | {broken} | {cells} |", flush=True)
+        print(f"| `{name}` | {broken} | {', '.join(times)} |", flush=True)
 
 
 if __name__ == "__main__":

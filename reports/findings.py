@@ -90,8 +90,8 @@ def replay_command(
     """The command that runs a file on `target`, with a flag wherever its `[replay]` differs."""
     words = ["slotsim", "run", f"./{name}" if name.startswith("-") else name]
     implied = targets.choose(replay)
-    if target.engine != implied.engine and target.engine:
-        words += ["--engine", target.engine]
+    if target.engine != implied.engine and target.backend == "sglang":
+        words += ["--engine", target.engine or "installed"]
     elif target.backend != implied.backend:
         words += ["--backend", target.backend]
     if target.device != implied.device:

@@ -69,6 +69,10 @@ def parse(text: str, name: str) -> Source:
 
 
 def parse_toml(text: str, name: str) -> dict[str, Any]:
+    # Python reads a hexadecimal number of any length, but refuses to print it in a message.
+    if huge := re.search(r"\b0[xob][0-9a-fA-F_]{1000}", text):
+        line = text.count("\n", 0, huge.start()) + 1
+        raise SlotsimError(f"{name}, line {line}: this number is far too large.")
     try:
         return tomllib.loads(text)
     except tomllib.TOMLDecodeError as error:

@@ -73,3 +73,16 @@ def with_defaults(sim: Sim, config: Mapping[str, Value]) -> Config:
         # It cannot overlap, so naming it is enough; asking for both is for the engine to refuse.
         full["disable_overlap_schedule"] = config.get("disable_overlap_schedule", True)
     return full
+
+
+def slots_per_request(sim: Sim, config: Config) -> int:
+    """SGLang's share of the Mamba pool for a running request. It will not start with fewer.
+
+    The share is an active slot, a locked prefix state, a slot to donate, and the tracking slots.
+    """
+    full = with_defaults(sim, config)
+    strategy = full["mamba_radix_cache_strategy"]
+    if strategy == "no_buffer":
+        return 3
+    both = strategy == "extra_buffer" and not full["disable_overlap_schedule"]
+    return (5 if both else 4) - sim.skip_decode_lock

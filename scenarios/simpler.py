@@ -8,11 +8,10 @@ import msgspec
 from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
-from slotsim.scenarios.generate.configs import slots_per_request
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs, prompt_length
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import Config, Sim, slots_per_request
 
 Held = frozenset[str]
 Candidates = Iterator[Scenario]

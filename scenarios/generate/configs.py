@@ -9,7 +9,7 @@ from typing import Any
 
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim, with_defaults
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim, slots_per_request
 from slotsim.scenarios.validate import SIM_KEYS
 
 _MAMBA_KEYS = (
@@ -36,16 +36,6 @@ def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
     draft.draw()
     ours = {key: value for key, value in draft.values.items() if key in SIM_KEYS}
     return Sim(**ours), {key: value for key, value in draft.values.items() if key not in ours}
-
-
-def slots_per_request(sim: Sim, config: Config) -> int:
-    """SGLang's share of the Mamba pool for a running request. It will not start with fewer."""
-    full = with_defaults(sim, config)
-    strategy = full["mamba_radix_cache_strategy"]
-    if strategy == "no_buffer":
-        return 3
-    both = strategy == "extra_buffer" and not full["disable_overlap_schedule"]
-    return (5 if both else 4) - sim.skip_decode_lock
 
 
 class _Draft:

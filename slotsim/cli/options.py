@@ -33,7 +33,7 @@ Backend = Annotated[
 ]
 Engine = Annotated[
     str | None,
-    option("--engine", "VERSION|PATH", "Which SGLang: a release, fetched once, or a checkout."),
+    option("--engine", "VERSION|PATH", "Which SGLang: a release, a checkout, or installed."),
 ]
 Device = Annotated[str | None, option("--device", "cpu|cuda", "Where the pools' tensors live.")]
 Fault = Annotated[

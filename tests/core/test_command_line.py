@@ -10,8 +10,9 @@ import pytest
 import slotsim
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
+from slotsim.reports.findings import replay_command
 from slotsim.scenarios.reader import parse, read_specimen, specimen_names
-from slotsim.scenarios.scenario import as_test
+from slotsim.scenarios.scenario import Replay, as_test
 from slotsim.sim.specimens import try_specimen
 
 NASTY = "[bold]<b>&\"\"\"'''\\n\x1b[31m\n:smile:"
@@ -166,3 +167,10 @@ def test_no_output_replaces_a_users_file(cli, tmp_path):
 def test_the_reference_backend_imports_no_torch():
     code = "import sys, slotsim.cli; slotsim.run('refusal-leak'); print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "False\n"
+
+
+def test_a_replay_command_overrides_the_release_that_the_file_names():
+    replay = Replay(engine="0.5.22")
+    installed = targets.choose(replay, engine="installed")
+    assert installed == targets.choose(backend="sglang")
+    assert replay_command("a.toml", installed, replay) == "slotsim run a.toml --engine installed"

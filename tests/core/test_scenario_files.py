@@ -45,6 +45,7 @@ page_size = 1
         ("page_size = 1", "max_total_tokens = -5", 11, "whole number from 1 to 10,000,000"),
         ("page_size = 1", 'model = "swa"', 11, "Move it to [sim]"),
         ('model = "mamba"', "page_size = 4", 8, "Move it to [config]"),
+        pytest.param("format = 1", "format = 0x" + "f" * 5000, 1, "too large", id="hexadecimal"),
         ("42*128", "hello", 3, "not a token id"),
         ("42*128", "", 3, "has 0 tokens"),
         ("format = 1", "format = 2", 1, "Upgrade slotsim"),

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from slotsim.errors import ConfigRefused, Unsupported, suggest
 from slotsim.scenarios.events import Evict, Open
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, with_defaults
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, slots_per_request, with_defaults
 
 PROMPT_MARGIN_TOKENS = 6
 """SGLang rejects a prompt that comes this close to filling the pool."""
@@ -155,15 +155,8 @@ def _check_strategy(config: Config) -> None:
 
 
 def _requests_with_states(sim: Sim, config: Config) -> int:
-    """How many requests the Mamba pool can serve at once, by SGLang's share for each.
-
-    The share is an active slot, a locked prefix state, a slot to donate, and the tracking slots.
-    """
-    strategy = config["mamba_radix_cache_strategy"]
-    share = 3
-    if strategy != "no_buffer":
-        both = strategy == "extra_buffer" and not config["disable_overlap_schedule"]
-        share += (2 if both else 1) - sim.skip_decode_lock
+    """How many requests the Mamba pool can serve at once."""
+    strategy, share = config["mamba_radix_cache_strategy"], slots_per_request(sim, config)
     if int(config["max_mamba_cache_size"]) < share:
         raise _refusal(
             "max_mamba_cache_size",

@@ -16,7 +16,7 @@ import gpu_speed
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
-from slotsim.errors import ScenarioError, Uncheckable
+from slotsim.errors import ScenarioError, SlotsimError, Uncheckable
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
@@ -141,9 +141,12 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
 
 def main(part: str, result_file: str, device: str, engine: str) -> None:
     with Path(result_file).open("a") as results:
-        for one in checks_of(part, device, engine):
-            print(json.dumps(one), file=results, flush=True)
-            print(f"finished {one['name']}", file=sys.stderr)
+        try:
+            for one in checks_of(part, device, engine):
+                print(json.dumps(one), file=results, flush=True)
+                print(f"finished {one['name']}", file=sys.stderr)
+        except SlotsimError as error:
+            print(json.dumps(check(part, "it could not go on", [str(error)])), file=results)
 
 
 if __name__ == "__main__":

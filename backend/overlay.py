@@ -10,7 +10,7 @@ from importlib.machinery import ModuleSpec
 from pathlib import Path
 from types import CodeType, ModuleType
 
-from slotsim.errors import SlotsimError
+from slotsim.errors import Unsupported
 
 
 def install(sources: Iterable[tuple[str, str]]) -> None:
@@ -21,7 +21,7 @@ def install(sources: Iterable[tuple[str, str]]) -> None:
         sys.meta_path.insert(0, finder)
     for name, text in sources:
         if finder.texts.get(name) != text and name.removesuffix(".__init__") in sys.modules:
-            raise SlotsimError(f"cannot patch {name}, since slotsim needs it in order to start.")
+            raise Unsupported(f"cannot patch {name}, since slotsim needs it in order to start.")
         finder.texts[name] = text
 
 

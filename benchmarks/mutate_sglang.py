@@ -24,7 +24,6 @@ RELEASE = "0.5.23"
 SPECIMEN = "lazy-donation-starved"
 FUNCTION = "sglang.srt.mem_cache.unified_cache.components.mamba:MambaComponent._alloc_mamba_slot"
 TEST = f"import slotsim\n\ndef test_it():\n    slotsim.check({SPECIMEN!r}, engine={RELEASE!r})\n"
-FRESH_RUNS = 3
 
 
 def fresh_pytest_seconds() -> float:
@@ -33,37 +32,35 @@ def fresh_pytest_seconds() -> float:
     return time.perf_counter() - started
 
 
-def mutate_seconds(suite: Suite) -> tuple[float, float, int]:
-    """For each mutant that ran: without the start and the control, then with them."""
+def measure(name: str, suite: Suite) -> None:
+    """The fresh processes run in among the mutants, so that both meet the same load."""
+    fresh: list[float] = []
     stages: dict[str, float] = {}
 
     def progress(stage: str, done: int, total: int) -> None:
         stages.setdefault(stage, time.perf_counter())
+        if stage == "mutants" and done in (total // 4, 3 * total // 4):
+            fresh.append(fresh_pytest_seconds())
 
     report = mutate(from_targets([FUNCTION], RELEASE), suite, Options(hunt_seconds=0), progress)
-    ran = sum(bool(row.cells) for row in report.rows)
     if report.control_verdict != "pass" or not any(row.caught for row in report.rows):
         sys.exit("the control is red, or no mutant was killed")
-    return (time.perf_counter() - stages["mutants"]) / ran, report.seconds / ran, ran
+    # One mutant finishes unseen beside each fresh process.
+    count = sum(bool(row.cells) for row in report.rows) - len(fresh)
+    each = (time.perf_counter() - stages["mutants"] - sum(fresh)) / count
+    overall, baseline = (report.seconds - sum(fresh)) / count, statistics.mean(fresh)
+    print(
+        f"{name:16} {each:.2f} s a mutant against {baseline:.1f} s: {baseline / each:.1f}x "
+        f"({baseline / overall:.1f}x with start-up and the control, over {count} mutants)"
+    )
 
 
 def main() -> None:
     target = Target(backend="sglang", engine=RELEASE)
     Path("test_it.py").write_text(TEST)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow only the fresh processes.
-    fresh_pytest_seconds()  # This fetches the release and writes its bytecode.
-    fresh = statistics.median(fresh_pytest_seconds() for _ in range(FRESH_RUNS))
-    print(f"fresh pytest process  {fresh:5.2f} s each (median of {FRESH_RUNS})")
-    suites = {
-        "mutate --tests": Suite(target=target, pytest_arguments=("test_it.py",)),
-        "mutate SCENARIO": Suite(target=target, sources=tuple(read_all([SPECIMEN]))),
-    }
-    for name, suite in suites.items():
-        each, overall, count = mutate_seconds(suite)
-        print(
-            f"{name:21} {each:5.2f} s each of {count}, {fresh / each:.1f}x; "
-            f"with start-up and control {overall:.2f} s, {fresh / overall:.1f}x"
-        )
+    measure("mutate --tests", Suite(target=target, pytest_arguments=("test_it.py",)))
+    measure("mutate SCENARIO", Suite(target=target, sources=tuple(read_all([SPECIMEN]))))
 
 
 if __name__ == "__main__":

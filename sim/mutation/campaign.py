@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.errors import SlotsimError
+from slotsim.errors import SlotsimError, Unsupported
 from slotsim.sim.mutation.fix import Fix
 from slotsim.sim.mutation.mutants import mutants_of, mutated_text
 from slotsim.sim.mutation.records import Cell, Mutant, Outcome, Report, Row
@@ -19,6 +19,7 @@ from slotsim.sim.mutation.watch import Watched
 from slotsim.sim.project import Accepted
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.plan import DEFAULT_OUT
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call, in_order
 from slotsim.sim.workers.start import start_workers
 
@@ -35,7 +36,7 @@ class Options(Struct, frozen=True, kw_only=True):
     ray: str | None = None
     shard: tuple[int, int] = (1, 1)
     hunt_seconds: float = HUNT_SECONDS
-    out: Path = Path(".slotsim")
+    out: Path = DEFAULT_OUT
 
 
 def mutate(
@@ -180,9 +181,10 @@ class _Campaign:
         with contextlib.ExitStack() as stack:
             try:
                 workers = stack.enter_context(self._workers(self._fixed | dict(texts), Options()))
+            except Unsupported:
+                raise
             except SlotsimError as error:
-                if str(error).startswith("cannot patch"):
-                    raise
+                self._note(f"a version counts as red only because it would not import: {error}")
                 return Watched([Cell(test="import", kind="error", message=str(error))], True)
             watched = _watched(call(workers, self._job(version)))
         watched.reached = watched.value is None or watched.value.imported

@@ -12,7 +12,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 
 from slotsim.backend.protocol import Engine, Info
-from slotsim.errors import SlotsimError
+from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.blame import examine
 from slotsim.sim.mutation import hunt, swap
@@ -21,7 +21,6 @@ from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.watch import Reporter, Watched, watch
 from slotsim.sim.results import leading
 from slotsim.sim.session import time_limit_s
-from slotsim.sim.workers.host import internal_error
 
 _LIBRARIES = ("sglang", "torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
 
@@ -112,15 +111,15 @@ def _run_scenario(
         with located(source.name, source.text):
             result = examine(engine, source.scenario)
     except Exception as error:
-        failure = error if isinstance(error, SlotsimError) else internal_error(error)
+        failure = internal_error(error)
         if strict:
             raise failure from None
         # The control ran, so the change broke something that the census or the driver leans on.
         reporter.end(kind="error", message=str(error) if failure is error else repr(error))
         return None
-    new = [each for each in result.findings if not suite.plan.project.knows(each)]
+    new = [each for each in leading(result.findings) if not suite.plan.project.knows(each)]
     if new:
-        finding = leading(new)[0]
+        finding = new[0]
         reporter.end(kind=finding.kind, message=finding.message, finding=finding)
     else:
         reporter.end()

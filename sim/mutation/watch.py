@@ -16,10 +16,9 @@ from typing import Any, NamedTuple, NoReturn
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.errors import SlotsimError
+from slotsim.errors import SlotsimError, internal_error
 from slotsim.sim.mutation import probes
 from slotsim.sim.mutation.records import Cell
-from slotsim.sim.workers.host import internal_error
 
 START_LIMIT_S = 600.0
 _WAIT_FACTOR = 5
@@ -116,8 +115,6 @@ def _serve(connection: Connection, work: Callable[[Reporter], Any]) -> NoReturn:
         probes.listen(reporter.reach)
         try:
             value = work(reporter)
-        except SlotsimError as error:
-            value = error
         except Exception as error:
             value = internal_error(error)
         connection.send(("returned", value))

@@ -22,8 +22,7 @@ from typing import Any, NoReturn
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Target
-from slotsim.errors import SlotsimError
-from slotsim.errors import internal_error as internal_error
+from slotsim.errors import SlotsimError, internal_error
 
 
 def main(control_fd: int, scratch: str) -> NoReturn:

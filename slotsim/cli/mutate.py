@@ -13,11 +13,10 @@ from msgspec.structs import replace
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.cli import options
+from slotsim.cli.forms import Forms
 from slotsim.errors import SlotsimError, require_extra
 from slotsim.files import decode, read_text
-from slotsim.reports.console import console
 from slotsim.reports.html import mutation_page
-from slotsim.reports.junit import junit_text
 from slotsim.reports.mutation import mutation_progress, report_cases, report_json, show_report
 from slotsim.scenarios.reader import Source, read_all
 from slotsim.scenarios.scenario import Replay, as_test
@@ -27,9 +26,8 @@ from slotsim.sim.mutation.campaign import HUNT_SECONDS, Options, mutate
 from slotsim.sim.mutation.modules import checkout_of
 from slotsim.sim.mutation.suite import Suite
 from slotsim.sim.project import read_project
+from slotsim.sim.search.campaign import INTERRUPTED
 from slotsim.sim.search.plan import DEFAULT_OUT, DEFAULT_SECONDS, Plan, holding, parse_shard
-
-INTERRUPTED = 130
 
 Scenarios = Annotated[
     list[str] | None,
@@ -142,14 +140,8 @@ def command(
     )
     with mutation_progress() as progress:
         report = mutate(fix, suite, how, progress)
-    if as_json:
-        options.print_json(report_json(report))
-    else:
-        console().print(show_report(report))
-    if junit:
-        options.save(junit, junit_text("mutate", report_cases(report)))
-    if html:
-        options.save(html, mutation_page(report))
+    forms = Forms("mutate", show_report, report_json, report_cases, mutation_page)
+    forms.publish(report, as_json=as_json, junit=junit, html=html)
     raise typer.Exit(report.exit_code if report.complete else INTERRUPTED)
 
 

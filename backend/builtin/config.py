@@ -6,7 +6,14 @@ from dataclasses import dataclass
 from slotsim.errors import ConfigRefused, Unsupported, suggest
 from slotsim.scenarios.events import Evict, Open
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, slots_per_request, with_defaults
+from slotsim.scenarios.settings import (
+    CONFIG_TYPES,
+    Config,
+    Model,
+    Sim,
+    slots_per_request,
+    with_defaults,
+)
 
 PROMPT_MARGIN_TOKENS = 6
 """SGLang rejects a prompt that comes this close to filling the pool."""

@@ -92,7 +92,7 @@ def show_coverage(campaign: Campaign) -> Group:
         facts.append(f"the engine refused {refused}, the last because {campaign.last_refusal}")
     warnings = [f"not checked: {blind}" for blind in info.unchecked]
     if missed and not campaign.new:
-        warnings += textwrap.wrap(f"never reached: {', '.join(missed)}", 94, break_on_hyphens=False)
+        warnings += textwrap.wrap(f"never reached: {', '.join(missed)}", 72, break_on_hyphens=False)
     warnings += [
         f"known: {cause_text(each.finding)}, {count(each.hits, 'run')}"
         for each in campaign.discoveries
@@ -165,5 +165,6 @@ def campaign_cases(campaign: Campaign) -> list[Case]:
 
 
 def _known_entry(finding: Finding) -> str:
-    keys = {"kind": finding.kind, "station": finding.station, "function": finding.function}
+    keys = {"kind": finding.kind, "pool": finding.pool or "none"}
+    keys |= {"station": finding.station or "", "function": finding.function or ""}
     return f"{{ {', '.join(f'{k} = {toml_value(v)}' for k, v in keys.items() if v)} }}"

@@ -16,6 +16,7 @@ from slotsim.scenarios.writer import dumps
 from slotsim.sim.results import Finding, Result
 
 FRAMES_SHOWN = 6
+_BLAMED_ON_A_STATION = ("leak", "lock", "counter", "content")
 
 
 def describe_engine(info: Info, target: Target) -> str:
@@ -53,6 +54,8 @@ def show_finding(finding: Finding) -> Group:
         lines[-1].append("  <- responsible", "bold red")
     elif finding.site and not _life_ends_at_site(finding):
         lines.append(text(f"  responsible: {finding.site} in {finding.function}", "red"))
+    if finding.site and finding.kind in _BLAMED_ON_A_STATION:
+        lines.append(text("  That is the station: look in it, and in what it calls.", "dim"))
     if finding.injected:
         lines.append(
             text("  An injected event came first: clients alone may not cause this.", "dim")

@@ -51,6 +51,15 @@ class Ran(Struct, frozen=True):
         return not any(finding.matches(scenario.expect) for finding in shown)
 
 
+def warnings_of(result: Result) -> list[str]:
+    """What the scenario asked for and did not get, which a pass has therefore not tested."""
+    warnings = [f"skipped {event}" for event in result.skipped]
+    warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
+    if len(warnings) > WARNINGS_SHOWN:
+        warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN:,} more (see --json)"]
+    return warnings
+
+
 def show_run(ran: Ran) -> Group:
     result, source = ran.result, ran.source
     parts: list[RenderableType] = [_trace(result.trace), Text()] if result.trace else []
@@ -59,10 +68,7 @@ def show_run(ran: Ran) -> Group:
         text(f"allowed: {headline(sync)} at {sync.site} in {sync.function}", "dim")
         for sync in ran.allowed
     ]
-    warnings = [f"skipped {event}" for event in result.skipped]
-    warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
-    if len(warnings) > WARNINGS_SHOWN:
-        warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN:,} more (see --json)"]
+    warnings = warnings_of(result)
     if ran.differs:
         expected = " ".join(map(str, msgspec.to_builtins(source.scenario.expect).values()))
         warnings.append(f"this differs from the scenario's [expect] ({expected})")

@@ -28,7 +28,7 @@ class Known(Struct, frozen=True, kw_only=True):
             self.kind == finding.kind
             and self.station in (None, finding.station)
             and self.function in (None, finding.function)
-            and self.pool in (None, finding.pool)
+            and self.pool in (None, finding.pool or "none")
         )
 
 

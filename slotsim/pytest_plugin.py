@@ -84,9 +84,15 @@ class ScenarioItem(pytest.Item):
 
     def runtest(self) -> None:
         from slotsim import api
+        from slotsim.reports.console import visible
+        from slotsim.reports.findings import headline
+        from slotsim.reports.runs import warnings_of
         from slotsim.scenarios.scenario import as_test
 
-        api.check_source(self.source, api.target_for(as_test(self.source.scenario.replay)))
+        result = api.check_source(self.source, api.target_for(as_test(self.source.scenario.replay)))
+        doubts = [f"passes only as known: {headline(finding)}" for finding in result.findings]
+        if doubts := doubts + warnings_of(result):
+            self.warn(pytest.PytestWarning(visible("; ".join(doubts))))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         from slotsim.api import CheckFailed

@@ -5,6 +5,8 @@ With every kind always on, an abort or a flush would undo each rare state before
 
 from collections.abc import Callable, Iterable, Mapping
 
+from msgspec.structs import replace
+
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.lengths import Prompts
@@ -116,10 +118,10 @@ class Traffic:
     def _someone(self) -> str:
         """A live request, the newest most often. If there is none, one is sent."""
         if not self._live:
-            return self._send()
+            return self._send().id
         return self._live[-1] if self._dice.chance(50) else self._dice.pick(self._live)
 
-    def _send(self, session: str | None = None) -> str:
+    def _send(self, session: str | None = None) -> ev.Submit:
         dice = self._dice
         if session is None:
             prompt, length = self._prompts.prompt()
@@ -135,12 +137,15 @@ class Traffic:
             (dice.pick(OUTPUT_TOKENS),) if self._stops and dice.chance(50) else (),
         )
         self.add(submit)
-        return submit.id
+        return submit
 
     def _submit(self) -> None:
-        request = self._send()
+        submit = self._send()
+        if self._dice.chance(12):
+            # Two samples of one prompt race to donate the same node, and the tree refuses one.
+            self.add(replace(submit, id=self._name("r")))
         if not self._paused and self._dice.chance(self._serial_percent):
-            self.add(ev.Finish(request))
+            self.add(ev.Finish(submit.id))
 
     def _pace(self) -> None:
         dice = self._dice
@@ -170,7 +175,7 @@ class Traffic:
         if self._live and dice.chance(15):
             request = self._someone()
         else:
-            request = self._turn() if self._sessions and dice.chance(60) else self._send()
+            request = self._turn() if self._sessions and dice.chance(60) else self._send().id
             if dice.chance(25):
                 self._send()
         if dice.chance(15):
@@ -223,4 +228,4 @@ class Traffic:
         last = self._sessions[session][0]
         if last is not None and last in self._live and not self._paused and self._dice.chance(92):
             self.add(ev.Finish(last))
-        return self._send(session)
+        return self._send(session).id

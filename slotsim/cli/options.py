@@ -1,5 +1,6 @@
 """The flags that several commands share, and what they all do with them."""
 
+import contextlib
 import shlex
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -85,9 +86,20 @@ def check_outputs(
         check_writable(path)
         if path.resolve() in taken:
             raise SlotsimError(f"{path} is named twice, and would be overwritten. Name another.")
+        if path != pytest and _holds_something_else(path):
+            raise SlotsimError(f"{path} exists, and is not a report. Name another file.")
         taken.add(path.resolve())
     if pytest:
         check_destination(pytest)
+
+
+def _holds_something_else(path: Path) -> bool:
+    """A flag whose file name was forgotten takes the next word, which is often a scenario."""
+    if not path.is_file() or path.suffix.lower() in (".xml", ".html", ".htm"):
+        return False
+    with contextlib.suppress(OSError), path.open("rb") as file:
+        return file.read(1) not in (b"", b"<")
+    return True
 
 
 def note(words: str) -> None:

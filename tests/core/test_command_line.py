@@ -159,6 +159,7 @@ def test_no_output_replaces_a_users_file(cli, tmp_path):
     (tmp_path / "a.toml").write_text("events = []")
     (tmp_path / "test_mine.py").write_text("def test_mine(): ...")
     assert cli("run", "a.toml", "--junit", "a.toml").returncode == 2
+    assert cli("run", "--html", "a.toml", "refusal-leak").returncode == 2
     assert cli("run", "a.toml", "--pytest", "test_mine.py").returncode == 2
     assert (tmp_path / "a.toml").read_text() == "events = []"
     assert (tmp_path / "test_mine.py").read_text() == "def test_mine(): ..."

@@ -9,8 +9,10 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from msgspec.structs import replace
 
 import slotsim
+from slotsim.sim.project import read_project
 
 TOYS = Path(__file__).parents[1] / "toy_backend.py"
 LEAKY = ("--fault", "refusal-leak", "--keep-going", "--json")
@@ -162,3 +164,12 @@ def test_shrink_leaves_a_file_that_it_wrote_as_the_user_has_edited_it(cli, tmp_p
     saved.write_text(text := f"# Seen in production.\n{saved.read_text()}")
     assert cli("shrink", saved, *backend).returncode == 1
     assert saved.read_text() == text
+
+
+def test_the_printed_known_entry_covers_its_own_finding_and_no_other_pools(cli, tmp_path):
+    report = cli("fuzz", "--fault", "lazy-donation-starved").stdout
+    entry = report.partition("[tool.slotsim] known: ")[2].splitlines()[0]
+    (tmp_path / "pyproject.toml").write_text(f"[tool.slotsim]\nknown = [{entry}]")
+    finding = slotsim.run("lazy-donation-starved").findings[0]
+    assert read_project(tmp_path).knows(finding)
+    assert not read_project(tmp_path).knows(replace(finding, pool="mamba"))

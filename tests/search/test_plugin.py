@@ -26,7 +26,9 @@ def test_the_replay_command_overrides_what_the_test_overrode(pytester):
 def test_a_known_finding_passes(pytester):
     pytester.makefile(".toml", leak=slotsim.dumps(slotsim.load("refusal-leak")))
     pytester.makepyprojecttoml('[tool.slotsim]\nknown = [{ kind = "leak", station = "refuse" }]')
-    pytester.runpytest_inprocess("--slotsim-fault=refusal-leak").assert_outcomes(passed=1)
+    known = pytester.runpytest_inprocess("--slotsim-fault=refusal-leak")
+    known.assert_outcomes(passed=1, warnings=1)
+    known.stdout.fnmatch_lines(["*passes only as known: leak*was rejected*"])
 
 
 def test_a_broken_scenario_or_flag_is_an_error(pytester):

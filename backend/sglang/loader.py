@@ -69,7 +69,8 @@ def _import_and_patch(device: str) -> None:
         where = traceback.extract_tb(error.__traceback__)[-1]
         raise SlotsimError(
             f"cannot import this SGLang: {type(error).__name__}: {error} "
-            f"({where.filename}:{where.lineno}). Releases 0.5.18 to 1.0.1 are supported."
+            f"({where.filename}:{where.lineno}). Releases 0.5.18 to 1.0.1 are supported, "
+            "with their own dependencies or with transformers 5.19."
         ) from error
 
 

@@ -1,0 +1,88 @@
+"""The specimens and ordinary traffic on each published release. Each release is imported once."""
+
+import pytest
+from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, scenario, submit
+
+import slotsim
+from slotsim.backend.sglang.releases import RELEASES
+from slotsim.tokens import continuation
+
+pytestmark = pytest.mark.sglang
+
+LAST_RED = {
+    "swa-deferred-remap": "0.5.18",
+    "stale-checkpoint": "0.5.21",
+    "lazy-sentinel-freed": "0.5.21",
+    "lazy-donation-starved": "0.5.22",
+}
+
+
+@pytest.fixture(scope="module", params=RELEASES)
+def release(request):
+    return request.param
+
+
+def since(release, first):
+    return RELEASES.index(release) >= RELEASES.index(first)
+
+
+@pytest.mark.parametrize("name", LAST_RED)
+def test_a_specimen_is_red_until_its_fix_and_green_after(release, name):
+    result = slotsim.run(name, engine=release)
+    assert result.info.engine == f"SGLang {release}"
+    if not since(LAST_RED[name], release):
+        assert result.findings == ()
+        return
+    assert result.findings
+    for finding in result.findings:
+        assert finding.matches(slotsim.load(name).expect)
+        assert finding.site.startswith("sglang/srt/")
+        assert all(frame.file.startswith("sglang/") for frame in finding.frames)
+        assert not finding.injected
+
+
+@pytest.mark.parametrize("model", ["mamba", "swa", "full"])
+def test_every_event_runs_clean(release, model):
+    result = slotsim.run(every_event(), engine=release, settings={"model": model})
+    assert (result.findings, result.skipped, result.rejected) == ((), (), {})
+    assert set(result.reached) >= EXPECTED_SITUATIONS
+    assert result.outputs["hit"] == continuation((42,) * 128 + (43,) * 190, 12)
+
+
+def test_a_long_answer_frees_the_pages_that_leave_its_window(release):
+    result = slotsim.run(scenario(submit("a", "42*20", 150), sim={"model": "swa"}), engine=release)
+    assert result.findings == ()
+    assert "window-freed" in result.reached
+
+
+def test_speculation_and_int8_checkpoints_give_the_right_tokens(release):
+    drafted = scenario(
+        submit("warm", "42*64", 1),
+        {"do": "finish", "id": "warm"},
+        submit("a", "42*120", 20),
+        sim={"accept": [3, 0, 1]},
+        speculative_num_draft_tokens=4,
+        enable_int8_mamba_checkpoint=True,
+        mamba_track_interval=64,
+    )
+    result = slotsim.run(drafted, engine=release, trace=True)
+    assert result.findings == ()
+    assert result.outputs["a"] == continuation((42,) * 120, 20)
+    assert "copy-on-write" in result.reached
+    assert result.trace[-1].pools["checkpoint"][1] > 0
+    decodes = [line for line in result.trace if line.station == "decode" and not line.detail]
+    assert len(decodes) < 12
+
+
+@pytest.mark.parametrize(
+    ("key", "value", "first"), [("tree_core", "rust", "0.5.21"), ("page_size", 16, "0.5.22")]
+)
+def test_a_feature_runs_where_it_can_and_is_refused_elsewhere(release, key, value, first):
+    if not since(release, first):
+        with pytest.raises(slotsim.SlotsimError, match=f"SGLang {release} (has no|needs)"):
+            slotsim.run(every_event(), engine=release, settings={key: value})
+        return
+    result = slotsim.run(every_event(), engine=release, settings={key: value})
+    assert result.findings == ()
+    assert result.info.tree_core == ("rust" if value == "rust" else "python")
+    assert bool(result.info.unchecked) == (value == "rust")

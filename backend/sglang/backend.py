@@ -38,6 +38,7 @@ class SGLangBackend:
         support.check(scenario, config, device)
         if SGLangBackend._newest is not None:
             SGLangBackend._newest.close()
+        log.start(replay=record)
         try:
             stepper = Stepper(launch(scenario.sim, config, device), record=record)
         except AttributeError as error:

@@ -51,7 +51,6 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
     """`config` is complete, and its keys have been checked."""
     keywords = _keywords(sim, config, device)
     _set_environment(sim)
-    log.start()
     CLOCK.restart()
     try:
         server_args = source.find("server_args:ServerArgs")(**keywords)

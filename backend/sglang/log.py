@@ -13,13 +13,13 @@ VARIABLE = "SLOTSIM_ENGINE_LOG"
 
 
 def is_on() -> bool:
-    return bool(os.environ.get(VARIABLE))
+    return logging.root.manager.disable == logging.NOTSET
 
 
-def start() -> None:
-    """Call before each build. The file is appended to, so each run reads as one boot."""
+def start(*, replay: bool) -> None:
+    """Call before each build. Each run appends one boot, and its replay for blame none."""
     path = os.environ.get(VARIABLE)
-    if not path:
+    if not path or replay:
         logging.disable(logging.CRITICAL)
         return
     logging.disable(logging.NOTSET)

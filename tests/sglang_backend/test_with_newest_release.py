@@ -148,4 +148,5 @@ def test_sglang_can_write_its_own_log_up_to_its_own_leak_check(tmp_path):
     text = (tmp_path / "boot.log").read_text()
     for line in ("server_args=", "Prefill batch", "Scheduler hit an exception", "memory leak"):
         assert line in text
+    assert text.count("server_args=") == 1
     assert "slotsim/backend" not in text

@@ -111,7 +111,11 @@ class _Campaign:
         if self._suite.fuzzes:  # Every version gets the scenarios that the control passed.
             plan = replace(plan, runs=facts.fuzz_runs, time_s=None)
         seconds = {cell.test: cell.seconds for cell in control.cells}
-        self._suite = replace(self._suite, plan=plan, control_seconds=seconds)
+        self._suite = replace(
+            self._suite, plan=plan, control_seconds=seconds, known_causes=facts.known_causes
+        )
+        if plan.project.known and (self._suite.fuzzes or self._suite.pytest_arguments):
+            self._note("a finding that [tool.slotsim] knows fails no fuzz and no pytest test.")
 
     def _run_mutants(self, workers: Workers) -> None:
         part, parts = self._options.shard

@@ -4,6 +4,7 @@ from msgspec import Struct
 
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.reader import Source
+from slotsim.sim.results import Cause
 from slotsim.sim.search.plan import Plan
 
 FUZZ = "fuzz"
@@ -27,6 +28,8 @@ class Suite(Struct, frozen=True, kw_only=True):
     first_kill: bool = False
     """Leave a version at the first test that fails, at the price of gaps in the matrix."""
     control_seconds: dict[str, float] = {}
+    known_causes: dict[str, list[Cause]] = {}
+    """What the control showed in each scenario, and `[tool.slotsim]` excused."""
 
     @property
     def fuzzes(self) -> bool:

@@ -19,7 +19,7 @@ from slotsim.sim.mutation import hunt, swap
 from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.watch import Reporter, Watched, watch
-from slotsim.sim.results import leading
+from slotsim.sim.results import Cause, Result, leading
 from slotsim.sim.session import time_limit_s
 
 _LIBRARIES = ("sglang", "torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
@@ -44,6 +44,8 @@ class Facts(Struct, kw_only=True):
     fuzz_runs: int = 0
     late_imports: tuple[str, ...] = ()
     imported: bool = False
+    known_causes: dict[str, list[Cause]] = {}
+    """The control's known findings, by scenario."""
 
 
 def try_version(suite: Suite, version: Version, engine: Engine) -> Watched:
@@ -87,8 +89,10 @@ def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporte
         for source in sorted(suite.sources, key=lambda each: each.name not in (likely or ())):
             fills_matrix = not suite.first_kill and (likely is None or source.name in likely)
             if fills_matrix or not reporter.failed:
-                info = _run_scenario(source, suite, engine, reporter, strict=version.is_control)
-                facts.info = facts.info or info
+                result = _run_scenario(source, suite, engine, reporter, strict=version.is_control)
+                if result is not None:
+                    facts.info = facts.info or result.info
+                    facts.known_causes[source.name] = [each.cause for each in result.findings]
         if suite.pytest_arguments and not (suite.first_kill and reporter.failed):
             from slotsim.sim.mutation.pytests import run_pytest
 
@@ -105,7 +109,7 @@ def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporte
 
 def _run_scenario(
     source: Source, suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
-) -> Info | None:
+) -> Result | None:
     reporter.begin(source.name, suite.limit_s(source.name, time_limit_s(source.scenario)))
     try:
         with located(source.name, source.text):
@@ -117,13 +121,18 @@ def _run_scenario(
         # The control ran, so the change broke something that the census or the driver leans on.
         reporter.end(kind="error", message=str(error) if failure is error else repr(error))
         return None
-    new = [each for each in leading(result.findings) if not suite.plan.project.knows(each)]
+    if strict:
+        new = [each for each in leading(result.findings) if not suite.plan.project.knows(each)]
+    else:
+        # What the control did not show is the change's doing, even if it is listed as known.
+        excused = suite.known_causes.get(source.name, ())
+        new = [each for each in leading(result.findings) if each.cause not in excused]
     if new:
         finding = new[0]
         reporter.end(kind=finding.kind, message=finding.message, finding=finding)
     else:
         reporter.end()
-    return result.info
+    return result
 
 
 def _safe_to_import(modules: Sequence[str]) -> tuple[str, ...]:

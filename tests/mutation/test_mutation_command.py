@@ -1,6 +1,7 @@
 """`slotsim mutate` on a small package of a user's, judged by their pytest tests."""
 
 import difflib
+import subprocess
 from xml.etree import ElementTree
 
 import pytest
@@ -175,3 +176,17 @@ def test_bad_input(mutate, arguments, words):
     done = mutate(*arguments.split(), shop_py=FIXED)
     assert done.returncode == 2
     assert words in done.stderr
+
+
+def test_a_range_of_commits_and_a_patch_on_standard_input_are_the_same_fix(mutate, cli, tmp_path):
+    git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
+    subprocess.run([*git, "init", "-q"], cwd=tmp_path, check=True)
+    for text in (BROKEN, FIXED):
+        (tmp_path / "shop.py").write_text(text)
+        for arguments in (["add", "shop.py"], ["commit", "-qm", "Change"]):
+            subprocess.run([*git, *arguments], cwd=tmp_path, check=True)
+    flags = ("--tests=test_shop.py", "--json")
+    ranged = mutate("--base=HEAD~1..HEAD", *flags, test_shop_py=GOOD_TESTS)
+    piped = cli("mutate", "--diff", "-", *flags, input=diff_of(BROKEN, FIXED))
+    assert (ranged.returncode, ranged.json["reverted"]) == (0, "fail")
+    assert (piped.json["reverted"], outcomes(piped)) == ("fail", outcomes(ranged))

@@ -98,3 +98,11 @@ def test_a_survivor_gets_the_test_that_kills_it(cli, tmp_path):
     assert (weak.returncode, survivor["outcome"]) == (1, "survived")
     assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 4
     assert cli("mutate", "refusal-leak", survivor["missing_test"], *alone).returncode == 0
+
+
+def test_a_known_finding_that_the_control_lacks_still_kills(cli, tmp_path):
+    (tmp_path / "pyproject.toml").write_text('[tool.slotsim]\nknown = [{ kind = "leak" }]')
+    target = "backend.builtin.states:ExtraBuffer.donate_finished"
+    done = cli("mutate", "ping-pong-keep-leak", "--target", target, "--hunt=0", "--json")
+    outcomes = {mutant["change"]: mutant["outcome"] for mutant in done.json["mutants"]}
+    assert outcomes["drop: self.release(holding)"] == "killed"

@@ -55,7 +55,7 @@ class _Draft:
         if model == "mamba":
             self._draw_strategy()
         page_size = self._draw_page_size()
-        chunks = (2048, 256, 128, 128, 64, 64, 32, 96 if model == "mamba" else 16)
+        chunks = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if model == "mamba" else 16)
         self._choose("chunked_prefill_size", [math.lcm(chunk, page_size) for chunk in chunks])
         totals = (4096, 2048, 1024, 768, 512, 384, 256, *((192, 128) if model != "mamba" else ()))
         fitting = [max(total // page_size, 6) * page_size for total in totals]

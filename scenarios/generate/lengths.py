@@ -24,12 +24,13 @@ class Prompts:
     def __init__(self, dice: Dice, space: Space, sim: Sim, config: Config) -> None:
         full = with_defaults(sim, config)
         self._dice = dice
-        self._hit_percent = space.prefix_hit_percent
+        self._hit_percent = space.prefix_hit_percent // dice.pick((1, 1, 1, 3))
         self._earlier: list[Submit] = []
         self._roots = itertools.count(50)
         self._pool_tokens = int(full["max_total_tokens"])
         self._interval = int(full.get("mamba_track_interval", 0))
-        units = [int(full["page_size"])]
+        self._page_size = int(full["page_size"])
+        units = [self._page_size]
         if sim.model == "mamba":
             units += [SCAN_TOKENS, SCAN_TOKENS, self._interval, self._interval]
         else:
@@ -57,6 +58,10 @@ class Prompts:
         tail = dice.pick(_TAIL_TOKENS) if hit else next(self._roots)
         return format_tokens(base + (tail,) * (length - len(base))), length
 
+    def filler(self) -> str:
+        """A prompt that shares nothing, and is just long enough to leave a state in the tree."""
+        return f"{next(self._roots)}*{min(max(SCAN_TOKENS, self._page_size), self._longest)}"
+
     def turn(self, history_tokens: int) -> tuple[str, int]:
         """A session's next turn, and the length of the whole conversation with it."""
         length = self.length_past(history_tokens)
@@ -67,13 +72,18 @@ class Prompts:
         room = self._longest - start
         if room < 2 or dice.chance(15):
             return start + dice.between(1, 4)
-        if dice.chance(25):
+        if dice.chance(22):
             return start + dice.between(1, room)
+        if self._interval and dice.chance(35):
+            # The prefill has a state to donate, and with overlap the next forward tracks another.
+            brink = (start + SCAN_TOKENS + self._interval) // self._interval * self._interval - 1
+            if brink <= self._longest:
+                return brink
         unit = dice.pick(self._units)
         boundary = (start // unit + dice.pick((1, 1, 2, 2, 3))) * unit
         if boundary > self._longest:
             boundary = (start // unit + 1) * unit
-        return max(start + 1, boundary + dice.pick((0, 0, -1, -1, 1, 1, -2, -3, 2)))
+        return max(start + 1, boundary + dice.pick((0, 0, 0, -1, -1, 1, 1, -2, -3, 2)))
 
     def generate(self, length: int) -> int:
         """How many tokens to ask for: a few, or enough to end at or just past a boundary."""

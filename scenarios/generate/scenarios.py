@@ -19,6 +19,7 @@ MOST_EVENTS = 60
 def draw_scenario(dice: Dice, space: Space) -> Scenario:
     sim, config = draw_settings(dice, space)
     traffic = Traffic(dice, space, sim, config)
+    traffic.start()
     for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
         traffic.act()
     traffic.end()

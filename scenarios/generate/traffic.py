@@ -74,6 +74,16 @@ class Traffic:
         elif isinstance(event, ev.Pause | ev.Resume):
             self._paused = isinstance(event, ev.Pause)
 
+    def start(self) -> None:
+        """Sometimes begin with the Mamba pool full of cached states, as a server's always is."""
+        if self._sim.model != "mamba" or not self._dice.chance(35):
+            return
+        for _ in range(min(int(self._config.get("max_mamba_cache_size", 0)) - 1, 9)):
+            self.add(ev.Submit(self._name("r"), self._prompts.filler(), 1))
+        for request in self._live[-1:]:
+            self.add(ev.Finish(request))
+        self._live.clear()
+
     def act(self) -> None:
         """Add one action, which may take a few events."""
         dice = self._dice

@@ -14,7 +14,7 @@ INTERRUPTED = 130
 
 
 class Discovery(Struct, kw_only=True):
-    """One cause, and the smallest scenario that has shown it."""
+    """One cause, and the plainest scenario that has shown it."""
 
     finding: Finding
     scenario: Scenario
@@ -28,6 +28,13 @@ class Discovery(Struct, kw_only=True):
     hits: int = 1
     shrunk: bool = False
     """Shrinking ran until nothing more could go."""
+
+    @property
+    def intricacy(self) -> tuple[bool, int, int]:
+        """Two bugs can share a cause, and the one that needs fewer features hurts more servers."""
+        config = self.scenario.config
+        features = sum(bool(config[key]) for key in config if key.startswith(("enable_", "spec")))
+        return self.finding.injected, features, len(self.scenario.events)
 
     @property
     def hangs(self) -> bool:

@@ -1,4 +1,4 @@
-"""Keep the scenarios that reached something new, and decide what each run tries.
+"""Keep the scenarios that reached something new or rare, and decide what each run tries.
 
 Run n may build only on runs well before it. So its scenario is fixed by the seed alone, however
 many workers run ahead and in whatever order they finish.
@@ -24,8 +24,8 @@ class Corpus(Struct):
     scenarios: list[Scenario] = []
     marks: set[int] = set()
 
-    def offer(self, run: int, scenario: Scenario, marks: frozenset[int]) -> None:
-        if len(self.runs) < MOST_KEPT and not marks <= self.marks:
+    def offer(self, run: int, scenario: Scenario, marks: frozenset[int], *, is_rare: bool) -> None:
+        if len(self.runs) < MOST_KEPT and (is_rare or not marks <= self.marks):
             self.marks |= marks
             self.runs.append(run)
             self.scenarios.append(scenario)

@@ -146,7 +146,8 @@ class _Search:
         else:
             self._count(result, repeated=run % REPEAT_EVERY == 0)
             if not result.findings or result.findings[0].kind == "sync":
-                campaign.corpus.offer(run, scenario, trial.marks)
+                is_rare = any(_is_rare(campaign.reached[each], run) for each in result.reached)
+                campaign.corpus.offer(run, scenario, trial.marks, is_rare=is_rare)
             for finding in leading(result.findings):
                 self._note_finding(run, scenario, result, finding)
 
@@ -176,8 +177,7 @@ class _Search:
         for seen in campaign.discoveries:
             if (seen.finding.cause, seen.standing) == (finding.cause, found.standing):
                 seen.hits += 1
-                smaller = (finding.injected, len(scenario.events))
-                if not seen.shrunk and smaller < (seen.finding.injected, len(seen.scenario.events)):
+                if not seen.shrunk and found.intricacy < seen.intricacy:
                     seen.finding, seen.scenario, seen.result = finding, scenario, result
                     self._save(seen)
                 return
@@ -195,3 +195,8 @@ class _Search:
     def _save(self, discovery: Discovery) -> None:
         if self._plan.out is not None and discovery.standing != "known":
             store.save_discovery(discovery, self._workers.target, self._plan.out)
+
+
+def _is_rare(times_reached: int, run: int) -> bool:
+    """Reached by under one run in 25, and not yet often enough to have been explored."""
+    return times_reached <= min(run // 25, 40)

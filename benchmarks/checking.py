@@ -33,6 +33,8 @@ from slotsim.sim.workers.start import start_workers
 CONFIG = {"max_total_tokens": 4096, "max_running_requests": 4, "page_size": 1}
 """slotsim's default pools. Both sides of the comparison with Hypothesis use them."""
 
+NO_CENSUS = Census([Pool("unread", 0, [])])
+
 
 def partition_holds(pool: Pool) -> bool:
     """The check as one would write it with sets."""
@@ -126,8 +128,8 @@ class _Unchecked:
     def __getattr__(self, name: str) -> object:
         return getattr(self._backend, name)
 
-    def census(self) -> Census | None:
-        return None
+    def census(self) -> Census:
+        return NO_CENSUS
 
 
 def sglang_seconds(engine: Engine) -> tuple[int, float, float]:

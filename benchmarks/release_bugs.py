@@ -3,7 +3,8 @@
     python benchmarks/release_bugs.py [SEED_COUNT [SPECIMEN...]]
 
 The search has default settings and keeps going past other findings. The specimen only judges it:
-a finding counts if it has the specimen's cause and its scenario passes on the next release.
+a reported scenario counts if it has the specimen's kind, pool and station, and on the next release
+has not. It is judged without mixed chunks, whose own bug looks the same and went in 0.5.22 too.
 """
 
 import sys
@@ -11,6 +12,8 @@ import sys
 from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.releases import RELEASES
 from slotsim.scenarios.reader import read_specimen
+from slotsim.scenarios.writer import with_settings
+from slotsim.sim.results import Result
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
@@ -22,17 +25,23 @@ from slotsim.sim.workers.start import start_workers
 LIMIT_S = 180
 
 
+def symptoms(result: Result) -> set[tuple[str, ...]]:
+    return {finding.cause[:3] for finding in result.findings}
+
+
 def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> str:
-    sought = run_with(red, read_specimen(name).scenario).findings[0].cause
+    sought = symptoms(run_with(red, read_specimen(name).scenario))
     judged = set()
     found_after = "missed"
 
     def watch(campaign: Campaign, _phase: str) -> None:
         nonlocal found_after
         for discovery in campaign.new:
-            if discovery.finding.cause == sought and id(discovery.result) not in judged:
-                judged.add(id(discovery.result))
-                if not run_with(green, discovery.scenario).findings:
+            if symptoms(discovery.result) & sought and discovery.result.digest not in judged:
+                judged.add(discovery.result.digest)
+                plain = with_settings(discovery.scenario, {"enable_mixed_chunk": False})
+                before, after = (symptoms(run_with(each, plain)) for each in (red, green))
+                if before & sought and not after & sought:
                     found_after = f"{campaign.seconds:.0f} ({campaign.runs})"
                     raise KeyboardInterrupt
 

@@ -10,6 +10,8 @@ import time
 from typing import Any
 from unittest import mock
 
+from checking import NO_CENSUS
+
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.sglang.releases import RELEASES
@@ -66,7 +68,7 @@ def main() -> None:
             checked, bare = [], []
             for _ in range(REPEATS):
                 checked.append(seconds(make(core), engine))
-                with mock.patch.object(SGLangBackend, "census", lambda _: None):
+                with mock.patch.object(SGLangBackend, "census", lambda _: NO_CENSUS):
                     bare.append(seconds(make(core), engine))
             (total, _, steps), unchecked = min(checked), min(bare)[0]
             build = min(run[1] for run in checked + bare)

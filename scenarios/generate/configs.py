@@ -72,7 +72,7 @@ class _Draft:
             return ("mamba",)
         if "sliding_window" in self.values or "swa_full_tokens_ratio" in self.values:
             return ("swa",)
-        return ("mamba",) * 7 + ("swa",) * 2 + ("full",)
+        return ("mamba",) * 8 + ("swa",) * 3 + ("full",)
 
     def _draw_scheduling(self) -> None:
         sessions_percent = 80 if "open" in self._space.favoured else 22

@@ -58,6 +58,12 @@ class Prompts:
         tail = dice.pick(_TAIL_TOKENS) if hit else next(self._roots)
         return format_tokens(base + (tail,) * (length - len(base))), length
 
+    def sibling(self, submit: Submit) -> str:
+        """The same prompt again, or the start of it."""
+        tokens = submit.tokens
+        length = self._dice.between(1, len(tokens)) if self._dice.chance(50) else len(tokens)
+        return format_tokens(tokens[:length])
+
     def filler(self) -> str:
         """A prompt that shares nothing, and is just long enough to leave a state in the tree."""
         return f"{next(self._roots)}*{min(max(SCAN_TOKENS, self._page_size), self._longest)}"

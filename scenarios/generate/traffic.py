@@ -151,9 +151,9 @@ class Traffic:
 
     def _submit(self) -> None:
         submit = self._send()
-        if self._dice.chance(12):
-            # Two samples of one prompt race to donate the same node, and the tree refuses one.
-            self.add(replace(submit, id=self._name("r")))
+        if self._dice.chance(20):
+            # Two in one batch race to donate the same nodes, and one finds them there already.
+            self.add(replace(submit, id=self._name("r"), prompt=self._prompts.sibling(submit)))
         if not self._paused and self._dice.chance(self._serial_percent):
             self.add(ev.Finish(submit.id))
 

@@ -13,11 +13,13 @@ pytestmark = pytest.mark.sglang
 
 PAGE = FOLDER.with_suffix(".md").read_text()
 NAMES = sorted(path.stem for path in FOLDER.glob("*.toml"))
+PATHS = sorted(FOLDER.rglob("*.toml"))
+"""With the further symptoms, which are named FAULT.SYMPTOM.toml."""
 
 
-@pytest.mark.parametrize("name", NAMES)
-def test_a_fault_shows_from_clients_alone_and_goes_when_its_cause_is_edited(name):
-    case = slotsim.load(FOLDER / f"{name}.toml")
+@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
+def test_a_fault_shows_from_clients_alone_and_goes_when_its_cause_is_edited(path):
+    name, case = path.name.partition(".")[0], slotsim.load(path)
     findings = slotsim.run(case).findings
     assert findings
     assert all(finding.matches(case.expect) and not finding.injected for finding in findings)
@@ -29,6 +31,6 @@ def test_the_page_lists_every_fault_and_its_known_block_excuses_them(tmp_path):
     assert all(f"`{name}`" in PAGE for name in NAMES)
     (tmp_path / "pyproject.toml").write_text(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
     project = read_project(tmp_path)
-    for name in NAMES:
-        assert project.excuses(slotsim.run(FOLDER / f"{name}.toml").findings), name
+    for path in PATHS:
+        assert project.excuses(slotsim.run(path).findings), path.stem
     assert not project.excuses(slotsim.run("donate-and-free").findings)

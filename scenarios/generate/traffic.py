@@ -92,9 +92,13 @@ class Traffic:
             return
         name = dice.weighted(self._weights)
         self.actions[name]()
-        if name in _SWARM_PERCENT and dice.chance(self._chain_percent):
-            # A handover is at its weakest while the last disruption is still half dealt with.
+        if name not in _SWARM_PERCENT:
+            return
+        # A handover is at its weakest while the last disruption is still half dealt with.
+        if dice.chance(self._chain_percent):
             self.actions[dice.pick([name for name in self.actions if name != "pace"])]()
+        elif "flush" in self.actions and dice.chance(12):
+            self._flush()
 
     def end(self) -> None:
         """Sometimes end as an operator would. A rebuild of the pools shows what lingers in them."""

@@ -30,7 +30,7 @@ def campaign(runs: int, workers: int) -> tuple[dict, float]:
         return json.load(output), peak / 1e6
 
 
-def main(usual: str = "6000") -> None:
+def main(usual: str = "5000") -> None:
     print("| runs | workers | steps | seconds | steps/s | peak MB | verdict | digest |")
     print("|---|---|---|---|---|---|---|---|")
     rates, peaks = [], []

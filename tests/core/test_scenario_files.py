@@ -4,6 +4,8 @@ import contextlib
 import resource
 import subprocess
 import sys
+import tomllib
+from pathlib import Path
 
 import pytest
 from hypothesis import given, settings
@@ -175,3 +177,10 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
 def test_a_list_of_kinds_reads_in_any_letter_case():
     scenario = slotsim.loads('events = []\n[expect]\nkind = ["LEAK", "Lock"]')
     assert scenario.expect.kind == ("leak", "lock")
+
+
+def test_a_stored_finding_of_format_1_opens_whole_and_replays():
+    path = Path(__file__).with_name("stored") / "format-1.toml"
+    scenario = slotsim.load(path)
+    assert tomllib.loads(slotsim.dumps(scenario)) == tomllib.loads(path.read_text())
+    assert slotsim.run(scenario).findings[0].matches(scenario.expect)

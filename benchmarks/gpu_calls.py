@@ -17,7 +17,15 @@ many = torch.arange(64, device=device); none = x[:0]; h = torch.arange(8)
 """`h` is on the host, and the others are on the device."""
 
 WAITING = [
-    *("s.item()", "int(s)", "float(s)", "bool(s)", "range(s)", "3 in x", "torch.equal(x, x)"),
+    *(
+        "s.item()",
+        "int(s)",
+        "float(s)",
+        "bool(s)",
+        "range(s)",
+        "3 in x",
+        "torch.equal(x, x.clone())",
+    ),
     *("x[s]", "x[:s]", "h[:s]", "torch.arange(s)", "x.narrow(0, 0, s)", "torch.tensor([s, s])"),
     *("x.tolist()", "x.cpu()", "x.to('cpu')", "x.to(h)", "h.copy_(x)", "h[:2] = i", "repr(x)"),
     *("h.to(device)", "h.to(x.device)", "h.to(torch.device(device))", "x.copy_(h)", "x[:8] = h"),

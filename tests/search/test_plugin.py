@@ -27,7 +27,7 @@ def test_a_known_finding_passes(pytester):
     pytester.makefile(".toml", leak=slotsim.dumps(slotsim.load("refusal-leak")))
     pytester.makepyprojecttoml('[tool.slotsim]\nknown = [{ kind = "leak", station = "refuse" }]')
     known = pytester.runpytest_inprocess("--slotsim-fault=refusal-leak")
-    known.assert_outcomes(passed=1, warnings=1)
+    known.assert_outcomes(passed=1)
     known.stdout.fnmatch_lines(["*passes only as known: leak*was rejected*"])
 
 

@@ -1,5 +1,6 @@
 """`slotsim fuzz` and `shrink` as a user runs them, and what can go wrong around them."""
 
+import functools
 import json
 import shlex
 import signal
@@ -92,7 +93,9 @@ def test_only_new_findings_fail(cli, tmp_path, monkeypatch):
 def test_an_interrupt_loses_nothing(tmp_path, stop):
     command = [sys.executable, "-m", "slotsim", "fuzz", *LEAKY, "--time", "500"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    with subprocess.Popen(command, cwd=tmp_path, **pipes) as process:
+    # A shell starts a background job with SIGINT ignored, and its children inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(command, cwd=tmp_path, preexec_fn=heed, **pipes) as process:
         next(line for line in process.stderr if line.startswith("found"))
         process.send_signal(stop)
         report = json.loads(process.communicate(timeout=60)[0])

@@ -94,8 +94,9 @@ def command(
 
     Exit 1 is a green revert, or a mutant that survived or was not reached. Exit 2 is a red control.
     """
-    if hunt_s is not None and not math.isfinite(hunt_s):
-        raise SlotsimError(f"--hunt cannot be {hunt_s}. Give a number of seconds.")
+    for flag, seconds in (("--time", time_s), ("--hunt", hunt_s)):
+        if seconds is not None and not math.isfinite(seconds):
+            raise SlotsimError(f"{flag} cannot be {seconds}. Give a number of seconds.")
     settings = parse_settings(assignments or ())
     sources = [
         replace(source, scenario=with_settings(source.scenario, settings))

@@ -22,6 +22,9 @@ from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Value
 
+LOG_VARIABLE = "SLOTSIM_ENGINE_LOG"
+"""It names a file to which an engine that has a log appends one boot for each run."""
+
 
 class Turn(Struct, frozen=True):
     """The engine is at the top of its loop. It reads what was sent when it next steps."""
@@ -99,6 +102,17 @@ class Engine(Struct, frozen=True):
     features: Features
 
 
+class File(Struct, frozen=True):
+    """A Python file, and what to import in its place."""
+
+    path: str
+    """Absolute, with links resolved."""
+    text: str | None
+    """None for a file that this version of the engine lacks."""
+    probed: frozenset[int] = frozenset()
+    """The first lines of the statements that are to tell when they run."""
+
+
 class Target(Struct, frozen=True, kw_only=True):
     """Which engine to test. It is plain data, so that a worker process can load the same one."""
 
@@ -113,6 +127,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """`module:function` or `file.py:function` names, called once SGLang is imported."""
     sources: tuple[tuple[str, str], ...] = ()
     """Modules, each with the text to import in place of its file's. `mutate` patches this way."""
+    files: tuple[File, ...] = ()
+    """The same by path, for any code that the engine imports. `--base` makes both sides so."""
 
 
 Loader = Callable[[Target], Engine]

@@ -97,8 +97,8 @@ def replay_table(target: Target) -> Replay:
 
 def load(target: Target) -> Engine:
     """Import the engine. SGLang patches this process for good, so load it in a worker only."""
-    if target.sources:
-        overlay.install(target.sources)
+    if target.sources or target.files:
+        overlay.install(target)
     return watched.load(target, _load) if target.check == "sync" else _load(target)
 
 
@@ -135,7 +135,7 @@ def _import(where: str) -> Any:
     path = Path(where).resolve()
     name = f"slotsim_plugin_{path.stem}"
     if getattr(sys.modules.get(name), "__file__", None) != str(path):
-        spec = importlib.util.spec_from_file_location(name, path)
+        spec = overlay.spec_of_file(name, path)
         if spec is None or spec.loader is None:
             raise ImportError(where)
         sys.modules[name] = importlib.util.module_from_spec(spec)

@@ -10,13 +10,14 @@ from rich.text import Text
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Info, Target
+from slotsim.reports import gate
 from slotsim.reports.console import count, plain_text, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, replay_command, show_finding
 from slotsim.reports.junit import Case
-from slotsim.scenarios.writer import event_text, toml_value
+from slotsim.scenarios.writer import event_text
 from slotsim.sim.results import Finding
-from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 
 EVENTS_SHOWN = 12
 
@@ -28,17 +29,12 @@ def info_of(campaign: Campaign) -> Info:
     return replace(info, tree_core=cores, config={}, unchecked=tuple(campaign.unchecked))
 
 
-def cause_text(finding: Finding) -> str:
-    kind, pool, station, function = finding.cause
-    words = (kind, pool and f"({pool})", station and f"at {station}", function and f"in {function}")
-    return " ".join(filter(None, words))
-
-
 def findings_of(discovery: Discovery) -> list[Finding]:
     """Its finding, and what else broke in that step."""
     if discovery.finding.kind == "sync":
-        return [discovery.finding]
-    return [finding for finding in discovery.result.findings if finding.kind != "sync"]
+        return [replace(discovery.finding, why=discovery.why)]
+    first, *others = (each for each in discovery.result.findings if each.kind != "sync")
+    return [replace(first, why=discovery.why), *others]
 
 
 def command_for(discovery: Discovery, target: Target) -> str:
@@ -48,12 +44,14 @@ def command_for(discovery: Discovery, target: Target) -> str:
 def show_discovery(discovery: Discovery, target: Target) -> Group:
     events = discovery.scenario.events
     lines = [f"    {textwrap.shorten(event_text(event), 160)}" for event in events[:EVENTS_SHOWN]]
+    add = command_for(discovery, target).replace("slotsim run", "slotsim known add", 1)
+    is_listable = not (discovery.finding.name or discovery.why or discovery.finding.station is None)
     state = "shrunk" if discovery.shrunk else "not fully shrunk"
     return Group(
         *(show_finding(finding) for finding in findings_of(discovery)),
         text(f"  {count(len(events), 'event')}, {state}:"),
         *(text(line, "dim") for line in [*lines, *["    ..."] * (len(events) > EVENTS_SHOWN)]),
-        text(f"  to list it in [tool.slotsim] known: {_known_entry(discovery.finding)}", "dim"),
+        *[text(f"  to list it as known: {add}", "dim")] * is_listable,
         text(f"replay: {command_for(discovery, target)}"),
         Text(),
     )
@@ -66,9 +64,65 @@ def show_campaign(campaign: Campaign) -> Group:
         parts.append(Text())
     for discovery in campaign.new:
         seen = f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s"
-        parts.append(text(f"{cause_text(discovery.finding)}: {seen}", "red"))
+        parts.append(text(f"{gate.title_of(discovery.finding)}: {seen}", "red"))
         parts.append(text(f"replay: {command_for(discovery, campaign.target)}"))
+    if met_only_listed(campaign):
+        parts += [Text(), text(gate.ONLY_LISTED, "yellow")]
     return Group(*parts)
+
+
+def met_only_listed(campaign: Campaign) -> bool:
+    named = [discovery.finding.name for discovery in campaign.new]
+    return bool(named) and all(named) and campaign.comparison is None
+
+
+def verdict_text(campaign: Campaign) -> str:
+    """The verdict, with whatever has to stand beside it."""
+    return plain_text(_verdict(campaign))
+
+
+def why_empty(campaign: Campaign) -> str:
+    reasons = {
+        "ended at an old fault before any request was served": campaign.blocked_runs,
+        "had a configuration that the engine refused": campaign.refused_runs,
+        "had every request rejected": campaign.rejected_runs,
+    }
+    told = " and ".join(f"{runs:,} {reason}" for reason, runs in reasons.items() if runs)
+    return f"an empty pass is no pass: of {count(campaign.runs, 'run')}, {told}"
+
+
+def errors_of(campaign: Campaign) -> list[Trouble]:
+    return [*campaign.troubles, *[Trouble(why_empty(campaign), None)] * campaign.is_empty]
+
+
+def facts_of(campaign: Campaign) -> list[str]:
+    """What was compared, and what was taken over from earlier campaigns."""
+    facts, comparison = [], campaign.comparison
+    if comparison is not None:
+        facts += [gate.sides_text(comparison), gate.reach_text(comparison, campaign.ran)]
+    if campaign.replayed_runs:
+        kept = count(len(campaign.corpus.opening), "scenario")
+        facts.append(f"replayed {campaign.replayed_runs:,} of the {kept} that were kept before")
+    return facts
+
+
+def warnings_of(campaign: Campaign) -> list[str]:
+    """What the verdict passes over."""
+    comparison = campaign.comparison
+    warnings = gate.comparison_warnings(comparison, campaign.ran) if comparison else []
+    for each in (*campaign.having("inherited"), *campaign.having("known")):
+        about = f". {each.finding.about}" if each.finding.about and not comparison else ""
+        title = gate.title_of(each.finding)
+        warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{about}")
+        warnings += [f"warning: {gate.hidden_warning(each.finding)}"] * each.is_hidden
+    return warnings + gate.listing_warnings(campaign.listing)
+
+
+def _verdict(campaign: Campaign) -> Text:
+    if campaign.exit_code not in (0, 1):
+        return text("INCOMPLETE", "bold yellow")
+    doubts = gate.caveats(campaign.comparison, campaign.ran, campaign.newly_refused)
+    return verdict(not campaign.new, doubts)
 
 
 def show_coverage(campaign: Campaign) -> Group:
@@ -78,10 +132,9 @@ def show_coverage(campaign: Campaign) -> Group:
         f"  {count(campaign.runs, 'run')}, {count(campaign.steps, 'step')} in "
         f"{campaign.seconds:.1f} s, seed {campaign.seed}, digest {campaign.digest}"
     )
-    whole = campaign.exit_code in (0, 1)
-    mark = verdict(not campaign.new) if whole else text("INCOMPLETE", "bold yellow")
     facts = [
         describe_engine(info, campaign.target),
+        *facts_of(campaign),
         f"reached {len(campaign.situations) - len(missed)} of {len(campaign.situations)} "
         f"situations; {count(campaign.repeated_runs, 'run')} repeated with the same digest",
     ]
@@ -93,17 +146,14 @@ def show_coverage(campaign: Campaign) -> Group:
     warnings = [f"not checked: {blind}" for blind in info.unchecked]
     if missed and not campaign.new:
         warnings += textwrap.wrap(f"never reached: {', '.join(missed)}", 72, break_on_hyphens=False)
-    warnings += [
-        f"known: {cause_text(each.finding)}, {count(each.hits, 'run')}"
-        for each in campaign.discoveries
-        if each.standing == "known"
-    ]
+    warnings += warnings_of(campaign)
     warnings += [
         f"error: {each.message} ({each.path or 'not saved'})" for each in campaign.troubles
     ]
     warnings += ["interrupted: everything found so far is saved"] * campaign.interrupted
     return Group(
-        Text.assemble(mark, text(totals)),
+        Text.assemble(_verdict(campaign), text(totals)),
+        *[text(f"      {why_empty(campaign)}", "bold yellow")] * campaign.is_empty,
         *(text(f"      {line}", "dim") for line in facts),
         *(text(f"      {line}", "yellow") for line in warnings),
     )
@@ -127,9 +177,9 @@ def discoveries_json(discoveries: Sequence[Discovery], target: Target) -> list[d
 
 
 def campaign_json(campaign: Campaign) -> dict[str, Any]:
-    known = [each for each in campaign.discoveries if each.standing == "known"]
     return {
-        "verdict": "fail" if campaign.new or campaign.troubles else "pass",
+        "verdict": "fail" if campaign.new or errors_of(campaign) else "pass",
+        "summary": verdict_text(campaign),
         "steps": campaign.steps,
         "seconds": round(campaign.seconds, 3),
         "digest": campaign.digest,
@@ -137,34 +187,37 @@ def campaign_json(campaign: Campaign) -> dict[str, Any]:
         "runs": campaign.runs,
         "reached": dict(sorted(campaign.reached.items())),
         "never_reached": campaign.never_reached,
-        "known": discoveries_json(known, campaign.target),
+        "known": discoveries_json(campaign.having("known"), campaign.target),
+        "inherited": discoveries_json(campaign.having("inherited"), campaign.target),
+        "fixed": campaign.listing.fixed,
+        **gate.comparison_json(campaign.comparison, campaign.ran),
+        "warnings": warnings_of(campaign),
         "seed": campaign.seed,
         **engine_json(info_of(campaign), campaign.target),
         "refused_runs": campaign.refused_runs,
+        "blocked_runs": campaign.blocked_runs,
+        "replayed_runs": campaign.replayed_runs,
         "repeated_runs": campaign.repeated_runs,
         "resumed_runs": campaign.resumed_runs,
-        "errors": [{"message": each.message, "scenario": each.path} for each in campaign.troubles],
+        "errors": [
+            {"message": each.message, "scenario": each.path} for each in errors_of(campaign)
+        ],
         "interrupted": campaign.interrupted,
     }
 
 
 def campaign_cases(campaign: Campaign) -> list[Case]:
-    tested = describe_engine(info_of(campaign), campaign.target)
+    engine = describe_engine(info_of(campaign), campaign.target)
+    tested = "; ".join((engine, *facts_of(campaign)))
     cases = [
         Case(
-            cause_text(discovery.finding),
+            gate.title_of(discovery.finding),
             discovery.found_after_s,
             plain_text(show_discovery(discovery, campaign.target)),
             tested=tested,
         )
         for discovery in campaign.new
     ]
-    cases += [Case("slotsim itself", failure=trouble.message) for trouble in campaign.troubles]
+    cases += [Case("slotsim itself", failure=trouble.message) for trouble in errors_of(campaign)]
     skipped = "interrupted" if campaign.interrupted else None
     return cases or [Case(f"seed {campaign.seed}", campaign.seconds, None, skipped, tested)]
-
-
-def _known_entry(finding: Finding) -> str:
-    keys = {"kind": finding.kind, "pool": finding.pool or "none"}
-    keys |= {"station": finding.station or "", "function": finding.function or ""}
-    return f"{{ {', '.join(f'{k} = {toml_value(v)}' for k, v in keys.items() if v)} }}"

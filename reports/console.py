@@ -46,5 +46,7 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
-def verdict(passed: bool) -> Text:
-    return text("pass", "bold green") if passed else text("FAIL", "bold red")
+def verdict(passed: bool, caveats: str = "") -> Text:
+    if not passed:
+        return text("FAIL", "bold red")
+    return text(f"pass{caveats}", "bold yellow" if caveats else "bold green")

@@ -10,9 +10,11 @@ from rich.text import Text
 from slotsim.backend import targets
 from slotsim.backend.protocol import Info, Target
 from slotsim.reports.console import count, text, verdict
+from slotsim.reports.gate import sides_text
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Replay
 from slotsim.scenarios.writer import dumps
+from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.results import Finding, Result
 
 FRAMES_SHOWN = 6
@@ -56,6 +58,10 @@ def show_finding(finding: Finding) -> Group:
         lines.append(text(f"  responsible: {finding.site} in {finding.function}", "red"))
     if finding.site and finding.kind in _BLAMED_ON_A_STATION:
         lines.append(text("  That is the station: look in it, and in what it calls.", "dim"))
+    if finding.name:
+        lines.append(text(f"  This is the listed fault {finding.name}. {finding.about}", "yellow"))
+    if finding.why:
+        lines.append(text(f"  It counts because {finding.why}.", "yellow"))
     if finding.injected:
         lines.append(
             text("  An injected event came first: clients alone may not cause this.", "dim")
@@ -63,20 +69,24 @@ def show_finding(finding: Finding) -> Group:
     return Group(*lines, Text())
 
 
-def show_outcome(name: str, target: Target, result: Result) -> Group:
+def show_outcome(name: str, target: Target, result: Result, caveats: str = "") -> Group:
     """The closing lines of one run."""
     totals = f"{count(result.steps, 'step')} in {result.seconds:.2f} s, digest {result.digest}"
     return Group(
-        Text.assemble(verdict(not result.findings), text(f"  {name}: {totals}")),
+        Text.assemble(verdict(not result.findings, caveats), text(f"  {name}: {totals}")),
         text(f"      {describe_engine(result.info, target)}", "dim"),
         *(text(f"      not checked: {blind}", "yellow") for blind in result.info.unchecked),
     )
 
 
-def failure_report(source: Source, target: Target, result: Result) -> Group:
+def failure_report(
+    source: Source, target: Target, result: Result, comparison: Comparison | None = None
+) -> Group:
     """For a test: a scenario that is in no file is printed whole."""
     parts: list[Group | Text] = [show_finding(finding) for finding in result.findings]
     parts.append(show_outcome(source.name, target, result))
+    if comparison is not None:
+        parts.append(text(f"      {sides_text(comparison)}", "dim"))
     if source.text and source.name != "scenario":
         parts.append(text(f"replay: {replay_command(source.name, target, source.scenario.replay)}"))
     else:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from rich.live import Live
 from rich.spinner import Spinner
 
-from slotsim.reports.campaigns import cause_text
 from slotsim.reports.console import console, count, text
+from slotsim.reports.gate import title_of
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import Progress
 
@@ -25,8 +25,8 @@ def search_progress() -> Iterator[Progress]:
         nonlocal last_line
         if phase == "found":
             found = campaign.discoveries[-1]
-            if found.standing != "known" and found.path:
-                errors.print(text(f"found {cause_text(found.finding)}, saved as {found.path}"))
+            if found.path:
+                errors.print(text(f"found {title_of(found.finding)}, saved as {found.path}"))
         elif errors.is_terminal:
             spinner.update(text=text(_status(campaign, phase)))
         elif phase == "shrinking" or time.monotonic() - last_line > LINE_EVERY_S:
@@ -42,9 +42,10 @@ def _status(campaign: Campaign, phase: str) -> str:
     if phase == "shrinking":
         done = sum(discovery.shrunk for discovery in campaign.new)
         return f"shrinking finding {done + 1} of {len(campaign.new)}"
+    judging = ", judging another" if phase == "judging" else ""
     return (
         f"{campaign.seconds:.0f} s: {count(campaign.runs, 'run')}, "
         f"{count(campaign.steps, 'step')}, "
         f"{len(campaign.reached)}/{len(campaign.situations)} situations, "
-        f"{count(len(campaign.new), 'finding')}"
+        f"{count(len(campaign.new), 'finding')}{judging}"
     )

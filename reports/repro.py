@@ -14,7 +14,6 @@ from slotsim.backend.builtin.faults import FAULTS
 from slotsim.reports.campaigns import (
     campaign_cases,
     campaign_json,
-    cause_text,
     command_for,
     discoveries_json,
     info_of,
@@ -23,8 +22,10 @@ from slotsim.reports.campaigns import (
 )
 from slotsim.reports.console import count, plain_text, text
 from slotsim.reports.findings import describe_engine, headline
+from slotsim.reports.gate import cause_text
 from slotsim.reports.junit import Case
 from slotsim.reports.reading import format_settings, labelled, reading_json, show_verdict
+from slotsim.sim.novelty.likeness import identity
 from slotsim.sim.repro.reproduce import Repro, Suspect
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.repro.setting import NOT_OURS
@@ -42,7 +43,7 @@ _NOTABLE = re.compile(
 def whole_campaign(repro: Repro) -> Campaign:
     """All the searches as one."""
     parts = [campaign for hunt in repro.hunts.values() for campaign in hunt.campaigns]
-    totals = ("runs", "steps", "seconds", "refused_runs", "repeated_runs")
+    totals = ("runs", "steps", "seconds", "refused_runs", "rejected_runs", "repeated_runs")
     return replace(
         parts[0],
         **{name: sum(getattr(part, name) for part in parts) for name in totals},
@@ -184,4 +185,6 @@ def _not_candidates(repro: Repro) -> Iterator[tuple[str, str]]:
 
 def _others(repro: Repro, fault: str | None) -> list[Discovery]:
     found = (each for campaign in repro.hunts[fault].campaigns for each in campaign.discoveries)
-    return list({each.finding.cause: each for each in found if each.standing == "other"}.values())
+    return list(
+        {identity(each.finding): each for each in found if each.standing == "other"}.values()
+    )

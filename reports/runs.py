@@ -1,6 +1,6 @@
 """The report of `slotsim run`."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
@@ -10,8 +10,10 @@ from rich.table import Table
 from rich.text import Text
 
 from slotsim.backend import targets
+from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Target
-from slotsim.reports.console import count, plain_text, table, text
+from slotsim.reports import gate
+from slotsim.reports.console import count, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
     describe_engine,
@@ -22,7 +24,9 @@ from slotsim.reports.findings import (
 )
 from slotsim.reports.junit import Case
 from slotsim.scenarios.reader import Source
-from slotsim.sim.results import Finding, Result, TraceLine, joined_digest
+from slotsim.sim.gate.comparison import Comparison
+from slotsim.sim.novelty.listing import Listing
+from slotsim.sim.results import Finding, Result, TraceLine, joined_digest, leading
 
 WARNINGS_SHOWN = 10
 
@@ -35,7 +39,9 @@ class Ran(Struct, frozen=True):
     result: Result
     assignments: tuple[str, ...] = ()
     allowed: tuple[Finding, ...] = ()
-    """The syncs that `[tool.slotsim]` lists as known. They are not among the result's findings."""
+    """The findings that a list excuses. They are not among the result's."""
+    comparison: Comparison | None = None
+    listing: Listing = Listing()
 
     @property
     def differs(self) -> bool:
@@ -47,7 +53,7 @@ class Ran(Struct, frozen=True):
         )
         if scenario.expect is None or not same_place:
             return False
-        shown = (*self.result.findings, *self.allowed)
+        shown = (*self.result.findings, *self.result.inherited, *self.allowed)
         return not any(finding.matches(scenario.expect) for finding in shown)
 
 
@@ -60,30 +66,69 @@ def warnings_of(result: Result) -> list[str]:
     return warnings
 
 
-def show_run(ran: Ran) -> Group:
+def show_run(ran: Ran, *, alone: bool = True) -> Group:
+    """Of several runs, none is `alone`: the changed lines are counted over all of them."""
     result, source = ran.result, ran.source
     parts: list[RenderableType] = [_trace(result.trace), Text()] if result.trace else []
     parts += [show_finding(finding) for finding in result.findings]
-    parts += [
-        text(f"allowed: {headline(sync)} at {sync.site} in {sync.function}", "dim")
-        for sync in ran.allowed
-    ]
     warnings = warnings_of(result)
     if ran.differs:
         expected = " ".join(map(str, msgspec.to_builtins(source.scenario.expect).values()))
         warnings.append(f"this differs from the scenario's [expect] ({expected})")
-    parts += [text(f"warning: {warning}", "yellow") for warning in warnings]
-    parts.append(show_outcome(source.name, ran.target, result))
+    notes = [text(f"{label}: {words}", "dim") for label, words in excused_of(ran)]
+    notes += [text(f"warning: {warning}", "yellow") for warning in warnings]
+    notes += [text(line, "yellow") for line in gate.listing_warnings(ran.listing)]
+    comparison = ran.comparison if alone else None
+    doubts = gate.caveats(comparison, result.ran)
+    outcome: list[RenderableType] = [
+        show_outcome(source.name, ran.target, result, doubts),
+        *_sides(comparison, result.ran),
+    ]
+    parts += [*outcome, *notes] if doubts and not result.findings else [*notes, *outcome]
     if result.findings:
         command = replay_command(source.name, ran.target, source.scenario.replay, ran.assignments)
         parts.append(text(f"replay: {command}"))
     return Group(*parts)
 
 
-def show_totals(runs: Sequence[Ran]) -> Text:
+def excused_of(ran: Ran) -> list[tuple[str, str]]:
+    """The findings that do not fail the run, each with a label."""
+    lines = [
+        ("inherited", f"{gate.title_of(each)}: {each.why}")
+        for each in leading(ran.result.inherited)
+    ]
+    for each in leading(ran.allowed):
+        if each.kind == "sync":
+            lines.append(("allowed", f"{headline(each)} at {each.site} in {each.function}"))
+        else:
+            lines.append(("known", f"{gate.title_of(each)}. {each.about}"))
+    return lines
+
+
+def compared(runs: Sequence[Ran]) -> tuple[Comparison | None, set[Statement]]:
+    """The sides, and the statements that any of the runs reached."""
+    return runs[0].comparison, {statement for ran in runs for statement in ran.result.ran}
+
+
+def show_totals(runs: Sequence[Ran]) -> Group:
+    comparison, statements = compared(runs)
     failed = sum(bool(ran.result.findings) for ran in runs)
     words = f"{count(len(runs), 'scenario')}: {len(runs) - failed} pass, {failed} fail"
-    return text(words, "bold red" if failed else "bold green")
+    if failed:
+        return Group(text(words, "bold red"), *_sides(comparison, statements))
+    doubts = gate.caveats(comparison, statements)
+    lines = [verdict(True, doubts)] * bool(doubts)
+    return Group(*lines, text(words, "bold green"), *_sides(comparison, statements))
+
+
+def _sides(comparison: Comparison | None, ran: Collection[Statement]) -> list[Text]:
+    if comparison is None:
+        return []
+    facts = (gate.sides_text(comparison), gate.reach_text(comparison, ran))
+    return [
+        *(text(f"      {line}", "dim") for line in facts),
+        *(text(f"      {line}", "yellow") for line in gate.comparison_warnings(comparison, ran)),
+    ]
 
 
 def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
@@ -97,6 +142,9 @@ def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
         "seconds": round(sum(ran.result.seconds for ran in runs), 4),
         "digest": joined_digest(ran.result.digest for ran in runs),
         "findings": [finding for one in each for finding in one["findings"]],
+        "inherited": [finding for one in each for finding in one["inherited"]],
+        "fixed": [name for one in each for name in one["fixed"]],
+        **gate.comparison_json(*compared(runs)),
         **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
         "scenarios": each,
     }
@@ -108,7 +156,8 @@ def runs_cases(runs: Sequence[Ran]) -> list[Case]:
             ran.source.name,
             ran.result.seconds,
             plain_text(show_run(ran)) if ran.result.findings else None,
-            tested=describe_engine(ran.result.info, ran.target),
+            tested=describe_engine(ran.result.info, ran.target)
+            + (f"; {gate.sides_text(ran.comparison)}" if ran.comparison else ""),
         )
         for ran in runs
     ]
@@ -123,6 +172,9 @@ def _run_json(ran: Ran) -> dict[str, Any]:
         "digest": result.digest,
         "findings": [finding_json(finding) | {"scenario": name} for finding in result.findings],
         "allowed": [finding_json(sync) for sync in ran.allowed],
+        "inherited": [finding_json(finding) | {"scenario": name} for finding in result.inherited],
+        "fixed": ran.listing.fixed,
+        **gate.comparison_json(ran.comparison, result.ran),
         "scenario": name,
         **engine_json(result.info, ran.target),
         "config": dict(result.info.config),

@@ -21,7 +21,9 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 def why_unsafe(key: str, value: Value) -> str | None:
     """Why a server argument cannot be in a scenario, or None if it can."""
-    if _UNSAFE_WORDS.intersection(key.split("_")):
+    # A count "per path" is about the radix tree's paths. A search draws one, so it must read back.
+    words = key.removesuffix("_per_path") if type(value) is int else key
+    if _UNSAFE_WORDS.intersection(words.split("_")):
         return f"{key} names a path, an address, a port or code to load"
     if isinstance(value, str) and not _PLAIN_WORD.fullmatch(value):
         return f"{key} is not a plain word, so it could name a path, an address or code to load"

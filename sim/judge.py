@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
+from slotsim.backend import probes
 from slotsim.backend.protocol import Backend
 from slotsim.errors import SlotsimError
 from slotsim.invariants.census import Census
@@ -33,6 +34,8 @@ class Judge:
         self.outputs: dict[str, list[int]] = {}
         self.rejected: dict[str, str] = {}
         self.reached: Counter[str] = Counter()
+        self.served = self.progress = 0
+        self.ran: set[probes.Statement] = set()
         self._backend = backend
         self._observers = observers
         self._step = Step("idle")
@@ -56,6 +59,8 @@ class Judge:
         for output in step.outputs:
             violations += self.checker.check_output(output)
             self.outputs.setdefault(output.request, []).extend(output.tokens)
+            self.served += output.end in ("length", "stop")
+            self.progress += len(output.tokens) + (output.end is not None)
             if output.end == "rejected":
                 self.rejected[output.request] = output.reason
             line += f"{output.tokens}{output.end}"
@@ -66,8 +71,14 @@ class Judge:
             violations.append(Violation("crash", None, (), step.crash.message))
         if violations:
             self.report(violations)
+        ran = probes.take()
+        self.ran |= ran
         for observer in self._observers:
-            observer(Moment(self.step_count, time_ms, step, census))
+            observer(Moment(self.step_count, time_ms, step, census, ran))
+
+    @property
+    def reached_last(self) -> tuple[str, ...]:
+        return self._step.reached
 
     def leftovers(self) -> list[Violation]:
         """What the last census shows as still held or locked."""

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Info
 from slotsim.invariants.census import Census
 from slotsim.invariants.step import Site, Step
@@ -20,6 +21,8 @@ class Moment(Struct, frozen=True, gc=False):
     step: Step
     census: Census | None
     """None if the engine crashed. It is good only until the next step."""
+    ran: frozenset[Statement] = frozenset()
+    """The probed statements that have run since the last step."""
 
 
 class Handover(Struct, frozen=True):
@@ -63,6 +66,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     frames: tuple[Site, ...] = ()
     count: int = 1
     """How often a sync happened at this station and line. `step` is the first time."""
+    name: str | None = None
+    """The listed fault that this is, if it has passed that fault's test."""
+    about: str = ""
+    """The list's sentence on that fault."""
+    why: str = ""
+    """With a base: what was seen there."""
 
     @property
     def cause(self) -> Cause:
@@ -103,6 +112,16 @@ class Result(Struct, frozen=True, kw_only=True):
     """The events that could not happen, and why."""
     reached: dict[str, int] = {}
     trace: tuple[TraceLine, ...] = ()
+    inherited: tuple[Finding, ...] = ()
+    """With a base: the findings that it has too. They are not among `findings`."""
+    reached_last: tuple[str, ...] = ()
+    """The situations of the last step."""
+    served: int = 0
+    """How many requests were answered to their length or their stop token."""
+    progress: int = 0
+    """Tokens sent plus requests ended: how far a run got, in terms that timing does not move."""
+    ran: frozenset[Statement] = frozenset()
+    """The probed statements that ran."""
 
     @property
     def verdict(self) -> Literal["pass", "fail"]:

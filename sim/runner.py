@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 import simpy
 
+from slotsim.backend import probes
 from slotsim.backend.protocol import Await, Backend, Engine, Skipped, Turn
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Step
@@ -39,6 +40,7 @@ def execute(
         return _Run(scenario, backend, observers).result()
     finally:
         backend.close()
+        probes.take()  # What ran after the last check was not tested, and is not the next run's.
 
 
 class _Run:
@@ -70,6 +72,10 @@ class _Run:
             rejected=judge.rejected,
             skipped=tuple(self._clients.skipped),
             reached=dict(judge.reached),
+            reached_last=judge.reached_last,
+            served=judge.served,
+            progress=judge.progress,
+            ran=frozenset(judge.ran),
         )
 
     def _loop(self) -> Process:

@@ -4,7 +4,7 @@ import atexit
 import contextlib
 import functools
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import TypeVar
 
 from slotsim.backend import targets
@@ -16,7 +16,10 @@ from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import with_defaults
 from slotsim.sim.blame import examine
+from slotsim.sim.novelty.known import KnownFault
+from slotsim.sim.novelty.witnesses import with_names
 from slotsim.sim.results import Finding, Result
+from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 
@@ -37,32 +40,42 @@ def adopt(target: Target, engine: Engine) -> None:
     _adopted[target] = engine
 
 
-def run_on(target: Target, scenario: Scenario, *, trace: bool = False) -> Result:
-    work = functools.partial(examine, scenario=scenario, trace=trace)
+def run_on(
+    target: Target, scenario: Scenario, *, trace: bool = False, faults: Sequence[KnownFault] = ()
+) -> Result:
+    """A finding that is one of `faults` carries its name."""
+    work = functools.partial(_run, scenario, trace, faults)
     return result_of(perform(target, work, time_limit_s(scenario)), target, scenario)
 
 
-def run_with(workers: Workers, scenario: Scenario) -> Result:
-    job = Job(functools.partial(examine, scenario=scenario), time_limit_s(scenario))
+def run_with(workers: Workers, scenario: Scenario, faults: Sequence[KnownFault] = ()) -> Result:
+    job = Job(functools.partial(_run, scenario, False, faults), time_limit_s(scenario))
     return result_of(call_twice(workers, job), workers.target, scenario)
 
 
+def _run(scenario: Scenario, trace: bool, faults: Sequence[KnownFault], engine: Engine) -> Result:
+    return with_names(examine(engine, scenario, trace=trace), scenario, faults, engine)
+
+
 def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -> Value | Lost:
-    """Call `work` with the target's engine. For SGLang it must pickle."""
-    engine = _adopted_engine(target) if target.backend == "sglang" else None
-    if engine is not None or target.backend != "sglang":
-        try:
-            return work(engine or targets.load(target))
-        except SlotsimError:
-            raise
-        except (Exception, SystemExit) as error:  # A backend's sys.exit(0) must not be ours.
-            raise internal_error(error) from error
-    workers = kept_workers(target)
+    """Call `work` with the target's engine. For one in another process it must pickle."""
     try:
-        return call_twice(workers, Job(work, timeout_s))
+        return call_twice(workers_for(target), Job(work, timeout_s))
     except KeyboardInterrupt:
-        _hosts.pop(target).close()
+        close_kept_workers()
         raise
+    except SlotsimError:
+        raise
+    except (Exception, SystemExit) as error:  # A backend's sys.exit(0) must not be ours.
+        raise internal_error(error) from error
+
+
+def workers_for(target: Target) -> Workers:
+    """This process, unless the engine patches its own or is another version of one that is here."""
+    if target.backend != "sglang" and not target.files:
+        return InlineWorkers(target, targets.load(target))
+    engine = None if target.files else _adopted_engine(target)
+    return kept_workers(target) if engine is None else InlineWorkers(target, engine)
 
 
 def _adopted_engine(target: Target) -> Engine | None:

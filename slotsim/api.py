@@ -6,27 +6,36 @@
 """
 
 import os
-from collections.abc import Mapping, Sequence
+import warnings
+from collections.abc import Hashable, Mapping, Sequence
 from typing import Any
 
 import msgspec
+from msgspec.structs import replace
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
+from slotsim.reports import gate
 from slotsim.reports.console import plain_text
 from slotsim.reports.findings import failure_report
 from slotsim.scenarios.reader import Source, located, parse, read_one
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.validate import scenario_from
 from slotsim.scenarios.writer import checked_settings, dumps, with_settings
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.novelty.single import Ruled, Runs
 from slotsim.sim.project import read_project
-from slotsim.sim.results import Finding, Result
-from slotsim.sim.session import run_on
+from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.session import run_on, workers_for
 
 __all__ = ["CheckFailed", "Finding", "Result", "Scenario", "check", "dumps", "load", "loads", "run"]
 
 ScenarioLike = Scenario | Mapping[str, Any] | str | os.PathLike[str]
+
+
+_runs: dict[Hashable, Runs] = {}
+"""A property checks many scenarios, and the base is found and examined once for them all."""
 
 
 class CheckFailed(AssertionError):
@@ -62,8 +71,9 @@ def run(
     """Replay a scenario, a file or a specimen. The arguments are the command line's flags."""
     source = _source_of(scenario, settings)
     target = target_for(source.scenario.replay, backend, engine, device, fault, check, plugins)
+    faults = Oracle(target, read_project(engine=target.engine)).faults
     with located(source.name, source.text):
-        return run_on(target, source.scenario, trace=trace)
+        return run_on(target, source.scenario, trace=trace, faults=faults)
 
 
 def check(
@@ -76,21 +86,45 @@ def check(
     check: str | None = None,
     settings: Mapping[str, Any] | None = None,
     plugins: Sequence[str] = (),
+    base: str | os.PathLike[str] | None = None,
+    allow_known: bool | None = None,
 ) -> Result:
-    """Like `run`, but raise `CheckFailed` for a finding that `[tool.slotsim]` does not list."""
+    """Like `run`, but raise `CheckFailed` for a finding that is neither known nor on the base."""
     __tracebackhide__ = True
     source = _source_of(scenario, settings)
     target = target_for(source.scenario.replay, backend, engine, device, fault, check, plugins)
-    return check_source(source, target)
+    ruled, doubts = check_source(source, target, base, allow_known)
+    for doubt in doubts:
+        warnings.warn(doubt, stacklevel=2)
+    return replace(ruled.result, findings=ruled.known)
 
 
-def check_source(source: Source, target: Target) -> Result:
+def check_source(
+    source: Source,
+    target: Target,
+    base: str | os.PathLike[str] | None = None,
+    allow_known: bool | None = None,
+) -> tuple[Ruled, list[str]]:
+    """The run of a scenario that has passed, and what has to be said about the known list."""
     __tracebackhide__ = True
+    base = (os.environ.get("SLOTSIM_BASE") or None) if base is None else os.fspath(base)
+    if allow_known is None and os.environ.get("SLOTSIM_ALLOW_KNOWN"):
+        allow_known = os.environ["SLOTSIM_ALLOW_KNOWN"].lower() not in ("0", "false", "no")
+    project = read_project(engine=target.engine).allowing(allow_known)
+    key = (target, base, repr(project), os.getcwd())  # noqa: PTH109
+    is_first = key not in _runs
+    runs = _runs[key] = _runs.get(key) or Runs(target, project, base)
     with located(source.name, source.text):
-        result = run_on(target, source.scenario)
-    if result.findings and not read_project().excuses(result.findings):
-        raise CheckFailed(plain_text(failure_report(source, target, result)), result)
-    return result
+        ruled = runs.run(source.scenario)
+    if ruled.result.findings:
+        report = failure_report(source, target, ruled.result, runs.oracle.comparison)
+        raise CheckFailed(plain_text(report), ruled.result)
+    doubts = [gate.hidden_warning(finding) for finding in leading(ruled.hidden)]
+    if is_first:
+        doubts += gate.listing_warnings(
+            runs.lists.listing(workers_for(runs.target), ruled.result.info)
+        )
+    return ruled, doubts
 
 
 def target_for(
@@ -125,7 +159,7 @@ def target_for(
         fault=fault,
         check=check,
         plugins=[plugins] if isinstance(plugins, str) else plugins,
-        project_plugins=read_project().plugins,
+        project_plugins=read_project(engine=None if engine is None else os.fspath(engine)).plugins,
     )
 
 

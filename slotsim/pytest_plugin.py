@@ -21,7 +21,9 @@ _OPTIONS = {
     "engine": "which SGLang: a release or a checkout",
     "device": "cpu or cuda",
     "fault": "a fault to plant in the built-in engine",
+    "base": "fail only on what this git ref, folder or release does not have",
 }
+_RULES = {"base", "allow_known"}
 _EVENTS = re.compile(rb"^[^\w\n#]*events['\" \t]*[=\]]", re.MULTILINE | re.IGNORECASE)
 _DO = re.compile(rb"\bdo['\"]?\s*=", re.IGNORECASE)
 
@@ -30,6 +32,8 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("slotsim", "the engine for scenario files and slotsim.check")
     for name, words in _OPTIONS.items():
         group.addoption(f"--slotsim-{name}", help=words)
+    words = "pass over the listed faults of the published releases"
+    group.addoption("--slotsim-allow-known", action="store_const", const="1", help=words)
 
 
 def pytest_configure(config: pytest.Config) -> None:
@@ -40,7 +44,7 @@ def pytest_configure(config: pytest.Config) -> None:
     from slotsim.backend import targets
 
     try:
-        target = targets.choose(**chosen)
+        target = targets.choose(**{key: chosen[key] for key in chosen.keys() - _RULES})
     except SlotsimError as error:
         raise pytest.UsageError(str(error).replace("--", "--slotsim-")) from None
     if target.engine:
@@ -89,9 +93,17 @@ class ScenarioItem(pytest.Item):
         from slotsim.reports.runs import warnings_of
         from slotsim.scenarios.scenario import as_test
 
-        result = api.check_source(self.source, api.target_for(as_test(self.source.scenario.replay)))
-        doubts = [f"passes only as known: {headline(finding)}" for finding in result.findings]
-        if doubts := doubts + warnings_of(result):
+        target = api.target_for(as_test(self.source.scenario.replay))
+        ruled, about_lists = api.check_source(self.source, target)
+        doubts = [
+            f"passes only as {standing}: {headline(each)}{f' ({each.name})' * bool(each.name)}"
+            for standing, findings in (
+                ("known", ruled.known),
+                ("inherited", ruled.result.inherited),
+            )
+            for each in findings
+        ]
+        if doubts := doubts + warnings_of(ruled.result) + about_lists:
             self.warn(pytest.PytestWarning(visible("; ".join(doubts))))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
@@ -108,7 +120,7 @@ class ScenarioItem(pytest.Item):
 
 
 def _chosen(config: pytest.Config) -> dict[str, Any]:
-    values = {name: config.getoption(f"--slotsim-{name}") for name in _OPTIONS}
+    values = {name: config.getoption(f"slotsim_{name}") for name in (*_OPTIONS, "allow_known")}
     return {name: value for name, value in values.items() if value}
 
 

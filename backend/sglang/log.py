@@ -5,11 +5,10 @@ import os
 import traceback
 from typing import Any
 
+from slotsim.backend.protocol import LOG_VARIABLE
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.frames import is_engine_file
 from slotsim.errors import SlotsimError
-
-VARIABLE = "SLOTSIM_ENGINE_LOG"
 
 
 def is_on() -> bool:
@@ -18,7 +17,7 @@ def is_on() -> bool:
 
 def start(*, replay: bool) -> None:
     """Call before each build. Each run appends one boot, and its replay for blame none."""
-    path = os.environ.get(VARIABLE)
+    path = os.environ.get(LOG_VARIABLE)
     if not path or replay:
         logging.disable(logging.CRITICAL)
         return
@@ -33,7 +32,7 @@ def start(*, replay: bool) -> None:
             force=True,
         )
     except OSError as error:
-        raise SlotsimError(f"{VARIABLE}: cannot write {path}: {error.strerror}.") from None
+        raise SlotsimError(f"{LOG_VARIABLE}: cannot write {path}: {error.strerror}.") from None
 
 
 def arguments(server_args: Any) -> None:

@@ -12,10 +12,11 @@ from msgspec import Struct
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
-from slotsim.reports.campaigns import cause_text, command_for, findings_of
+from slotsim.reports.campaigns import command_for, findings_of
 from slotsim.reports.console import count, visible
-from slotsim.reports.findings import describe_engine, headline, replay_command
-from slotsim.reports.runs import Ran
+from slotsim.reports.findings import describe_engine, replay_command
+from slotsim.reports.gate import title_of
+from slotsim.reports.runs import Ran, excused_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.repro.reproduce import Repro, Suspect
@@ -64,7 +65,7 @@ def run_exhibit(ran: Ran) -> Exhibit:
         findings=result.findings,
         command=replay_command(source.name, ran.target, source.scenario.replay, ran.assignments),
         notes=[
-            *(("allowed", f"{headline(sync)} at {sync.site}") for sync in ran.allowed),
+            *excused_of(ran),
             *[("warning", "this differs from the scenario's [expect]")] * ran.differs,
         ],
     )
@@ -73,7 +74,7 @@ def run_exhibit(ran: Ran) -> Exhibit:
 def discovery_exhibit(discovery: Discovery, target: Target) -> Exhibit:
     events = count(len(discovery.scenario.events), "event")
     return Exhibit(
-        name=cause_text(discovery.finding),
+        name=title_of(discovery.finding),
         summary=(
             f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s; "
             f"{events}, {'shrunk' if discovery.shrunk else 'not fully shrunk'}"

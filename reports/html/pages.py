@@ -6,9 +6,9 @@ from typing import Any
 from msgspec.structs import replace
 
 from slotsim.invariants.situations import SITUATIONS
-from slotsim.reports import mutation
+from slotsim.reports import gate, mutation
 from slotsim.reports.bisect import changes
-from slotsim.reports.campaigns import info_of
+from slotsim.reports.campaigns import facts_of, info_of, met_only_listed, warnings_of, why_empty
 from slotsim.reports.findings import describe_engine
 from slotsim.reports.html.exhibits import (
     Exhibit,
@@ -19,7 +19,7 @@ from slotsim.reports.html.exhibits import (
 )
 from slotsim.reports.html.render import render
 from slotsim.reports.repro import repro_json, whole_campaign
-from slotsim.reports.runs import Ran
+from slotsim.reports.runs import Ran, compared
 from slotsim.scenarios.logs.reading import Reading
 from slotsim.sim.bisect import Release
 from slotsim.sim.mutation.records import Report
@@ -32,13 +32,22 @@ def runs_page(command: str, runs: Sequence[Ran]) -> str:
     failing_first = sorted(runs, key=lambda ran: not ran.result.findings)
     exhibits = [run_exhibit(ran) for ran in failing_first]
     tested = [exhibit.tested for exhibit in exhibits]
-    return _with_timelines("runs", command, tested, exhibits)
+    comparison, ran = compared(runs)
+    notes = [line for each in runs for line in gate.listing_warnings(each.listing)]
+    if comparison is not None:
+        tested += [gate.sides_text(comparison), gate.reach_text(comparison, ran)]
+        notes += gate.comparison_warnings(comparison, ran)
+    doubts = gate.caveats(comparison, ran)
+    return _with_timelines("runs", command, tested, exhibits, caveats=doubts, notes=notes)
 
 
 def campaign_page(campaign: Campaign) -> str:
-    known = [each for each in campaign.discoveries if each.standing == "known"]
-    exhibits = [discovery_exhibit(each, campaign.target) for each in (*campaign.new, *known)]
-    return _search_page("fuzz", campaign, exhibits)
+    shown = (*campaign.new, *campaign.having("known"))
+    exhibits = [discovery_exhibit(each, campaign.target) for each in shown]
+    notes = [*[why_empty(campaign)] * campaign.is_empty, *warnings_of(campaign)]
+    notes += [gate.ONLY_LISTED] * met_only_listed(campaign)
+    doubts = gate.caveats(campaign.comparison, campaign.ran, campaign.newly_refused)
+    return _search_page("fuzz", campaign, exhibits, caveats=doubts, notes=notes)
 
 
 def repro_page(repro: Repro) -> str:
@@ -76,7 +85,7 @@ def reading_page(reading: Reading) -> str:
 def _search_page(
     command: str, campaign: Campaign, exhibits: Sequence[Exhibit], **values: Any
 ) -> str:
-    tested = [describe_engine(info_of(campaign), campaign.target)]
+    tested = [describe_engine(info_of(campaign), campaign.target), *facts_of(campaign)]
     values |= {"campaign": campaign, "meanings": SITUATIONS}
     return _with_timelines(command, command, tested, exhibits, **values)
 

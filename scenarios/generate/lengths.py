@@ -30,6 +30,7 @@ class Prompts:
         self._pool_tokens = int(full["max_total_tokens"])
         self._interval = int(full.get("mamba_track_interval", 0))
         self._page_size = int(full["page_size"])
+        self._drafts = int(full.get("speculative_num_draft_tokens", 0))
         units = [self._page_size]
         if sim.model == "mamba":
             units += [SCAN_TOKENS, SCAN_TOKENS, self._interval, self._interval]
@@ -97,7 +98,8 @@ class Prompts:
         style = dice.weighted({"few": 12, "boundary": 4, "fill": 1})
         if style == "boundary":
             unit = self._interval or dice.pick(self._units)
-            count = -length % unit + dice.between(0, 4)
+            # A step's accepted drafts can carry a request past a boundary that it ends short of.
+            count = -length % unit + dice.between(-self._drafts, 4)
             if 1 <= count <= _LONGEST_OUTPUT:
                 return count
         if style == "fill":

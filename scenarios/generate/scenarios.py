@@ -11,6 +11,7 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.traffic import Traffic
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.writer import with_settings
 
 MOST_EVENTS = 60
 """Many short scenarios try more configurations than a few long ones, and shrink sooner."""
@@ -44,6 +45,26 @@ def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     requests = {None} | {event.id for event in kept if isinstance(event, ev.Submit)}
     kept = [event for event in kept if getattr(event, "id", None) in requests]
     return replace(scenario, events=tuple(e for e in kept if getattr(e, "pool", "kv") in pools))
+
+
+def fitted(scenario: Scenario, space: Space) -> Scenario | None:
+    """Its traffic under the held settings, less the keys that the engine lacks, if that can run."""
+    messages = [event for event in scenario.events if isinstance(event, ev.Message)]
+    if not (
+        space.held.get("model", scenario.sim.model) == scenario.sim.model
+        and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
+        and all(event.do in space.events for event in messages)
+        and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
+    ):
+        return None
+    core = scenario.sim.tree_core if scenario.sim.tree_core in space.tree_cores else "python"
+    plain = Scenario(
+        events=scenario.events,
+        sim=replace(scenario.sim, tree_core=core),
+        config={key: value for key, value in scenario.config.items() if key in space.keys},
+    )
+    held = with_events(with_settings(plain, space.held), scenario.events)
+    return held if held.events else None
 
 
 def _grown(dice: Dice, space: Space, scenario: Scenario, cut: int, actions: int) -> Traffic:

@@ -93,7 +93,7 @@ class _Campaign:
     def _note_stale_acceptances(self) -> None:
         """Only named functions are mutated whole, so only there is an entry known to be stale."""
         functions = {mutant.function for mutant in self._mutants}
-        for entry in self._suite.plan.project.accepted_mutants:
+        for entry in self._suite.project.accepted_mutants:
             is_whole = self._fix.changes[0].before is None and entry.function in functions
             if is_whole and not any(_names(entry, mutant) for mutant in self._mutants):
                 self._note(f"{entry.function} has no mutant {entry.change!r} to accept.")
@@ -112,9 +112,12 @@ class _Campaign:
             plan = replace(plan, runs=facts.fuzz_runs, time_s=None)
         seconds = {cell.test: cell.seconds for cell in control.cells}
         self._suite = replace(
-            self._suite, plan=plan, control_seconds=seconds, known_causes=facts.known_causes
+            self._suite, plan=plan, control_seconds=seconds, control_results=facts.results
         )
-        if plan.project.known and (self._suite.fuzzes or self._suite.pytest_arguments):
+        project = self._suite.project
+        if (project.known or project.faults or project.allow_known) and (
+            self._suite.fuzzes or self._suite.pytest_arguments
+        ):
             self._note("a finding that [tool.slotsim] knows fails no fuzz and no pytest test.")
 
     def _run_mutants(self, workers: Workers) -> None:
@@ -151,7 +154,7 @@ class _Campaign:
             test = next(cell.test for cell in watched.cells if cell.kind)
             self._note(f"{test} is flaky: it failed once where no mutant had run.")
         row = Row(number=number, mutant=mutant, outcome=outcome, cells=tuple(watched.cells))
-        entries = self._suite.plan.project.accepted_mutants
+        entries = self._suite.project.accepted_mutants
         reason = next((each.reason for each in entries if _names(each, mutant)), None)
         if reason is not None and row.caught:
             self._note(f"mutant {number} is accepted as changing nothing, but a test catches it.")

@@ -1,7 +1,6 @@
 """The fix under test: a patch, a git range, or named functions."""
 
 import ast
-import subprocess
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -9,6 +8,7 @@ from msgspec import Struct
 
 from slotsim.errors import SlotsimError, suggest
 from slotsim.files import decode, read_text
+from slotsim.sim.gate import git
 from slotsim.sim.mutation import modules, patches
 from slotsim.sim.mutation.functions import Definition, functions_in, parse_module, span
 
@@ -60,9 +60,9 @@ def from_diff(text: str, name: str, engine: str | None) -> Fix:
 
 def from_base(base: str, folder: Path, engine: str | None) -> Fix:
     """All that differs from where HEAD left `base`, committed or not. `A..B` ends at B instead."""
-    top = Path(_git(folder, "rev-parse", "--show-toplevel").strip())
+    top = git.top_of(folder)
     start, is_range, end = base.replace("...", "..").partition("..")
-    fork = _git(top, "merge-base", _commit(top, start), _commit(top, end or "HEAD")).strip()
+    fork = git.fork_point(top, start, _commit(top, end or "HEAD") if end else "HEAD")
     if is_range and _commit(top, end or "HEAD") != _commit(top, "HEAD"):
         plain = ("--no-ext-diff", "--no-color", "--no-renames", "--no-prefix")
         return from_diff(_git(top, "diff", *plain, fork, _commit(top, end)), base, engine)
@@ -165,22 +165,10 @@ def _checked(fix: Fix) -> Fix:
 
 
 def _commit(top: Path, name: str) -> str:
-    try:
-        return _git(top, "rev-parse", "--verify", "--end-of-options", f"{name}^{{commit}}").strip()
-    except SlotsimError:
-        raise SlotsimError(f"--base: {top} has no commit, branch or tag {name!r}.") from None
+    if commit := git.commit_of(top, name):
+        return commit
+    raise SlotsimError(f"--base: {top} has no commit, branch or tag {name!r}.")
 
 
 def _git(folder: Path, *arguments: str) -> str:
-    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
-    try:
-        done = subprocess.run(command, capture_output=True, stdin=subprocess.DEVNULL, check=False)
-    except OSError as error:
-        raise SlotsimError(f"--base needs git: {error.strerror}.") from None
-    if done.returncode:
-        cause = done.stderr.decode(errors="replace").strip().split("\n")[0] or "no common ancestor"
-        raise SlotsimError(
-            f"--base needs the engine's git checkout, but in {folder} git says: {cause}. "
-            "Name the checkout with --engine PATH, or use --diff."
-        )
-    return decode(done.stdout, f"git {' '.join(arguments)}")
+    return decode(git.ask(folder, *arguments), f"git {' '.join(arguments)}")

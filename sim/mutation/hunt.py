@@ -1,7 +1,7 @@
 """Fuzz in a mutant's own process: as one of its tests, or for the test that it lacks."""
 
+import contextlib
 import functools
-import time
 from collections.abc import Sequence
 
 from msgspec.structs import replace
@@ -17,11 +17,10 @@ from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.swap import in_force
 from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
-from slotsim.sim.results import Cause
+from slotsim.sim.novelty.oracle import Telling
 from slotsim.sim.runner import execute
 from slotsim.sim.search.campaign import Campaign, Discovery
 from slotsim.sim.search.fuzz import fuzz
-from slotsim.sim.search.shrink import shrink
 from slotsim.sim.workers.inline import InlineWorkers
 
 NEARBY_PERCENT = 70
@@ -35,9 +34,11 @@ def fuzz_as_test(
     reporter.begin(FUZZ, limit_s)
     workers = InlineWorkers(suite.target, engine, functools.partial(reporter.allow, limit_s))
     try:
-        campaign = fuzz(workers, replace(suite.plan, shrink=False))
+        campaign = fuzz(workers, replace(suite.plan, shrink=False), oracle=suite.oracle)
         if campaign.troubles and not campaign.new:
             raise SlotsimError(campaign.troubles[0].message)
+        if campaign.is_empty:
+            raise SlotsimError("most of the search's runs served no request, so it tested little.")
     except SlotsimError as error:
         if strict:
             raise
@@ -60,36 +61,27 @@ def missing_test(
     reporter: Reporter,
 ) -> Discovery | None:
     """A small scenario that fails with the mutant, and is clean without it."""
-    workers = InlineWorkers(
-        suite.target, engine, functools.partial(reporter.allow, suite.batch_limit_s)
-    )
-    deadline = time.monotonic() + seconds
-    not_its_doing: set[Cause] = set()
+    before_job = functools.partial(reporter.allow, suite.batch_limit_s)
     plan = replace(
         suite.plan,
         seed=suite.plan.seed + 1,  # The suite's own seed has been tried, if it fuzzes.
         runs=None,
-        shrink=False,
+        time_s=seconds,
         draw=functools.partial(_draw, [source.scenario for source in nearby]),
-        wanted=lambda finding: finding.cause not in not_its_doing,
     )
+    with contextlib.ExitStack() as mutant:
 
-    def is_clean(scenario: Scenario) -> bool:
-        return not execute(scenario, engine).findings
+        def is_clean_without(scenario: Scenario) -> bool:
+            mutant.close()
+            before_job()
+            try:
+                return not execute(scenario, engine).findings
+            finally:
+                mutant.enter_context(in_force(swaps))
 
-    while (left_s := deadline - time.monotonic()) > 0:
-        with in_force(swaps):
-            found = fuzz(workers, replace(plan, time_s=left_s)).new
-        if not found:
-            break
-        if is_clean(found[0].scenario):
-            small = replace(found[0])
-            with in_force(swaps):
-                shrink(workers, small, plan)
-            return small if is_clean(small.scenario) else found[0]
-        not_its_doing.update(finding.cause for finding in found[0].result.findings)
-        plan = replace(plan, seed=plan.seed + 1)
-    return None
+        mutant.enter_context(in_force(swaps))
+        workers = InlineWorkers(suite.target, engine, before_job)
+        return next(iter(fuzz(workers, plan, oracle=Telling(is_clean_without)).new), None)
 
 
 def _draw(nearby: Sequence[Scenario], dice: Dice, space: Space) -> Scenario:

@@ -4,7 +4,9 @@ from msgspec import Struct
 
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.reader import Source
-from slotsim.sim.results import Cause
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.project import Project
+from slotsim.sim.results import Result
 from slotsim.sim.search.plan import Plan
 
 FUZZ = "fuzz"
@@ -24,12 +26,17 @@ class Suite(Struct, frozen=True, kw_only=True):
     folder: str = "."
     """Where the command was typed."""
     plan: Plan = Plan()
-    """The project, the seed and the held settings. If it has a budget, fuzzing is a test."""
+    """The seed and the held settings. If it has a budget, fuzzing is a test."""
+    project: Project = Project()
     first_kill: bool = False
     """Leave a version at the first test that fails, at the price of gaps in the matrix."""
     control_seconds: dict[str, float] = {}
-    known_causes: dict[str, list[Cause]] = {}
-    """What the control showed in each scenario, and `[tool.slotsim]` excused."""
+    control_results: dict[str, Result] = {}
+    """The control's run of each scenario in which it has a finding that is listed as known."""
+
+    @property
+    def oracle(self) -> Oracle:
+        return Oracle(self.target, self.project)
 
     @property
     def fuzzes(self) -> bool:

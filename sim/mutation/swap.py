@@ -8,14 +8,10 @@ import __future__
 
 import ast
 import contextlib
-import functools
-import gc
-import importlib
-import sys
 from collections.abc import Iterator, Sequence
-from pathlib import Path
 from types import CodeType, FunctionType
 
+from slotsim.backend.edits import live_functions, nested
 from slotsim.sim.mutation import probes
 from slotsim.sim.mutation.functions import Definition, parse_function
 from slotsim.sim.mutation.records import Swap
@@ -23,22 +19,6 @@ from slotsim.sim.mutation.records import Swap
 
 class NeedsImport(Exception):
     """A live function cannot take this code, so the engine must be imported with it."""
-
-
-@functools.cache
-def live_functions(module: str) -> tuple[FunctionType, ...]:
-    """Import the module, and find its functions. Call it before forking, to pay for it once."""
-    if str(Path.cwd()) not in sys.path:
-        sys.path.append(str(Path.cwd()))
-    namespace = vars(importlib.import_module(module.removesuffix(".__init__")))
-    was_frozen = gc.get_freeze_count() > 0
-    gc.unfreeze()  # The collector does not look at frozen objects, even to list them.
-    holders = gc.get_referrers(namespace)
-    if was_frozen:
-        gc.freeze()
-    return tuple(
-        each for each in holders if type(each) is FunctionType and each.__globals__ is namespace
-    )
 
 
 @contextlib.contextmanager
@@ -93,14 +73,7 @@ def _namesakes(definition: Definition, qualname: str, live: CodeType) -> list[Co
     tree = ast.fix_missing_locations(ast.Module([node], []))
     flags = live.co_flags & __future__.annotations.compiler_flag
     code = compile(tree, live.co_filename, "exec", flags, dont_inherit=True)
-    return [each for each in _nested(code) if each.co_qualname == live.co_qualname]
-
-
-def _nested(code: CodeType) -> Iterator[CodeType]:
-    for constant in code.co_consts:
-        if isinstance(constant, CodeType):
-            yield constant
-            yield from _nested(constant)
+    return [each for each in nested(code) if each.co_qualname == live.co_qualname]
 
 
 def _defaults(

@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from slotsim.backend.edits import live_functions
 from slotsim.backend.protocol import Engine, Info
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.reader import Source, located
@@ -19,7 +20,9 @@ from slotsim.sim.mutation import hunt, swap
 from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.watch import Reporter, Watched, watch
-from slotsim.sim.results import Cause, Result, leading
+from slotsim.sim.novelty.likeness import has_failure
+from slotsim.sim.novelty.witnesses import with_names
+from slotsim.sim.results import Result, leading
 from slotsim.sim.session import time_limit_s
 
 _LIBRARIES = ("sglang", "torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
@@ -44,8 +47,8 @@ class Facts(Struct, kw_only=True):
     fuzz_runs: int = 0
     late_imports: tuple[str, ...] = ()
     imported: bool = False
-    known_causes: dict[str, list[Cause]] = {}
-    """The control's known findings, by scenario."""
+    results: dict[str, Result] = {}
+    """The runs that had a finding, by scenario."""
 
 
 def try_version(suite: Suite, version: Version, engine: Engine) -> Watched:
@@ -67,7 +70,7 @@ def prepare(suite: Suite, version: Version) -> None:
         os.chdir(suite.folder)
     for module in dict.fromkeys(each.module for each in version.swaps):
         try:
-            swap.live_functions(module)
+            live_functions(module)
         except Exception as error:
             cause = f"{type(error).__name__}: {error}"
             raise SlotsimError(f"cannot import {module} to mutate it: {cause}") from None
@@ -92,7 +95,7 @@ def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporte
                 result = _run_scenario(source, suite, engine, reporter, strict=version.is_control)
                 if result is not None:
                     facts.info = facts.info or result.info
-                    facts.known_causes[source.name] = [each.cause for each in result.findings]
+                    facts.results |= {source.name: result} if result.findings else {}
         if suite.pytest_arguments and not (suite.first_kill and reporter.failed):
             from slotsim.sim.mutation.pytests import run_pytest
 
@@ -122,11 +125,14 @@ def _run_scenario(
         reporter.end(kind="error", message=str(error) if failure is error else repr(error))
         return None
     if strict:
-        new = [each for each in leading(result.findings) if not suite.plan.project.knows(each)]
+        oracle = suite.oracle
+        named = with_names(result, source.scenario, oracle.faults, engine)
+        new = [each for each in leading(named.findings) if not oracle.excuses(each)]
     else:
         # What the control did not show is the change's doing, even if it is listed as known.
-        excused = suite.known_causes.get(source.name, ())
-        new = [each for each in leading(result.findings) if each.cause not in excused]
+        control = suite.control_results.get(source.name)
+        findings = leading(result.findings)
+        new = [each for each in findings if not (control and has_failure(control, result, each))]
     if new:
         finding = new[0]
         reporter.end(kind=finding.kind, message=finding.message, finding=finding)

@@ -8,13 +8,13 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.errors import ScenarioError
-from slotsim.scenarios.events import Message
 from slotsim.scenarios.generate.dice import Dice
-from slotsim.scenarios.generate.scenarios import draw_scenario, with_events
+from slotsim.scenarios.generate.scenarios import draw_scenario, fitted
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.writer import with_settings
+from slotsim.sim.novelty.likeness import identity, with_cause
+from slotsim.sim.novelty.oracle import Seeking
 from slotsim.sim.repro.resize import at_sizes
 from slotsim.sim.repro.scaling import sizes_of, spaces_for
 from slotsim.sim.repro.setting import Setting
@@ -57,14 +57,15 @@ def hunt(
     """
     done = Hunt()
     spaces = deque(spaces_for(boot, setting))
-    plan = replace(plan, wanted=functools.partial(resembles, boot.message))
+    oracle = Seeking(functools.partial(resembles, boot.message))
     while spaces and len(done.campaigns) < _MOST_SEARCHES:
         share = _share_of_budget(plan, done.campaigns, len(spaces))
         if share is None:
             break
         space = spaces.popleft()
         opening = deque(first if len(done.campaigns) < 2 else ())
-        campaign = fuzz(workers, replace(share, space=space, draw=_drawing(opening)), progress)
+        share = replace(share, space=space, draw=_drawing(opening))
+        campaign = fuzz(workers, share, progress, oracle)
         done.campaigns.append(campaign)
         if campaign.new:
             spaces.append(space)
@@ -83,8 +84,8 @@ def hunt(
             break
     # One for each cause, and those that are confirmed first.
     ranked = sorted(done.matches, key=lambda match: match.large is None)
-    best = {match.small.finding.cause: match for match in reversed(ranked)}
-    done.matches = [match for match in ranked if best[match.small.finding.cause] is match]
+    best = {identity(match.small.finding): match for match in reversed(ranked)}
+    done.matches = [match for match in ranked if best[identity(match.small.finding)] is match]
     return done
 
 
@@ -102,26 +103,11 @@ def _share_of_budget(plan: Plan, earlier: list[Campaign], parts: int) -> Plan | 
 def _drawing(opening: deque[Scenario]) -> Callable[[Dice, Space], Scenario]:
     def draw(dice: Dice, space: Space) -> Scenario:
         while opening:
-            scenario = opening.popleft()
-            if _fits(scenario, space):
-                config = {k: v for k, v in scenario.config.items() if k not in space.absent}
-                plain = Scenario(events=scenario.events, sim=scenario.sim, config=config)
-                scenario = with_events(with_settings(plain, space.held), scenario.events)
-                if scenario.events:
-                    return scenario
+            if scenario := fitted(opening.popleft(), space):
+                return scenario
         return draw_scenario(dice, space)
 
     return draw
-
-
-def _fits(scenario: Scenario, space: Space) -> bool:
-    messages = [event for event in scenario.events if isinstance(event, Message)]
-    return (
-        space.held.get("model", scenario.sim.model) == scenario.sim.model
-        and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
-        and all(event.do in space.events for event in messages)
-        and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
-    )
 
 
 def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:
@@ -131,6 +117,6 @@ def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -
         except ScenarioError:
             continue  # The sizes that were drawn need not suit those that the log gives.
         finding = symptom_in(boot.message, result.findings)
-        if finding and small.finding.cause in {each.cause for each in result.findings}:
+        if finding and with_cause(small.finding, result.findings):
             return Discovery(finding=finding, scenario=scenario, result=result)
     return None

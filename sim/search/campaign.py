@@ -4,13 +4,20 @@ from typing import Literal
 
 from msgspec import Struct
 
+from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Info, Target
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.gate.comparison import Comparison
+from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.corpus import Corpus
 
 INTERRUPTED = 130
 """The exit code that a shell gives for Ctrl-C."""
+
+
+Standing = Literal["new", "known", "inherited", "other"]
+"""A list excuses a `known` one, the base has an `inherited` one, and `other` was not asked for."""
 
 
 class Discovery(Struct, kw_only=True):
@@ -20,8 +27,11 @@ class Discovery(Struct, kw_only=True):
     scenario: Scenario
     result: Result
     """The run of that scenario, with whatever else broke in the same step."""
-    standing: Literal["new", "known", "other"] = "new"
-    """`known` is listed in `[tool.slotsim]`, and `other` is not what the search was asked for."""
+    standing: Standing = "new"
+    why: str = ""
+    """With a base: what was seen there."""
+    is_hidden: bool = False
+    """It is known only by a four-key entry, which would cover a new bug as well."""
     path: str | None = None
     run: int = 0
     found_after_s: float = 0.0
@@ -70,17 +80,37 @@ class Campaign(Struct, kw_only=True):
     discoveries: list[Discovery] = []
     troubles: list[Trouble] = []
     interrupted: bool = False
+    replayed_runs: int = 0
+    """Runs of scenarios that earlier campaigns had kept."""
+    blocked_runs: int = 0
+    """Runs that ended at an old fault before any request was served."""
+    rejected_runs: int = 0
+    """Clean runs in which every request was answered with an error."""
+    comparison: Comparison | None = None
+    ran: set[Statement] = set()
+    newly_refused: int = 0
+    """Configurations that the change would not start with, and the base would."""
+    listing: Listing = Listing()
     corpus: Corpus
 
     @property
     def new(self) -> list[Discovery]:
-        return [discovery for discovery in self.discoveries if discovery.standing == "new"]
+        return self.having("new")
+
+    def having(self, standing: Standing) -> list[Discovery]:
+        return [discovery for discovery in self.discoveries if discovery.standing == standing]
+
+    @property
+    def is_empty(self) -> bool:
+        """It found nothing new, but most of its runs tested next to nothing."""
+        wasted = self.refused_runs + self.blocked_runs + self.rejected_runs
+        return not self.new and 2 * wasted > self.runs
 
     @property
     def exit_code(self) -> int:
         if self.new:
             return 1
-        return INTERRUPTED if self.interrupted else 2 if self.troubles else 0
+        return INTERRUPTED if self.interrupted else 2 if self.troubles or self.is_empty else 0
 
     @property
     def never_reached(self) -> list[str]:

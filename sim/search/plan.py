@@ -8,13 +8,11 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend.protocol import Engine, Features
+from slotsim.backend.protocol import Features
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.project import Project
-from slotsim.sim.results import Finding
 
 DEFAULT_SECONDS = 60.0
 DEFAULT_OUT = Path(".slotsim")
@@ -34,13 +32,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     resume: bool = False
     """Keep the campaign's state in `out`, and go on from any that is there."""
     shrink: bool = True
-    project: Project = Project()
     draw: Callable[[Dice, Space], Scenario] | None = None
     """Draws the fresh scenarios, in place of the usual generator."""
-    wanted: Callable[[Finding], bool] | None = None
-    """Only such a finding is shrunk and stops the search. Others are noted."""
-    prepare: Callable[[Engine], object] | None = None
-    """Called before any scenario, in a process that is then thrown away. It must pickle."""
 
 
 def space_for(features: Features, space: Space) -> Space:

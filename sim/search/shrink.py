@@ -1,29 +1,36 @@
-"""Make a failing scenario as small as it can be while it fails for the same cause."""
+"""Make a failing scenario as small as it can be while it still shows the same fault."""
 
 import itertools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 
+from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.simpler import PASSES, size_of
 from slotsim.scenarios.writer import dumps
-from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.novelty.known import KnownFault
+from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
-from slotsim.sim.search.plan import Plan
-from slotsim.sim.search.trials import Batch
+from slotsim.sim.search.trials import try_each
 from slotsim.sim.workers.protocol import Workers
 
 MOST_TRIES = 3000
 MOST_TRIES_OF_A_HANG = 6
 """Each try that still hangs costs the whole time limit."""
 
+Keeps = Callable[[Discovery, Scenario, Result], Finding | None]
+"""An oracle's test of a smaller scenario."""
+
 
 def shrink(
     workers: Workers,
     discovery: Discovery,
-    plan: Plan,
+    space: Space,
+    keeps: Keeps,
+    *,
+    faults: Sequence[KnownFault] = (),
     on_smaller: Callable[[Discovery], None] = lambda _: None,
 ) -> int:
-    """Shrink the discovery in place, leaving the plan's held settings alone. Gives the tries."""
+    """Shrink the discovery in place, leaving the held settings alone. Gives the tries."""
     most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES
     tried: set[str] = set()
 
@@ -36,20 +43,19 @@ def shrink(
     def improve(candidates: Iterator[Scenario]) -> bool:
         # Workers try several at once, but the first in order wins, so their number is unseen.
         while group := list(itertools.islice(candidates, workers.count)):
-            batches = [Batch(workers, [candidate], plan.prepare) for candidate in group]
-            results = [next(batch.trials()).result for batch in batches]
+            results = [trial.result for trial in try_each(workers, group, faults)]
             for candidate, result in zip(group, results, strict=True):
                 if len(tried) >= most_tries:
                     return False
                 tried.add(dumps(candidate))
-                if result and (finding := _same_cause(discovery.finding, result, plan)):
+                if result and (finding := keeps(discovery, candidate, result)):
                     discovery.finding, discovery.result = finding, result
                     discovery.scenario = candidate
                     on_smaller(discovery)
                     return True
         return False
 
-    held = frozenset(plan.space.held)
+    held = frozenset(space.held)
     improved = True
     while improved and len(tried) < most_tries:
         improved = False
@@ -58,9 +64,3 @@ def shrink(
                 improved = True
     discovery.shrunk = len(tried) < most_tries
     return len(tried)
-
-
-def _same_cause(finding: Finding, result: Result, plan: Plan) -> Finding | None:
-    if plan.wanted and not any(map(plan.wanted, result.findings)):
-        return None
-    return next((each for each in leading(result.findings) if each.cause == finding.cause), None)

@@ -49,13 +49,13 @@ def save_discovery(discovery: Discovery, target: Target, out: Path) -> Scenario:
     return saved
 
 
-def state_path(out: Path, target: Target, plan: Plan) -> Path:
-    """One file for each campaign. Other code or other settings make another campaign."""
-    identity = (target, plan.seed, plan.shard, sorted(plan.space.held.items()), plan.project.known)
-    hashed = hashlib.blake2b(msgspec.json.encode(identity), digest_size=6)
+def state_path(out: Path, target: Target, plan: Plan, rules: object) -> Path:
+    """One file for each campaign. Other code, settings or `rules` make another campaign."""
+    identity = (target, plan.seed, plan.shard, plan.space.held, rules)
+    hashed = hashlib.blake2b(msgspec.json.encode(identity, order="deterministic"), digest_size=6)
     for file in _sources(target):
         hashed.update(file.read_bytes())
-    return out / "campaigns" / f"{hashed.hexdigest()}.json"
+    return out / "campaigns" / f"state-{hashed.hexdigest()}.json"
 
 
 def load_state(path: Path) -> Campaign | None:

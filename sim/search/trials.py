@@ -2,21 +2,28 @@
 
 import functools
 import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections import deque
+from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
 
+from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable, internal_error
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import examine
+from slotsim.sim.novelty.known import KnownFault
+from slotsim.sim.novelty.witnesses import State, survey, with_names
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
 from slotsim.sim.session import call_twice, result_of, time_limit_s
 from slotsim.sim.workers.protocol import Job, Lost, Workers
 
-Prepare = Callable[[Engine], object] | None
+Aim = tuple[Statement, str]
+"""A probed statement that ran, and a situation of that step, or "" for any."""
+
+_ran_before: set[Statement] = set()
 
 
 class Trial(Struct, frozen=True):
@@ -25,6 +32,7 @@ class Trial(Struct, frozen=True):
     result: Result | None = None
     marks: frozenset[int] = frozenset()
     """What the run reached, finely enough to tell a new path from an old one."""
+    aims: frozenset[Aim] = frozenset()
     refusal: str | None = None
     """Why the engine would not run this scenario."""
     trouble: str | None = None
@@ -38,14 +46,15 @@ class Batch:
         self,
         workers: Workers,
         scenarios: Sequence[Scenario],
-        prepare: Prepare,
+        faults: Sequence[KnownFault] = (),
         *,
         repeat: Sequence[int] = (),
+        urgent: bool = False,
     ) -> None:
         """The scenarios at the indices in `repeat` run a second time, to check determinism."""
         self.scenarios = scenarios
-        self._workers, self._prepare, self._repeat = workers, prepare, repeat
-        self._ticket = workers.submit(self._job(scenarios, repeat))
+        self._workers, self._faults, self._repeat = workers, faults, repeat
+        self._ticket = workers.submit(self._job(scenarios, repeat), urgent=urgent)
 
     def trials(self) -> Iterator[Trial]:
         """In order. After a lost process each is run alone, and only once it is asked for."""
@@ -69,16 +78,45 @@ class Batch:
             return Trial(trouble=str(error))
 
     def _job(self, scenarios: Sequence[Scenario], repeat: Sequence[int]) -> Job[list[Trial]]:
-        work = functools.partial(_try_all, scenarios, repeat, self._prepare)
-        return Job(work, max(map(time_limit_s, scenarios)), fresh=self._prepare is not None)
+        work = functools.partial(_try_all, scenarios, repeat, self._faults)
+        return Job(work, max(map(time_limit_s, scenarios)))
+
+
+def try_each(
+    workers: Workers, scenarios: Sequence[Scenario], faults: Sequence[KnownFault] = ()
+) -> Iterator[Trial]:
+    """In order, ahead of any search, and with few enough in hand that the caller may stop."""
+    pending: deque[Batch] = deque()
+    try:
+        for scenario in scenarios:
+            pending.append(Batch(workers, [scenario], faults, urgent=True))
+            if len(pending) > workers.count:
+                yield next(pending.popleft().trials())
+        while pending:
+            yield next(pending.popleft().trials())
+    except GeneratorExit:
+        for batch in pending:  # To cancel one would cost its worker, and all that it has learned.
+            batch.trials()
+        raise
+
+
+def states_of(workers: Workers, faults: Sequence[KnownFault]) -> dict[str, State]:
+    """What has become of each listed fault on the workers' engine."""
+    states: dict[str, State] = {}
+    for fault in faults:
+        job = Job(functools.partial(survey, [fault]), time_limit_s(fault.witness))
+        value = call_twice(workers, job)
+        states |= {fault.name: "unrecognised"} if isinstance(value, Lost) else value
+    return states
 
 
 def _try_all(
-    scenarios: Sequence[Scenario], repeat: Sequence[int], prepare: Prepare, engine: Engine
+    scenarios: Sequence[Scenario],
+    repeat: Sequence[int],
+    faults: Sequence[KnownFault],
+    engine: Engine,
 ) -> list[Trial]:
-    if prepare is not None:
-        prepare(engine)
-    trials = [_try(engine, scenario) for scenario in scenarios]
+    trials = [_try(engine, scenario, faults) for scenario in scenarios]
     for index in repeat:
         first = trials[index].result
         if first is not None and execute(scenarios[index], engine).digest != first.digest:
@@ -86,21 +124,29 @@ def _try_all(
     return trials
 
 
-def _try(engine: Engine, scenario: Scenario) -> Trial:
+def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault]) -> Trial:
     path = _Path()
     try:
         result = examine(engine, scenario, observer=path.see)
+        if not result.ran <= _ran_before:
+            # Some code runs once in a process, and must not make this scenario look special.
+            _ran_before.update(result.ran)
+            path = _Path()
+            execute(scenario, engine, observers=[path.see])
+        result = with_names(result, scenario, faults, engine)
     except Exception as error:
         if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
             return Trial(refusal=str(error))
         return Trial(trouble=str(internal_error(error)))
-    return Trial(replace(result, outputs={}, skipped=()), path.marks(scenario, result))
+    marks = path.marks(scenario, result)
+    return Trial(replace(result, outputs={}, skipped=()), marks, frozenset(path.aims))
 
 
 class _Path:
     """The kinds of step that a run took, and which followed which."""
 
     def __init__(self) -> None:
+        self.aims: set[Aim] = set()
         self._last: tuple[str, str] = ("", "")
         self._pairs: set[tuple[object, ...]] = set()
         self._states: set[tuple[object, ...]] = set()
@@ -111,6 +157,9 @@ class _Path:
         self._pairs.add((self._last, kind))
         if step.reached:
             self._states.add((kind, step.reached, _spare_states(moment)))
+        self.aims.update(
+            (ran, situation) for ran in moment.ran for situation in ("", *step.reached)
+        )
         self._last = kind
 
     def marks(self, scenario: Scenario, result: Result) -> frozenset[int]:

@@ -77,7 +77,9 @@ def _connect(address: str) -> None:
             if not (parts.hostname and parts.port):
                 raise ValueError("it is not HOST:PORT")
             socket.create_connection((parts.hostname, parts.port), timeout=5).close()
-        ray.init(address, log_to_driver=False, logging_level=logging.ERROR)
+        ray.init(
+            address, log_to_driver=False, logging_level=logging.ERROR, ignore_reinit_error=True
+        )
     except (OSError, ValueError, RuntimeError) as error:
         raise SlotsimError(
             f"--ray {address}: cannot reach a cluster ({error}). "

@@ -35,13 +35,13 @@ class _Worker:
     pid: int
     ticket: int = -1
     deadline: float = 0.0
-    fresh: bool = False
 
 
 class LocalWorkers:
     """Up to `count` processes, each with the target's engine imported."""
 
-    def __init__(self, target: Target, count: int = 1) -> None:
+    def __init__(self, target: Target, count: int = 1, *, wait: bool = True) -> None:
+        """Without `wait`, the import goes on meanwhile, and `wait()` has to come before any job."""
         if target.backend == "sglang":
             locate(target.engine)  # Fetch here, where Ctrl-C reaches the download.
         self.target = target
@@ -51,7 +51,9 @@ class LocalWorkers:
         self._results: dict[int, Any] = {}
         self._idle: list[_Worker] = []
         self._busy: list[_Worker] = []
-        self.features = self._start_host()
+        self._start_host()
+        if wait:
+            self.wait()
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +90,7 @@ class LocalWorkers:
         self._idle, self._busy = [], []
         self._stop_host()
 
-    def _start_host(self) -> Features:
+    def _start_host(self) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="slotsim-"))
         self._control, theirs = Pipe()
         environment = {
@@ -107,8 +109,12 @@ class LocalWorkers:
             start_new_session=True,  # Ctrl-C is for the parent, which has findings to save.
         )
         theirs.close()
-        try:
+        with contextlib.suppress(OSError):  # A dead host shows when it is read.
             self._control.send(self.target)
+
+    def wait(self) -> None:
+        """Until the host has imported the engine."""
+        try:
             reply: Features | SlotsimError = self._control.recv()
         except (EOFError, OSError):
             reply = SlotsimError(f"the process that imports the {self.target.backend} engine died.")
@@ -118,7 +124,7 @@ class LocalWorkers:
         if isinstance(reply, SlotsimError):
             self._stop_host()
             raise reply
-        return reply
+        self.features = reply
 
     def _stop_host(self) -> None:
         self._control.close()
@@ -139,6 +145,7 @@ class LocalWorkers:
                 raise SlotsimError("cannot start a worker process. Is memory short?") from None
         self._stop_host()
         self._start_host()
+        self.wait()
         return self._fork(retry=False)
 
     def _live_worker(self) -> _Worker:
@@ -153,8 +160,8 @@ class LocalWorkers:
     def _dispatch(self) -> None:
         while self._queue and len(self._busy) < self.count:
             ticket, job = self._queue.popleft()
-            worker = self._fork() if job.fresh else self._live_worker()
-            worker.ticket, worker.fresh = ticket, job.fresh
+            worker = self._live_worker()
+            worker.ticket = ticket
             worker.deadline = time.monotonic() + job.timeout_s
             self._busy.append(worker)
             with contextlib.suppress(OSError):  # A dead worker shows when it is next read.
@@ -173,7 +180,7 @@ class LocalWorkers:
                 continue
             self._busy.remove(worker)
             self._results[worker.ticket] = value
-            if worker.fresh or worker.connection.closed:
+            if worker.connection.closed:
                 self._kill(worker)
             else:
                 self._idle.append(worker)

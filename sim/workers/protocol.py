@@ -16,8 +16,6 @@ class Job(Struct, Generic[Value], frozen=True):
     work: Callable[[Engine], Value]
     """Something that pickles: a module's function, or a `functools.partial` of one."""
     timeout_s: float
-    fresh: bool = False
-    """Run it in a process that has done nothing else and will do nothing else."""
 
 
 class Lost(Struct, frozen=True):

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Iterator
 
 from slotsim.backend.protocol import Target
-from slotsim.errors import require_extra
+from slotsim.errors import SlotsimError, require_extra
+from slotsim.sim.gate.base import Sides
 from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Workers
 
@@ -28,3 +29,21 @@ def start_workers(
         contextlib.closing(RayWorkers(target, count, ray)) as cluster,
     ):
         yield cluster
+
+
+@contextlib.contextmanager
+def start_sides(
+    sides: Sides, count: int | None, *, ray: str | None = None
+) -> Iterator[tuple[Workers, Workers]]:
+    """Workers for the change and for its base. On this machine the two import at once."""
+    with contextlib.ExitStack() as stack:
+        local = None if ray else LocalWorkers(sides.base, count or 1, wait=False)
+        stack.enter_context(local or contextlib.nullcontext())
+        change = stack.enter_context(start_workers(sides.change, count, ray=ray))
+        try:
+            if local is not None:
+                local.wait()
+            base = local or stack.enter_context(start_workers(sides.base, count, ray=ray))
+        except SlotsimError as error:
+            raise SlotsimError(f"on the base, {sides.comparison.base.name}: {error}") from None
+        yield change, base

@@ -8,7 +8,7 @@ from typing import Annotated
 
 import typer
 
-from slotsim.cli import bisect, fuzz, mutate, read, repro, run, shrink, specimens
+from slotsim.cli import bisect, fuzz, known, mutate, read, repro, run, shrink, specimens
 from slotsim.errors import internal_error
 from slotsim.reports.console import console, text
 
@@ -27,6 +27,7 @@ app.command("read")(read.command)
 app.command("repro")(repro.command)
 app.command("mutate")(mutate.command)
 app.command("bisect")(bisect.command)
+app.add_typer(known.app, name="known")
 
 
 def _print_version(asked: bool) -> None:

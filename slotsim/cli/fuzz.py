@@ -8,10 +8,13 @@ from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campai
 from slotsim.reports.html import campaign_page
 from slotsim.reports.progress import search_progress
 from slotsim.scenarios.writer import parse_settings
+from slotsim.sim.gate.base import find_sides
+from slotsim.sim.novelty.differential import Differential
+from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import read_project
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import DEFAULT_OUT, Plan, holding, parse_shard
-from slotsim.sim.workers.start import start_workers
+from slotsim.sim.workers.start import start_sides, start_workers
 
 _FORMS = Forms("fuzz", show_campaign, campaign_json, campaign_cases, campaign_page)
 
@@ -19,6 +22,8 @@ _FORMS = Forms("fuzz", show_campaign, campaign_json, campaign_cases, campaign_pa
 def command(
     backend: options.Backend = None,
     engine: options.Engine = None,
+    base: options.Base = None,
+    allow_known: options.AllowKnown = None,
     device: options.Device = None,
     fault: options.Fault = None,
     check: options.Check = None,
@@ -38,7 +43,9 @@ def command(
 ) -> None:
     """Search for a failing scenario, shrink it and save it.
 
-    With --out, the same command goes on from where it last stopped.
+    With --base, only what the base does not have counts, and the search aims at the change.
+    With --out, the same command goes on from where it last stopped, and any other first replays
+    the scenarios that were kept there.
     """
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(None, plugins=plugins, **flags)
@@ -51,10 +58,17 @@ def command(
         space=holding(parse_settings(assignments or ())),
         out=out or DEFAULT_OUT,
         resume=out is not None,
-        project=read_project(),
     )
     options.check_outputs(junit, html, (out or DEFAULT_OUT) / "findings" / "any.toml")
-    with search_progress() as progress, start_workers(target, worker_count, ray=ray) as workers:
-        campaign = fuzz(workers, plan, progress)
+    project = read_project(engine=engine).allowing(allow_known)
+    sides = None if base is None else find_sides(base, target)
+    with search_progress() as progress:
+        if sides is None:
+            with start_workers(target, worker_count, ray=ray) as workers:
+                campaign = fuzz(workers, plan, progress, Oracle(target, project))
+        else:
+            with start_sides(sides, worker_count, ray=ray) as (change, old):
+                oracle = Differential(sides, lambda: change, lambda: old, project, plan.space)
+                campaign = fuzz(change, plan, progress, oracle)
     _FORMS.publish(campaign, as_json=as_json, junit=junit, html=html)
     raise typer.Exit(campaign.exit_code)

@@ -127,7 +127,6 @@ def command(
         time_s=time_s,
         space=holding(settings),
         out=None,
-        project=read_project(),
     )
     suite = Suite(
         target=target,
@@ -136,6 +135,7 @@ def command(
         patch_tests=fix.tests,
         folder=str(Path.cwd()),
         plan=plan,
+        project=read_project(engine=target.engine),
         first_kill=first_kill,
     )
     with mutation_progress() as progress:

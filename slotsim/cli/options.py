@@ -36,6 +36,18 @@ Engine = Annotated[
     str | None,
     option("--engine", "VERSION|PATH", "Which SGLang: a release, a checkout, or installed."),
 ]
+Base = Annotated[
+    str | None,
+    option("--base", "REF|PATH|RELEASE", "Fail only on what this version of the engine lacks."),
+]
+AllowKnown = Annotated[
+    bool | None,
+    typer.Option(
+        "--allow-known/--no-allow-known",
+        help="Pass over the listed faults of the published releases.",
+        show_default=False,
+    ),
+]
 Device = Annotated[str | None, option("--device", "cpu|cuda", "Where the pools' tensors live.")]
 Fault = Annotated[
     str | None, option("--fault", "NAME", "Plant a fault in the built-in engine, or none.")
@@ -73,7 +85,7 @@ def target_from(
     replay: Replay | None, *, plugins: Sequence[str] | None = None, **flags: str | None
 ) -> Target:
     """The target for `--backend`, `--engine`, `--device`, `--fault`, `--check` and `--plugin`."""
-    project_plugins = read_project().plugins
+    project_plugins = read_project(engine=flags.get("engine")).plugins
     return targets.choose(replay, plugins=plugins or (), project_plugins=project_plugins, **flags)
 
 

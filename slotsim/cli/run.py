@@ -3,7 +3,6 @@
 from typing import Annotated
 
 import typer
-from msgspec.structs import replace
 
 from slotsim.cli import options
 from slotsim.reports.console import console
@@ -12,9 +11,10 @@ from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run, show_totals
 from slotsim.scenarios.reader import Source, located, read_all
 from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.novelty.listing import Listing
+from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import read_project
-from slotsim.sim.results import Finding, Result
-from slotsim.sim.session import run_on
+from slotsim.sim.session import workers_for
 
 
 def command(
@@ -24,6 +24,8 @@ def command(
     ],
     backend: options.Backend = None,
     engine: options.Engine = None,
+    base: options.Base = None,
+    allow_known: options.AllowKnown = None,
     device: options.Device = None,
     fault: options.Fault = None,
     check: options.Check = None,
@@ -41,15 +43,24 @@ def command(
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     each = [options.target_from(one.scenario.replay, plugins=plugins, **flags) for one in sources]
     options.check_outputs(junit, html, pytest=pytest, inputs=[source.name for source in sources])
-    runs = []
+    project = read_project(engine=engine).allowing(allow_known)
+    # This command is how one looks at a finding, so the project's own list excuses only syncs.
+    on = {one: Runs(one, project, base, held=settings, own=False) for one in dict.fromkeys(each)}
+    runs: list[Ran] = []
     for source, target in zip(sources, each, strict=True):
         source = Source(source.name, with_settings(source.scenario, settings), source.text)
+        here = on[target]
         with located(source.name, source.text):
-            result = run_on(target, source.scenario, trace=trace)
-        result, allowed = _without_known_syncs(result)
-        runs.append(Ran(source, target, result, tuple(assignments or ()), allowed))
+            ruled = here.run(source.scenario, trace=trace)
+        listing = Listing()
+        if all(ran.target != target for ran in runs):
+            listing = here.lists.listing(workers_for(here.target), ruled.result.info)
+        typed = tuple(assignments or ())
+        runs.append(
+            Ran(source, target, ruled.result, typed, ruled.known, here.oracle.comparison, listing)
+        )
         if not as_json:
-            console().print(show_run(runs[-1]))
+            console().print(show_run(runs[-1], alone=len(sources) == 1))
     if as_json:
         options.print_json(runs_json(runs))
     elif len(runs) > 1:
@@ -62,11 +73,3 @@ def command(
     if html:
         options.save(html, runs_page("run", runs))
     raise typer.Exit(1 if any(ran.result.findings for ran in runs) else 0)
-
-
-def _without_known_syncs(result: Result) -> tuple[Result, tuple[Finding, ...]]:
-    """Any other known finding cuts its run short, so that run has not passed."""
-    project = read_project()
-    allowed = tuple(one for one in result.findings if one.kind == "sync" and project.knows(one))
-    rest = tuple(one for one in result.findings if one not in allowed)
-    return replace(result, findings=rest), allowed

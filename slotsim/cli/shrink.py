@@ -14,9 +14,11 @@ from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run
 from slotsim.scenarios.reader import Source, located, read_one
 from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.project import read_project
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Discovery
-from slotsim.sim.search.plan import DEFAULT_OUT, Plan, holding
+from slotsim.sim.search.plan import DEFAULT_OUT, holding
 from slotsim.sim.search.shrink import shrink
 from slotsim.sim.session import run_with
 from slotsim.sim.workers.start import start_workers
@@ -46,15 +48,18 @@ def command(
     options.check_outputs(
         junit, html, out / "findings" / "any.toml", pytest=pytest, inputs=[scenario]
     )
+    oracle = Oracle(target, read_project(engine=engine))
     with start_workers(target, worker_count) as workers:
         with located(source.name, source.text):
-            ran = Ran(Source(source.name, start), target, run_with(workers, start))
+            ran = Ran(Source(source.name, start), target, run_with(workers, start, oracle.faults))
         found, tries = None, 0
         if ran.result.findings:
             options.note(f"shrinking {count(len(start.events), 'event')}")
             found = Discovery(finding=ran.result.findings[0], scenario=start, result=ran.result)
             try:
-                tries = shrink(workers, found, Plan(space=holding(settings)))
+                tries = shrink(
+                    workers, found, holding(settings), oracle.keeps, faults=oracle.faults
+                )
             except KeyboardInterrupt:
                 options.note("interrupted: keeping the smallest so far")
             if Path(scenario).resolve().parent == (out / "findings").resolve():

@@ -13,7 +13,7 @@ import pytest
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.sim.workers.local import LocalWorkers
-from slotsim.sim.workers.protocol import Job, call
+from slotsim.sim.workers.protocol import Job, in_order
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
 
@@ -55,8 +55,8 @@ def test_for_cuda_each_worker_imports_the_engine_itself(tmp_path):
     engine.write_text(
         f"import os\nbuild = print\nprint(os.getpid(), file=open({f'{tmp_path}/pids'!r}, 'a'))"
     )
-    with LocalWorkers(Target(backend=f"{engine}:build", device="cuda")) as workers:
-        answers = [call(workers, Job(bool, 30, fresh=True)) for _ in range(3)]
+    with LocalWorkers(Target(backend=f"{engine}:build", device="cuda"), 3) as workers:
+        answers = list(in_order(workers, [Job(bool, 30)] * 3))
     assert answers == [True] * 3
     assert len(set((tmp_path / "pids").read_text().split())) == 3
     with pytest.raises(SlotsimError, match="cannot load"):

@@ -35,6 +35,8 @@ class StandInAttention:
         self.storage = Storage(runner)
         self.right_drafts: tuple[int, ...] = ()
         """How many drafts are right at each verify of a request, repeating. Empty is all."""
+        self.tracked_slots: list[int] = []
+        """Where the last verify was told to keep a checkpoint. -1 is a slot that was not there."""
         self._verify_counts: collections.Counter[str] = collections.Counter()
         self._verified: tuple[list[int], Array] = ([], np.empty(0))
 
@@ -164,6 +166,9 @@ class StandInAttention:
         targets = [(slots, last_correct_step_indices.tolist())]
         if mamba_track_indices is not None and mamba_steps_to_track is not None:
             targets.append((mamba_track_indices.tolist(), mamba_steps_to_track.tolist()))
+            self.tracked_slots = [
+                slot for slot, step in zip(*targets[-1], strict=True) if step >= 0
+            ]
         for slot_ids, steps in targets:
             for row, slot, step in zip(hashes, slot_ids, steps, strict=True):
                 if slot >= 0 and step >= 0 and self.storage.states is not None:

@@ -37,6 +37,13 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
         _reach_tracking(stepper, batch)
     visit = Visit("prefill" if prefills else "decode", names, real)
     result = stepper.call(visit, scheduler, batch, **keywords)
+    if not prefills and not batch.spec_algorithm.is_none():
+        # Whether a verify crosses a boundary is known only once its drafts have been judged.
+        attention = scheduler.tp_worker.model_runner.attn_backend
+        tracked, attention.tracked_slots = attention.tracked_slots, []
+        stepper.reached.update(
+            "track-no-spare-slot" if slot < 0 else "track-boundary" for slot in tracked
+        )
     stepper.admitted.clear()
     if prefills:
         prefilling = tuple(name for name in names if name not in decoding)

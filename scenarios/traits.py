@@ -1,0 +1,27 @@
+"""A scenario's settings as plain words, such as `model=swa` or `enable_mixed_chunk`."""
+
+import msgspec
+from msgspec.structs import replace
+
+from slotsim.scenarios.generate.scenarios import with_events
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Sim, with_defaults
+
+
+def traits_of(scenario: Scenario) -> frozenset[str]:
+    """`key=value` for each setting, and the bare `key` for one that is not at its default."""
+    sim, plain_sim = scenario.sim, Sim(model=scenario.sim.model)
+    values = with_defaults(sim, scenario.config) | msgspec.structs.asdict(sim)
+    plain = with_defaults(plain_sim, {}) | msgspec.structs.asdict(plain_sim)
+    unusual = {key for key, value in values.items() if value != plain.get(key, False)}
+    exact = (f"{key}={value}" for key, value in values.items() if type(value) in (int, float, str))
+    return frozenset({*unusual, *exact})
+
+
+def without(scenario: Scenario, key: str) -> Scenario:
+    """The scenario with this setting at its default, and less the events that needed it."""
+    sim = scenario.sim
+    if key in Sim.__struct_fields__:
+        sim = replace(sim, **{key: getattr(Sim(), key)})
+    config = {other: value for other, value in scenario.config.items() if other != key}
+    return with_events(replace(scenario, sim=sim, config=config), scenario.events)

@@ -1,0 +1,1 @@
+"""The two sides of `--base`: what the base is, and which lines the change has changed."""

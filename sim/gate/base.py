@@ -1,0 +1,181 @@
+"""Find the base that `--base` names, and how the engine under test differs from it."""
+
+import filecmp
+import importlib.util
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.backend import targets
+from slotsim.backend.code import Code, code_of
+from slotsim.backend.protocol import File, Target
+from slotsim.backend.sglang.releases import is_release
+from slotsim.errors import SlotsimError
+from slotsim.sim.gate import git
+from slotsim.sim.gate.comparison import ChangedLine, Comparison, Side
+from slotsim.sim.gate.lines import changed_lines
+from slotsim.sim.mutation.modules import is_test
+
+_COMPILED = (".rs", ".so", "Cargo.toml", "Cargo.lock")
+"""The Rust tree core is built from these, and a checkout has only its own build."""
+
+
+class Sides(Struct, frozen=True, kw_only=True):
+    change: Target
+    """The engine under test, with probes in the functions that were changed."""
+    base: Target
+    comparison: Comparison
+    python_core_only: bool = False
+    """The base has no build of the Rust tree core that is its own."""
+
+
+class _Difference(Struct, frozen=True):
+    side: Side
+    before: dict[Path, str | None]
+    """The base's text of each Python file that differs, or None for one that it lacks."""
+    others: tuple[Path, ...]
+    engine: str | None = None
+    """Set if the base can be loaded whole from a folder of its own."""
+
+
+def find_sides(asked: str, target: Target) -> Sides:
+    """`asked` is a release, a folder that holds the engine, or else a git ref."""
+    if not asked.strip():
+        raise SlotsimError("--base is empty. Name a git ref, a folder or a release.")
+    code, folder = code_of(target), Path(os.path.expanduser(asked)).absolute()  # noqa: PTH111
+    if is_release(asked) and target.backend == "sglang":
+        difference = _from_folder(asked, target, code)
+    elif os.path.isdir(folder) and not git.commit_of(code.root, asked):  # noqa: PTH112
+        difference = _from_folder(str(folder), target, code)
+    else:
+        _refuse_the_wrong_checkout(asked, target, code)
+        difference = _from_git(asked, target, code)
+    base = replace(target, fault=None, engine=difference.engine or target.engine)
+    if difference.engine is None:
+        files = tuple(File(str(path), text) for path, text in difference.before.items())
+        base = replace(base, files=files)
+    probed, lines, unwatched = [], [], []
+    for path, before in difference.before.items():
+        shown = os.path.relpath(path, code.root)
+        if not (path.is_file() and shown.startswith(code.ownership)):
+            unwatched.append(shown)
+        elif not is_test(shown):
+            after = _decoded(path.read_bytes(), path)
+            changed, statements = changed_lines(before or "", after)
+            probed += [File(str(path), after, statements)] * bool(changed)
+            lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
+    shares_build = difference.engine is None
+    comparison = Comparison(
+        base=difference.side,
+        change=_side(target.engine or str(code.root), code),
+        lines=tuple(lines),
+        unwatched=tuple(unwatched),
+        uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
+        is_same=not (difference.before or difference.others or target.fault),
+    )
+    return Sides(
+        change=replace(target, files=tuple(probed)),
+        base=base,
+        comparison=comparison,
+        python_core_only=shares_build
+        and any(p.name.endswith(_COMPILED) for p in difference.others),
+    )
+
+
+def _refuse_the_wrong_checkout(asked: str, target: Target, code: Code) -> None:
+    """A ref means nothing for a release, and in an engine's checkout, nothing for slotsim's own."""
+    if is_release(target.engine or ""):
+        raise SlotsimError(
+            f"--base {asked} is neither a release nor a folder, and SGLang {target.engine} is no "
+            "git checkout. To test your checkout, add --engine PATH."
+        )
+    is_ours = target.backend in targets.BUILT_IN
+    if is_ours and not (Path.cwd().is_relative_to(code.root) and (code.root / ".git").exists()):
+        raise SlotsimError(
+            f"--base {asked} would test slotsim's built-in engine, since no other is named. "
+            "Add --engine PATH for a checkout of SGLang, or --backend module:factory."
+        )
+
+
+def _from_git(ref: str, target: Target, code: Code) -> _Difference:
+    """The base is this checkout, with the merge base's text in place of each file that differs."""
+    top = git.top_of(code.root)
+    fork = git.fork_point(top, ref)
+    tracked = {top / path for path in git.paths(top, "ls-tree", "-r", "--name-only", "-z", fork)}
+    folders = {folder for path in tracked for folder in path.parents}
+    if code.root / code.entry not in tracked | folders:
+        raise SlotsimError(
+            f"--base: {ref} in {top} does not have {code.root / code.entry}, so it is no version "
+            "of this engine."
+        )
+    plugins = {Path(plugin.rpartition(":")[0]).resolve() for plugin in target.plugins} & tracked
+    package = code.root / code.package if code.package else top
+    before: dict[Path, str | None] = {}
+    others = []
+    for name in git.changed_since(top, fork):
+        path = top / name
+        if path.suffix == ".py" and (path.is_relative_to(package) or path in plugins):
+            if path in tracked:
+                before[path] = _decoded(git.ask(top, "cat-file", "blob", f"{fork}:{name}"), path)
+            elif "__pycache__" not in path.parts and path.is_file():
+                before[path] = "" if path.stem == "__init__" and path.parent in folders else None
+        elif path.name.endswith(_COMPILED) or (path in tracked and path.is_relative_to(package)):
+            others.append(path)
+    return _Difference(Side(ref, fork), before, tuple(others))
+
+
+def _from_folder(name: str, target: Target, code: Code) -> _Difference:
+    engine = name if target.backend == "sglang" else None
+    try:
+        theirs = code_of(replace(target, engine=name)) if engine else replace(code, root=Path(name))
+    except SlotsimError as error:
+        raise SlotsimError(str(error).replace("--engine", "--base")) from None
+    if not (theirs.root / code.entry).exists():
+        raise SlotsimError(
+            f"--base {name} has no {code.entry}, so it is no version of the engine under test. "
+            "If that is the wrong engine, add --engine PATH."
+        )
+    roots = (code.root, theirs.root.resolve())
+    ours, old = (set(_python_files(root, code.package, roots.__contains__)) for root in roots)
+    before = {
+        code.root / each: _decoded((roots[1] / each).read_bytes(), each) if each in old else None
+        for each in sorted(ours | old)
+        if each not in ours & old or not filecmp.cmp(roots[0] / each, roots[1] / each, False)
+    }
+    return _Difference(_side(name, theirs), before, (), engine)
+
+
+def _python_files(root: Path, package: str, is_a_side: Callable[[Path], bool]) -> Iterator[Path]:
+    for folder, inner, names in os.walk(root / package):
+        here = Path(folder)
+        inner[:] = [
+            name
+            for name in inner
+            if name.isidentifier()
+            and not (is_a_side(here / name) or (here / name / "pyvenv.cfg").exists())
+        ]
+        found = (here / name for name in names if name.endswith(".py"))
+        yield from (path.relative_to(root) for path in found if path.is_file())
+
+
+def _side(name: str, code: Code) -> Side:
+    """A folder's commit is worth naming only if the engine is part of that commit."""
+    try:
+        is_tracked = not is_release(name) and git.paths(code.root, "ls-files", "-z", code.entry)
+        commit = git.commit_of(code.root, "HEAD") if is_tracked else None
+        edits = git.changed_since(code.root, commit, code.package or ".") if commit else []
+    except SlotsimError:
+        return Side(name)
+    return Side(name, commit, any(path.endswith(".py") for path in edits))
+
+
+def _decoded(data: bytes, path: Path) -> str:
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise SlotsimError(
+            f"--base: {path} is not Python source that can be read: {error}"
+        ) from None

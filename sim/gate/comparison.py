@@ -1,0 +1,40 @@
+"""What a report says of the two sides."""
+
+from collections.abc import Collection
+
+from msgspec import Struct
+
+from slotsim.backend.probes import Statement
+
+
+class Side(Struct, frozen=True):
+    name: str
+    """A git ref, a release or a folder."""
+    commit: str | None = None
+    edited: bool = False
+    """It has edits that are not committed."""
+
+
+class ChangedLine(Struct, frozen=True):
+    file: str
+    line: int
+    statement: Statement
+    """The line has run if this has."""
+
+    def __str__(self) -> str:
+        return f"{self.file}:{self.line}"
+
+
+class Comparison(Struct, frozen=True, kw_only=True):
+    base: Side
+    change: Side
+    lines: tuple[ChangedLine, ...] = ()
+    """The changed lines of ownership code."""
+    unwatched: tuple[str, ...] = ()
+    """The other Python files that differ. Each side runs its own, but no line is followed."""
+    uncompared: tuple[str, ...] = ()
+    """The files that differ and are not Python. Both sides run with the change's."""
+    is_same: bool = False
+
+    def missed(self, ran: Collection[Statement]) -> list[ChangedLine]:
+        return [line for line in self.lines if line.statement not in ran]

@@ -1,0 +1,80 @@
+"""Which lines of a file a change has changed, and which statement shows that each has run."""
+
+import ast
+import difflib
+from collections.abc import Iterator, Sequence
+
+from slotsim.backend.probes import can_be_probed
+from slotsim.sim.mutation.functions import Definition, functions_in, last_line, span
+
+
+def changed_lines(before: str, after: str) -> tuple[dict[int, int], frozenset[int]]:
+    """Each changed line of code with the line of its statement, and the statements to probe.
+
+    Those are all of the statements of a changed function: a run that gets to the guard above a
+    changed line is a good one to vary.
+    """
+    old_tree, tree = _parsed(before), _parsed(after)
+    old, new = before.split("\n"), after.split("\n")
+    statements, old_statements = _code_of(tree, new), _code_of(old_tree, old)
+    changed: dict[int, int] = {}
+    for tag, old_start, old_end, start, end in difflib.SequenceMatcher(
+        None, old, new
+    ).get_opcodes():
+        if tag == "equal":
+            continue
+        lines = [line for line in range(start + 1, end + 1) if line in statements]
+        deleted = [old[index] for index in range(old_start, old_end) if index + 1 in old_statements]
+        if deleted and not lines:
+            lines = _beside_gap(deleted[0], start, new, sorted(statements))
+        changed |= {line: statements[line] for line in lines}
+    functions = [span(function) for _, function in functions_in(tree)]
+    near = (line for lines in functions if not changed.keys().isdisjoint(lines) for line in lines)
+    return changed, frozenset(statements[line] for line in (*changed, *near) if line in statements)
+
+
+def _statements(node: ast.AST) -> Iterator[tuple[int, int | None]]:
+    """Lines, each with its statement's line. An inner statement comes later, and so wins."""
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.stmt):
+            lines = range(child.lineno, last_line(child) + 1)
+            first = child.lineno if can_be_probed(child) else None
+            if isinstance(child, Definition):
+                # A function's heading runs on import, but is tested only by a call.
+                inner = (each.lineno for each in child.body if can_be_probed(each))
+                lines, first = span(child), next(inner, None)
+            yield from ((line, first) for line in lines)
+        elif isinstance(child, ast.ExceptHandler | ast.match_case):
+            heading = child.lineno if isinstance(child, ast.ExceptHandler) else child.pattern.lineno
+            start = child.body[0].lineno
+            first = start if can_be_probed(child.body[0]) else None
+            yield from ((line, first) for line in range(heading, start))
+        if not isinstance(child, ast.expr):
+            yield from _statements(child)
+
+
+def _parsed(text: str) -> ast.Module:
+    try:
+        return ast.parse(text)
+    except (SyntaxError, ValueError):
+        return ast.Module([], [])  # If the engine imports it, that says what is wrong and where.
+
+
+def _code_of(tree: ast.Module, texts: Sequence[str]) -> dict[int, int]:
+    """The lines that are neither blank, a comment nor a docstring, each with its statement's."""
+    return {
+        line: first
+        for line, first in dict(_statements(tree)).items()
+        if first and texts[line - 1].partition("#")[0].strip() not in ("", "else:", "finally:")
+    }
+
+
+def _beside_gap(deleted: str, gap: int, new: Sequence[str], code: Sequence[int]) -> list[int]:
+    """Deleted code has no line, so its neighbour in the same block stands for it."""
+    beside = [line for line in code if line > gap][:1] + [line for line in code if line <= gap][-1:]
+    same_block = [line for line in beside if _indent(new[line - 1]) == _indent(deleted)]
+    return (same_block or beside[::-1])[:1]
+
+
+def _indent(line: str) -> int:
+    return len(line) - len(line.lstrip())

@@ -1,0 +1,9 @@
+"""Is this finding new, or the same as that one? No other code decides it.
+
+likeness.py      when two findings or two runs show the same thing
+known.py         the entries that list a fault, by witness or by four keys
+witnesses.py     tell a listed fault from its look-alikes, by its cure or by what it needs
+oracle.py        the answer with no base: by the lists, or by a symptom that is sought
+differential.py  the answer with a base: replay there, shrink, and try the neighbours
+learn.py         make a new entry from a saved finding
+"""

@@ -1,0 +1,103 @@
+"""The entries of a `known` list, a project's own or the one that ships for an engine."""
+
+import functools
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Annotated, Any
+
+from msgspec import Meta, Struct
+
+from slotsim.backend import targets
+from slotsim.backend.edits import Edit
+from slotsim.backend.protocol import Target
+from slotsim.errors import ScenarioError, SlotsimError
+from slotsim.files import read_text
+from slotsim.scenarios.reader import parse, parse_toml
+from slotsim.scenarios.scenario import Kind, Scenario, Station
+from slotsim.scenarios.validate import Place, record_from
+from slotsim.sim.results import Finding
+
+FaultName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]*\Z", min_length=1, max_length=80)]
+
+
+class Keys(Struct, frozen=True, kw_only=True):
+    """An entry with no witness. It covers every finding with these keys, whatever its cause."""
+
+    kind: Kind | tuple[Kind, ...]
+    station: Station | None = None
+    function: str | None = None
+    pool: str | None = None
+    reason: str = ""
+
+    def covers(self, finding: Finding) -> bool:
+        return (
+            finding.kind in ((self.kind,) if isinstance(self.kind, str) else self.kind)
+            and self.station in (None, finding.station)
+            and self.function in (None, finding.function)
+            and self.pool in (None, finding.pool or "none")
+        )
+
+
+class Entry(Keys, frozen=True, kw_only=True):
+    """An entry with a witness. The keys only say which findings are worth testing."""
+
+    name: FaultName
+    witness: str
+    """A scenario that shows it, as a path from the list's own folder."""
+    needs: tuple[str, ...] = ()
+    """Settings and situations that a run must have. `a or b` is met by either."""
+    during: tuple[str, ...] = ()
+    """Situations that must come about in the failing step itself."""
+    cure: tuple[Edit, ...] = ()
+    """Edits that make it go away. Those that do not fit an engine are for other releases."""
+    releases: tuple[str, ...] = ()
+    """For a fault that ships with slotsim: the published releases that have it."""
+
+
+class KnownFault(Struct, frozen=True):
+    entry: Entry
+    witness: Scenario
+    is_published: bool = False
+
+    @property
+    def name(self) -> str:
+        return self.entry.name
+
+    def is_for(self, target: Target) -> bool:
+        """A witness says which engine it failed on, and on another it would seem to be fixed."""
+        backend = self.witness.replay.implied_backend
+        if backend in targets.BUILT_IN:
+            return target.backend in targets.BUILT_IN
+        return backend == target.backend or (not backend and target.backend not in targets.BACKENDS)
+
+
+def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:
+    if not (isinstance(table, dict) and table.keys() & {"witness", "name"}):
+        return record_from(Keys, table, place, cased=True)
+    entry = record_from(Entry, table, place, cased=True)
+    if not (entry.cure or entry.needs or entry.during or entry.function):
+        raise ScenarioError(
+            f"nothing tells {entry.name} from its look-alikes. Give cure, needs or during.", place
+        )
+    path = folder / entry.witness
+    try:
+        return KnownFault(entry, parse(read_text(path), str(path)).scenario)
+    except SlotsimError as error:
+        raise ScenarioError(f"the witness of {entry.name}: {error}", place) from None
+
+
+def published_faults(target: Target) -> tuple[KnownFault, ...]:
+    """The faults of the published releases of the target's engine."""
+    return tuple(_listed()) if target.backend == "sglang" else ()
+
+
+@functools.cache
+def _listed() -> list[KnownFault]:
+    return list(_read_list(Path(targets.__file__).parent / "sglang" / "known" / "faults.toml"))
+
+
+def _read_list(path: Path) -> Iterator[KnownFault]:
+    for index, table in enumerate(parse_toml(read_text(path), str(path))["known"]):
+        fault = entry_from(table, ("known", index), path.parent)
+        if isinstance(fault, KnownFault):
+            yield KnownFault(fault.entry, fault.witness, is_published=True)

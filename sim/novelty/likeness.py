@@ -1,0 +1,75 @@
+"""When two findings, or the ends of two runs, count as the same. The closest likeness is first."""
+
+from collections.abc import Hashable, Iterable
+
+from slotsim.sim.results import Finding, Result, leading
+
+
+def has_failure(other: Result, result: Result, finding: Finding) -> bool:
+    """Whether another version's run of the same scenario broke in this way too, and no later.
+
+    Functions and lines are not compared, since a change may rename or move them.
+    """
+    if finding.kind == "sync":
+        return _has_wait(other, result, finding)
+    theirs = next((each for each in other.findings if is_alike(each, finding)), None)
+    if theirs is None or result.progress < other.progress:
+        return False
+    if finding.kind == "stall":
+        return set(finding.requests) <= set(theirs.requests)
+    is_elsewhere = theirs.function != finding.function and other.digest != result.digest
+    if theirs.requests != finding.requests or (finding.kind == "crash" and is_elsewhere):
+        return False
+    broken = {(each.kind, each.pool): len(each.ids) for each in other.findings}
+    ours = (each for each in result.findings if each.kind != "sync")
+    return all(len(each.ids) <= broken.get((each.kind, each.pool), -1) for each in ours)
+
+
+def identity(finding: Finding) -> Hashable:
+    """Findings are reported as one if this is equal: a listed fault's name, or else the cause."""
+    return finding.name or finding.cause
+
+
+def with_cause(finding: Finding, findings: Iterable[Finding]) -> Finding | None:
+    """The one with the same kind, pool, station and function, on the same version of an engine."""
+    return next((each for each in findings if each.cause == finding.cause), None)
+
+
+def is_alike(one: Finding, other: Finding) -> bool:
+    """Whether they could be one fault, met in different scenarios or on different versions."""
+    if (one.kind, one.pool) != (other.kind, other.pool):
+        return False
+    if one.kind == "stall":  # Its station is only where the engine happened to be at the end.
+        return (one.station is None) == (other.station is None)
+    return one.station == other.station and _exception(one) == _exception(other)
+
+
+def is_cured(before: Result, after: Result) -> bool:
+    """Whether a run got past its failure. A long scenario may then meet another fault."""
+    first, then = _failure(before), _failure(after)
+    if first is None or then is None:
+        return first is not None
+    if first.kind == "stall" or then.kind == "stall":
+        return after.progress > before.progress
+    is_same = is_alike(first, then) and first.requests == then.requests
+    return after.steps > before.steps and not is_same
+
+
+def _failure(result: Result) -> Finding | None:
+    return next((each for each in leading(result.findings) if each.kind != "sync"), None)
+
+
+def _exception(finding: Finding) -> str:
+    """A crash's message starts with the exception's type."""
+    return finding.message.partition(":")[0] if finding.kind == "crash" else ""
+
+
+def _has_wait(other: Result, result: Result, finding: Finding) -> bool:
+    """Lines move, so a wait is new if its function and its station both have more that wait."""
+
+    def counts(run: Result) -> tuple[int, int]:
+        waits = [each for each in run.findings if is_alike(each, finding)]
+        return len(waits), sum(each.function == finding.function for each in waits)
+
+    (ours, our_own), (theirs, their_own) = counts(result), counts(other)
+    return ours <= theirs or our_own <= their_own

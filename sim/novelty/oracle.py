@@ -1,0 +1,110 @@
+"""Rule on findings with no base to compare with: by the known lists, or by a sought symptom."""
+
+from collections.abc import Callable
+
+from slotsim.backend.protocol import Info, Target
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.gate.comparison import Comparison
+from slotsim.sim.novelty import likeness
+from slotsim.sim.novelty.known import KnownFault, published_faults
+from slotsim.sim.novelty.listing import Listing, expected_on, listing_of
+from slotsim.sim.project import Project
+from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.trials import states_of
+from slotsim.sim.workers.protocol import Workers
+
+
+class Oracle:
+    """A finding is new unless a list excuses it. With no list, every finding is."""
+
+    comparison: Comparison | None = None
+
+    def __init__(
+        self, target: Target | None = None, project: Project | None = None, *, own: bool = True
+    ) -> None:
+        """Without `own`, the project's entries name findings, and excuse only syncs."""
+        self.project, self._own = project or Project(), own
+        listed = (*self.project.faults, *published_faults(target)) if target else ()
+        self.faults: tuple[KnownFault, ...] = tuple(
+            fault for fault in listed if target and fault.is_for(target)
+        )
+        """The faults that workers are to look for in each failing run."""
+
+    def rule(self, found: Discovery) -> None:
+        """Set its standing. That may take more runs, and may leave it with a smaller scenario."""
+        finding = found.finding
+        found.standing = "known" if self.excuses(finding) else "new"
+        # A sync's function is its very place, so there four keys hide little.
+        is_vague = finding.kind != "sync" and not self.allows_by_name(finding)
+        found.is_hidden = is_vague and self.hides(finding)
+
+    def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
+        """The finding by which a smaller scenario still shows the discovery, if it does."""
+        finding = likeness.with_cause(found.finding, leading(result.findings))
+        return finding if finding and finding.name == found.finding.name else None
+
+    def see(self, scenario: Scenario, result: Result) -> None:
+        """Take note of each run of a search, in order."""
+
+    def is_newly_refused(self, scenario: Scenario) -> bool:
+        """Whether the engine's refusal to start with this scenario is the change's doing."""
+        return False
+
+    def listing(self, workers: Workers, info: Info) -> Listing:
+        """The entries that need a look. A published one does only where it is relied on."""
+        relied_on = [
+            each for each in self.faults if self.project.allow_known or not each.is_published
+        ]
+        return listing_of(states_of(workers, expected_on(info, relied_on)))
+
+    @property
+    def rules(self) -> object:
+        """All that its rulings depend on besides the engine under test, as plain data."""
+        return self.project.known, self.project.allow_known, self.faults
+
+    def excuses(self, finding: Finding) -> bool:
+        return self.allows_by_name(finding) or self.hides(finding)
+
+    def allows_by_name(self, finding: Finding) -> bool:
+        fault = next((fault for fault in self.faults if fault.name == finding.name), None)
+        if fault is None:
+            return False
+        return self.project.allow_known or (not fault.is_published and self._applies(finding))
+
+    def hides(self, finding: Finding) -> bool:
+        """Whether a four-key entry covers it, with no test of what it really is."""
+        return self._applies(finding) and any(keys.covers(finding) for keys in self.project.known)
+
+    def _applies(self, finding: Finding) -> bool:
+        return self._own or finding.kind == "sync"
+
+
+class Seeking(Oracle):
+    """Only a run with a wanted finding counts, such as one with a log's symptom."""
+
+    def __init__(self, wanted: Callable[[Finding], bool]) -> None:
+        super().__init__()
+        self._wanted = wanted
+
+    def rule(self, found: Discovery) -> None:
+        found.standing = "new" if any(map(self._wanted, found.result.findings)) else "other"
+
+    def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
+        is_wanted = any(map(self._wanted, result.findings))
+        return super().keeps(found, scenario, result) if is_wanted else None
+
+
+class Telling(Oracle):
+    """Only a scenario that another version passes counts: it is a test that tells the two apart."""
+
+    def __init__(self, passes_there: Callable[[Scenario], bool]) -> None:
+        super().__init__()
+        self._passes_there = passes_there
+
+    def rule(self, found: Discovery) -> None:
+        found.standing = "new" if self._passes_there(found.scenario) else "inherited"
+
+    def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
+        finding = super().keeps(found, scenario, result)
+        return finding if finding and self._passes_there(scenario) else None

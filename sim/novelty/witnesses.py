@@ -1,0 +1,144 @@
+"""Tell a listed fault from its look-alikes. This runs where the engine is loaded.
+
+A finding is a listed fault only if that fault's witness still fails on this engine, and the
+finding passes the same test as the witness: it has what the fault needs, and the cure ends it.
+"""
+
+import contextlib
+import itertools
+import os
+from collections.abc import Iterator, Sequence
+from typing import Literal
+
+from msgspec.structs import replace
+
+from slotsim.backend import edits
+from slotsim.backend.protocol import LOG_VARIABLE, Engine
+from slotsim.errors import ScenarioError, SlotsimError
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.traits import traits_of, without
+from slotsim.sim.novelty import likeness
+from slotsim.sim.novelty.known import KnownFault
+from slotsim.sim.results import Finding, Result, leading
+from slotsim.sim.runner import execute
+
+State = Literal["present", "fixed", "unrecognised", "unsupported"]
+"""An `unrecognised` fault's witness fails, but not as its entry says or in spite of its cure."""
+
+_states: dict[tuple[int, str], tuple[Engine, State]] = {}
+
+
+def survey(faults: Sequence[KnownFault], engine: Engine) -> dict[str, State]:
+    return {fault.name: _state_of(fault, engine) for fault in faults}
+
+
+def with_names(
+    result: Result, scenario: Scenario, faults: Sequence[KnownFault], engine: Engine
+) -> Result:
+    """The result, in which each finding that is a listed fault says so."""
+    named = {
+        each: _fault_of(each, result, scenario, faults, engine) for each in leading(result.findings)
+    }
+    if not any(named.values()):
+        return result
+    findings = []
+    for finding in result.findings:
+        # What else broke in the failing step goes with its first finding.
+        fault = named.get(finding, named[leading(result.findings)[0]])
+        findings.append(
+            replace(finding, name=fault.name, about=fault.entry.reason) if fault else finding
+        )
+    return replace(result, findings=tuple(findings))
+
+
+def _fault_of(
+    finding: Finding,
+    result: Result,
+    scenario: Scenario,
+    faults: Sequence[KnownFault],
+    engine: Engine,
+) -> KnownFault | None:
+    likely = [
+        fault
+        for fault in faults
+        if _has_needs(fault, finding, result, scenario) and _state_of(fault, engine) == "present"
+    ]
+    for fault in likely:
+        if _passes_test([fault], finding, result, scenario, engine):
+            return fault
+    # Two faults can block one request, and then neither cure is enough alone.
+    pairs = itertools.combinations([fault for fault in likely if fault.entry.cure], 2)
+    cured = (pair for pair in pairs if _passes_test(pair, finding, result, scenario, engine))
+    return next((pair[0] for pair in cured), None)
+
+
+def _state_of(fault: KnownFault, engine: Engine) -> State:
+    key = (id(engine), repr(fault))  # The engine is kept, so that its id is not used again.
+    if key not in _states:
+        _states[key] = engine, _try_witness(fault, engine)
+    return _states[key][1]
+
+
+def _try_witness(fault: KnownFault, engine: Engine) -> State:
+    try:
+        with _unlogged():
+            result = execute(fault.witness, engine)
+    except ScenarioError:
+        return "unsupported"
+    is_about_syncs = fault.entry.kind in ("sync", ("sync",))
+    shown = [each for each in leading(result.findings) if (each.kind == "sync") == is_about_syncs]
+    if not shown:
+        return "fixed"
+    is_recognised = any(
+        _has_needs(fault, finding, result, fault.witness)
+        and _passes_test([fault], finding, result, fault.witness, engine)
+        for finding in shown
+    )
+    return "present" if is_recognised else "unrecognised"
+
+
+def _has_needs(fault: KnownFault, finding: Finding, result: Result, scenario: Scenario) -> bool:
+    entry, has = fault.entry, traits_of(scenario) | result.reached.keys()
+    return (
+        entry.covers(finding)
+        and all(has.intersection(need.split(" or ")) for need in entry.needs)
+        and all(set(result.reached_last).intersection(need.split(" or ")) for need in entry.during)
+    )
+
+
+def _passes_test(
+    faults: Sequence[KnownFault],
+    finding: Finding,
+    result: Result,
+    scenario: Scenario,
+    engine: Engine,
+) -> bool:
+    """With a cure, that ends the finding. With none, so does taking away any needed setting."""
+    if cure := [edit for fault in faults for edit in fault.entry.cure]:
+        swaps = edits.swaps_for(cure)
+        with edits.swapped(swaps):
+            cured = _attempt(scenario, engine) if swaps else None
+        if cured is not None and finding.kind == "sync":
+            return likeness.with_cause(finding, cured.findings) is None
+        return cured is not None and likeness.is_cured(result, cured)
+    settings = [need for need in faults[0].entry.needs if need in traits_of(scenario)]
+    plainer = (_attempt(without(scenario, key), engine) for key in settings if "=" not in key)
+    return not any(each and likeness.has_failure(each, result, finding) for each in plainer)
+
+
+def _attempt(scenario: Scenario, engine: Engine) -> Result | None:
+    """A test that cannot be run shows nothing, and is no error in the run that it is about."""
+    with contextlib.suppress(SlotsimError), _unlogged():
+        return execute(scenario, engine)
+    return None
+
+
+@contextlib.contextmanager
+def _unlogged() -> Iterator[None]:
+    """The engine's log has one boot for each of the user's runs, and none for these."""
+    path = os.environ.pop(LOG_VARIABLE, None)
+    try:
+        yield
+    finally:
+        if path is not None:
+            os.environ[LOG_VARIABLE] = path

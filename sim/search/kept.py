@@ -1,0 +1,70 @@
+"""The scenarios that campaigns in a folder have kept. They outlive engines, seeds and upgrades.
+
+`kept.jsonl` has one on each line, as JSON in the shape of a scenario file.
+"""
+
+import json
+import re
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from slotsim.errors import SlotsimError
+from slotsim.files import read_text, write_text
+from slotsim.scenarios.reader import located
+from slotsim.scenarios.scenario import FORMAT, Scenario
+from slotsim.scenarios.validate import scenario_from
+from slotsim.sim.search.corpus import MOST_KEPT
+
+_NAME = "kept.jsonl"
+_LIMIT_BYTES = 1 << 30
+_FIRST_RELEASE_STATE = re.compile(r"[0-9a-f]{12}\.json")
+
+
+def read_kept(out: Path) -> list[Scenario]:
+    """Those that showed a finding come first."""
+    scenarios: dict[str, Scenario] = {}
+    for place, document in (*_from_first_release(out), *_documents(out / _NAME)):
+        with located(place, ""):
+            scenario = scenario_from(document)
+        scenarios.setdefault(_line_of(scenario), scenario)
+    return list(scenarios.values())
+
+
+def write_kept(out: Path, scenarios: Iterable[Scenario]) -> None:
+    """Put these ahead of the ones that are there. Only past the limit is any dropped."""
+    lines = dict.fromkeys([*map(_line_of, scenarios), *filter(str.strip, _lines(out / _NAME))])
+    write_text(out / _NAME, "".join(f"{line}\n" for line in list(lines)[: 2 * MOST_KEPT]))
+
+
+def _line_of(scenario: Scenario) -> str:
+    document = {"format": FORMAT, **msgspec.to_builtins(scenario)}
+    return msgspec.json.encode(document, order="deterministic").decode()
+
+
+def _lines(path: Path) -> list[str]:
+    return read_text(path, limit_bytes=_LIMIT_BYTES).split("\n") if path.exists() else []
+
+
+def _documents(path: Path) -> Iterator[tuple[str, Any]]:
+    for number, line in enumerate(_lines(path), 1):
+        try:
+            if line.strip():
+                yield f"{path}, line {number}", json.loads(line)
+        except (ValueError, RecursionError):
+            raise SlotsimError(f"{path}, line {number}: broken JSON. Delete that line.") from None
+
+
+def _from_first_release(out: Path) -> Iterator[tuple[str, Any]]:
+    """That release kept its scenarios only inside each campaign's state."""
+    for path in sorted((out / "campaigns").glob("*.json")):
+        if _FIRST_RELEASE_STATE.fullmatch(path.name):
+            try:
+                state = json.loads(read_text(path, limit_bytes=_LIMIT_BYTES))
+                found = [discovery["scenario"] for discovery in state["discoveries"]]
+                documents = [*found, *state["corpus"]["scenarios"]]
+            except (ValueError, KeyError, TypeError):
+                raise SlotsimError(f"{path} is damaged. Delete it to go on without it.") from None
+            yield from ((str(path), document) for document in documents)

@@ -1,0 +1,104 @@
+"""Steer a search towards the changed lines, and away from the settings that meet old faults.
+
+Every few runs it takes a bearing from the runs merged so far. A run follows the last bearing
+within its horizon, so the number of workers changes nothing.
+"""
+
+import itertools
+from collections import Counter
+from collections.abc import Collection, Iterator
+
+from msgspec import Struct
+
+from slotsim.backend.probes import Statement
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.traits import traits_of
+from slotsim.sim.search.trials import Aim
+
+BEARING_EVERY = 16
+_MOST_HOLDERS = 8
+_RARE_PERCENT = 30
+_CHANGED_WEIGHT, _IN_SITUATION_WEIGHT, _NEARBY_WEIGHT = 12, 2, 3
+_AIMED_PERCENT, _AIMED_PERCENT_IF_COMMON = 55, 25
+_TELLING_RUNS = 8
+
+
+class Bearing(Struct, frozen=True):
+    run: int = 0
+    """How many runs had been merged when it was taken."""
+    aimed_percent: int = 0
+    aimed: dict[int, int] = {}
+    """A weight for each kept scenario that reaches something rare in the changed code."""
+    shunned: frozenset[str] = frozenset()
+    """Pairs of traits with which at least half of the runs have ended at an old fault."""
+
+    def shuns(self, scenario: Scenario) -> bool:
+        return bool(self.shunned) and not self.shunned.isdisjoint(_pairs_of(scenario))
+
+
+class _Goal(Struct):
+    weight: int
+    hits: int = 0
+    holders: list[int] = []
+    """The kept scenarios that reach it."""
+
+
+class Steering(Struct):
+    bearings: list[Bearing] = []
+    goals: dict[str, _Goal] = {}
+    tried: dict[str, int] = {}
+    ended: dict[str, int] = {}
+    """By pair of traits, from the first old fault on."""
+
+    def bearing_for(self, horizon: int) -> Bearing:
+        return next((each for each in reversed(self.bearings) if each.run <= horizon), Bearing())
+
+    def see_end(self, scenario: Scenario, *, at_old_fault: bool) -> None:
+        for pair in _pairs_of(scenario) if at_old_fault or self.ended else ():
+            self.tried[pair] = self.tried.get(pair, 0) + 1
+            if at_old_fault:
+                self.ended[pair] = self.ended.get(pair, 0) + 1
+
+    def see_aims(
+        self, aims: Collection[Aim], changed: Collection[Statement], index: int, *, is_clean: bool
+    ) -> bool:
+        """Whether to keep the scenario, at this index. A failing one must be the only way."""
+        wanted = False
+        for statement, situation in aims:
+            if statement in changed or not situation:
+                weight = _IN_SITUATION_WEIGHT if situation else _CHANGED_WEIGHT
+                fresh = _Goal(weight if statement in changed else _NEARBY_WEIGHT)
+                goal = self.goals.setdefault(f"{statement}{situation}", fresh)
+                goal.hits += 1
+                room = _MOST_HOLDERS if is_clean else goal.weight == _CHANGED_WEIGHT
+                if index >= 0 and len(goal.holders) < room:
+                    goal.holders.append(index)
+                    wanted = True
+        return wanted
+
+    def take_bearing(self, run: int, horizon: int, changed: Collection[Statement]) -> None:
+        """`horizon` is that of the next run to be merged, so no run can need an older bearing."""
+        rare = {
+            key: goal for key, goal in self.goals.items() if 100 * goal.hits < _RARE_PERCENT * run
+        }
+        aimed: Counter[int] = Counter()
+        for goal in rare.values():
+            for index in goal.holders:
+                aimed[index] += 1 + 4096 * goal.weight // (goal.hits + 4) // len(goal.holders)
+        is_common = all(f"{each}" in self.goals and f"{each}" not in rare for each in changed)
+        shunned = frozenset(
+            pair
+            for pair, ended in self.ended.items()
+            if _TELLING_RUNS <= self.tried[pair] <= 2 * ended
+        )
+        percent = _AIMED_PERCENT_IF_COMMON if is_common else _AIMED_PERCENT
+        oldest = self.bearing_for(horizon).run
+        self.bearings = [each for each in self.bearings if each.run >= oldest]
+        self.bearings.append(Bearing(run, percent, dict(sorted(aimed.items())), shunned))
+
+
+def _pairs_of(scenario: Scenario) -> Iterator[str]:
+    traits = traits_of(scenario)
+    telling = {each for each in traits if each.partition("=")[0] in (*traits, "model")}
+    words = sorted(telling | {event.do for event in scenario.events})
+    return (f"{one} {other}" for one, other in itertools.combinations(words, 2))

@@ -2,7 +2,7 @@ PYTHON ?= python3
 VENV = .venv
 BIN = $(VENV)/bin
 
-.PHONY: demo test lint setup
+.PHONY: demo test test-slow lint setup
 
 # The last two runs are one real SGLang bug: red on one release, and green on the next.
 demo: setup
@@ -12,7 +12,10 @@ demo: setup
 	$(BIN)/slotsim run lazy-donation-starved --engine 0.5.23
 
 test: setup
-	$(BIN)/pytest -n 2 --dist loadfile -q
+	$(BIN)/pytest -n 2 --dist loadfile -q -m "not slow"
+
+test-slow: setup
+	$(BIN)/pytest -n 2 --dist loadfile -q -m slow
 
 lint: setup
 	$(BIN)/ruff check .

@@ -15,7 +15,7 @@ from slotsim.reports.console import count, plain_text, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, replay_command, show_finding
 from slotsim.reports.junit import Case
-from slotsim.scenarios.writer import event_text
+from slotsim.scenarios.writer import event_text, toml_value
 from slotsim.sim.results import Finding
 from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 
@@ -45,13 +45,17 @@ def show_discovery(discovery: Discovery, target: Target) -> Group:
     events = discovery.scenario.events
     lines = [f"    {textwrap.shorten(event_text(event), 160)}" for event in events[:EVENTS_SHOWN]]
     add = command_for(discovery, target).replace("slotsim run", "slotsim known add", 1)
+    hints = (
+        f"to list it as known, by witness: {add}",
+        f"or by its keys alone, in [tool.slotsim] known: {_known_entry(discovery.finding)}",
+    )
     is_listable = not (discovery.finding.name or discovery.why or discovery.finding.station is None)
     state = "shrunk" if discovery.shrunk else "not fully shrunk"
     return Group(
         *(show_finding(finding) for finding in findings_of(discovery)),
         text(f"  {count(len(events), 'event')}, {state}:"),
         *(text(line, "dim") for line in [*lines, *["    ..."] * (len(events) > EVENTS_SHOWN)]),
-        *[text(f"  to list it as known: {add}", "dim")] * is_listable,
+        *(text(f"  {hint}", "dim") for hint in hints if is_listable),
         text(f"replay: {command_for(discovery, target)}"),
         Text(),
     )
@@ -221,3 +225,9 @@ def campaign_cases(campaign: Campaign) -> list[Case]:
     cases += [Case("slotsim itself", failure=trouble.message) for trouble in errors_of(campaign)]
     skipped = "interrupted" if campaign.interrupted else None
     return cases or [Case(f"seed {campaign.seed}", campaign.seconds, None, skipped, tested)]
+
+
+def _known_entry(finding: Finding) -> str:
+    keys = {"kind": finding.kind, "pool": finding.pool or "none"}
+    keys |= {"station": finding.station or "", "function": finding.function or ""}
+    return f"{{ {', '.join(f'{k} = {toml_value(v)}' for k, v in keys.items() if v)} }}"

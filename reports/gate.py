@@ -91,7 +91,7 @@ def cause_text(finding: Finding) -> str:
 
 
 def title_of(finding: Finding) -> str:
-    return f"{finding.name}, a {cause_text(finding)}" if finding.name else cause_text(finding)
+    return f"{finding.name}: {cause_text(finding)}" if finding.name else cause_text(finding)
 
 
 def comparison_json(comparison: Comparison | None, ran: Collection[Statement]) -> dict[str, Any]:

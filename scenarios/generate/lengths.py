@@ -85,7 +85,8 @@ class Prompts:
             # The prefill has a state to donate, and with overlap the next forward tracks another.
             brink = (start + SCAN_TOKENS + self._interval) // self._interval * self._interval - 1
             if brink <= self._longest:
-                return brink
+                # A verify covers several tokens, so with drafts the brink is that much wider.
+                return brink - dice.between(0, self._drafts) if self._drafts else brink
         unit = dice.pick(self._units)
         boundary = (start // unit + dice.pick((1, 1, 2, 2, 3))) * unit
         if boundary > self._longest:

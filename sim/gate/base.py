@@ -14,11 +14,13 @@ from slotsim.backend.code import Code, code_of
 from slotsim.backend.protocol import File, Target
 from slotsim.backend.sglang.releases import is_release
 from slotsim.errors import SlotsimError
+from slotsim.scenarios.generate.themes import themes_in
 from slotsim.sim.gate import git
 from slotsim.sim.gate.comparison import ChangedLine, Comparison, Side
-from slotsim.sim.gate.lines import changed_lines
+from slotsim.sim.gate.lines import changed_lines, code_around
 from slotsim.sim.mutation.modules import is_test
 
+_NEAR_PERCENT, _FAR_PERCENT = 65, 30
 _COMPILED = (".rs", ".so", "Cargo.toml", "Cargo.lock")
 """The Rust tree core is built from these, and a checkout has only its own build."""
 
@@ -58,6 +60,7 @@ def find_sides(asked: str, target: Target) -> Sides:
         files = tuple(File(str(path), text) for path, text in difference.before.items())
         base = replace(base, files=files)
     probed, lines, unwatched = [], [], []
+    themes: dict[str, int] = {}
     for path, before in difference.before.items():
         shown = os.path.relpath(path, code.root)
         if not (path.is_file() and shown.startswith(code.ownership)):
@@ -67,6 +70,9 @@ def find_sides(asked: str, target: Target) -> Sides:
             changed, statements = changed_lines(before or "", after)
             probed += [File(str(path), after, statements)] * bool(changed)
             lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
+            near, whole = code_around(after, changed) if changed else ("", "")
+            themes = dict.fromkeys(themes_in(whole), _FAR_PERCENT) | themes
+            themes |= dict.fromkeys(themes_in(near and f"{path.stem} {near}"), _NEAR_PERCENT)
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
@@ -74,6 +80,7 @@ def find_sides(asked: str, target: Target) -> Sides:
         lines=tuple(lines),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
+        themes=themes,
         is_same=not (difference.before or difference.others or target.fault),
     )
     return Sides(

@@ -35,6 +35,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     uncompared: tuple[str, ...] = ()
     """The files that differ and are not Python. Both sides run with the change's."""
     is_same: bool = False
+    themes: dict[str, int] = {}
+    """The features that the changed code speaks of, and in how many draws in 100 to force each."""
 
     def missed(self, ran: Collection[Statement]) -> list[ChangedLine]:
         return [line for line in self.lines if line.statement not in ran]

@@ -2,10 +2,12 @@
 
 import ast
 import difflib
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 
 from slotsim.backend.probes import can_be_probed
 from slotsim.sim.mutation.functions import Definition, functions_in, last_line, span
+
+_LEAD_LINES = 4
 
 
 def changed_lines(before: str, after: str) -> tuple[dict[int, int], frozenset[int]]:
@@ -31,6 +33,22 @@ def changed_lines(before: str, after: str) -> tuple[dict[int, int], frozenset[in
     functions = [span(function) for _, function in functions_in(tree)]
     near = (line for lines in functions if not changed.keys().isdisjoint(lines) for line in lines)
     return changed, frozenset(statements[line] for line in (*changed, *near) if line in statements)
+
+
+def code_around(text: str, changed: Collection[int]) -> tuple[str, str]:
+    """The changed lines with what leads up to them, and the whole functions that they are in."""
+    lines, near, whole = text.split("\n"), [], []
+    for name, function in functions_in(_parsed(text)):
+        if own := [line for line in changed if line in span(function)]:
+            shown = {each for line in own for each in range(line - _LEAD_LINES, line + 2)}
+            for node in ast.walk(function):
+                if isinstance(node, ast.If) and any(
+                    node.lineno < at <= last_line(node) for at in own
+                ):
+                    shown.update(range(node.lineno, last_line(node.test) + 1))
+            near += [name, *(lines[line - 1] for line in span(function) if line in shown)]
+            whole += [lines[line - 1] for line in span(function)]
+    return "\n".join(near), "\n".join(whole)
 
 
 def _statements(node: ast.AST) -> Iterator[tuple[int, int | None]]:

@@ -88,7 +88,7 @@ def _try_witness(fault: KnownFault, engine: Engine) -> State:
     is_about_syncs = fault.entry.kind in ("sync", ("sync",))
     shown = [each for each in leading(result.findings) if (each.kind == "sync") == is_about_syncs]
     if not shown:
-        return "fixed"
+        return "unsupported" if result.skipped else "fixed"  # It may never have got that far.
     is_recognised = any(
         _has_needs(fault, finding, result, fault.witness)
         and _passes_test([fault], finding, result, fault.witness, engine)

@@ -11,12 +11,14 @@ from msgspec import Struct, field
 from slotsim.scenarios.generate.dice import Dice, seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario, vary
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.themes import leaning
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.search.steering import Bearing, Steering
 
 MOST_KEPT = 4096
 VARIED_PERCENT = 45
+THEMED_PERCENT = 70
 REDRAWN_PERCENT = 85
 """A shunned scenario is sometimes run all the same, since a new bug may be beside the old one."""
 MOST_REDRAWS = 3
@@ -63,6 +65,8 @@ class Corpus(Struct):
         if dice.chance(VARIED_PERCENT) and known:
             # The later a scenario was kept, the rarer what it reached.
             return vary(dice, space, self.scenarios[max(dice.below(known), dice.below(known))])
+        if plan.themes and dice.chance(THEMED_PERCENT):
+            space = leaning(dice, space, plan.themes)
         return (plan.draw or draw_scenario)(dice, space)
 
 

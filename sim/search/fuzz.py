@@ -58,6 +58,8 @@ class _Search:
         self._workers, self._plan, self._progress, self._oracle = workers, plan, progress, oracle
         lines = oracle.comparison.lines if oracle.comparison else ()
         self._changed = frozenset(line.statement for line in lines)
+        if oracle.comparison is not None:
+            self._plan = replace(plan, themes=oracle.comparison.themes)
         self._space = space_for(workers.features, plan.space)
         self._state: Path | None = None
         resumed = None

@@ -32,6 +32,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     resume: bool = False
     """Keep the campaign's state in `out`, and go on from any that is there."""
     shrink: bool = True
+    themes: Mapping[str, int] = {}
+    """The features to lean towards, as `themes.leaning` takes them."""
     draw: Callable[[Dice, Space], Scenario] | None = None
     """Draws the fresh scenarios, in place of the usual generator."""
 

@@ -2,18 +2,30 @@
 
 A tracer would see the same. But before Python 3.12 any tracer slows all of the engine's code,
 and a search under coverage.py makes a third of the runs. A probe costs only where it stands.
+
+A comparison of two whole numbers in such a statement also says how close they were. An error of
+one shows only where they meet, and a near miss is the best scenario to vary.
 """
 
 import ast
+import bisect
 import builtins
-from collections.abc import Collection
+from collections.abc import Collection, Iterator
+from typing import Any
 
 Statement = tuple[str, int]
 """A file's absolute path, and the first line of a statement in it."""
 
-_NAME = "__slotsim_ran__"
+Gap = tuple[Statement, int, int]
+"""A comparison's statement and column, and its left side less its right: from -4 to 4, where 0
+and 1 are exact, 2 stands for up to 4, 3 for up to 16, and 4 for more."""
+
+_NAME, _LEFT, _RIGHT = "__slotsim_ran__", "__slotsim_left__", "__slotsim_right__"
+_ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _BLOCKS = ("body", "orelse", "finalbody")
 _ran: set[Statement] = set()
+_gaps: set[Gap] = set()
+_lefts: dict[tuple[Statement, int], int | None] = {}
 
 
 def take() -> frozenset[Statement]:
@@ -23,9 +35,15 @@ def take() -> frozenset[Statement]:
     return ran
 
 
+def take_gaps() -> frozenset[Gap]:
+    gaps = frozenset(_gaps)
+    _gaps.clear()
+    return gaps
+
+
 def plant(tree: ast.Module, path: str, lines: Collection[int]) -> ast.Module:
     """The module with a probe before each statement that starts on one of these lines."""
-    setattr(builtins, _NAME, _ran.add)
+    vars(builtins).update({_NAME: _ran.add, _LEFT: _see_left, _RIGHT: _see_right})
     for node in list(ast.walk(tree)):
         for field in _BLOCKS:
             block = getattr(node, field, None)
@@ -44,6 +62,33 @@ def can_be_probed(statement: ast.stmt) -> bool:
 def _probed(statement: ast.stmt, path: str, lines: Collection[int]) -> list[ast.stmt]:
     if statement.lineno not in lines or not can_be_probed(statement):
         return [statement]
-    place = ast.Tuple([ast.Constant(path), ast.Constant(statement.lineno)], ast.Load())
-    probe = ast.Expr(ast.Call(ast.Name(_NAME, ast.Load()), [place], []))
-    return [ast.copy_location(probe, statement), statement]
+    place = (path, statement.lineno)
+    for test in list(_comparisons(statement)):
+        key = (place, test.col_offset)
+        test.left = _call(_LEFT, key, test.left)
+        test.comparators = [_call(_RIGHT, key, test.comparators[0])]
+    return [ast.copy_location(ast.Expr(_call(_NAME, place)), statement), statement]
+
+
+def _comparisons(node: ast.AST) -> Iterator[ast.Compare]:
+    for child in ast.iter_child_nodes(node):
+        if isinstance(child, ast.Compare) and len(child.ops) == 1:
+            yield from [child] * isinstance(child.ops[0], _ORDERS)
+        if not isinstance(child, ast.stmt):
+            yield from _comparisons(child)
+
+
+def _call(name: str, constant: Any, *values: ast.expr) -> ast.Call:
+    return ast.Call(ast.Name(name, ast.Load()), [ast.Constant(constant), *values], [])
+
+
+def _see_left(key: tuple[Statement, int], left: object) -> object:
+    _lefts[key] = left if type(left) is int else None
+    return left
+
+
+def _see_right(key: tuple[Statement, int], right: object) -> object:
+    if type(right) is int and (left := _lefts.get(key)) is not None:
+        width = bisect.bisect_left((0, 1, 4, 16), abs(left - right))
+        _gaps.add((*key, width if left > right else -width))
+    return right

@@ -71,10 +71,10 @@ class Judge:
             violations.append(Violation("crash", None, (), step.crash.message))
         if violations:
             self.report(violations)
-        ran = probes.take()
+        ran, gaps = probes.take(), probes.take_gaps()
         self.ran |= ran
         for observer in self._observers:
-            observer(Moment(self.step_count, time_ms, step, census, ran))
+            observer(Moment(self.step_count, time_ms, step, census, ran, gaps))
 
     @property
     def reached_last(self) -> tuple[str, ...]:

@@ -6,7 +6,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-from slotsim.backend.probes import Statement
+from slotsim.backend.probes import Gap, Statement
 from slotsim.backend.protocol import Info
 from slotsim.invariants.census import Census
 from slotsim.invariants.step import Site, Step
@@ -23,6 +23,7 @@ class Moment(Struct, frozen=True, gc=False):
     """None if the engine crashed. It is good only until the next step."""
     ran: frozenset[Statement] = frozenset()
     """The probed statements that have run since the last step."""
+    gaps: frozenset[Gap] = frozenset()
 
 
 class Handover(Struct, frozen=True):

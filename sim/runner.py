@@ -41,6 +41,7 @@ def execute(
     finally:
         backend.close()
         probes.take()  # What ran after the last check was not tested, and is not the next run's.
+        probes.take_gaps()
 
 
 class _Run:

@@ -85,7 +85,7 @@ class _Draft:
             self._sometimes("speculative_num_draft_tokens", 15, (4, 2, 3))
         if "speculative_num_draft_tokens" in self.values:
             drafts = self.values["speculative_num_draft_tokens"]
-            count = self._dice.below(4)
+            count = self._dice.pick((0, 0, 1, 2, 3))  # With none, every draft is right.
             self._set("accept", lambda: tuple(self._dice.below(drafts) for _ in range(count)))
         else:
             self._sometimes("enable_mixed_chunk", 18)

@@ -96,10 +96,14 @@ class Prompts:
     def generate(self, length: int) -> int:
         """How many tokens to ask for: a few, or enough to end at or just past a boundary."""
         dice = self._dice
+        if self._drafts and dice.chance(40):
+            # A step's accepted drafts can carry a request past a boundary that it ends short of.
+            room = -length % (self._interval or dice.pick(self._units))
+            if 2 < room <= 4 * self._drafts:
+                return max(room - dice.between(0, self._drafts - 1), 2)
         style = dice.weighted({"few": 12, "boundary": 4, "fill": 1})
         if style == "boundary":
             unit = self._interval or dice.pick(self._units)
-            # A step's accepted drafts can carry a request past a boundary that it ends short of.
             count = -length % unit + dice.between(-self._drafts, 4)
             if 1 <= count <= _LONGEST_OUTPUT:
                 return count

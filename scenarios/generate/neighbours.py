@@ -22,6 +22,8 @@ from slotsim.scenarios.writer import dumps
 
 MOST_NEIGHBOURS = 160
 _SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4)
+_TURN_MS = 3
+"""Less than any forward takes, so that the shifts meet every turn nearby."""
 _POLICIES: dict[str, tuple[Any, ...]] = {
     "disable_overlap_schedule": (True, False),
     "prefill_max_requests": (1, 2),
@@ -104,6 +106,10 @@ def _resized(scenario: Scenario) -> Iterator[Scenario]:
                 changes.append({"prompt": format_runs([*start, (token, count + shift)])})
         elif isinstance(event, ev.Wait) and event.rounds and event.rounds + shift > 0:
             changes = [{"rounds": event.rounds + shift}]
+        for key in ("at", "ms"):
+            if time_ms := getattr(event, key, None):
+                moved = (time_ms + shift * _TURN_MS, time_ms * 2 ** (shift / 4))
+                changes += [{key: float(round(each))} for each in moved if each >= 1]
         for change in changes:
             events = list(scenario.events)
             events[index] = replace(event, **change)

@@ -34,6 +34,22 @@ def vary(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     return with_events(scenario, scenario.events[:MOST_EVENTS])
 
 
+def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> Scenario:
+    """Mostly change this request's lengths, or what happens to it while it is young."""
+    events = enumerate(scenario.events)
+    found = [at for at, event in events if isinstance(event, ev.Submit) and event.id == request]
+    if not found or dice.chance(35):
+        return vary(dice, space, scenario)
+    if dice.chance(45):
+        for _ in range(dice.pick((1, 1, 2))):
+            scenario = _nudged(dice, scenario, found[0])
+        return scenario
+    cut = found[0] + dice.pick((1, 1, 1, 2, 3))
+    start = _grown(dice, space, scenario, cut, dice.between(1, 3)).events
+    rest = scenario.events[cut:] if dice.chance(60) else ()
+    return with_events(scenario, (*start, *rest)[:MOST_EVENTS])
+
+
 def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     """The scenario with these events, less those whose request, session or pool is not there."""
     kept = list(events)
@@ -102,9 +118,12 @@ def _delete(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
 
 
 def _nudge(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    return _nudged(dice, scenario, dice.below(len(scenario.events)))
+
+
+def _nudged(dice: Dice, scenario: Scenario, index: int) -> Scenario:
     """Move one length or one wait a little: the bug is often one token or one turn away."""
     events = list(scenario.events)
-    index = dice.below(len(events))
     event, shift = events[index], dice.pick((1, -1, 2, -2, 3, -3))
     if isinstance(event, ev.Submit) and dice.chance(60):
         *start, (token, count) = parse_runs(event.prompt)

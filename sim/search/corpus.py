@@ -9,7 +9,7 @@ import bisect
 from msgspec import Struct, field
 
 from slotsim.scenarios.generate.dice import Dice, seeded
-from slotsim.scenarios.generate.scenarios import draw_scenario, vary
+from slotsim.scenarios.generate.scenarios import draw_scenario, vary, vary_around
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.themes import leaning
 from slotsim.scenarios.scenario import Scenario
@@ -17,7 +17,7 @@ from slotsim.sim.search.plan import Plan
 from slotsim.sim.search.steering import Bearing, Steering
 
 MOST_KEPT = 4096
-VARIED_PERCENT = 45
+VARIED_PERCENT, VARIED_PERCENT_WITH_THEMES = 45, 25
 THEMED_PERCENT = 70
 REDRAWN_PERCENT = 85
 """A shunned scenario is sometimes run all the same, since a new bug may be beside the old one."""
@@ -60,9 +60,10 @@ class Corpus(Struct):
 
     def _draw(self, dice: Dice, bearing: Bearing, run: int, plan: Plan, space: Space) -> Scenario:
         if bearing.aimed and dice.chance(bearing.aimed_percent):
-            return vary(dice, space, self.scenarios[dice.weighted(bearing.aimed)])
+            index, request = dice.weighted(dict(bearing.aimed))
+            return vary_around(dice, space, self.scenarios[index], request)
         known = bisect.bisect_left(self.runs, horizon(run))
-        if dice.chance(VARIED_PERCENT) and known:
+        if dice.chance(VARIED_PERCENT_WITH_THEMES if plan.themes else VARIED_PERCENT) and known:
             # The later a scenario was kept, the rarer what it reached.
             return vary(dice, space, self.scenarios[max(dice.below(known), dice.below(known))])
         if plan.themes and dice.chance(THEMED_PERCENT):

@@ -6,7 +6,7 @@ within its horizon, so the number of workers changes nothing.
 
 import itertools
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 
 from msgspec import Struct
 
@@ -18,17 +18,21 @@ from slotsim.sim.search.trials import Aim
 BEARING_EVERY = 16
 _MOST_HOLDERS = 8
 _RARE_PERCENT = 30
-_CHANGED_WEIGHT, _IN_SITUATION_WEIGHT, _NEARBY_WEIGHT = 12, 2, 3
-_AIMED_PERCENT, _AIMED_PERCENT_IF_COMMON = 55, 25
+_CHANGED_WEIGHT = 12
+_AIMED_PERCENT, _AIMED_PERCENT_OTHERWISE = 55, 30
+"""The first holds while a changed line is reached, but seldom. Then variations do the most."""
 _TELLING_RUNS = 8
+
+Lead = tuple[int, str]
+"""A kept scenario's index, and the request in it that reaches a goal."""
 
 
 class Bearing(Struct, frozen=True):
     run: int = 0
     """How many runs had been merged when it was taken."""
     aimed_percent: int = 0
-    aimed: dict[int, int] = {}
-    """A weight for each kept scenario that reaches something rare in the changed code."""
+    aimed: tuple[tuple[Lead, int], ...] = ()
+    """A weight for each lead to something rare in the changed code."""
     shunned: frozenset[str] = frozenset()
     """Pairs of traits with which at least half of the runs have ended at an old fault."""
 
@@ -39,8 +43,7 @@ class Bearing(Struct, frozen=True):
 class _Goal(Struct):
     weight: int
     hits: int = 0
-    holders: list[int] = []
-    """The kept scenarios that reach it."""
+    holders: list[Lead] = []
 
 
 class Steering(Struct):
@@ -60,19 +63,17 @@ class Steering(Struct):
                 self.ended[pair] = self.ended.get(pair, 0) + 1
 
     def see_aims(
-        self, aims: Collection[Aim], changed: Collection[Statement], index: int, *, is_clean: bool
+        self, aims: Mapping[Aim, str], changed: Collection[Statement], index: int, *, is_clean: bool
     ) -> bool:
         """Whether to keep the scenario, at this index. A failing one must be the only way."""
         wanted = False
-        for statement, situation in aims:
-            if statement in changed or not situation:
-                weight = _IN_SITUATION_WEIGHT if situation else _CHANGED_WEIGHT
-                fresh = _Goal(weight if statement in changed else _NEARBY_WEIGHT)
-                goal = self.goals.setdefault(f"{statement}{situation}", fresh)
+        for aim, request in aims.items():
+            if weight := _weight(aim, is_changed=aim.statement in changed):
+                goal = self.goals.setdefault(_key(aim), _Goal(weight))
                 goal.hits += 1
-                room = _MOST_HOLDERS if is_clean else goal.weight == _CHANGED_WEIGHT
+                room = _MOST_HOLDERS if is_clean else weight == _CHANGED_WEIGHT
                 if index >= 0 and len(goal.holders) < room:
-                    goal.holders.append(index)
+                    goal.holders.append((index, request))
                     wanted = True
         return wanted
 
@@ -81,20 +82,34 @@ class Steering(Struct):
         rare = {
             key: goal for key, goal in self.goals.items() if 100 * goal.hits < _RARE_PERCENT * run
         }
-        aimed: Counter[int] = Counter()
+        aimed: Counter[Lead] = Counter()
         for goal in rare.values():
-            for index in goal.holders:
-                aimed[index] += 1 + 4096 * goal.weight // (goal.hits + 4) // len(goal.holders)
-        is_common = all(f"{each}" in self.goals and f"{each}" not in rare for each in changed)
+            for lead in goal.holders:
+                aimed[lead] += 1 + 4096 * goal.weight // (goal.hits + 4) // len(goal.holders)
+        is_seldom = any(_key(Aim(statement)) in rare for statement in changed)
         shunned = frozenset(
             pair
             for pair, ended in self.ended.items()
             if _TELLING_RUNS <= self.tried[pair] <= 2 * ended
         )
-        percent = _AIMED_PERCENT_IF_COMMON if is_common else _AIMED_PERCENT
+        percent = _AIMED_PERCENT if is_seldom else _AIMED_PERCENT_OTHERWISE
         oldest = self.bearing_for(horizon).run
         self.bearings = [each for each in self.bearings if each.run >= oldest]
-        self.bearings.append(Bearing(run, percent, dict(sorted(aimed.items())), shunned))
+        self.bearings.append(Bearing(run, percent, tuple(sorted(aimed.items())), shunned))
+
+
+def _weight(aim: Aim, *, is_changed: bool) -> int:
+    """What is not changed is in a changed function, and may lead to the change."""
+    if aim.gap:
+        width = abs(aim.gap[-1])
+        return (8, 8, 3, 2, 2)[width] if is_changed else (6, 3, 0, 0, 0)[width]
+    if aim.situation:
+        return 2 * is_changed
+    return _CHANGED_WEIGHT if is_changed else 2
+
+
+def _key(aim: Aim) -> str:
+    return f"{aim.statement}{aim.situation}{aim.gap}"
 
 
 def _pairs_of(scenario: Scenario) -> Iterator[str]:

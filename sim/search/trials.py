@@ -20,8 +20,15 @@ from slotsim.sim.runner import execute
 from slotsim.sim.session import call_twice, result_of, time_limit_s
 from slotsim.sim.workers.protocol import Job, Lost, Workers
 
-Aim = tuple[Statement, str]
-"""A probed statement that ran, and a situation of that step, or "" for any."""
+
+class Aim(Struct, frozen=True):
+    """A probed statement ran. With a situation or a gap, it ran in that particular way."""
+
+    statement: Statement
+    situation: str = ""
+    gap: tuple[int, ...] = ()
+    """A comparison's column, and how far apart its sides were."""
+
 
 _ran_before: set[Statement] = set()
 
@@ -32,7 +39,8 @@ class Trial(Struct, frozen=True):
     result: Result | None = None
     marks: frozenset[int] = frozenset()
     """What the run reached, finely enough to tell a new path from an old one."""
-    aims: frozenset[Aim] = frozenset()
+    aims: dict[Aim, str] = {}
+    """Each with a request of the first step that reached it."""
     refusal: str | None = None
     """Why the engine would not run this scenario."""
     trouble: str | None = None
@@ -139,14 +147,14 @@ def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault]) -> Tr
             return Trial(refusal=str(error))
         return Trial(trouble=str(internal_error(error)))
     marks = path.marks(scenario, result)
-    return Trial(replace(result, outputs={}, skipped=()), marks, frozenset(path.aims))
+    return Trial(replace(result, outputs={}, skipped=()), marks, path.aims)
 
 
 class _Path:
     """The kinds of step that a run took, and which followed which."""
 
     def __init__(self) -> None:
-        self.aims: set[Aim] = set()
+        self.aims: dict[Aim, str] = {}
         self._last: tuple[str, str] = ("", "")
         self._pairs: set[tuple[object, ...]] = set()
         self._states: set[tuple[object, ...]] = set()
@@ -157,9 +165,10 @@ class _Path:
         self._pairs.add((self._last, kind))
         if step.reached:
             self._states.add((kind, step.reached, _spare_states(moment)))
-        self.aims.update(
-            (ran, situation) for ran in moment.ran for situation in ("", *step.reached)
-        )
+        aims = [Aim(ran, each) for ran in sorted(moment.ran) for each in ("", *step.reached)]
+        aims += [Aim(statement, gap=tuple(gap)) for statement, *gap in sorted(moment.gaps)]
+        for aim in aims:
+            self.aims.setdefault(aim, step.requests[0] if step.requests else "")
         self._last = kind
 
     def marks(self, scenario: Scenario, result: Result) -> frozenset[int]:

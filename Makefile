@@ -4,12 +4,19 @@ BIN = $(VENV)/bin
 
 .PHONY: demo test test-slow lint setup
 
-# The last two runs are one real SGLang bug: red on one release, and green on the next.
+DEMO = $(VENV)/demo/sglang
+GATE = $(BIN)/slotsim fuzz --engine $(DEMO) --base main --time 30 --workers 2
+
+# One real SGLang bug is red on one release and green on the next. Then the gate judges two changes.
 demo: setup
 	$(BIN)/slotsim specimens
 	$(BIN)/slotsim run refusal-leak; test $$? = 1
 	$(BIN)/slotsim run lazy-donation-starved --engine 0.5.22; test $$? = 1
 	$(BIN)/slotsim run lazy-donation-starved --engine 0.5.23
+	$(BIN)/python benchmarks/gate/checkout.py $(DEMO) fit-wants-64-more
+	$(GATE); test $$? = 1
+	$(BIN)/python benchmarks/gate/checkout.py $(DEMO) rename-drop-unadmitted-match
+	$(GATE)
 
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile -q -m "not slow"

@@ -2,6 +2,7 @@
 
 the base fails this scenario in the same way, and no later          inherited
 otherwise shrink it, for as long as the base lacks the failure:
+  the base fails in the same step, but less badly                   new
   it is a listed fault that the base has, met by several requests   inherited: timing
   the base fails alike on one of its neighbours                     inherited: timing
   neither                                                           new
@@ -118,6 +119,9 @@ class Differential(Oracle):
             return  # Each try of a hang costs its whole limit, and timing moves no sync.
         shrink(self._change(), found, self._held, self.keeps, faults=self.faults)
         on_base = self._on_base(found.scenario)
+        if on_base and likeness.is_worse(found.result, found.finding, on_base):
+            found.why = "the base fails in the same step, but less badly"
+            return
         requests = sum(isinstance(event, Submit) for event in found.scenario.events)
         # A lone request races with nobody, so if the base serves it, timing is not the reason.
         is_lone = requests == 1 and on_base is not None and not on_base.findings

@@ -25,6 +25,18 @@ def has_failure(other: Result, result: Result, finding: Finding) -> bool:
     return all(len(each.ids) <= broken.get((each.kind, each.pool), -1) for each in ours)
 
 
+def is_worse(result: Result, finding: Finding, other: Result) -> bool:
+    """Whether another version broke alike in the very same step, but less badly."""
+    return (
+        finding.kind != "stall"
+        and any(
+            is_alike(each, finding) and each.requests == finding.requests for each in other.findings
+        )
+        and (other.steps, other.virtual_ms) == (result.steps, result.virtual_ms)
+        and not has_failure(other, result, finding)
+    )
+
+
 def identity(finding: Finding) -> Hashable:
     """Findings are reported as one if this is equal: a listed fault's name, or else the cause."""
     return finding.name or finding.cause

@@ -74,7 +74,10 @@ def test_shown_output_is_what_the_command_prints(session, cli):
 @pytest.mark.parametrize("command", cases(r"^ {4}(slotsim (?:[^\n]*\\\n)*[^\n]*)$"))
 def test_commands_are_accepted(command, cli):
     name, *arguments = words_of(command)
-    typer.main.get_command(app).commands[name].make_context(name, list(arguments))
+    parser = typer.main.get_command(app).commands[name]
+    if name == "known":
+        parser = parser.commands[arguments.pop(0)]
+    parser.make_context(name, list(arguments))
     needs_more = NEEDS_SGLANG.search(command) or re.search(r"\.log|\.toml|cuda", command)
     if not needs_more:
         budget = ["--runs", "60"] * (name == "fuzz" and "--runs" not in arguments)

@@ -1,5 +1,6 @@
 """Find the base that `--base` names, and how the engine under test differs from it."""
 
+import contextlib
 import filecmp
 import importlib.util
 import os
@@ -50,8 +51,10 @@ def find_sides(asked: str, target: Target) -> Sides:
     code, folder = code_of(target), Path(os.path.expanduser(asked)).absolute()  # noqa: PTH111
     if is_release(asked) and target.backend == "sglang":
         difference = _from_folder(asked, target, code)
-    elif os.path.isdir(folder) and not git.commit_of(code.root, asked):  # noqa: PTH112
-        difference = _from_folder(str(folder), target, code)
+    elif os.path.isdir(folder) and not _is_ref(asked, code):  # noqa: PTH112
+        difference = _from_folder(os.path.normpath(folder), target, code)
+    elif asked.startswith(("/", ".", "~")):  # No ref starts so.
+        raise SlotsimError(f"--base: there is no folder {asked}.")
     else:
         _refuse_the_wrong_checkout(asked, target, code)
         difference = _from_git(asked, target, code)
@@ -76,7 +79,7 @@ def find_sides(asked: str, target: Target) -> Sides:
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
-        change=_side(target.engine or str(code.root), code),
+        change=_side(os.path.normpath(target.engine or code.root), code),
         lines=tuple(lines),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
@@ -90,6 +93,13 @@ def find_sides(asked: str, target: Target) -> Sides:
         python_core_only=shares_build
         and any(p.name.endswith(_COMPILED) for p in difference.others),
     )
+
+
+def _is_ref(asked: str, code: Code) -> bool:
+    """A branch wins over a folder of its name, such as `main`. A folder needs no git."""
+    with contextlib.suppress(SlotsimError):
+        return any(git.commit_of(code.root, name) for name in (asked, f"origin/{asked}"))
+    return False
 
 
 def _refuse_the_wrong_checkout(asked: str, target: Target, code: Code) -> None:
@@ -127,17 +137,23 @@ def _from_git(ref: str, target: Target, code: Code) -> _Difference:
         if path.suffix == ".py" and (path.is_relative_to(package) or path in plugins):
             if path in tracked:
                 before[path] = _decoded(git.ask(top, "cat-file", "blob", f"{fork}:{name}"), path)
-            elif "__pycache__" not in path.parts and path.is_file():
+            elif path.is_file() and not _is_installed(path, top):
                 before[path] = "" if path.stem == "__init__" and path.parent in folders else None
         elif path.name.endswith(_COMPILED) or (path in tracked and path.is_relative_to(package)):
             others.append(path)
     return _Difference(Side(ref, fork), before, tuple(others))
 
 
+def _is_installed(path: Path, top: Path) -> bool:
+    """An environment in the checkout is no part of the change, even if git does not ignore it."""
+    folders = (top / folder for folder in path.relative_to(top).parents[:-1])
+    return any(each.name == "__pycache__" or (each / "pyvenv.cfg").exists() for each in folders)
+
+
 def _from_folder(name: str, target: Target, code: Code) -> _Difference:
     engine = name if target.backend == "sglang" else None
     try:
-        theirs = code_of(replace(target, engine=name)) if engine else replace(code, root=Path(name))
+        theirs = code_of(replace(target, engine=name)) if engine else _copy_in(Path(name), code)
     except SlotsimError as error:
         raise SlotsimError(str(error).replace("--engine", "--base")) from None
     if not (theirs.root / code.entry).exists():
@@ -146,13 +162,23 @@ def _from_folder(name: str, target: Target, code: Code) -> _Difference:
             "If that is the wrong engine, add --engine PATH."
         )
     roots = (code.root, theirs.root.resolve())
+    if not code.package:  # A user's backend may import anything in its checkout.
+        depth = len(theirs.root.relative_to(name).parts)
+        roots = ((code.root, *code.root.parents)[depth], Path(name).resolve())
     ours, old = (set(_python_files(root, code.package, roots.__contains__)) for root in roots)
     before = {
-        code.root / each: _decoded((roots[1] / each).read_bytes(), each) if each in old else None
+        roots[0] / each: _decoded((roots[1] / each).read_bytes(), each) if each in old else None
         for each in sorted(ours | old)
         if each not in ours & old or not filecmp.cmp(roots[0] / each, roots[1] / each, False)
     }
     return _Difference(_side(name, theirs), before, (), engine)
+
+
+def _copy_in(folder: Path, code: Code) -> Code:
+    """The engine in another checkout, where it may be some folders down, as it is in this one."""
+    parts = code.root.parts
+    places = (folder.joinpath(*parts[start:]) for start in range(len(parts), 0, -1))
+    return replace(code, root=next((at for at in places if (at / code.entry).exists()), folder))
 
 
 def _python_files(root: Path, package: str, is_a_side: Callable[[Path], bool]) -> Iterator[Path]:

@@ -1,6 +1,8 @@
 """Ask git about the checkout that an engine is in. Nothing here changes the checkout."""
 
+import difflib
 import os
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -38,22 +40,19 @@ def commit_of(folder: Path, ref: str) -> str | None:
 
 def fork_point(top: Path, ref: str, head: str = "HEAD") -> str:
     """The commit at which `head` left `ref`. A CI checkout often has only `origin/REF`."""
-    commit = commit_of(top, ref) or commit_of(top, f"origin/{ref}")
+    names = (ref, f"origin/{ref}", *(f"{remote}/{ref}" for remote in _remotes(top)))
+    commit = next(filter(None, (commit_of(top, name) for name in names)), None)
     is_shallow = ask(top, "rev-parse", "--is-shallow-repository").strip() == b"true"
-    branch = ref.removeprefix("origin/")
-    wanted = f"{branch}:refs/remotes/origin/{branch}"
-    fetch = shlex.join(["git", "fetch", *["--unshallow"] * is_shallow, "origin", wanted])
-    remedy = f"run `{fetch}`" + ", or give actions/checkout `fetch-depth: 0`" * is_shallow
     if commit is None:
         raise SlotsimError(
-            f"--base: {top} has no commit, branch or tag {ref!r}. If the remote has it, {remedy}."
+            f"--base: {top} has no commit, branch or tag {ref!r}. {_advice(top, ref, is_shallow)}"
         )
     if fork := _run(top, "merge-base", commit, head).stdout.decode().strip():
         return fork
     if is_shallow:
         raise SlotsimError(
             f"--base: {top} is a shallow clone, whose history ends before the commit where "
-            f"{head} left {ref}. To get it, {remedy}."
+            f"{head} left {ref}. To get it, {_fetch(top, ref, is_shallow)}."
         )
     raise SlotsimError(f"--base: {ref} and {head} have no common ancestor in {top}.")
 
@@ -66,8 +65,33 @@ def changed_since(top: Path, commit: str, *within: str) -> list[str]:
     )
 
 
+def _advice(top: Path, ref: str, is_shallow: bool) -> str:
+    """What to do about a ref that the checkout does not have."""
+    listed = ask(top, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
+    nearest = difflib.get_close_matches(ref, os.fsdecode(listed).split(), n=1, cutoff=0.75)
+    guess = f"Did you mean {nearest[0]!r}? " if nearest else ""
+    if not _remotes(top):
+        return guess.strip() or "`git branch` lists its branches."
+    return f"{guess}If the remote has it, {_fetch(top, ref, is_shallow)}."
+
+
+def _fetch(top: Path, ref: str, is_shallow: bool) -> str:
+    """The command that brings a ref and its history. `main~2` needs `main`, and `HEAD~2` none."""
+    remotes, name = _remotes(top), re.split(r"[~^]|@\{", ref)[0]
+    usual = "origin" if "origin" in remotes or not remotes else remotes[0]
+    remote = next((each for each in remotes if name.startswith(f"{each}/")), usual)
+    branch = name.removeprefix(f"{remote}/")
+    wanted = [f"{branch}:refs/remotes/{remote}/{branch}"] * (branch not in ("HEAD", "@"))
+    command = shlex.join(["git", "fetch", *["--unshallow"] * is_shallow, remote, *wanted])
+    return f"run `{command}`" + ", or give actions/checkout `fetch-depth: 0`" * is_shallow
+
+
+def _remotes(top: Path) -> list[str]:
+    return os.fsdecode(ask(top, "remote")).split()
+
+
 def _run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
-    command = ["git", "--no-optional-locks", "--literal-pathspecs", "-C", str(folder), *arguments]
+    command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
     environment = {name: value for name, value in os.environ.items() if name not in _PLACES}
     try:
         return subprocess.run(

@@ -8,15 +8,17 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.gate.base import find_sides
+from slotsim.sim.gate.base import Sides, find_sides
 from slotsim.sim.novelty.differential import Differential
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.session import run_on, workers_for
+from slotsim.sim.workers.protocol import Workers
 
 
 class Ruled(Struct, frozen=True):
@@ -45,9 +47,8 @@ class Runs:
         if base is not None:
             sides = find_sides(base, target)
             self.target = sides.change
-            change, old = (
-                functools.partial(workers_for, each) for each in (sides.change, sides.base)
-            )
+            change = functools.partial(workers_for, sides.change)
+            old = functools.partial(_base_workers, sides)
             self.oracle = Differential(sides, change, old, project, Space(held=held or {}))
 
     def run(self, scenario: Scenario, *, trace: bool = False) -> Ruled:
@@ -68,3 +69,10 @@ class Runs:
             ruled["hidden"] += [finding] * found.is_hidden
         new, inherited, known, hidden = map(tuple, ruled.values())
         return Ruled(replace(result, findings=new, inherited=inherited), known, hidden)
+
+
+def _base_workers(sides: Sides) -> Workers:
+    try:
+        return workers_for(sides.base)
+    except SlotsimError as error:
+        raise SlotsimError(f"on the base, {sides.comparison.base.name}: {error}") from None

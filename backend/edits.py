@@ -8,6 +8,7 @@ import os
 import re
 import sys
 from collections.abc import Iterator, Sequence
+from importlib.machinery import SourceFileLoader
 from pathlib import Path
 from types import CodeType, FunctionType
 from typing import Any
@@ -34,7 +35,7 @@ def swaps_for(edits: Sequence[Edit]) -> list[Swap]:
     """
     swaps = []
     for file in dict.fromkeys(edit.file for edit in edits):
-        if module := _module_in(file):
+        for module in _modules_in(file):
             compiled = _compiled(module, tuple(edit for edit in edits if edit.file == file))
             functions = live_functions(module) if compiled else ()
             swaps += [(f, new) for f in functions for old, new in compiled if f.__code__ == old]
@@ -66,6 +67,11 @@ def live_functions(module: str) -> tuple[FunctionType, ...]:
     )
 
 
+def places_of(old: str, text: str) -> list[re.Match[str]]:
+    """Where the text has these words, however they are spaced and wrapped there."""
+    return list(re.finditer(r"\s+".join(map(re.escape, old.split())), text))
+
+
 def nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -73,13 +79,14 @@ def nested(code: CodeType) -> Iterator[CodeType]:
             yield from nested(constant)
 
 
-def _module_in(file: str) -> str | None:
+def _modules_in(file: str) -> Iterator[str]:
+    """A library may have an `engine.py` too. Only the edit's text tells which one is meant."""
     for name, module in list(sys.modules.items()):
         # Asking a lazy module for an attribute would import it.
         path = getattr(module, "__dict__", {}).get("__file__")
-        if isinstance(path, str) and path.endswith(f"{os.sep}{file}"):
-            return name
-    return None
+        is_named = isinstance(path, str) and path.endswith(f"{os.sep}{file}")
+        if is_named and isinstance(module.__loader__, SourceFileLoader):
+            yield name
 
 
 @functools.cache
@@ -89,8 +96,7 @@ def _compiled(module: str, edits: tuple[Edit, ...]) -> list[tuple[CodeType, Code
     text = edited = loader.get_source(module)
     lines: set[int] = set()
     for edit in edits:
-        pattern = re.compile(r"\s+".join(map(re.escape, edit.old.split())))
-        found = list(pattern.finditer(text))
+        found = places_of(edit.old, text)
         if len(found) == 1:
             edited = edited.replace(found[0][0], edit.new.strip())
             first, last = (text.count("\n", 0, end) + 1 for end in found[0].span())
@@ -104,7 +110,8 @@ def _compiled(module: str, edits: tuple[Edit, ...]) -> list[tuple[CodeType, Code
         return []
     before, pairs = list(nested(imported)), []
     for old in before:
-        if any(line in lines for _, _, line in old.co_lines()):
+        # A comprehension's lines are not among those of the function that holds its code.
+        if any(line in lines for code in (old, *nested(old)) for *_, line in code.co_lines()):
             olds, news = (
                 [c for c in side if c.co_qualname == old.co_qualname] for side in (before, after)
             )

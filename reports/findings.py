@@ -59,7 +59,8 @@ def show_finding(finding: Finding) -> Group:
     if finding.site and finding.kind in _BLAMED_ON_A_STATION:
         lines.append(text("  That is the station: look in it, and in what it calls.", "dim"))
     if finding.name:
-        lines.append(text(f"  This is the listed fault {finding.name}. {finding.about}", "yellow"))
+        listed = f"  This is the listed fault {finding.name}. {finding.about}"
+        lines.append(text(listed.rstrip(), "yellow"))
     if finding.why:
         lines.append(text(f"  It counts because {finding.why}.", "yellow"))
     if finding.injected:

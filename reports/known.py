@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from typing import Any
 
+import msgspec
 from rich.console import Group, RenderableType
 
 from slotsim.reports.console import count, table, text
@@ -34,6 +35,10 @@ def known_json(faults: Sequence[KnownFault], states: Mapping[str, State]) -> dic
             for fault in faults
         ]
     }
+
+
+def added_json(fault: KnownFault) -> dict[str, Any]:
+    return {"added": msgspec.to_builtins(fault.entry), "events": len(fault.witness.events)}
 
 
 def show_added(fault: KnownFault) -> Group:

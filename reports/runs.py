@@ -78,6 +78,8 @@ def show_run(ran: Ran, *, alone: bool = True) -> Group:
     notes = [text(f"{label}: {words}", "dim") for label, words in excused_of(ran)]
     notes += [text(f"warning: {warning}", "yellow") for warning in warnings]
     notes += [text(line, "yellow") for line in gate.listing_warnings(ran.listing)]
+    if result.findings and all(each.name for each in result.findings) and not ran.comparison:
+        notes.append(text("To pass over a listed fault, add --allow-known.", "dim"))
     comparison = ran.comparison if alone else None
     doubts = gate.caveats(comparison, result.ran)
     outcome: list[RenderableType] = [
@@ -101,7 +103,7 @@ def excused_of(ran: Ran) -> list[tuple[str, str]]:
         if each.kind == "sync":
             lines.append(("allowed", f"{headline(each)} at {each.site} in {each.function}"))
         else:
-            lines.append(("known", f"{gate.title_of(each)}. {each.about}"))
+            lines.append(("known", f"{gate.title_of(each)}. {each.about}".rstrip()))
     return lines
 
 

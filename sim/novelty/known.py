@@ -1,11 +1,12 @@
 """The entries of a `known` list, a project's own or the one that ships for an engine."""
 
 import functools
+import re
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from slotsim.backend import targets
 from slotsim.backend.edits import Edit
@@ -17,7 +18,8 @@ from slotsim.scenarios.scenario import Kind, Scenario, Station
 from slotsim.scenarios.validate import Place, record_from
 from slotsim.sim.results import Finding
 
-FaultName = Annotated[str, Meta(pattern=r"^[A-Za-z0-9][\w.-]*\Z", min_length=1, max_length=80)]
+_NAME = re.compile(r"\w[\w.-]{0,79}")
+"""`known add` makes it the name of a file."""
 
 
 class Keys(Struct, frozen=True, kw_only=True):
@@ -41,7 +43,7 @@ class Keys(Struct, frozen=True, kw_only=True):
 class Entry(Keys, frozen=True, kw_only=True):
     """An entry with a witness. The keys only say which findings are worth testing."""
 
-    name: FaultName
+    name: str
     witness: str
     """A scenario that shows it, as a path from the list's own folder."""
     needs: tuple[str, ...] = ()
@@ -52,6 +54,12 @@ class Entry(Keys, frozen=True, kw_only=True):
     """Edits that make it go away. Those that do not fit an engine are for other releases."""
     releases: tuple[str, ...] = ()
     """For a fault that ships with slotsim: the published releases that have it."""
+
+    def __post_init__(self) -> None:
+        if not _NAME.fullmatch(self.name):
+            raise ValueError(
+                f"name cannot be {self.name[:80]!r}. Use up to 80 letters, digits and hyphens"
+            )
 
 
 class KnownFault(Struct, frozen=True):
@@ -64,11 +72,14 @@ class KnownFault(Struct, frozen=True):
         return self.entry.name
 
     def is_for(self, target: Target) -> bool:
-        """A witness says which engine it failed on, and on another it would seem to be fixed."""
+        """A witness says which engine it failed on, and on another it would seem to be fixed.
+
+        One that names none is for the project's own engine, whichever that is.
+        """
         backend = self.witness.replay.implied_backend
         if backend in targets.BUILT_IN:
             return target.backend in targets.BUILT_IN
-        return backend == target.backend or (not backend and target.backend not in targets.BACKENDS)
+        return backend == target.backend or (not backend and target.backend not in targets.BUILT_IN)
 
 
 def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:

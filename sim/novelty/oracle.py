@@ -26,9 +26,11 @@ class Oracle:
         """Without `own`, the project's entries name findings, and excuse only syncs."""
         self.project, self._own = project or Project(), own
         listed = (*self.project.faults, *published_faults(target)) if target else ()
-        self.faults: tuple[KnownFault, ...] = tuple(
-            fault for fault in listed if target and fault.is_for(target)
-        )
+        by_name: dict[str, KnownFault] = {}
+        for fault in listed:
+            if target and fault.is_for(target):
+                by_name.setdefault(fault.name, fault)
+        self.faults = tuple(by_name.values())
         """The faults that workers are to look for in each failing run."""
 
     def rule(self, found: Discovery) -> None:

@@ -9,7 +9,7 @@ from slotsim.cli import options
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.files import check_writable, read_text
 from slotsim.reports.console import console
-from slotsim.reports.known import known_json, show_added, show_known
+from slotsim.reports.known import added_json, known_json, show_added, show_known
 from slotsim.scenarios.reader import located, read_one
 from slotsim.scenarios.validate import record_from
 from slotsim.scenarios.writer import dumps
@@ -29,13 +29,14 @@ app = typer.Typer(no_args_is_help=True, help="List the known faults, or add one 
 def list_faults(
     backend: options.Backend = None,
     engine: options.Engine = None,
+    device: options.Device = None,
     fault: options.Fault = None,
     check: options.Check = None,
     plugins: options.Plugins = None,
     as_json: options.Json = False,
 ) -> None:
     """Run the witness of each known fault, and say which this engine still has."""
-    flags = {"backend": backend, "engine": engine, "fault": fault, "check": check}
+    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(None, plugins=plugins, **flags)
     faults = Oracle(target, read_project(engine=engine)).faults
     with start_workers(target, 1) as workers:
@@ -61,14 +62,16 @@ def add_fault(
     ] = None,
     backend: options.Backend = None,
     engine: options.Engine = None,
+    device: options.Device = None,
     fault: options.Fault = None,
     check: options.Check = None,
     plugins: options.Plugins = None,
     worker_count: options.WorkerCount = None,
+    as_json: options.Json = False,
 ) -> None:
     """Add a saved finding to [tool.slotsim] known, with a test that tells it from look-alikes."""
     source, path = read_one(finding), project_file(engine)
-    flags = {"backend": backend, "engine": engine, "fault": fault, "check": check}
+    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(source.scenario.replay, plugins=plugins, **flags)
     name = Path(source.name).stem if name is None else name
     witness = f"{WITNESS_FOLDER}/{name}.toml"
@@ -77,9 +80,11 @@ def add_fault(
         draft = record_from(
             Entry, table | {"reason": reason or source.scenario.title}, (), cased=True
         )
-    except ScenarioError:
-        raise SlotsimError(f"--name cannot be {name!r}. Use letters, digits and hyphens.") from None
-    if any(each.name == name for each in Oracle(target, read_project(engine=engine)).faults):
+    except ScenarioError as error:
+        raise SlotsimError(f"--{error}") from None
+    project = read_project(engine=engine)
+    listed = Oracle(target, project).faults
+    if any(each.name == name for each in (*project.faults, *listed)):
         raise SlotsimError(f"a known fault is named {name} already. Choose another with --name.")
     if (path.parent / witness).exists():
         raise SlotsimError(f"{path.parent / witness} exists. Choose another name with --name.")
@@ -88,7 +93,11 @@ def add_fault(
     edits = cure_from(read_text(cure), str(cure), target) if cure else ()
     options.note("shrinking it, and finding what it needs" if cure is None else "shrinking it")
     with start_workers(target, worker_count) as workers, located(source.name, source.text):
-        known = learn(workers, source.scenario, draft, edits)
+        own = [each for each in listed if not each.is_published]
+        known = learn(workers, source.scenario, draft, cure=edits, listed=own)
     options.save(path.parent / witness, dumps(known.witness))
     options.save(path, with_entry(path, known.entry))
-    console().print(show_added(known))
+    if as_json:
+        options.print_json(added_json(known))
+    else:
+        console().print(show_added(known))

@@ -33,7 +33,7 @@ __all__ = ["CheckFailed", "Finding", "Result", "Scenario", "check", "dumps", "lo
 
 ScenarioLike = Scenario | Mapping[str, Any] | str | os.PathLike[str]
 
-
+_TRUTHS = {"1": True, "true": True, "yes": True, "0": False, "false": False, "no": False}
 _runs: dict[Hashable, Runs] = {}
 """A property checks many scenarios, and the base is found and examined once for them all."""
 
@@ -108,8 +108,10 @@ def check_source(
     """The run of a scenario that has passed, and what has to be said about the known list."""
     __tracebackhide__ = True
     base = (os.environ.get("SLOTSIM_BASE") or None) if base is None else os.fspath(base)
-    if allow_known is None and os.environ.get("SLOTSIM_ALLOW_KNOWN"):
-        allow_known = os.environ["SLOTSIM_ALLOW_KNOWN"].lower() not in ("0", "false", "no")
+    if allow_known is None and (word := os.environ.get("SLOTSIM_ALLOW_KNOWN")):
+        allow_known = _TRUTHS.get(word.strip().lower())
+        if allow_known is None:
+            raise SlotsimError(f"SLOTSIM_ALLOW_KNOWN must be 1 or 0, not {word!r}.")
     project = read_project(engine=target.engine).allowing(allow_known)
     key = (target, base, repr(project), os.getcwd())  # noqa: PTH109
     is_first = key not in _runs

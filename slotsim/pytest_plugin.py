@@ -24,6 +24,8 @@ _OPTIONS = {
     "base": "fail only on what this git ref, folder or release does not have",
 }
 _RULES = {"base", "allow_known"}
+_FLAG = re.compile(rf"--(?=(?:{'|'.join(_OPTIONS)})\b)")
+_SIDES = pytest.StashKey[str]()
 _EVENTS = re.compile(rb"^[^\w\n#]*events['\" \t]*[=\]]", re.MULTILINE | re.IGNORECASE)
 _DO = re.compile(rb"\bdo['\"]?\s*=", re.IGNORECASE)
 
@@ -41,14 +43,10 @@ def pytest_configure(config: pytest.Config) -> None:
     chosen = _chosen(config)
     if not chosen:
         return
-    from slotsim.backend import targets
-
     try:
-        target = targets.choose(**{key: chosen[key] for key in chosen.keys() - _RULES})
+        chosen |= _settled(config, chosen)
     except SlotsimError as error:
-        raise pytest.UsageError(str(error).replace("--", "--slotsim-")) from None
-    if target.engine:
-        chosen["engine"] = target.engine  # Absolute, since a test may change folder.
+        raise pytest.UsageError(_FLAG.sub("--slotsim-", str(error))) from None
     # Variables reach `slotsim.check` in any test, and in any process that a test starts.
     patch = pytest.MonkeyPatch()
     config.add_cleanup(patch.undo)
@@ -56,9 +54,12 @@ def pytest_configure(config: pytest.Config) -> None:
         patch.setenv(f"SLOTSIM_{name.upper()}", value)
 
 
-def pytest_report_header(config: pytest.Config) -> str | None:
-    chosen = ", ".join(f"{name} {value}" for name, value in _chosen(config).items())
-    return f"slotsim: {chosen}" if chosen else None
+def pytest_report_header(config: pytest.Config) -> list[str]:
+    chosen = ", ".join(
+        "allow known" if name == "allow_known" else f"{name} {value}"
+        for name, value in _chosen(config).items()
+    )
+    return [f"slotsim: {line}" for line in (chosen, config.stash.get(_SIDES, "")) if line]
 
 
 def pytest_collect_file(file_path: Path, parent: pytest.Collector) -> pytest.Collector | None:
@@ -122,6 +123,22 @@ class ScenarioItem(pytest.Item):
 def _chosen(config: pytest.Config) -> dict[str, Any]:
     values = {name: config.getoption(f"slotsim_{name}") for name in (*_OPTIONS, "allow_known")}
     return {name: value for name, value in values.items() if value}
+
+
+def _settled(config: pytest.Config, chosen: dict[str, Any]) -> dict[str, str]:
+    """Check the options before any test. Gives the paths whole, since a test may change folder."""
+    from slotsim.backend import targets
+
+    target = targets.choose(**{key: chosen[key] for key in chosen.keys() - _RULES})
+    settled = {"engine": target.engine} if target.engine else {}
+    if "base" in chosen and chosen.keys() & {"engine", "backend"}:
+        from slotsim.reports.gate import sides_text
+        from slotsim.sim.gate.base import find_sides
+
+        comparison = find_sides(chosen["base"], target).comparison
+        config.stash[_SIDES] = sides_text(comparison)
+        settled["base"] = comparison.base.name
+    return settled
 
 
 def _looks_like_a_scenario(path: Path) -> bool:

@@ -80,7 +80,8 @@ def test_only_new_findings_fail(cli, tmp_path, monkeypatch):
     with pytest.raises(slotsim.CheckFailed):
         slotsim.check("refusal-leak")
     (tmp_path / "pyproject.toml").write_text(table.format(finding.function))
-    assert slotsim.check("refusal-leak").findings == (finding,)
+    with pytest.warns(UserWarning, match="would hide any new leak"):
+        assert slotsim.check("refusal-leak").findings == (finding,)
     done = cli("fuzz", *LEAKY, "--runs", 200)
     assert (done.returncode, done.json["known"][0]["kind"]) == (0, "leak")
     (tmp_path / "pyproject.toml").write_text(
@@ -174,5 +175,5 @@ def test_the_printed_known_entry_covers_its_own_finding_and_no_other_pools(cli, 
     entry = report.partition("[tool.slotsim] known: ")[2].splitlines()[0]
     (tmp_path / "pyproject.toml").write_text(f"[tool.slotsim]\nknown = [{entry}]")
     finding = slotsim.run("lazy-donation-starved").findings[0]
-    assert read_project(tmp_path).knows(finding)
-    assert not read_project(tmp_path).knows(replace(finding, pool="mamba"))
+    (keys,) = read_project(tmp_path).known
+    assert keys.covers(finding) and not keys.covers(replace(finding, pool="mamba"))

@@ -11,6 +11,7 @@ from pathlib import Path
 
 import psutil
 import pytest
+from gate.checkouts import ENGINE, LEAKS_AT_FIVE, Checkout
 
 pytest.importorskip("ray")
 
@@ -60,6 +61,17 @@ def test_mutants_fare_as_they_do_locally(cluster, cli):
     spread, local = cli(*arguments, "--ray", cluster[0], env=ON_LOOPBACK), cli(*arguments)
     outcomes = [[each["outcome"] for each in done.json["mutants"]] for done in (spread, local)]
     assert outcomes[0] == outcomes[1] and "killed" in outcomes[0]
+
+
+def test_a_base_is_compared_on_the_cluster_as_it_is_locally(cluster, cli, tmp_path):
+    Checkout.of(tmp_path, {"engine.py": ENGINE}).edit(LEAKS_AT_FIVE)
+    backend = ("--backend", f"{tmp_path / 'engine.py'}:Engine")
+    arguments = ("fuzz", *backend, "--base", "main", "--runs", 60, "--keep-going", "--json")
+    spread, local = cli(*arguments, "--ray", cluster[0], env=ON_LOOPBACK).json, cli(*arguments).json
+    for report in (spread, local):
+        del report["seconds"], report["findings"][0]["found_after"]
+        del report["inherited"][0]["found_after"]
+    assert spread == local
 
 
 def test_a_wrong_address_is_a_quick_error(cli):

@@ -19,6 +19,7 @@ from msgspec import Struct
 from slotsim.invariants.census import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
+from slotsim.scenarios.latencies import Lane
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Value
 
@@ -91,6 +92,8 @@ class Features(Struct, frozen=True, kw_only=True):
     keys: frozenset[str]
     """The keys of `[sim]` and `[config]` that it honours."""
     tree_cores: tuple[str, ...] = ("python",)
+    lanes: tuple[Lane, ...] = ("forward",)
+    """The lanes on which it launches operations."""
     situations: frozenset[str]
     """The situations that its steps can report."""
 

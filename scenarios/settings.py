@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from slotsim.scenarios import limits
+from slotsim.scenarios.latencies import Latencies
 
 Model = Literal["mamba", "swa", "full"]
 Strategy = Literal["auto", "no_buffer", "extra_buffer", "extra_buffer_lazy"]
@@ -28,6 +29,7 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     skip_decode_lock: bool = False
     idle_check: bool = False
     tree_core: Literal["python", "rust"] = "python"
+    latency_ms: Latencies = Latencies()
 
 
 CONFIG_TYPES: dict[str, Any] = {

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.scenarios import with_events
+from slotsim.scenarios.generate.timing import plainer_latencies, time_count
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs, prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config, Sim, slots_per_request
@@ -32,6 +33,7 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
         sum(len(msgspec.to_builtins(event)) for event in events),
         sum(not isinstance(event, ev.Submit | ev.Finish) for event in events),
         len(scenario.config) + len(msgspec.to_builtins(scenario.sim)),
+        time_count(scenario.sim.latency_ms),
         sum(value for value in scenario.config.values() if isinstance(value, int)),
         sum(len(parse_runs(submit.prompt)) for submit in submits),
         sum(prompt_length(submit.prompt) + submit.generate for submit in submits),
@@ -156,6 +158,7 @@ PASSES = (
     _without_injections,
     _without_events,
     _plainer_settings,
+    plainer_latencies,
     _shorter_together,
     _plainer_events,
     _without_pairs,

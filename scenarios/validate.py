@@ -11,6 +11,7 @@ from msgspec import inspect
 from slotsim.errors import ScenarioError, suggest
 from slotsim.scenarios import limits, safety
 from slotsim.scenarios.events import EVENT_TYPES, Event, Open, Submit
+from slotsim.scenarios.latencies import Latencies, Latency
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import FORMAT, Expect, Replay, Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
@@ -137,6 +138,8 @@ def _check_keys(table: Mapping[str, Any], known: Iterable[str], place: Place) ->
 
 
 def _value(value: Any, kind: Any, place: Place) -> Any:
+    if kind is Latencies:
+        return _latencies(value, place)
     try:
         if isinstance(value, float) and not math.isfinite(value):
             raise msgspec.ValidationError
@@ -149,8 +152,21 @@ def _value(value: Any, kind: Any, place: Place) -> Any:
     if isinstance(wanted, inspect.LiteralType):
         advice = suggest(shown.strip("'"), map(str, wanted.values))
     else:
-        advice = f"Use {_describe(wanted)}."
+        also = ", or a list of one or more to repeat" if kind == Latency | None else ""
+        advice = f"Use {_describe(wanted)}{also}."
     raise ScenarioError(f"{place[-1]} cannot be {shown}. {advice}", place)
+
+
+def _latencies(entries: Any, place: Place) -> Latencies:
+    if isinstance(entries, Latencies):
+        entries = entries.given()
+    if not isinstance(entries, Mapping):
+        example = "{ forward = 4, load = [1, 20] }"
+        raise ScenarioError(f"latency_ms must be a table of lanes, such as {example}.", place)
+    try:
+        return record_from(Latencies, entries, place)
+    except ScenarioError as error:
+        raise ScenarioError(f"in latency_ms, {error}", error.place) from None
 
 
 def _describe(wanted: inspect.Type) -> str:

@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.events import BaseEvent
+from slotsim.scenarios.latencies import Latencies
 from slotsim.scenarios.scenario import FORMAT, Scenario
 from slotsim.scenarios.settings import Sim
 from slotsim.scenarios.validate import SIM_KEYS, config_from, normal_key, record_from
@@ -41,6 +42,10 @@ def event_text(event: BaseEvent) -> str:
 def toml_value(value: Any) -> str:
     if isinstance(value, tuple | list):
         return f"[{', '.join(map(toml_value, value))}]"
+    if isinstance(value, Latencies):
+        value = value.given()
+    if isinstance(value, Mapping):
+        return f"{{ {', '.join(_entries(value))} }}"
     return tomli_w.dumps({"v": value}).removeprefix("v = ").removesuffix("\n")
 
 
@@ -48,7 +53,7 @@ def _entries(table: Mapping[str, Any]) -> list[str]:
     return [
         tomli_w.dumps({key: 0}).removesuffix("0\n") + toml_value(value)
         for key, value in table.items()
-        if value is not None
+        if value is not None and value != Latencies()
     ]
 
 
@@ -63,15 +68,20 @@ def parse_settings(assignments: Iterable[str]) -> dict[str, Any]:
         with contextlib.suppress(ValueError, RecursionError):
             value = tomllib.loads(f"v = {text.lower()}")["v"]
         try:
-            settings |= checked_settings({key.removeprefix("sim.").removeprefix("config."): value})
+            checked = checked_settings({key.removeprefix("sim.").removeprefix("config."): value})
         except ScenarioError as error:
             raise SlotsimError(f"--set {assignment}: {error}") from None
+        settings |= _over(settings.get("latency_ms", Latencies()), checked)
     return settings
 
 
 def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
     """Keys of `[sim]` and `[config]` in one mapping, validated and in their normal spelling."""
     named = {normal_key(key): value for key, value in settings.items()}
+    dotted = [key for key in named if key.startswith("latency_ms.")]
+    if lanes := {key.partition(".")[2]: named.pop(key) for key in dotted}:
+        table = record_from(Sim, {"latency_ms": named.get("latency_ms", {})}, ("sim",)).latency_ms
+        named["latency_ms"] = {**table.given(), **lanes}
     ours = {key: value for key, value in named.items() if key in SIM_KEYS}
     sim = record_from(Sim, ours, ("sim",))
     config = config_from({key: value for key, value in named.items() if key not in ours})
@@ -80,6 +90,13 @@ def checked_settings(settings: Mapping[str, Any]) -> dict[str, Any]:
 
 def with_settings(scenario: Scenario, settings: Mapping[str, Any]) -> Scenario:
     """The scenario under these checked settings, each put in the table that it belongs to."""
+    settings = _over(scenario.sim.latency_ms, settings)
     ours = {key: value for key, value in settings.items() if key in SIM_KEYS}
     config = {key: value for key, value in settings.items() if key not in ours}
     return replace(scenario, sim=replace(scenario.sim, **ours), config=scenario.config | config)
+
+
+def _over(latencies: Latencies, settings: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Setting one lane keeps the others. An empty table takes them all away."""
+    newer = settings.get("latency_ms", Latencies())
+    return {**settings, "latency_ms": latencies.under(newer)} if newer.given() else settings

@@ -1,5 +1,6 @@
 """The one runner: clients, the engine's loop and the device, as processes on a virtual clock."""
 
+import itertools
 import time
 from collections import deque
 from collections.abc import Sequence
@@ -51,6 +52,8 @@ class _Run:
         self._judge = Judge(backend, observers)
         self._clients = Clients(self._env, scenario.events, self._wake)
         self._forwards: deque[simpy.Event] = deque()
+        given = scenario.sim.latency_ms.forward
+        self._latencies = itertools.cycle(given if isinstance(given, tuple) else (given,))
         self._alarm: simpy.Event | None = None
         self._idle_turns = 0
         self._turn_steps = 0
@@ -105,9 +108,10 @@ class _Run:
 
     def _forward(self, token_count: int, previous: simpy.Event | None) -> Process:
         """The device's process for one forward. It runs them in the order of their launch."""
+        given = next(self._latencies)
         if previous is not None:
             yield previous
-        yield self._env.timeout(FORWARD_MS + token_count * TOKEN_MS)
+        yield self._env.timeout(FORWARD_MS + token_count * TOKEN_MS if given is None else given)
 
     def _take(self, step: Step) -> None:
         self._judge.see(step, self._env.now)

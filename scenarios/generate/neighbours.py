@@ -15,6 +15,7 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.timing import retimed
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import slots_per_request, with_defaults
@@ -51,7 +52,12 @@ def neighbours(scenario: Scenario, space: Space) -> list[Scenario]:
 
 
 def _one_step(scenario: Scenario, space: Space) -> list[Scenario]:
-    kinds = (_rescheduled(scenario, space), _repaced(scenario, space), _resized(scenario))
+    kinds = (
+        _rescheduled(scenario, space),
+        _repaced(scenario, space),
+        _resized(scenario),
+        retimed(scenario, space),
+    )
     return [each for row in itertools.zip_longest(*kinds) for each in row if each and each.events]
 
 

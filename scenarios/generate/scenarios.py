@@ -8,6 +8,7 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.configs import draw_settings
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.timing import with_drawn_latencies
 from slotsim.scenarios.generate.traffic import Traffic
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
@@ -24,7 +25,8 @@ def draw_scenario(dice: Dice, space: Space) -> Scenario:
     for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
         traffic.act()
     traffic.end()
-    return Scenario(events=tuple(traffic.events), sim=sim, config=config)
+    scenario = Scenario(events=tuple(traffic.events), sim=sim, config=config)
+    return with_drawn_latencies(dice, space, scenario)
 
 
 def vary(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
@@ -144,4 +146,4 @@ def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     kept = {key: scenario.config[key] for key in aimed_at if key in scenario.config}
     held = {"model": scenario.sim.model, **kept, **space.held}
     sim, config = draw_settings(dice, replace(space, held=held))
-    return replace(scenario, sim=sim, config=config)
+    return with_drawn_latencies(dice, space, replace(scenario, sim=sim, config=config))

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from slotsim.scenarios.latencies import Lane
 from slotsim.scenarios.settings import CONFIG_TYPES
 
 CLIENT_EVENTS = frozenset({"submit", "abort", "open", "close", "flush", "pause", "resume"})
@@ -17,6 +18,7 @@ class Space(Struct, frozen=True, kw_only=True):
     refusal_exits: tuple[str, ...] = ("budget",)
     keys: frozenset[str] = frozenset({"model", "sliding_window", "accept", *CONFIG_TYPES})
     tree_cores: tuple[str, ...] = ("python",)
+    lanes: tuple[Lane, ...] = ("forward",)
     held: Mapping[str, Any] = {}
     """Keys of `[sim]` and `[config]` that every scenario has."""
     absent: frozenset[str] = frozenset()

@@ -45,6 +45,7 @@ def space_for(features: Features, space: Space) -> Space:
         refusal_exits=features.refusal_exits,
         keys=features.keys - space.absent,
         tree_cores=features.tree_cores,
+        lanes=features.lanes,
     )
 
 

@@ -1,0 +1,54 @@
+"""Draw, vary and simplify a scenario's latencies."""
+
+from collections.abc import Iterator
+
+from msgspec.structs import replace
+
+from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.latencies import Lane, Latencies, Latency
+from slotsim.scenarios.scenario import Scenario
+
+_TIMES_MS = (1.0, 0.0, 2.0, 6.0, 20.0, 100.0)
+"""From less than a turn of the loop to many forwards."""
+
+
+def with_drawn_latencies(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    for lane in _free_lanes(space):
+        # A forward's time only moves it against the clock. A copy's moves it against forwards.
+        if dice.chance(15 if lane == "forward" else 60):
+            times = tuple(dice.pick(_TIMES_MS) for _ in range(dice.pick((1, 1, 2, 3))))
+            scenario = _with(scenario, lane, times if len(times) > 1 else times[0])
+    return scenario
+
+
+def retimed(scenario: Scenario, space: Space) -> Iterator[Scenario]:
+    """One lane is quick, slow, uneven, or as usual."""
+    choices: tuple[Latency | None, ...] = (1.0, 20.0, (1.0, 20.0), None)
+    for latency in choices:
+        for lane in _free_lanes(space):
+            if latency != getattr(scenario.sim.latency_ms, lane):
+                yield _with(scenario, lane, latency)
+
+
+def plainer_latencies(scenario: Scenario, held: frozenset[str]) -> Iterator[Scenario]:
+    """Leave a lane out, or give it one of its times in place of the list."""
+    if "latency_ms" in held:
+        return
+    for lane, latency in scenario.sim.latency_ms.given().items():
+        yield _with(scenario, lane, None)
+        for time_ms in dict.fromkeys(latency) if isinstance(latency, tuple) else ():
+            yield _with(scenario, lane, time_ms)
+
+
+def time_count(latencies: Latencies) -> int:
+    return sum(len(each) if isinstance(each, tuple) else 1 for each in latencies.given().values())
+
+
+def _free_lanes(space: Space) -> tuple[Lane, ...]:
+    return () if "latency_ms" in space.held or "latency_ms" in space.absent else space.lanes
+
+
+def _with(scenario: Scenario, lane: Lane, latency: Latency | None) -> Scenario:
+    latencies = replace(scenario.sim.latency_ms, **{str(lane): latency})
+    return replace(scenario, sim=replace(scenario.sim, latency_ms=latencies))

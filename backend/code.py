@@ -6,12 +6,10 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from slotsim.backend import targets
+from slotsim.backend import registry
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.releases import locate
 from slotsim.errors import SlotsimError
-
-_SGLANG_OWNERSHIP = ("managers", "mem_cache", "session", "speculative", "disaggregation")
 
 
 class Code(Struct, frozen=True):
@@ -26,14 +24,16 @@ class Code(Struct, frozen=True):
 
 
 def code_of(target: Target) -> Code:
-    if target.backend == "sglang":
-        root = locate(target.engine) or _place_of("sglang").parent
-        folders = tuple(f"sglang/srt/{each}/" for each in (*_SGLANG_OWNERSHIP, "model_executor"))
-        return Code(root.resolve(), "sglang", "sglang/srt/managers/scheduler.py", folders)
-    if target.backend in targets.BUILT_IN:
+    record = registry.record_of(target)
+    if record.package:
+        root = locate(record, target.engine) or _place_of(record.package).parent
+        return Code(
+            root.resolve(), record.package, record.entry or record.package, record.ownership
+        )
+    if target.backend in registry.BUILT_IN:
         package = "backend/builtin"
         return Code(Path(__file__).resolve().parents[1], package, package, (package,))
-    where = target.backend.rpartition(":")[0]
+    where = target.backend.rpartition(":")[0] or record.load.__module__
     place = Path(where).resolve() if where.endswith(".py") else _place_of(where.partition(".")[0])
     return Code(place.parent, "", place.name, ("",))
 

@@ -17,10 +17,11 @@ from typing import Protocol
 from msgspec import Struct
 
 from slotsim.invariants.census import Census
-from slotsim.invariants.step import Step
+from slotsim.invariants.step import Site, Step
 from slotsim.scenarios.events import Message
+from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.latencies import Lane
-from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.scenario import Scenario, Station
 from slotsim.scenarios.settings import Value
 
 LOG_VARIABLE = "SLOTSIM_ENGINE_LOG"
@@ -88,14 +89,27 @@ class Features(Struct, frozen=True, kw_only=True):
 
     events: frozenset[str]
     """The `do` names of the messages that it takes."""
-    refusal_exits: tuple[str, ...]
-    keys: frozenset[str]
+    refusal_exits: tuple[str, ...] = ()
+    keys: frozenset[str] = frozenset()
     """The keys of `[sim]` and `[config]` that it honours."""
+    defaults: Mapping[str, Value] = {}
+    """This version's own defaults, so that a log's argument at its default need not be held."""
     tree_cores: tuple[str, ...] = ("python",)
     lanes: tuple[Lane, ...] = ("forward",)
     """The lanes on which it launches operations."""
-    situations: frozenset[str]
+    situations: frozenset[str] = frozenset()
     """The situations that its steps can report."""
+
+
+class SyncRules(Struct, frozen=True, kw_only=True):
+    """How `--check sync` tells, at the moment of a wait, whose it is."""
+
+    site: Callable[[], Site | None]
+    """The line of pool code that waits, or None if the wait is the model's or ours."""
+    station: Callable[[], Station | None] = lambda: None
+    """Where the engine is, if that can differ from the station of its next step."""
+    blind_spot: Callable[[Scenario], str | None] = lambda _: None
+    """What a CPU cannot predict under these settings, in words."""
 
 
 class Engine(Struct, frozen=True):
@@ -103,6 +117,9 @@ class Engine(Struct, frozen=True):
 
     build: Factory
     features: Features
+    syncs: SyncRules | None = None
+    geometry: Geometry = Geometry()
+    """Its record's. `loading.load` fills it in."""
 
 
 class File(Struct, frozen=True):
@@ -120,14 +137,14 @@ class Target(Struct, frozen=True, kw_only=True):
     """Which engine to test. It is plain data, so that a worker process can load the same one."""
 
     backend: str = "reference"
-    """`reference`, `torch`, `sglang` or `module:factory`."""
+    """A name in the registry, or `module:factory`."""
     device: str = "cpu"
     engine: str | None = None
-    """Which SGLang: a release, an absolute path, or None for the installed one."""
+    """Which version: a release, an absolute path, or None for the installed one."""
     fault: str | None = None
     check: str | None = None
     plugins: tuple[str, ...] = ()
-    """`module:function` or `file.py:function` names, called once SGLang is imported."""
+    """`module:function` or `file.py:function` names, called once the engine is imported."""
     sources: tuple[tuple[str, str], ...] = ()
     """Modules, each with the text to import in place of its file's. `mutate` patches this way."""
     files: tuple[File, ...] = ()
@@ -135,4 +152,3 @@ class Target(Struct, frozen=True, kw_only=True):
 
 
 Loader = Callable[[Target], Engine]
-"""Each backend package has one, called `load`."""

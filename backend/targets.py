@@ -1,32 +1,16 @@
-"""Decide which engine a run is for, and load it."""
+"""Decide which engine a run is for, from the flags and a scenario's `[replay]` table."""
 
-import functools
-import importlib
-import importlib.util
-import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
-from slotsim.backend import overlay
-from slotsim.backend.protocol import Engine, Features, Target
-from slotsim.backend.sglang.releases import is_release
-from slotsim.backend.sync import watched
+from slotsim.backend import registry
+from slotsim.backend.protocol import Target
+from slotsim.backend.record import EngineRecord
+from slotsim.backend.registry import BUILT_IN
+from slotsim.backend.releases import folder_in, is_release
 from slotsim.errors import SlotsimError, suggest
-from slotsim.invariants.situations import SITUATIONS
 from slotsim.scenarios.scenario import Replay
-from slotsim.scenarios.settings import CONFIG_TYPES
-
-BUILT_IN = ("reference", "torch")
-BACKENDS = (*BUILT_IN, "sglang")
-
-_PLAIN_FEATURES = Features(
-    events=frozenset({"submit", "abort"}),
-    refusal_exits=(),
-    keys=frozenset({"model", *CONFIG_TYPES}),
-    situations=frozenset(SITUATIONS),
-)
-"""What a search assumes of a user's factory that has no `features` attribute."""
 
 
 def choose(
@@ -48,45 +32,55 @@ def choose(
     planted = fault not in (None, "none")
     if backend is None:
         if engine is not None:
-            backend = "sglang"
-        elif planted and replay.implied_backend not in BUILT_IN:
+            backend = _backend_of(engine)
+        elif planted and implied_backend(replay) not in BUILT_IN:
             backend = "reference"
         else:
-            backend = replay.implied_backend or "reference"
-    if backend not in BACKENDS and ":" not in backend:
-        advice = suggest(backend, [*BACKENDS, "module:factory"])
-        raise SlotsimError(f"there is no backend {backend!r}. {advice}")
-    if engine is not None and backend != "sglang":
-        raise SlotsimError(f"--engine picks an SGLang, so it cannot go with --backend {backend}.")
-    if planted and backend not in BUILT_IN:
-        raise SlotsimError(f"--fault is for the built-in engine, not for --backend {backend}.")
-    if plugins and backend != "sglang":
-        raise SlotsimError(f"--plugin is for SGLang, not for --backend {backend}.")
+            backend = implied_backend(replay) or "reference"
+    record = registry.record_named(backend)
     _check_choice("--device", device, ("cpu", "cuda"))
     _check_choice("--check", check, ("sync", "none"))
-    has_tensors = backend in ("torch", "sglang")
+    if planted and backend not in BUILT_IN:
+        raise SlotsimError(f"--fault is for the built-in engine, not for --backend {backend}.")
+    if engine is not None:
+        _require(record, "--engine", "an engine with releases", lambda each: bool(each.releases))
+    if plugins:
+        _require(record, "--plugin", "an engine that takes them", lambda each: each.takes_plugins)
     for flag, asked in (("--device cuda", device == "cuda"), ("--check sync", check == "sync")):
-        if asked and not has_tensors:
-            raise SlotsimError(f"{flag} needs real tensors: add --backend torch or sglang.")
-    engine = replay.engine if engine is None else engine
-    if engine == "installed":
-        engine = None
-    elif engine is not None and not is_release(engine):
+        if asked:
+            _require(record, flag, "real tensors", lambda each: each.has_tensors)
+    if engine is None and implied_backend(replay) == backend and record.releases:
+        engine = replay.engine
+    if engine is not None and engine != "installed" and not is_release(engine):
         engine = str(Path(engine).expanduser().absolute())
     return Target(
         backend=backend,
-        device=(device or replay.device or "cpu") if has_tensors else "cpu",
-        engine=engine if backend == "sglang" else None,
+        device=(device or replay.device or "cpu") if record.has_tensors else "cpu",
+        engine=None if engine == "installed" else engine,
         fault=_unless_none(fault or replay.fault) if backend in BUILT_IN else None,
-        check=_unless_none(check or replay.check) if has_tensors else None,
-        plugins=tuple(dict.fromkeys((*project_plugins, *plugins))) if backend == "sglang" else (),
+        check=_unless_none(check or replay.check) if record.has_tensors else None,
+        plugins=tuple(dict.fromkeys((*project_plugins, *plugins))) if record.takes_plugins else (),
     )
+
+
+def implied_backend(replay: Replay) -> str | None:
+    """The one that the table names, or else the one that its other keys need."""
+    if replay.backend is not None:
+        return replay.backend
+    if replay.engine is not None:
+        return registry.DEFAULT
+    return "torch" if replay.check or replay.device == "cuda" else None
+
+
+def as_test(replay: Replay) -> Replay:
+    """As a test, a scenario must run clean on the engine under test, not where it once failed."""
+    return Replay(backend=implied_backend(replay), device=replay.device, check=replay.check)
 
 
 def replay_table(target: Target) -> Replay:
     """As much of a target as a scenario may hold: no path, and no code of the user's."""
     table: dict[str, Any] = {
-        "backend": target.backend if target.backend in BACKENDS else None,
+        "backend": None if ":" in target.backend else target.backend,
         "device": None if target.device == "cpu" else target.device,
         "engine": target.engine if target.engine and is_release(target.engine) else None,
         "fault": target.fault,
@@ -95,56 +89,31 @@ def replay_table(target: Target) -> Replay:
     return Replay(**table)
 
 
-def load(target: Target) -> Engine:
-    """Import the engine. SGLang patches this process for good, so load it in a worker only."""
-    if target.sources or target.files:
-        overlay.install(target)
-    return watched.load(target, _load) if target.check == "sync" else _load(target)
-
-
-def _load(target: Target) -> Engine:
+def title_of(target: Target) -> str:
+    """What `Info.engine` would say, for a report on an engine that could not say it."""
+    record = registry.record_of(target)
     if target.backend in BUILT_IN:
-        from slotsim.backend.builtin.loader import load as load_builtin
-
-        return load_builtin(target)
-    if target.backend == "sglang":
-        from slotsim.backend.sglang.loader import load as load_sglang
-
-        return load_sglang(target)
-    factory = import_name(target.backend)
-    return Engine(factory, getattr(factory, "features", _PLAIN_FEATURES))
+        return "built-in"
+    return f"{record.title} {target.engine or '(installed)'}" if record.releases else record.title
 
 
-def import_name(name: str) -> Any:
-    """The callable that `module:function` or `file.py:function` names."""
-    where, _, attribute = name.rpartition(":")
-    try:
-        found = functools.reduce(getattr, attribute.split("."), _import(where))
-    except Exception as error:
-        raise SlotsimError(f"cannot load {name}: {type(error).__name__}: {error}") from error
-    if not callable(found):
-        raise SlotsimError(f"{name} is not a function or a class.")
-    return found
+def _backend_of(engine: str) -> str:
+    """A path is known by the package in it. A bare release is the default engine's."""
+    if is_release(engine) or engine == "installed":
+        return registry.DEFAULT
+    found = (each for each in registry.records() if each.releases and folder_in(each, engine))
+    return next((each.name for each in found), registry.DEFAULT)
 
 
-def _import(where: str) -> Any:
-    if not where.endswith(".py"):
-        if str(Path.cwd()) not in sys.path:
-            sys.path.append(str(Path.cwd()))
-        return importlib.import_module(where)
-    path = Path(where).resolve()
-    name = f"slotsim_plugin_{path.stem}"
-    if getattr(sys.modules.get(name), "__file__", None) != str(path):
-        spec = overlay.spec_of_file(name, path)
-        if spec is None or spec.loader is None:
-            raise ImportError(where)
-        sys.modules[name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[name])
-        except BaseException:
-            del sys.modules[name]
-            raise
-    return sys.modules[name]
+def _require(
+    record: EngineRecord, flag: str, what: str, has: Callable[[EngineRecord], bool]
+) -> None:
+    if not has(record):
+        others = " or ".join(each.name for each in registry.records() if has(each))
+        raise SlotsimError(
+            f"{flag} needs {what}: add --backend {others}. "
+            f"It cannot go with --backend {record.name}."
+        )
 
 
 def _check_choice(flag: str, value: str | None, choices: tuple[str, ...]) -> None:

@@ -14,7 +14,7 @@ from hypothesis import HealthCheck, Phase, settings
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target, Turn
 from slotsim.invariants.census import Census, Claim, Pool
 from slotsim.invariants.partition import check_partition
@@ -28,6 +28,7 @@ from slotsim.sim.runner import execute
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan, holding, space_for
 from slotsim.sim.session import perform
+from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.start import start_workers
 
 CONFIG = {"max_total_tokens": 4096, "max_running_requests": 4, "page_size": 1}
@@ -133,7 +134,8 @@ class _Unchecked:
 
 
 def sglang_seconds(engine: Engine) -> tuple[int, float, float]:
-    space = space_for(engine.features, Space(held={"enable_streaming_session": False}))
+    workers = InlineWorkers(Target(backend="sglang"), engine)
+    space = space_for(workers, Space(held={"enable_streaming_session": False}))
     bare = Engine(lambda *a, **k: _Unchecked(engine.build(*a, **k)), engine.features)
     steps, checked_s, unchecked_s = 0, 0.0, 0.0
     for run in range(60):
@@ -147,7 +149,7 @@ def sglang_seconds(engine: Engine) -> tuple[int, float, float]:
 
 
 def main(release: str = "1.0.1") -> None:
-    ours, plain = fuzz_rate(), hypothesis_rate(targets.load(Target()))
+    ours, plain = fuzz_rate(), hypothesis_rate(loading.load(Target()))
     print(f"reference: {ours:,.0f} steps/s, Hypothesis machine {plain:,.0f}, {ours / plain:.1f}x")
     compare_partitions()
     import checking  # By name, so that the worker can find the function.

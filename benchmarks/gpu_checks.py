@@ -16,6 +16,7 @@ import gpu_speed
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
+from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
@@ -116,7 +117,8 @@ def _outcome(result: Result) -> tuple[str, ...]:
 def _drawn(device: str) -> dict[str, Scenario]:
     """With the Python tree core: a published Rust core does not work with every torch."""
     return {
-        f"run {run}": draw_scenario(seeded(0, run), Space()) for run in range(COMPARED_RUNS[device])
+        f"run {run}": draw_scenario(seeded(0, run), Space(geometry=GEOMETRY))
+        for run in range(COMPARED_RUNS[device])
     }
 
 

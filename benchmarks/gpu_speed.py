@@ -8,7 +8,7 @@ import sys
 import time
 
 import slotsim
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target
 from slotsim.invariants.step import Step
 from slotsim.scenarios.scenario import Scenario
@@ -70,7 +70,7 @@ def measure(device: str) -> dict[str, dict[str, int]]:
     request_count, generate, repeats = SIZES[device]
     scenario = workload(request_count, generate)
     engines = {
-        name: targets.load(Target(backend="torch", device=device, **flags))
+        name: loading.load(Target(backend="torch", device=device, **flags))
         for name, (_, flags) in CASES.items()
     }
     rates: dict[str, list[float]] = {name: [] for name in CASES}

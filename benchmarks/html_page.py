@@ -15,7 +15,7 @@ from pathlib import Path
 
 from playwright.sync_api import sync_playwright
 
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
 from slotsim.reports.runs import Ran
@@ -59,7 +59,7 @@ def peak_mb() -> float:
 
 def measure_recording(source: Source, path: Path) -> None:
     started = time.process_time()
-    result = execute(source.scenario, targets.load(TARGET))
+    result = execute(source.scenario, loading.load(TARGET))
     plain_s, plain_mb = time.process_time() - started, peak_mb()
     print(f"{result.steps:,} steps, ending in: {result.findings[0].message}")
     print(f"the run alone     {plain_s:6.1f} s CPU, peak {plain_mb:.0f} MB", flush=True)

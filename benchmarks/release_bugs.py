@@ -10,7 +10,7 @@ has not. It is judged without mixed chunks, whose own bug looks the same and wen
 import sys
 
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.releases import RELEASES
+from slotsim.backend.sglang.record import RECORD
 from slotsim.scenarios.reader import read_specimen
 from slotsim.scenarios.writer import with_settings
 from slotsim.sim.results import Result
@@ -18,7 +18,6 @@ from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.session import run_with
-from slotsim.sim.specimens import FIRST_GREEN_RELEASE
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 
@@ -52,9 +51,9 @@ def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> str:
 def main(seed_count: str = "5", *names: str) -> None:
     print("| bug | release | seconds (and runs) to find, by seed |")
     print("|---|---|---|")
-    for name in names or FIRST_GREEN_RELEASE:
-        fixed = FIRST_GREEN_RELEASE[name]
-        broken = RELEASES[RELEASES.index(fixed) - 1]
+    for name in names or RECORD.specimens_fixed_in:
+        fixed = RECORD.specimens_fixed_in[name]
+        broken = RECORD.releases[RECORD.releases.index(fixed) - 1]
         with (
             start_workers(Target(backend="sglang", engine=broken), 2) as red,
             start_workers(Target(backend="sglang", engine=fixed), 1) as green,

@@ -12,9 +12,9 @@ from unittest import mock
 
 from checking import NO_CENSUS
 
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target
-from slotsim.backend.sglang.releases import RELEASES
+from slotsim.backend.sglang.record import RECORD
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.runner import execute
@@ -56,9 +56,9 @@ def seconds(scenario: Scenario, engine: Engine) -> tuple[float, float, int]:
 
 
 def main() -> None:
-    name = sys.argv[1] if len(sys.argv) > 1 else RELEASES[-1]
+    name = sys.argv[1] if len(sys.argv) > 1 else RECORD.releases[-1]
     started = time.process_time()
-    engine = targets.load(Target(backend="sglang", engine=name))
+    engine = loading.load(Target(backend="sglang", engine=name))
     print(f"SGLang {name}: imported in {time.process_time() - started:.1f} s of processor time")
     from slotsim.backend.sglang.backend import SGLangBackend
 

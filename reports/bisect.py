@@ -40,7 +40,7 @@ def show_bisect(releases: Sequence[Release]) -> Group:
     results = [release.result for release in releases if release.result]
     same = "every release that can run it " + ("fails" if results[0].findings else "passes")
     info = results[-1].info
-    tested = f"backend sglang, tree core {info.tree_core}, device {info.device}"
+    tested = f"backend {info.backend}, tree core {info.tree_core}, device {info.device}"
     summary = [text(line, "bold") for line in changes(releases) or [same]]
     return Group(rows, Text(), text(tested, "dim"), *summary)
 

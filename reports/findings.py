@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from rich.console import Group
 from rich.text import Text
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.protocol import Info, Target
 from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
@@ -104,13 +104,14 @@ def replay_command(
     """The command that runs a file on `target`, with a flag wherever its `[replay]` differs."""
     words = ["slotsim", "run", f"./{name}" if name.startswith("-") else name]
     implied = targets.choose(replay)
-    if target.engine != implied.engine and target.backend == "sglang":
-        words += ["--engine", target.engine or "installed"]
-    elif target.backend != implied.backend:
+    names_version = target.engine != implied.engine and bool(registry.record_of(target).releases)
+    if target.backend != (registry.DEFAULT if names_version else implied.backend):
         words += ["--backend", target.backend]
+    if names_version:
+        words += ["--engine", target.engine or "installed"]
     if target.device != implied.device:
         words += ["--device", target.device]
-    if target.fault != implied.fault and target.backend in targets.BUILT_IN:
+    if target.fault != implied.fault and target.backend in registry.BUILT_IN:
         words += ["--fault", target.fault or "none"]
     if target.check != implied.check:
         words += ["--check", target.check or "none"]

@@ -15,7 +15,7 @@ _STYLES = {"present": "red", "fixed": "green", "unrecognised": "yellow", "unsupp
 
 def show_known(faults: Sequence[KnownFault], states: Mapping[str, State]) -> RenderableType:
     if not faults:
-        return text("No fault is listed for this engine. For SGLang's, add --engine.")
+        return text("No fault is listed for this engine. For a published release's, add --engine.")
     made = table("fault", "on this engine", "what happens")
     for fault in faults:
         state = states[fault.name]

@@ -10,6 +10,7 @@ from typing import Any
 from rich.console import Group, RenderableType
 from rich.text import Text
 
+from slotsim.backend.targets import title_of
 from slotsim.reports.console import console, count, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, show_finding
@@ -243,10 +244,9 @@ def _tested_json(report: Report) -> dict[str, Any]:
     target = report.target
     if report.info is not None:
         return engine_json(report.info, target)
-    is_sglang = target.backend == "sglang"
     return {
         "backend": target.backend,
-        "engine": f"SGLang {target.engine or '(installed)'}" if is_sglang else "built-in",
+        "engine": title_of(target),
         "tree_core": "as the tests choose",
         "device": target.device,
         "fault": target.fault,

@@ -136,7 +136,7 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
         yield "seen", _place(boot.sighting)
     for other in boot.others:
         yield "also", f"{other.message.summary} ({_place(other)})"
-    yield "release", f"SGLang {boot.release}" if boot.release else "not in the log"
+    yield "release", f"{reading.engine} {boot.release}" if boot.release else "not in the log"
     if boot.model:
         yield "model", boot.model
     shown = {

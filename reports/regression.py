@@ -11,7 +11,7 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.files import check_writable, read_text
 from slotsim.reports.console import visible
-from slotsim.scenarios.scenario import Scenario, as_test
+from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import dumps
 
 _HEADER = '''"""Regression tests written by slotsim. Each must run clean on the engine under test.
@@ -34,7 +34,7 @@ def regression_text(path: Path, named: Sequence[tuple[str, Scenario, Target]]) -
     """The file at `path`, with a test added for each scenario that it does not have yet."""
     source = (read_text(path) if path.is_file() else "") or _HEADER
     for name, scenario, target in named:
-        replay = as_test(targets.replay_table(target))
+        replay = targets.as_test(targets.replay_table(target))
         literal = _literal(dumps(replace(scenario, replay=replay, expect=None)))
         if literal in source:
             continue

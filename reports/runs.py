@@ -12,6 +12,7 @@ from rich.text import Text
 from slotsim.backend import targets
 from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Target
+from slotsim.backend.registry import record_of
 from slotsim.reports import gate
 from slotsim.reports.console import count, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
@@ -48,9 +49,10 @@ class Ran(Struct, frozen=True):
         """It ran where `[replay]` says that it failed, and did not show what `[expect]` says."""
         scenario = self.source.scenario
         there, here = targets.choose(scenario.replay), self.target
-        same_place = (there.engine, there.fault, there.check, there.backend == "sglang") == (
-            *(here.engine, here.fault, here.check, here.backend == "sglang"),
-        )
+        places = [
+            (one.engine, one.fault, one.check, record_of(one).package) for one in (there, here)
+        ]
+        same_place = places[0] == places[1]
         if scenario.expect is None or not same_place:
             return False
         shown = (*self.result.findings, *self.result.inherited, *self.allowed)

@@ -1,4 +1,8 @@
-"""Keep a stranger's scenario safe to run: it may not name a path, an address or code to load."""
+"""Keep a stranger's scenario safe to run: it may not name a path, an address or code to load.
+
+An engine's own arguments are held against its allow-list. These rules are for values, and for the
+keys that no list can have: a fork's own, or a bare factory's.
+"""
 
 import re
 
@@ -7,35 +11,35 @@ from slotsim.scenarios.settings import Value
 
 RELEASE = re.compile(r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(\.post[0-9]{1,4}|rc[0-9]{1,4})?")
 
-_UNSAFE_WORDS = frozenset(
-    {
-        *("path", "paths", "dir", "dirs", "directory", "folder", "file", "files", "filename"),
-        *("host", "hosts", "addr", "address", "url", "urls", "uri", "endpoint", "endpoints"),
-        *("ip", "port", "ports", "socket", "remote", "code", "plugin", "plugins", "module"),
-        *("loader", "hook", "hooks", "class", "cls", "template", "config", "custom", "storage"),
-        *("model", "tokenizer", "dump", "export", "key", "password", "secret"),
-    }
+_OUTSIDE = re.compile(
+    r"(^|_)(paths?|dirs?|directory|folder|files?|filename|hosts?|addr|address|urls?|uri|endpoints?"
+    r"|ip|ports?|socket|remote|code|plugins?|module|loader|hooks?|class|cls|template|config|custom"
+    r"|storage|model|tokenizer|dump|export)(_|$)"
+    r"|key(_|$)|secret|passw|credential|auth|(?<!per)_token$"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 
-def why_unsafe(key: str, value: Value) -> str | None:
-    """Why a server argument cannot be in a scenario, or None if it can."""
-    # A count "per path" is about the radix tree's paths. A search draws one, so it must read back.
-    words = key.removesuffix("_per_path") if type(value) is int else key
-    if _UNSAFE_WORDS.intersection(words.split("_")):
-        return f"{key} names a path, an address, a port or code to load"
+def could_reach_out(key: str) -> bool:
+    """Whether even a number or a switch by this name could be a port or a secret, or run code."""
+    return _OUTSIDE.search(key) is not None
+
+
+def check_value(key: str, value: Value) -> None:
     if isinstance(value, str) and not _PLAIN_WORD.fullmatch(value):
-        return f"{key} is not a plain word, so it could name a path, an address or code to load"
-    return None
-
-
-def check_argument(key: str, value: Value) -> None:
-    reason = why_unsafe(key, value)
-    if reason:
         raise ScenarioError(
-            f"{reason}. A scenario takes scheduling and cache arguments only, so remove it.",
+            f"{key} is not a plain word, so it could name a path, an address or code to load. "
+            "A scenario takes scheduling and cache arguments only, so remove it.",
             ("config", key),
+        )
+
+
+def check_backend(name: str) -> None:
+    if not _PLAIN_WORD.fullmatch(name):
+        raise ScenarioError(
+            "a scenario cannot name code to load. Choose from the installed backends, "
+            "and give module:factory with --backend.",
+            ("replay", "backend"),
         )
 
 

@@ -38,22 +38,13 @@ Station = Literal[
 
 
 class Replay(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
-    """Where the scenario failed. It names only our backends and published releases."""
+    """Where the scenario failed. It names only installed backends and published releases."""
 
-    backend: Literal["reference", "torch", "sglang"] | None = None
+    backend: str | None = None
     device: Literal["cpu", "cuda"] | None = None
     engine: str | None = None
     fault: str | None = None
     check: Literal["sync"] | None = None
-
-    @property
-    def implied_backend(self) -> Literal["reference", "torch", "sglang"] | None:
-        """The one that it names, or else the one that its other keys need."""
-        if self.backend is not None:
-            return self.backend
-        if self.engine is not None:
-            return "sglang"
-        return "torch" if self.check or self.device == "cuda" else None
 
 
 class Expect(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -71,8 +62,3 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     config: Config = {}
     replay: Replay = Replay()
     expect: Expect | None = None
-
-
-def as_test(replay: Replay) -> Replay:
-    """As a test, a scenario must run clean on the engine under test, not where it once failed."""
-    return Replay(backend=replay.implied_backend, device=replay.device, check=replay.check)

@@ -9,16 +9,14 @@ from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.scenarios import with_events
+from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import plainer_latencies, time_count
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs, prompt_length
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Sim, slots_per_request
+from slotsim.scenarios.settings import Config, Sim
 
-Held = frozenset[str]
 Candidates = Iterator[Scenario]
 
-_POOL_SIZES = ("max_running_requests", "max_mamba_cache_size")
-"""These are made smaller and never left out, since a tight pool needs fewer events to fill."""
 _COUNTS = ("times", "rounds", "count", "ms")
 _FEW_EVENTS = 16
 
@@ -41,7 +39,7 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
     )
 
 
-def _without_injections(scenario: Scenario, held: Held) -> Candidates:
+def _without_injections(scenario: Scenario, space: Space) -> Candidates:
     """First, since a finding that clients alone can cause is the stronger one."""
     events = scenario.events
     yield with_events(scenario, [event for event in events if not isinstance(event, ev.Injection)])
@@ -50,7 +48,7 @@ def _without_injections(scenario: Scenario, held: Held) -> Candidates:
             yield _swapped(scenario, index, ev.Pause(), ev.Wait(rounds=1), ev.Resume())
 
 
-def _without_events(scenario: Scenario, held: Held) -> Candidates:
+def _without_events(scenario: Scenario, space: Space) -> Candidates:
     """Deleting a submit or an open takes its request's or session's other events along."""
     events, width = scenario.events, len(scenario.events)
     while width := width // 2:
@@ -58,47 +56,40 @@ def _without_events(scenario: Scenario, held: Held) -> Candidates:
             yield with_events(scenario, events[:start] + events[start + width :])
 
 
-def _without_pairs(scenario: Scenario, held: Held) -> Candidates:
+def _without_pairs(scenario: Scenario, space: Space) -> Candidates:
     """Some events can go only together, or only with a tighter pool."""
     events = scenario.events
     if len(events) > _FEW_EVENTS:
         return
     for pair in itertools.combinations(range(len(events)), 2):
         yield with_events(scenario, [event for i, event in enumerate(events) if i not in pair])
-    for config in _tighter(scenario, held):
+    for config in _tighter(scenario, space):
         for index in range(len(events)):
             yield with_events(
                 replace(scenario, config=config), events[:index] + events[index + 1 :]
             )
 
 
-def _plainer_settings(scenario: Scenario, held: Held) -> Candidates:
-    sim, config = scenario.sim, scenario.config
-    for key in [key for key in config if key not in held and key not in _POOL_SIZES]:
+def _plainer_settings(scenario: Scenario, space: Space) -> Candidates:
+    sim, config, held = scenario.sim, scenario.config, space.held
+    for key in [key for key in config if key not in held and key not in space.geometry.sizes]:
         others = {other: value for other, value in config.items() if other != key}
         yield with_events(replace(scenario, config=others), scenario.events)
     for key in [key for key in msgspec.to_builtins(sim) if key not in held and key != "model"]:
         yield replace(scenario, sim=replace(sim, **{key: getattr(Sim(), key)}))
-    for tighter in _tighter(scenario, held):
+    for tighter in _tighter(scenario, space):
         yield replace(scenario, config=tighter)
     for key, value in config.items():
         if key not in held and type(value) is int and value >= 128:
             yield replace(scenario, config=config | {key: value // 128 * 64})
 
 
-def _tighter(scenario: Scenario, held: Held) -> Iterator[Config]:
-    config = scenario.config
-    running = int(config.get("max_running_requests", 4))
-    for fewer in (*_lower(running), running):
-        sizes: Config = {"max_running_requests": fewer}
-        if scenario.sim.model == "mamba":
-            sizes["max_mamba_cache_size"] = fewer * slots_per_request(scenario.sim, config)
-        tighter = config | {key: size for key, size in sizes.items() if key not in held}
-        if tighter != config:
-            yield tighter
+def _tighter(scenario: Scenario, space: Space) -> Iterator[Config]:
+    configs = space.geometry.tighter(scenario.sim, scenario.config, space.held.keys())
+    return (config for config in configs if config != scenario.config)
 
 
-def _plainer_events(scenario: Scenario, held: Held) -> Candidates:
+def _plainer_events(scenario: Scenario, space: Space) -> Candidates:
     newest = None
     for index, event in enumerate(scenario.events):
         newest = event.id if isinstance(event, ev.Submit) else newest
@@ -113,25 +104,25 @@ def _changes(event: ev.Event) -> Iterator[dict[str, Any]]:
         if getattr(event, key, plain) != plain and (key == "at" or isinstance(event, ev.Submit)):
             yield {key: plain}
     for key in ("generate", *_COUNTS):
-        for lower in _lower(int(getattr(event, key, 0) or 0)):
-            yield {key: lower}
+        for less in lower(int(getattr(event, key, 0) or 0)):
+            yield {key: less}
     if isinstance(event, ev.Submit):
         runs = parse_runs(event.prompt)
-        for kept in _lower(len(runs)):
+        for kept in lower(len(runs)):
             rest = sum(count for _, count in runs[kept:])
             yield {"prompt": format_runs(runs[:kept])}
             yield {"prompt": format_runs([*runs[:kept], (runs[kept - 1][0], rest)])}
         for index, (token, count) in list(enumerate(runs))[:_FEW_EVENTS]:
-            for lower in _lower(count):
-                yield {"prompt": format_runs([*runs[:index], (token, lower), *runs[index + 1 :]])}
+            for less in lower(count):
+                yield {"prompt": format_runs([*runs[:index], (token, less), *runs[index + 1 :]])}
 
 
-def _shorter_together(scenario: Scenario, held: Held) -> Candidates:
+def _shorter_together(scenario: Scenario, space: Space) -> Candidates:
     """Cut a run short in every prompt that starts with it, so that the prefix stays shared."""
     submits = [event for event in scenario.events if isinstance(event, ev.Submit)]
     firsts = sorted({parse_runs(submit.prompt)[0] for submit in submits})
     for token, count in firsts:
-        for cut in (count - lower for lower in _lower(count)):
+        for cut in (count - less for less in lower(count)):
             yield replace(scenario, events=tuple(_cut(e, token, cut) for e in scenario.events))
 
 
@@ -143,7 +134,7 @@ def _cut(event: ev.Event, token: int, cut: int) -> ev.Event:
     return event
 
 
-def _lower(number: int) -> list[int]:
+def lower(number: int) -> list[int]:
     """Smaller numbers to try. Those a multiple of 64 away keep a length beside its boundary."""
     choices = (1, 2, number % 64, number % 64 + 64, number // 2, number - 128, number - 64)
     nearby = (number * 3 // 4, number - 16, number - 4, number - 1)

@@ -3,16 +3,17 @@
 import msgspec
 from msgspec.structs import replace
 
+from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Sim, with_defaults
+from slotsim.scenarios.settings import Sim
 
 
-def traits_of(scenario: Scenario) -> frozenset[str]:
+def traits_of(scenario: Scenario, geometry: Geometry) -> frozenset[str]:
     """`key=value` for each setting, and the bare `key` for one that is not at its default."""
     sim, plain_sim = scenario.sim, Sim(model=scenario.sim.model)
-    values = with_defaults(sim, scenario.config) | msgspec.structs.asdict(sim)
-    plain = with_defaults(plain_sim, {}) | msgspec.structs.asdict(plain_sim)
+    values = geometry.complete(sim, scenario.config) | msgspec.structs.asdict(sim)
+    plain = geometry.complete(plain_sim, {}) | msgspec.structs.asdict(plain_sim)
     unusual = {key for key, value in values.items() if value != plain.get(key, False)}
     exact = (f"{key}={value}" for key, value in values.items() if type(value) in (int, float, str))
     return frozenset({*unusual, *exact})

@@ -41,6 +41,8 @@ def scenario_from(document: Mapping[str, Any]) -> Scenario:
         replay=record_from(Replay, top.get("replay", {}), ("replay",)),
         expect=record_from(Expect, top["expect"], ("expect",)) if "expect" in top else None,
     )
+    if scenario.replay.backend is not None:
+        safety.check_backend(scenario.replay.backend)
     if scenario.replay.engine is not None:
         safety.check_release(scenario.replay.engine)
     _check_names(scenario.events)
@@ -56,13 +58,12 @@ def config_from(entries: Any) -> Config:
         if key in CONFIG_TYPES:
             value = _value(value, CONFIG_TYPES[key], place)
         elif not isinstance(value, bool | int | float | str):
-            safety.check_argument(key, True)
             raise ScenarioError(f"{key} must be a number, a word, true or false.", place)
         elif not isinstance(value, str) and not abs(value) <= limits.MAX_SLOTS:
             raise ScenarioError(f"{key} must be at most {limits.MAX_SLOTS:,} in size.", place)
         if key == "chunked_prefill_size" and value == 0:
             raise ScenarioError(f"{key} cannot be 0. Use -1 for no chunks.", place)
-        safety.check_argument(key, value)
+        safety.check_value(key, value)
         config[key] = value
     return config
 
@@ -120,7 +121,7 @@ def _lowered(value: Any) -> Any:
 
 
 def normal_key(key: str) -> str:
-    """A key in any letter case, or spelled as on SGLang's command line."""
+    """A key in any letter case, or spelled as on a command line."""
     return str(key).strip().lower().replace("-", "_").lstrip("_")
 
 

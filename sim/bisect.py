@@ -2,12 +2,12 @@
 
 import functools
 import os
-import re
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
 from msgspec import Struct
 from msgspec.structs import replace
+from packaging.version import Version
 
 from slotsim.backend.protocol import Target
 from slotsim.errors import ScenarioError
@@ -36,12 +36,7 @@ class Release(Struct, frozen=True):
 
 def oldest_first(releases: Sequence[str]) -> list[str]:
     """Each once and in order, since a report says "fixed in" of the later of two neighbours."""
-
-    def age(release: str) -> tuple[list[int], bool, list[int]]:
-        numbers = [int(number) for number in re.findall(r"\d+", release)]
-        return numbers[:3], "rc" not in release, numbers[3:]
-
-    return sorted(dict.fromkeys(releases), key=age)
+    return sorted(dict.fromkeys(releases), key=Version)
 
 
 def try_releases(scenario: Scenario, base: Target, releases: Sequence[str]) -> Iterator[Release]:

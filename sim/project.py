@@ -10,6 +10,7 @@ import tomlkit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from slotsim.backend import registry
 from slotsim.errors import ScenarioError, SlotsimError, suggest
 from slotsim.files import read_text
 from slotsim.scenarios.reader import located, parse_toml
@@ -76,13 +77,18 @@ def with_entry(path: Path, entry: Entry) -> str:
 
 
 def _candidates(start: Path | None, engine: str | None) -> Iterator[Path]:
-    """SGLang keeps its pyproject.toml in `python/`, and its commands are typed one level up."""
+    """An engine may keep its pyproject.toml in `python/`, and have commands typed one level up."""
     checkout = os.path.expanduser(engine or "")  # noqa: PTH111 (Path's own raises for a wrong user)
     starts = [start or Path.cwd(), *([Path(checkout)] if os.path.isdir(checkout) else [])]  # noqa: PTH112
     for first in map(Path.absolute, starts):
         for folder in (first, *first.parents):
-            paths = (folder / "pyproject.toml", folder / "python" / "pyproject.toml")
-            yield from filter(Path.is_file, paths[: 1 + (folder / "python" / "sglang").is_dir()])
+            inner = (
+                folder / each
+                for record in registry.records()
+                for each in record.checkout_folders
+                if (folder / each / record.package).is_dir()
+            )
+            yield from filter(Path.is_file, (each / "pyproject.toml" for each in (folder, *inner)))
             if (folder / ".git").exists():
                 break
 

@@ -7,14 +7,15 @@ import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
+from slotsim.backend.code import code_of
+from slotsim.backend.loading import load, needs_own_process
 from slotsim.backend.protocol import Engine, Info, Target
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.settings import check_config
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.events import Injection, Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import with_defaults
 from slotsim.sim.blame import examine
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.witnesses import with_names
@@ -26,17 +27,14 @@ from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 Value = TypeVar("Value")
 
 KEPT_HOSTS = 3
-"""How many imported SGLangs stay ready for the next call. Each takes about 500 MB."""
-
-_ADAPTER = "backend/sglang/"
-_ENGINES = ("sglang/", "backend/builtin/")
+"""How many imported engines stay ready for the next call. Each can take 500 MB."""
 
 _hosts: dict[Target, LocalWorkers] = {}
 _adopted: dict[Target, Engine] = {}
 
 
 def adopt(target: Target, engine: Engine) -> None:
-    """Use the SGLang that this process has loaded. A host of its own would lack the mutant."""
+    """Use the engine that this process has loaded. A host of its own would lack the mutant."""
     _adopted[target] = engine
 
 
@@ -44,6 +42,7 @@ def run_on(
     target: Target, scenario: Scenario, *, trace: bool = False, faults: Sequence[KnownFault] = ()
 ) -> Result:
     """A finding that is one of `faults` carries its name."""
+    check_config(registry.record_of(target), scenario.config)  # Before any fetch or import.
     work = functools.partial(_run, scenario, trace, faults)
     return result_of(perform(target, work, time_limit_s(scenario)), target, scenario)
 
@@ -72,15 +71,15 @@ def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -
 
 def workers_for(target: Target) -> Workers:
     """This process, unless the engine patches its own or is another version of one that is here."""
-    if target.backend != "sglang" and not target.files:
-        return InlineWorkers(target, targets.load(target))
+    if not needs_own_process(target):
+        return InlineWorkers(target, load(target))
     engine = None if target.files else _adopted_engine(target)
     return kept_workers(target) if engine is None else InlineWorkers(target, engine)
 
 
 def _adopted_engine(target: Target) -> Engine | None:
     for loaded, engine in _adopted.items():
-        if loaded.backend == "sglang" and locate(loaded.engine) == locate(target.engine):
+        if loaded.backend == target.backend and code_of(loaded).root == code_of(target).root:
             # A test that names no plugin or check takes those of the command.
             is_loaded = set(target.plugins) <= set(loaded.plugins)
             if (
@@ -140,9 +139,12 @@ def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Resul
     """A lost process as a finding, unless it was lost in our own code."""
     if isinstance(value, Result):
         return value
-    files = [each.file for each in value.frames if each.file.startswith((_ADAPTER, *_ENGINES))]
-    frames = tuple(frame for frame in value.frames if frame.file.startswith(_ENGINES))
-    if value.reason == "died" and files and files[-1].startswith(_ADAPTER):
+    record = registry.record_of(target)
+    engine = f"{record.package or 'backend/builtin'}/"
+    adapter = f"backend/{record.name}/"
+    files = [each.file for each in value.frames if each.file.startswith((adapter, engine))]
+    frames = tuple(frame for frame in value.frames if frame.file.startswith(engine))
+    if value.reason == "died" and files and files[-1].startswith(adapter):
         raise SlotsimError(f"a worker died in slotsim's own code, at {value.frames[-1]}.")
     finding = Finding(
         kind="stall" if value.reason == "hung" else "crash",
@@ -159,12 +161,13 @@ def result_of(value: Result | Lost, target: Target, scenario: Scenario) -> Resul
 
 
 def _info_without_engine(target: Target, scenario: Scenario) -> Info:
-    engine = f"SGLang {target.engine or ''}".strip() if target.backend == "sglang" else "built-in"
-    is_ours = target.backend in targets.BACKENDS
+    complete = registry.record_of(target).geometry.complete
     return Info(
         backend=target.backend,
-        engine=engine if is_ours else target.backend,
+        engine=targets.title_of(target),
         tree_core=scenario.sim.tree_core,
         device=target.device,
-        config=with_defaults(scenario.sim, scenario.config) if is_ours else scenario.config,
+        config=scenario.config
+        if ":" in target.backend
+        else complete(scenario.sim, scenario.config),
     )

@@ -5,21 +5,12 @@ import importlib.util
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import registry
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.releases import RELEASES
 from slotsim.errors import ConfigRefused, MissingExtra, SlotsimError, Uncheckable, Unsupported
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.results import Result
 from slotsim.sim.session import run_on
-
-FIRST_GREEN_RELEASE = {
-    "swa-deferred-remap": "0.5.19",
-    "stale-checkpoint": "0.5.22",
-    "lazy-sentinel-freed": "0.5.22",
-    "lazy-donation-starved": "0.5.23",
-}
-"""The incidents that published releases had. The rest come from a fork."""
 
 
 class Trial(Struct, frozen=True):
@@ -52,11 +43,13 @@ def try_specimen(source: Source, asked: Target | None, *, named: bool) -> Specim
 
 def _plan(source: Source, asked: Target | None) -> list[tuple[Target, bool]]:
     replay = source.scenario.replay
-    if asked is not None and asked.backend not in targets.BUILT_IN:
+    if asked is not None and asked.backend not in registry.BUILT_IN:
         if replay.check:
             raise Unsupported("it shows a fault in the built-in torch pool.")
-        first_green = FIRST_GREEN_RELEASE.get(source.name, RELEASES[0])
-        return [(asked, asked.engine in RELEASES[: RELEASES.index(first_green)])]
+        record = registry.record_of(asked)
+        fixed_in = record.specimens_fixed_in.get(source.name)
+        red = record.releases[: record.releases.index(fixed_in)] if fixed_in else ()
+        return [(asked, asked.engine in red)]
     with_torch = asked.backend == "torch" if asked else bool(importlib.util.find_spec("torch"))
     torch = Target(backend="torch", device=asked.device if asked else "cpu", check=replay.check)
     if replay.backend != "torch":

@@ -13,8 +13,9 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.protocol import Target
+from slotsim.backend.settings import check_safe
 from slotsim.errors import SlotsimError
 from slotsim.reports import gate
 from slotsim.reports.console import plain_text
@@ -48,12 +49,12 @@ class CheckFailed(AssertionError):
 
 def load(path: str | os.PathLike[str]) -> Scenario:
     """The scenario in a file, or the specimen of this name."""
-    return read_one(os.fspath(path)).scenario
+    return _safe(read_one(os.fspath(path)))
 
 
 def loads(text: str) -> Scenario:
     """The scenario in this TOML text."""
-    return parse(text, "scenario").scenario
+    return _safe(parse(text, "scenario"))
 
 
 def run(
@@ -145,11 +146,11 @@ def target_for(
 
     if backend is None and engine is None:
         backend = variable("BACKEND")
-        if fault not in (None, "none") and backend not in targets.BUILT_IN:
+        if fault not in (None, "none") and backend not in registry.BUILT_IN:
             backend = "reference" if backend or variable("ENGINE") else None
-    if engine is None and backend in (None, "sglang"):
+    if engine is None and (backend is None or registry.record_named(backend).releases):
         engine = variable("ENGINE")
-    if engine is None and backend in (None, *targets.BUILT_IN):
+    if engine is None and backend in (None, *registry.BUILT_IN):
         fault = fault or variable("FAULT")
     if backend != "reference":
         device = device or variable("DEVICE")
@@ -163,6 +164,12 @@ def target_for(
         plugins=[plugins] if isinstance(plugins, str) else plugins,
         project_plugins=read_project(engine=None if engine is None else os.fspath(engine)).plugins,
     )
+
+
+def _safe(source: Source) -> Scenario:
+    with located(source.name, source.text):
+        check_safe(source.scenario.config)
+    return source.scenario
 
 
 def _source_of(scenario: ScenarioLike, settings: Mapping[str, Any] | None) -> Source:

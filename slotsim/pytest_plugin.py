@@ -17,8 +17,8 @@ if TYPE_CHECKING:
     from slotsim.scenarios.reader import Source
 
 _OPTIONS = {
-    "backend": "reference, torch, sglang or module:factory",
-    "engine": "which SGLang: a release or a checkout",
+    "backend": "a backend's name, or module:factory",
+    "engine": "which version of the engine: a release or a checkout",
     "device": "cpu or cuda",
     "fault": "a fault to plant in the built-in engine",
     "base": "fail only on what this git ref, folder or release does not have",
@@ -89,10 +89,10 @@ class ScenarioItem(pytest.Item):
 
     def runtest(self) -> None:
         from slotsim import api
+        from slotsim.backend.targets import as_test
         from slotsim.reports.console import visible
         from slotsim.reports.findings import headline
         from slotsim.reports.runs import warnings_of
-        from slotsim.scenarios.scenario import as_test
 
         target = api.target_for(as_test(self.source.scenario.replay))
         ruled, about_lists = api.check_source(self.source, target)

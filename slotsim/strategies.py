@@ -19,6 +19,8 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from msgspec.structs import replace
 
 from slotsim import api
+from slotsim.backend.settings import check_safe
+from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.scenarios.generate.configs import draw_settings
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.scenarios import draw_scenario
@@ -99,5 +101,6 @@ def _dice(random: Random) -> Dice:
 def _space(model: str | None, config: Mapping[str, Any] | None, injections: bool) -> Space:
     with located("slotsim.strategies", ""):
         held = checked_settings({**(config or {}), **({"model": model} if model else {})})
-    space = Space(held=held)
+        check_safe(held)
+    space = Space(geometry=GEOMETRY, held=held)
     return space if injections else replace(space, events=CLIENT_EVENTS)

@@ -3,23 +3,14 @@
 import math
 from dataclasses import dataclass
 
-from slotsim.errors import ConfigRefused, Unsupported, suggest
+from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
+from slotsim.errors import ConfigRefused, Unsupported
 from slotsim.scenarios.events import Evict, Open
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import (
-    CONFIG_TYPES,
-    Config,
-    Model,
-    Sim,
-    slots_per_request,
-    with_defaults,
-)
+from slotsim.scenarios.settings import Config, Model, Sim
 
 PROMPT_MARGIN_TOKENS = 6
 """SGLang rejects a prompt that comes this close to filling the pool."""
-
-SCAN_TOKENS = 64
-"""A prefill kernel scans in blocks, and has a state to track only where one ends."""
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -86,17 +77,11 @@ def resolve(scenario: Scenario) -> Settings:
 
 
 def _check_keys(scenario: Scenario) -> None:
-    for key in scenario.config:
-        if key not in CONFIG_TYPES:
-            raise Unsupported(
-                f"the built-in engine has no setting {key!r}. {suggest(key, CONFIG_TYPES)} "
-                "SGLang's other arguments need --backend sglang.",
-                ("config", key),
-            )
     for key in ("idle_check", "tree_core"):
         if getattr(scenario.sim, key) != getattr(Sim(), key):
             raise Unsupported(
-                f"{key} is a setting of SGLang's. Remove it, or use --backend sglang.", ("sim", key)
+                f"{key} is not a setting of the built-in engine. Remove it, or add --engine.",
+                ("sim", key),
             )
 
 

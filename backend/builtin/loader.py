@@ -40,7 +40,11 @@ def load(target: Target) -> Engine:
         )
         return BuiltIn(info, settings, new_memory(settings), parts, record=record)
 
-    return Engine(build, FEATURES)
+    if target.check != "sync":
+        return Engine(build, FEATURES)
+    from slotsim.backend.builtin.torch_syncs import RULES
+
+    return Engine(build, FEATURES, RULES)
 
 
 def _parts(target: Target) -> Parts:

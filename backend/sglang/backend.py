@@ -16,12 +16,12 @@ from slotsim.backend.sglang.model.forward import IllegalAccess
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
+from slotsim.backend.shared.defaults import with_defaults
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.census import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import with_defaults
 
 _RUN_ON_STEPS = 100_000
 

@@ -4,14 +4,15 @@ import gc
 import importlib
 import importlib.util
 import logging
-import sys
 import traceback
 import warnings
 
+from msgspec.structs import replace
+
+from slotsim.backend.imports import import_name
 from slotsim.backend.protocol import Engine, Target
-from slotsim.backend.sglang import machine, releases, source, stubs
+from slotsim.backend.sglang import machine, source, stubs
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.targets import import_name
 from slotsim.errors import SlotsimError, require_extra
 
 _EXTRA = ("torch", "greenlet", "transformers", "zmq", "pydantic", "psutil", "openai", "orjson")
@@ -20,8 +21,6 @@ _EXTRA = ("torch", "greenlet", "transformers", "zmq", "pydantic", "psutil", "ope
 def load(target: Target) -> Engine:
     """Call once, in a process of its own. It starts no thread, so the process can still fork."""
     require_extra("sglang", "--backend sglang", *_EXTRA)
-    if (folder := releases.locate(target.engine)) is not None:
-        sys.path.insert(0, str(folder))
     machine.set_environment(target.device)
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
@@ -42,7 +41,12 @@ def load(target: Target) -> Engine:
     CLOCK.install()
     # SGLang collects several times as it starts. With the imports frozen, that costs nothing.
     gc.freeze()
-    return backend.engine(target.device)
+    engine = backend.engine(target.device)
+    if target.check != "sync":
+        return engine
+    from slotsim.backend.sglang import syncs
+
+    return replace(engine, syncs=syncs.install(target.device))
 
 
 def _import_and_patch(device: str) -> None:

@@ -5,13 +5,14 @@ import importlib.util
 
 from slotsim.backend.protocol import Features
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.arguments import check_arguments, is_scheduling_argument
 from slotsim.backend.sglang.launch import argument_choices, argument_defaults
+from slotsim.backend.sglang.settings import TYPES, WITHHELD
 from slotsim.errors import Unsupported, suggest
 from slotsim.invariants.situations import SITUATIONS
 from slotsim.scenarios import events
+from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value
 
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
@@ -20,7 +21,8 @@ _ONLY_BUILT_IN = {"refusal-between-chunks", "group-left-open", "drop"}
 
 
 def features(device: str) -> Features:
-    keys = set(filter(is_scheduling_argument, argument_defaults())) | set(Sim.__struct_fields__)
+    offered = _offered()
+    keys = {*offered, *Sim.__struct_fields__}
     keys.discard("max_uncached_tokens")
     if not _has_pages(device):
         keys.discard("page_size")
@@ -28,9 +30,34 @@ def features(device: str) -> Features:
         events=_MESSAGES,
         refusal_exits=("budget",),
         keys=frozenset(keys),
+        defaults={key: value for key, value in offered.items() if isinstance(value, Value)},
         tree_cores=("python", "rust") if _has_rust_core() else ("python",),
         situations=frozenset(SITUATIONS.keys() - _ONLY_BUILT_IN),
     )
+
+
+@functools.cache
+def _offered() -> dict[str, object]:
+    """This version's arguments that a scenario may set, with their defaults."""
+    return {
+        key: default
+        for key, default in argument_defaults().items()
+        if key in TYPES or not (key in WITHHELD or could_reach_out(key) or key.startswith("_"))
+    }
+
+
+def _problem_with_argument(key: str, value: Value) -> str | None:
+    if key not in _offered():
+        return f"{source.engine_name()} has no server argument {key!r}. {suggest(key, _offered())}"
+    default = _offered()[key]
+    if key in TYPES or default is None:
+        return None
+    if not isinstance(default, int | float):
+        return f"{key} is neither a number nor a switch, so a scenario cannot set it."
+    if isinstance(default, bool) != isinstance(value, bool):
+        wanted = "true or false" if isinstance(default, bool) else "a number"
+        return f"{key} cannot be {value!r}. Use {wanted}."
+    return None
 
 
 @functools.cache
@@ -53,7 +80,9 @@ def _has_rust_core() -> bool:
 
 def check(scenario: Scenario, config: Config, device: str) -> None:
     engine, sim = source.engine_name(), scenario.sim
-    check_arguments(config, argument_defaults(), engine)
+    for key, value in config.items():
+        if wrong := _problem_with_argument(key, value):
+            raise Unsupported(wrong, ("config", key))
     for key in sorted(config.keys() - CONFIG_TYPES.keys()):
         value = config[key]
         if value not in (choices := argument_choices().get(key, [value])):

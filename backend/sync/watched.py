@@ -6,7 +6,16 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from slotsim.backend.protocol import Await, Engine, Factory, Loader, Skipped, Target, Turn
+from slotsim.backend.protocol import (
+    Await,
+    Engine,
+    Factory,
+    Loader,
+    Skipped,
+    SyncRules,
+    Target,
+    Turn,
+)
 from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.errors import SlotsimError
 from slotsim.invariants.census import Census
@@ -14,11 +23,9 @@ from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario, Station
 
-_RUST_BLIND_SPOT = "host syncs inside the Rust tree core, or on the tensors that it returns"
-
 
 def load(target: Target, loader: Loader) -> Engine:
-    # The loader goes first: it says so if torch is missing, and SGLang's sets up torch's import.
+    # The loader goes first: it says so if torch is missing, and may set up torch's import.
     named = replace(target, device=DEVICE_NAME) if target.device == "cpu" else target
     engine = loader(named)
     if (target.backend, target.device) == ("torch", "cpu"):
@@ -27,25 +34,22 @@ def load(target: Target, loader: Loader) -> Engine:
         # This loader makes the pool's `torch.device`, and the predictor has to see that.
         with Predictor(lambda _: None):
             engine = loader(named)
-    if (target.backend, target.device) == ("sglang", "cpu"):
-        from slotsim.backend.sglang import source
-
-        # Told that it cannot pin memory, SGLang makes copies block that would not on a GPU.
-        places = (f"utils.{module}:is_pin_memory_available" for module in ("device", "common"))
-        source.wrap(*places, around=lambda *_, **__: True, required=False)
-    return Engine(functools.partial(Watched, target, engine.build), engine.features)
+    if engine.syncs is None:
+        raise SlotsimError(f"--backend {target.backend} cannot tell whose a host sync is.")
+    return replace(engine, build=functools.partial(Watched, target, engine.build, engine.syncs))
 
 
 class Watched:
-    def __init__(self, target: Target, build: Factory, scenario: Scenario, *, record: bool) -> None:
-        from slotsim.backend.sync import debug_mode, placement, pool_code, predictor
+    def __init__(
+        self, target: Target, build: Factory, rules: SyncRules, scenario: Scenario, *, record: bool
+    ) -> None:
+        from slotsim.backend.sync import debug_mode, placement, predictor
 
-        self._is_sglang = target.backend == "sglang"
-        self._blame = pool_code.sglang_site if self._is_sglang else pool_code.built_in_site
+        self._rules = rules
         self._predicted = target.device == "cpu"
         self._waits: list[tuple[Site, Station | None, str]] = []
         self._watcher: AbstractContextManager[Any] = debug_mode.DebugMode(self._note)
-        blind = self._predicted and scenario.sim.tree_core == "rust"
+        blind = rules.blind_spot(scenario) if self._predicted else None
         if self._predicted:
             unmarked = placement.Place.UNKNOWN if blind else placement.Place.HOST
             self._watcher = predictor.Predictor(self._note, unmarked)
@@ -60,7 +64,7 @@ class Watched:
             )
         self._waits.clear()  # Starting up may wait.
         info = self._backend.info
-        self.info = replace(info, unchecked=(*info.unchecked, _RUST_BLIND_SPOT)) if blind else info
+        self.info = replace(info, unchecked=(*info.unchecked, blind)) if blind else info
 
     def send(self, message: Message) -> None:
         self._backend.send(message)
@@ -82,13 +86,5 @@ class Watched:
         self._backend.close()
 
     def _note(self, why: str) -> None:
-        if site := self._blame():
-            self._waits.append((site, _sglang_station() if self._is_sglang else None, why))
-
-
-def _sglang_station() -> Station | None:
-    """The innermost. The next step may be another's, such as an eviction that this one calls."""
-    from slotsim.backend.sglang.stations.hooks import Running
-
-    visits = Running.stepper.visits if Running.stepper else []
-    return visits[-1].station if visits else None
+        if site := self._rules.site():
+            self._waits.append((site, self._rules.station(), why))

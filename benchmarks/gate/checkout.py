@@ -14,7 +14,8 @@ from pathlib import Path
 import msgspec
 
 from slotsim.backend.edits import Edit
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.releases import locate
+from slotsim.backend.sglang.record import RECORD
 
 RELEASE = "1.0.1"
 _MARK = ".git/slotsim-benchmark"
@@ -46,7 +47,7 @@ def check_out(folder: Path, change: Change | None = None) -> None:
 
 def _make_repository(folder: Path) -> None:
     folder.mkdir(parents=True)  # It refuses a folder that exists, whose edits could be lost.
-    shutil.copytree(f"{locate(RELEASE)}/sglang", folder / "python" / "sglang")
+    shutil.copytree(f"{locate(RECORD, RELEASE)}/sglang", folder / "python" / "sglang")
     (folder / ".gitignore").write_text("__pycache__\n*.so\n.slotsim\n")
     _git(folder, "init", "--quiet", "--initial-branch=main")
     _git(folder, "add", "--all")

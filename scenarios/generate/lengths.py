@@ -4,14 +4,13 @@ import itertools
 
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.geometry import Shape
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.prompts import format_tokens
-from slotsim.scenarios.settings import Config, Sim, with_defaults
 from slotsim.tokens import continuation
 
-SCAN_TOKENS = 64
-"""A Mamba prefill can take a checkpoint only at a multiple of this."""
-
+_LEAST_REACH_TOKENS = 64
+"""Prompts reach at least this far past two of the widest boundaries."""
 _TAIL_TOKENS = (42, 43, 44, 45)
 _LONGEST_OUTPUT = 80
 _RECALLED = 6
@@ -21,24 +20,18 @@ _RECALLED = 6
 class Prompts:
     """Remembers what a scenario has asked so far, so that later requests can hit its cache."""
 
-    def __init__(self, dice: Dice, space: Space, sim: Sim, config: Config) -> None:
-        full = with_defaults(sim, config)
+    def __init__(self, dice: Dice, space: Space, shape: Shape) -> None:
         self._dice = dice
         self._hit_percent = space.prefix_hit_percent // dice.pick((1, 1, 1, 3))
         self._earlier: list[Submit] = []
         self._roots = itertools.count(50)
-        self._pool_tokens = int(full["max_total_tokens"])
-        self._interval = int(full.get("mamba_track_interval", 0))
-        self._page_size = int(full["page_size"])
-        self._drafts = int(full.get("speculative_num_draft_tokens", 0))
-        units = [self._page_size]
-        if sim.model == "mamba":
-            units += [SCAN_TOKENS, SCAN_TOKENS, self._interval, self._interval]
-        else:
-            units += [sim.sliding_window if sim.model == "swa" else 16]
-        widest = space.longest_prompt or max(2 * max(units) + SCAN_TOKENS, 200)
-        self._longest = max(min(widest, self._pool_tokens - 8), 1)
-        units.append(int(full["chunked_prefill_size"]))
+        self._pool_tokens, self._page_size = shape.pool_tokens, shape.page_tokens
+        self._interval, self._scan = shape.track_tokens, shape.scan_tokens
+        self._drafts = shape.drafts
+        units = [shape.page_tokens, *shape.boundaries]
+        widest = space.longest_prompt or max(2 * max(units) + _LEAST_REACH_TOKENS, 200)
+        self._longest = max(min(widest, shape.pool_tokens - 8), 1)
+        units.append(shape.chunk_tokens)
         self._units = [unit for unit in units if 1 < unit <= self._longest] or [2]
 
     def remember(self, submit: Submit) -> None:
@@ -67,7 +60,7 @@ class Prompts:
 
     def filler(self) -> str:
         """A prompt that shares nothing, and is just long enough to leave a state in the tree."""
-        return f"{next(self._roots)}*{min(max(SCAN_TOKENS, self._page_size), self._longest)}"
+        return f"{next(self._roots)}*{min(max(self._scan, self._page_size), self._longest)}"
 
     def turn(self, history_tokens: int) -> tuple[str, int]:
         """A session's next turn, and the length of the whole conversation with it."""
@@ -83,7 +76,7 @@ class Prompts:
             return start + dice.between(1, room)
         if self._interval and dice.chance(35):
             # The prefill has a state to donate, and with overlap the next forward tracks another.
-            brink = (start + SCAN_TOKENS + self._interval) // self._interval * self._interval - 1
+            brink = (start + self._scan + self._interval) // self._interval * self._interval - 1
             if brink <= self._longest:
                 # A verify covers several tokens, so with drafts the brink is that much wider.
                 return brink - dice.between(0, self._drafts) if self._drafts else brink

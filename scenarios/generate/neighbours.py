@@ -5,7 +5,6 @@ change has stopped from fitting would look like one that never fitted.
 """
 
 import itertools
-import math
 from collections.abc import Iterator
 from typing import Any
 
@@ -18,20 +17,12 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import retimed
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import slots_per_request, with_defaults
 from slotsim.scenarios.writer import dumps
 
 MOST_NEIGHBOURS = 160
 _SHIFTS = (1, -1, 2, -2, 3, -3, 4, -4)
 _TURN_MS = 3
 """Less than any forward takes, so that the shifts meet every turn nearby."""
-_POLICIES: dict[str, tuple[Any, ...]] = {
-    "disable_overlap_schedule": (True, False),
-    "prefill_max_requests": (1, 2),
-    "schedule_policy": ("fcfs", "lpm", "lof"),
-    "radix_eviction_policy": ("lru", "lfu"),
-    "schedule_conservativeness": (0.0, 1.0),
-}
 
 
 def neighbours(scenario: Scenario, space: Space) -> list[Scenario]:
@@ -63,31 +54,15 @@ def _one_step(scenario: Scenario, space: Space) -> list[Scenario]:
 
 def _rescheduled(scenario: Scenario, space: Space) -> Iterator[Scenario]:
     """Other batches, and other orders of admission and eviction."""
-    config = with_defaults(scenario.sim, scenario.config)
-    chunk, running = int(config["chunked_prefill_size"]), int(config["max_running_requests"])
-    chunks = (chunk // 2, chunk * 2, chunk * 3 // 4, 16, 32, 64, 128)
-    choices = _POLICIES | {
-        "chunked_prefill_size": [math.lcm(each, int(config["page_size"])) for each in chunks],
-        "max_running_requests": (running - 1, running + 1, running // 2),
-    }
-    for key, values in choices.items():
-        for value in dict.fromkeys(values) if key in space.keys - space.held.keys() else ():
-            changed = scenario.config | {key: value}
-            if value == config.get(key) or (type(value) is int and value < 1):
-                continue
-            if "max_mamba_cache_size" in changed.keys() - space.held.keys():
-                rows = int(changed.get("max_running_requests", running))
-                least = slots_per_request(scenario.sim, changed) * rows
-                changed["max_mamba_cache_size"] = max(int(changed["max_mamba_cache_size"]), least)
-            yield replace(scenario, config=changed)
+    for config in space.geometry.retimed(scenario.sim, scenario.config, space.held.keys()):
+        if config.keys() - scenario.config.keys() <= space.keys:
+            yield replace(scenario, config=config)
 
 
 def _repaced(scenario: Scenario, space: Space) -> Iterator[Scenario]:
     """An event comes a little earlier or later, or the cache has lost something by then."""
     events = scenario.events
-    pools: list[ev.PoolName] = (
-        ["kv"] if scenario.sim.model == "full" else ["kv", scenario.sim.model]
-    )
+    pools = space.geometry.shape_of(scenario.sim, scenario.config).pools
     pauses: list[ev.Event] = [ev.Wait(rounds=rounds) for rounds in (1, 2, 3, 5)]
     pauses += [ev.Evict(pool, 1) for pool in pools if "evict" in space.events]
     for index in range(1, len(events)):

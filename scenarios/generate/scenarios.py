@@ -142,8 +142,7 @@ def _nudged(dice: Dice, scenario: Scenario, index: int) -> Scenario:
 
 def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     """The same traffic under other settings, keeping those that the events were aimed at."""
-    aimed_at = ("mamba_track_interval", "enable_streaming_session", "enable_priority_scheduling")
-    kept = {key: scenario.config[key] for key in aimed_at if key in scenario.config}
+    kept = {key: scenario.config[key] for key in space.geometry.aimed_at if key in scenario.config}
     held = {"model": scenario.sim.model, **kept, **space.held}
     sim, config = draw_settings(dice, replace(space, held=held))
     return with_drawn_latencies(dice, space, replace(scenario, sim=sim, config=config))

@@ -5,6 +5,7 @@ from typing import Any
 
 from msgspec import Struct
 
+from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.latencies import Lane
 from slotsim.scenarios.settings import CONFIG_TYPES
 
@@ -12,8 +13,9 @@ CLIENT_EVENTS = frozenset({"submit", "abort", "open", "close", "flush", "pause",
 
 
 class Space(Struct, frozen=True, kw_only=True):
-    """The defaults are what both the built-in engine and a current SGLang can run."""
+    """The default events and keys are those that every engine of ours takes."""
 
+    geometry: Geometry = Geometry()
     events: frozenset[str] = CLIENT_EVENTS | {"refuse", "evict", "retract"}
     refusal_exits: tuple[str, ...] = ("budget",)
     keys: frozenset[str] = frozenset({"model", "sliding_window", "accept", *CONFIG_TYPES})

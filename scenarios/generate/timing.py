@@ -31,9 +31,9 @@ def retimed(scenario: Scenario, space: Space) -> Iterator[Scenario]:
                 yield _with(scenario, lane, latency)
 
 
-def plainer_latencies(scenario: Scenario, held: frozenset[str]) -> Iterator[Scenario]:
+def plainer_latencies(scenario: Scenario, space: Space) -> Iterator[Scenario]:
     """Leave a lane out, or give it one of its times in place of the list."""
-    if "latency_ms" in held:
+    if "latency_ms" in space.held:
         return
     for lane, latency in scenario.sim.latency_ms.given().items():
         yield _with(scenario, lane, None)

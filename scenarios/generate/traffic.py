@@ -43,8 +43,9 @@ class Traffic:
         self, dice: Dice, space: Space, sim: Sim, config: Config, taken: Iterable[ev.Event] = ()
     ) -> None:
         self.events: list[ev.Event] = []
-        self._dice, self._space, self._sim, self._config = dice, space, sim, config
-        self._prompts = Prompts(dice, space, sim, config)
+        self._dice, self._space = dice, space
+        self._shape = space.geometry.shape_of(sim, config)
+        self._prompts = Prompts(dice, space, self._shape)
         self._names = {getattr(event, key, "") for event in taken for key in ("id", "session")}
         self._live: list[str] = []
         self._sessions: dict[str, tuple[str | None, int]] = {}
@@ -76,9 +77,9 @@ class Traffic:
 
     def start(self) -> None:
         """Sometimes begin with the Mamba pool full of cached states, as a server's always is."""
-        if self._sim.model != "mamba" or not self._dice.chance(35):
+        if not self._shape.state_slots or not self._dice.chance(35):
             return
-        for _ in range(min(int(self._config.get("max_mamba_cache_size", 0)) - 1, 9)):
+        for _ in range(min(self._shape.state_slots - 1, 9)):
             self.add(ev.Submit(self._name("r"), self._prompts.filler(), 1))
         for request in self._live[-1:]:
             self.add(ev.Finish(request))
@@ -108,7 +109,7 @@ class Traffic:
     def _possible_actions(self) -> dict[str, Callable[[], None]]:
         events = self._space.events
         names = ["submit", "pace", *(name for name in _SWARM_PERCENT if name in events)]
-        if self._config.get("enable_streaming_session") and "open" in events:
+        if self._shape.has_sessions and "open" in events:
             names.append("session")
         return {name: getattr(self, f"_{name}") for name in names}
 
@@ -141,13 +142,12 @@ class Traffic:
             prompt, length = self._prompts.prompt()
         else:
             prompt, length = self._prompts.turn(self._sessions[session][1])
-        ranked = self._config.get("enable_priority_scheduling")
         submit = ev.Submit(
             self._name("r"),
             prompt,
             self._prompts.generate(length),
             session,
-            dice.pick((0, 20, 40)) if ranked else None,
+            dice.pick((0, 20, 40)) if self._shape.has_priorities else None,
             (dice.pick(OUTPUT_TOKENS),) if self._stops and dice.chance(50) else (),
         )
         self.add(submit)
@@ -197,11 +197,11 @@ class Traffic:
         self.add(ev.Refuse(request, dice.pick(self._space.refusal_exits)))  # type: ignore[arg-type]
 
     def _evict(self) -> None:
-        dice, model = self._dice, self._sim.model
-        if model == "mamba" and dice.chance(60):
+        dice, pools = self._dice, self._shape.pools
+        if "mamba" in pools and dice.chance(60):
             self.add(ev.Evict("mamba", dice.pick((1, 1, 2, 100))))
         else:
-            pool: ev.PoolName = "swa" if model == "swa" and dice.chance(60) else "kv"
+            pool: ev.PoolName = "swa" if "swa" in pools and dice.chance(60) else "kv"
             self.add(ev.Evict(pool, dice.pick((1, 16, 64, 4096))))
 
     def _retract(self) -> None:
@@ -229,7 +229,7 @@ class Traffic:
 
     def _session(self) -> None:
         dice = self._dice
-        spare_rows = int(self._config.get("max_running_requests", 4)) - len(self._sessions) - 1
+        spare_rows = self._shape.running_requests - len(self._sessions) - 1
         if not self._sessions or (spare_rows > 0 and dice.chance(12)):
             self.add(ev.Open(self._name("s")))
         elif dice.chance(20):

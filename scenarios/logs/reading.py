@@ -111,6 +111,8 @@ class Reading(Struct, frozen=True, kw_only=True):
     """A whole log."""
 
     name: str
+    engine: str
+    """The title of the dialect that it was read in."""
     boots: tuple[Boot, ...]
     chosen: int
     """The index of the boot in question: by default, the last one with a fault."""

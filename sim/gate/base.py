@@ -10,10 +10,11 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import registry
 from slotsim.backend.code import Code, code_of
 from slotsim.backend.protocol import File, Target
-from slotsim.backend.sglang.releases import is_release
+from slotsim.backend.releases import is_release
+from slotsim.backend.targets import title_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.themes import themes_in
 from slotsim.sim.gate import git
@@ -48,8 +49,9 @@ def find_sides(asked: str, target: Target) -> Sides:
     """`asked` is a release, a folder that holds the engine, or else a git ref."""
     if not asked.strip():
         raise SlotsimError("--base is empty. Name a git ref, a folder or a release.")
+    record = registry.record_of(target)
     code, folder = code_of(target), Path(os.path.expanduser(asked)).absolute()  # noqa: PTH111
-    if is_release(asked) and target.backend == "sglang":
+    if is_release(asked) and record.releases:
         difference = _from_folder(asked, target, code)
     elif os.path.isdir(folder) and not _is_ref(asked, code):  # noqa: PTH112
         difference = _from_folder(os.path.normpath(folder), target, code)
@@ -74,8 +76,10 @@ def find_sides(asked: str, target: Target) -> Sides:
             probed += [File(str(path), after, statements)] * bool(changed)
             lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
             near, whole = code_around(after, changed) if changed else ("", "")
-            themes = dict.fromkeys(themes_in(whole), _FAR_PERCENT) | themes
-            themes |= dict.fromkeys(themes_in(near and f"{path.stem} {near}"), _NEAR_PERCENT)
+            themes = dict.fromkeys(themes_in(whole, record.geometry), _FAR_PERCENT) | themes
+            themes |= dict.fromkeys(
+                themes_in(near and f"{path.stem} {near}", record.geometry), _NEAR_PERCENT
+            )
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
@@ -106,14 +110,14 @@ def _refuse_the_wrong_checkout(asked: str, target: Target, code: Code) -> None:
     """A ref means nothing for a release, and in an engine's checkout, nothing for slotsim's own."""
     if is_release(target.engine or ""):
         raise SlotsimError(
-            f"--base {asked} is neither a release nor a folder, and SGLang {target.engine} is no "
+            f"--base {asked} is neither a release nor a folder, and {title_of(target)} is no "
             "git checkout. To test your checkout, add --engine PATH."
         )
-    is_ours = target.backend in targets.BUILT_IN
+    is_ours = target.backend in registry.BUILT_IN
     if is_ours and not (Path.cwd().is_relative_to(code.root) and (code.root / ".git").exists()):
         raise SlotsimError(
             f"--base {asked} would test slotsim's built-in engine, since no other is named. "
-            "Add --engine PATH for a checkout of SGLang, or --backend module:factory."
+            "Add --engine PATH for a checkout, or --backend module:factory."
         )
 
 
@@ -151,7 +155,7 @@ def _is_installed(path: Path, top: Path) -> bool:
 
 
 def _from_folder(name: str, target: Target, code: Code) -> _Difference:
-    engine = name if target.backend == "sglang" else None
+    engine = name if registry.record_of(target).releases else None
     try:
         theirs = code_of(replace(target, engine=name)) if engine else _copy_in(Path(name), code)
     except SlotsimError as error:

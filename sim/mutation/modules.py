@@ -5,8 +5,10 @@ import importlib.util
 import sys
 from pathlib import Path, PurePosixPath
 
+from slotsim.backend import registry
+from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.releases import locate
 
 OUR_ROOT = Path(__file__).resolve().parents[2]
 _OUR_PACKAGES = ("scenarios", "invariants", "backend", "sim", "reports")
@@ -17,7 +19,8 @@ def file_of(module: str, engine: str | None) -> Path | None:
     top, *rest = module.split(".")
     if top == "slotsim" and rest and rest[0] in _OUR_PACKAGES:
         return OUR_ROOT.joinpath(*rest).with_suffix(".py")
-    if top == "sglang" and (folder := locate(engine)) is not None:
+    record = next((each for each in registry.records() if each.package == top), None)
+    if record and record.releases and (folder := locate(record, engine)) is not None:
         return folder.joinpath(top, *rest).with_suffix(".py")
     if not top.isidentifier() or top in sys.stdlib_module_names:
         return None
@@ -36,8 +39,9 @@ def module_of(path: str, engine: str | None, *, new: bool = False) -> str | None
     parts = PurePosixPath(path).with_suffix("").parts
     if ".." in parts:
         return None
-    if "sglang" in parts[:-1]:
-        last = max(index for index, part in enumerate(parts[:-1]) if part == "sglang")
+    packages = {record.package for record in registry.records()}
+    if found := [index for index, part in enumerate(parts[:-1]) if part in packages]:
+        last = found[-1]
         is_our_adapter = parts[last - 1 : last] == ("backend",)
         if not is_our_adapter:
             return ".".join(parts[last:])
@@ -52,9 +56,9 @@ def module_of(path: str, engine: str | None, *, new: bool = False) -> str | None
 
 
 def checkout_of(target: Target) -> Path:
-    """A folder in the engine's checkout: SGLang's, or else the one that the user is in."""
-    package = file_of("sglang.__init__", target.engine) if target.backend == "sglang" else None
-    return package.parent if package else Path.cwd()
+    """A folder in the engine's checkout, or else the one that the user is in."""
+    package = registry.record_of(target).package
+    return code_of(target).root / package if package else Path.cwd()
 
 
 def shown_path(module: str) -> str:

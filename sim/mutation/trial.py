@@ -11,6 +11,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
+from slotsim.backend import registry
 from slotsim.backend.edits import live_functions
 from slotsim.backend.protocol import Engine, Info
 from slotsim.errors import SlotsimError, internal_error
@@ -25,7 +26,7 @@ from slotsim.sim.novelty.witnesses import with_names
 from slotsim.sim.results import Result, leading
 from slotsim.sim.session import time_limit_s
 
-_LIBRARIES = ("sglang", "torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
+_LIBRARIES = ("torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
 
 
 class Version(Struct, frozen=True, kw_only=True):
@@ -144,5 +145,6 @@ def _run_scenario(
 def _safe_to_import(modules: Sequence[str]) -> tuple[str, ...]:
     """Only what we know, and pytest's plugins. A user's own code may need their conftest first."""
     plugins = importlib.metadata.entry_points(group="pytest11")
-    known = {*_LIBRARIES, *(plugin.module.partition(".")[0] for plugin in plugins)}
+    engines = (record.package for record in registry.records() if record.releases)
+    known = {*_LIBRARIES, *engines, *(plugin.module.partition(".")[0] for plugin in plugins)}
     return tuple(name for name in modules if name.partition(".")[0] in known)

@@ -128,7 +128,7 @@ class Differential(Oracle):
         if self._base_has(found.finding) and not is_lone:
             found.standing, found.why = "inherited", "the base has it too, with other timing"
             return
-        near = neighbours(found.scenario, space_for(self._base().features, self._held))
+        near = neighbours(found.scenario, space_for(self._base(), self._held))
         if any(self._is_echo(found.finding, result) for result in self._all_on_base(near)):
             found.standing, found.why = "inherited", "the base fails alike on a nearby scenario"
         else:

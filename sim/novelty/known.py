@@ -8,9 +8,9 @@ from typing import Any
 
 from msgspec import Struct
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.edits import Edit
-from slotsim.backend.protocol import Target
+from slotsim.backend.protocol import Info, Target
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.files import read_text
 from slotsim.scenarios.reader import parse, parse_toml
@@ -66,20 +66,31 @@ class KnownFault(Struct, frozen=True):
     entry: Entry
     witness: Scenario
     is_published: bool = False
+    among: tuple[str, ...] = ()
+    """For a published one: all of its engine's releases, those without the fault too."""
 
     @property
     def name(self) -> str:
         return self.entry.name
+
+    def is_expected_on(self, info: Info) -> bool:
+        """A version that is no published release is taken for the newest."""
+        release = info.engine.rpartition(" ")[2]
+        if not self.among:
+            return True
+        return (release if release in self.among else self.among[-1]) in self.entry.releases
 
     def is_for(self, target: Target) -> bool:
         """A witness says which engine it failed on, and on another it would seem to be fixed.
 
         One that names none is for the project's own engine, whichever that is.
         """
-        backend = self.witness.replay.implied_backend
-        if backend in targets.BUILT_IN:
-            return target.backend in targets.BUILT_IN
-        return backend == target.backend or (not backend and target.backend not in targets.BUILT_IN)
+        backend = targets.implied_backend(self.witness.replay)
+        if backend in registry.BUILT_IN:
+            return target.backend in registry.BUILT_IN
+        return backend == target.backend or (
+            not backend and target.backend not in registry.BUILT_IN
+        )
 
 
 def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:
@@ -99,16 +110,17 @@ def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:
 
 def published_faults(target: Target) -> tuple[KnownFault, ...]:
     """The faults of the published releases of the target's engine."""
-    return tuple(_listed()) if target.backend == "sglang" else ()
+    record = registry.record_of(target)
+    return _listed(record.faults, record.releases) if record.faults else ()
 
 
 @functools.cache
-def _listed() -> list[KnownFault]:
-    return list(_read_list(Path(targets.__file__).parent / "sglang" / "known" / "faults.toml"))
+def _listed(path: Path, releases: tuple[str, ...]) -> tuple[KnownFault, ...]:
+    return tuple(_read_list(path, releases))
 
 
-def _read_list(path: Path) -> Iterator[KnownFault]:
+def _read_list(path: Path, releases: tuple[str, ...]) -> Iterator[KnownFault]:
     for index, table in enumerate(parse_toml(read_text(path), str(path))["known"]):
         fault = entry_from(table, ("known", index), path.parent)
         if isinstance(fault, KnownFault):
-            yield KnownFault(fault.entry, fault.witness, is_published=True)
+            yield KnownFault(fault.entry, fault.witness, is_published=True, among=releases)

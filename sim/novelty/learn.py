@@ -48,7 +48,7 @@ def learn(
         raise ScenarioError(f"{found.finding.message}, and a witness has to run to its finding.")
     if name := found.finding.name:
         raise ScenarioError(f"this is the known fault {name}. To replace that entry, delete it.")
-    space = space_for(workers.features, Space())
+    space = space_for(workers, Space())
     finding = found.finding
     entry = replace(draft, kind=finding.kind, pool=finding.pool or "none", cure=tuple(cure))
     if cure:
@@ -128,12 +128,14 @@ def _conditions(
         for model in ("mamba", "swa", "full")
     ]
     words = {
-        each for each in traits_of(found.scenario) if "=" not in each or each.startswith("model=")
+        each
+        for each in traits_of(found.scenario, space.geometry)
+        if "=" not in each or each.startswith("model=")
     }
     needs = words.union(found.result.reached)
     during = set(found.result.reached_last)
     for scenario, trial in zip(varied, try_each(workers, varied), strict=True):
         if trial.result and Oracle().keeps(found, scenario, trial.result):
-            needs &= traits_of(scenario) | trial.result.reached.keys()
+            needs &= traits_of(scenario, space.geometry) | trial.result.reached.keys()
             during &= set(trial.result.reached_last)
     return tuple(sorted(needs - during)), tuple(sorted(during))

@@ -5,7 +5,6 @@ from collections.abc import Mapping, Sequence
 from msgspec import Struct
 
 from slotsim.backend.protocol import Info
-from slotsim.backend.sglang.releases import RELEASES
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.witnesses import State
 
@@ -18,10 +17,7 @@ class Listing(Struct, frozen=True):
 
 
 def expected_on(info: Info, faults: Sequence[KnownFault]) -> list[KnownFault]:
-    """A project's own, and those of this release. Any other version is taken for the newest."""
-    release = info.engine.rpartition(" ")[2]
-    release = release if release in RELEASES else RELEASES[-1]
-    return [each for each in faults if not each.is_published or release in each.entry.releases]
+    return [fault for fault in faults if fault.is_expected_on(info)]
 
 
 def listing_of(states: Mapping[str, State]) -> Listing:

@@ -61,7 +61,8 @@ def _fault_of(
     likely = [
         fault
         for fault in faults
-        if _has_needs(fault, finding, result, scenario) and _state_of(fault, engine) == "present"
+        if _has_needs(fault, finding, result, traits_of(scenario, engine.geometry))
+        and _state_of(fault, engine) == "present"
     ]
     for fault in likely:
         if _passes_test([fault], finding, result, scenario, engine):
@@ -90,15 +91,15 @@ def _try_witness(fault: KnownFault, engine: Engine) -> State:
     if not shown:
         return "unsupported" if result.skipped else "fixed"  # It may never have got that far.
     is_recognised = any(
-        _has_needs(fault, finding, result, fault.witness)
+        _has_needs(fault, finding, result, traits_of(fault.witness, engine.geometry))
         and _passes_test([fault], finding, result, fault.witness, engine)
         for finding in shown
     )
     return "present" if is_recognised else "unrecognised"
 
 
-def _has_needs(fault: KnownFault, finding: Finding, result: Result, scenario: Scenario) -> bool:
-    entry, has = fault.entry, traits_of(scenario) | result.reached.keys()
+def _has_needs(fault: KnownFault, finding: Finding, result: Result, traits: frozenset[str]) -> bool:
+    entry, has = fault.entry, traits | result.reached.keys()
     return (
         entry.covers(finding)
         and all(has.intersection(need.split(" or ")) for need in entry.needs)
@@ -121,7 +122,9 @@ def _passes_test(
         if cured is not None and finding.kind == "sync":
             return likeness.with_cause(finding, cured.findings) is None
         return cured is not None and likeness.is_cured(result, cured)
-    settings = [need for need in faults[0].entry.needs if need in traits_of(scenario)]
+    settings = [
+        need for need in faults[0].entry.needs if need in traits_of(scenario, engine.geometry)
+    ]
     plainer = (_attempt(without(scenario, key), engine) for key in settings if "=" not in key)
     return not any(each and likeness.has_failure(each, result, finding) for each in plainer)
 

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from msgspec import Struct
 from msgspec.structs import replace
 
+from slotsim.backend.registry import record_of
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.scenarios import draw_scenario, fitted
@@ -111,7 +112,7 @@ def _drawing(opening: deque[Scenario]) -> Callable[[Dice, Space], Scenario]:
 
 
 def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:
-    for scenario in at_sizes(small.scenario, sizes_of(setting)):
+    for scenario in at_sizes(small.scenario, sizes_of(setting), record_of(workers.target).geometry):
         try:
             result = run_with(workers, scenario)
         except ScenarioError:

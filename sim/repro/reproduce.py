@@ -7,7 +7,7 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import loading, registry
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.logs import Reading
@@ -47,7 +47,7 @@ class Repro(Struct, frozen=True, kw_only=True):
 
     @property
     def among_known_faults(self) -> bool:
-        return self.target.backend in targets.BUILT_IN
+        return self.target.backend in registry.BUILT_IN
 
 
 def reproduce(
@@ -63,7 +63,7 @@ def reproduce(
     """`settings` override the log's. On the built-in engine, `plan.runs` is for each fault."""
     require_symptom(reading)
     boot, planted = reading.boot, _targets(target)
-    built_in = target.backend in targets.BUILT_IN
+    built_in = target.backend in registry.BUILT_IN
     share = _share(plan, len(planted), built_in=built_in)
     specimens = [read_specimen(name).scenario for name in specimen_names()]
     judge = weigh if built_in else doubt
@@ -75,7 +75,7 @@ def reproduce(
         first = tuple(each for each in specimens if one.fault in (None, each.replay.fault))
         with _workers(one, worker_count, ray) as workers:
             if setting is None:
-                setting = setting_of(boot, workers, settings)
+                setting = setting_of(reading, workers, settings)
                 settle(boot, setting, workers)
             hunts[one.fault] = done = hunt(workers, boot, setting, share, progress, first=first)
         found = [Suspect(one, match, judge(boot, match)) for match in done.matches]
@@ -94,7 +94,7 @@ def reproduce(
 
 
 def _targets(target: Target) -> list[Target]:
-    if target.backend not in targets.BUILT_IN or target.fault:
+    if target.backend not in registry.BUILT_IN or target.fault:
         return [target]
     # A fault in the torch pool alone makes the host wait, which no log shows.
     names = [name for name, fault in FAULTS.items() if not isinstance(fault.part, str)]
@@ -111,8 +111,8 @@ def _share(plan: Plan, parts: int, *, built_in: bool) -> Plan:
 
 @contextlib.contextmanager
 def _workers(target: Target, count: int | None, ray: str | None) -> Iterator[Workers]:
-    if target.backend in targets.BUILT_IN and count in (None, 1) and ray is None:
-        yield InlineWorkers(target, targets.load(target))  # A host for each fault is slow to start.
+    if target.backend in registry.BUILT_IN and count in (None, 1) and ray is None:
+        yield InlineWorkers(target, loading.load(target))  # A host for each fault is slow to start.
     else:
         with start_workers(target, count, ray=ray) as workers:
             yield workers

@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from slotsim.scenarios.events import Event, Submit
+from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.prompts import format_runs, parse_runs, prompt_length
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, with_defaults
+from slotsim.scenarios.settings import Config
 from slotsim.tokens import TOKEN_LIMIT
 
 _MOST_TOKENS = 400_000
@@ -15,9 +16,9 @@ _MOST_COPIES = 256
 _TOKENS_APART = 1009
 
 
-def at_sizes(scenario: Scenario, sizes: Config) -> Iterator[Scenario]:
+def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[Scenario]:
     """Scenarios to try under `sizes`, plainest first: as it is, with longer prompts, in a crowd."""
-    small = with_defaults(scenario.sim, scenario.config)
+    small = geometry.complete(scenario.sim, scenario.config)
 
     def growth(key: str) -> int:
         return int(sizes.get(key, 0)) // max(int(small.get(key, 1)), 1)

@@ -85,7 +85,7 @@ def settle(boot: Boot, setting: Setting, workers: Workers) -> None:
     """Drop those of the log's arguments that the engine will not start with."""
     probe = (Submit(id="probe", prompt="42", generate=1),)
     for attempt in range(_MOST_PROBES):
-        space = space_for(workers.features, spaces_for(boot, setting)[0])
+        space = space_for(workers, spaces_for(boot, setting)[0])
         sim, config = draw_settings(seeded(0, attempt), space)
         try:
             run_with(workers, Scenario(events=probe, sim=sim, config=config))

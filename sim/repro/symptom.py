@@ -4,6 +4,7 @@ import io
 from collections import Counter
 from collections.abc import Sequence
 
+from slotsim.backend import registry
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.logs import Reading, read_stream
 from slotsim.scenarios.logs.reading import Message
@@ -28,7 +29,9 @@ def resembles(logged: Message, finding: Finding) -> bool:
     """Whether the engine would have logged this finding as that message."""
     if finding.kind == "crash":
         error = io.BytesIO(f"Error: {finding.message}".encode("utf-8", "replace"))
-        return _gist(read_stream(error, "the crash").boot.message) == _gist(logged)
+        return _gist(read_stream(error, "the crash", registry.dialects()).boot.message) == _gist(
+            logged
+        )
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:
         return False
     if _is_a_negative_counter(logged):

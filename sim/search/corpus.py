@@ -53,7 +53,7 @@ class Corpus(Struct):
         bearing = self.steering.bearing_for(horizon(run))
         scenario = self._draw(dice, bearing, run, plan, space)
         for _ in range(MOST_REDRAWS):
-            if not (bearing.shuns(scenario) and dice.chance(REDRAWN_PERCENT)):
+            if not (bearing.shuns(scenario, space.geometry) and dice.chance(REDRAWN_PERCENT)):
                 break
             scenario = self._draw(dice, bearing, run, plan, space)
         return scenario

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from slotsim.backend.registry import record_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.scenarios import fitted
@@ -60,7 +61,7 @@ class _Search:
         self._changed = frozenset(line.statement for line in lines)
         if oracle.comparison is not None:
             self._plan = replace(plan, themes=oracle.comparison.themes)
-        self._space = space_for(workers.features, plan.space)
+        self._space = space_for(workers, plan.space)
         self._state: Path | None = None
         resumed = None
         if plan.resume and plan.out:
@@ -152,7 +153,7 @@ class _Search:
     def _draw_ahead(self) -> None:
         """Queue as many runs as the merged ones allow, and as keep every worker busy."""
         campaign, plan = self.campaign, self._plan
-        size = 4 if self._workers.target.backend == "sglang" else 8
+        size = record_of(self._workers.target).runs_per_job
         limit = math.inf if plan.runs is None else plan.runs
         while len(self._pending) < 3 * self._workers.count:
             runs = range(self._drawn, self._drawn + size)
@@ -225,7 +226,7 @@ class _Search:
         requests = sum(isinstance(event, Submit) for event in scenario.events)
         campaign.blocked_runs += at_old_fault and not result.served
         campaign.rejected_runs += is_clean and 0 < requests == len(result.rejected)
-        corpus.steering.see_end(scenario, at_old_fault=at_old_fault)
+        corpus.steering.see_end(scenario, self._space.geometry, at_old_fault=at_old_fault)
         index = len(corpus.scenarios) if len(corpus.scenarios) < MOST_KEPT else -1
         is_aimed = corpus.steering.see_aims(trial.aims, self._changed, index, is_clean=is_clean)
         if is_clean or is_aimed:

@@ -8,11 +8,12 @@ from typing import Any
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend.protocol import Features
+from slotsim.backend.registry import record_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.workers.protocol import Workers
 
 DEFAULT_SECONDS = 60.0
 DEFAULT_OUT = Path(".slotsim")
@@ -38,9 +39,12 @@ class Plan(Struct, frozen=True, kw_only=True):
     """Draws the fresh scenarios, in place of the usual generator."""
 
 
-def space_for(features: Features, space: Space) -> Space:
+def space_for(workers: Workers, space: Space) -> Space:
+    """The space with what the workers' engine supports, and with its geometry."""
+    features = workers.features
     return replace(
         space,
+        geometry=record_of(workers.target).geometry,
         events=features.events,
         refusal_exits=features.refusal_exits,
         keys=features.keys - space.absent,

@@ -10,6 +10,7 @@ from slotsim.scenarios.writer import dumps
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.plan import space_for
 from slotsim.sim.search.trials import try_each
 from slotsim.sim.workers.protocol import Workers
 
@@ -55,12 +56,12 @@ def shrink(
                     return True
         return False
 
-    held = frozenset(space.held)
+    space = space_for(workers, space)
     improved = True
     while improved and len(tried) < most_tries:
         improved = False
         for simplify in PASSES:
-            while improve(untried(simplify(discovery.scenario, held))):
+            while improve(untried(simplify(discovery.scenario, space))):
                 improved = True
     discovery.shrunk = len(tried) < most_tries
     return len(tried)

@@ -11,6 +11,7 @@ from collections.abc import Collection, Iterator, Mapping
 from msgspec import Struct
 
 from slotsim.backend.probes import Statement
+from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of
 from slotsim.sim.search.trials import Aim
@@ -36,8 +37,8 @@ class Bearing(Struct, frozen=True):
     shunned: frozenset[str] = frozenset()
     """Pairs of traits with which at least half of the runs have ended at an old fault."""
 
-    def shuns(self, scenario: Scenario) -> bool:
-        return bool(self.shunned) and not self.shunned.isdisjoint(_pairs_of(scenario))
+    def shuns(self, scenario: Scenario, geometry: Geometry) -> bool:
+        return bool(self.shunned) and not self.shunned.isdisjoint(_pairs_of(scenario, geometry))
 
 
 class _Goal(Struct):
@@ -56,8 +57,8 @@ class Steering(Struct):
     def bearing_for(self, horizon: int) -> Bearing:
         return next((each for each in reversed(self.bearings) if each.run <= horizon), Bearing())
 
-    def see_end(self, scenario: Scenario, *, at_old_fault: bool) -> None:
-        for pair in _pairs_of(scenario) if at_old_fault or self.ended else ():
+    def see_end(self, scenario: Scenario, geometry: Geometry, *, at_old_fault: bool) -> None:
+        for pair in _pairs_of(scenario, geometry) if at_old_fault or self.ended else ():
             self.tried[pair] = self.tried.get(pair, 0) + 1
             if at_old_fault:
                 self.ended[pair] = self.ended.get(pair, 0) + 1
@@ -112,8 +113,8 @@ def _key(aim: Aim) -> str:
     return f"{aim.statement}{aim.situation}{aim.gap}"
 
 
-def _pairs_of(scenario: Scenario) -> Iterator[str]:
-    traits = traits_of(scenario)
+def _pairs_of(scenario: Scenario, geometry: Geometry) -> Iterator[str]:
+    traits = traits_of(scenario, geometry)
     telling = {each for each in traits if each.partition("=")[0] in (*traits, "model")}
     words = sorted(telling | {event.do for event in scenario.events})
     return (f"{one} {other}" for one, other in itertools.combinations(words, 2))

@@ -7,9 +7,10 @@ from pathlib import Path
 import msgspec
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
+from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.releases import is_release, locate
+from slotsim.backend.releases import is_release
 from slotsim.errors import SlotsimError
 from slotsim.files import read_text, write_text
 from slotsim.scenarios.scenario import Expect, Scenario
@@ -76,9 +77,11 @@ def _sources(target: Target) -> list[Path]:
     ours = Path(__file__).resolve().parents[2]
     roots = [ours / package for package in ("scenarios", "invariants", "backend", "sim")]
     names = [name.rpartition(":")[0] for name in (target.backend, *target.plugins) if ":" in name]
-    if target.backend == "sglang" and not is_release(target.engine or ""):
-        folder = locate(target.engine)
-        roots += [folder / "sglang" / "srt"] if folder else _module_roots("sglang")
+    record = registry.record_of(target)
+    if record.package and not is_release(target.engine or ""):
+        roots.append(code_of(target).root / record.package)
+    if not record.load.__module__.startswith("slotsim."):
+        names.append(record.load.__module__)
     for name in names:
         roots += [Path(name)] if name.endswith(".py") else _module_roots(name.partition(".")[0])
     files = [file for root in roots for file in (root, *sorted(root.rglob("*.py")))]

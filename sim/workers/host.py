@@ -20,7 +20,7 @@ from multiprocessing.reduction import recv_handle, send_handle
 from pathlib import Path
 from typing import Any, NoReturn
 
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError, internal_error
 
@@ -43,7 +43,7 @@ def main(control_fd: int, scratch: str) -> NoReturn:
 
 
 def _import_before_forking(control: Connection, target: Target, scratch: Path) -> None:
-    engine = _attempt(lambda: targets.load(target))
+    engine = _attempt(lambda: loading.load(target))
     control.send(engine if isinstance(engine, SlotsimError) else engine.features)
     while not isinstance(engine, SlotsimError):
         worker_fd = recv_handle(control)
@@ -83,7 +83,7 @@ def _fork_before_importing(control: Connection, target: Target, scratch: Path) -
 
 def _import_and_serve(host: Connection, target: Target, scratch: Path) -> NoReturn:
     try:
-        engine = _attempt(lambda: targets.load(target))
+        engine = _attempt(lambda: loading.load(target))
         host.send(engine if isinstance(engine, SlotsimError) else engine.features)
         _serve(Connection(recv_handle(host)), engine, scratch)
     finally:

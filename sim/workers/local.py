@@ -19,7 +19,8 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from slotsim.backend.protocol import Features, Target
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.registry import record_of
+from slotsim.backend.releases import locate
 from slotsim.backend.sites import short_path
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Site
@@ -42,8 +43,8 @@ class LocalWorkers:
 
     def __init__(self, target: Target, count: int = 1, *, wait: bool = True) -> None:
         """Without `wait`, the import goes on meanwhile, and `wait()` has to come before any job."""
-        if target.backend == "sglang":
-            locate(target.engine)  # Fetch here, where Ctrl-C reaches the download.
+        # Fetch here, where Ctrl-C reaches the download.
+        locate(record_of(target), target.engine)
         self.target = target
         self.count = count
         self._tickets = itertools.count()

@@ -5,14 +5,15 @@ from typing import Annotated
 
 import typer
 
-from slotsim.backend.sglang.releases import RELEASES, is_release
+from slotsim.backend import registry
+from slotsim.backend.releases import is_release
 from slotsim.cli import options
 from slotsim.cli.forms import Forms
 from slotsim.errors import SlotsimError, suggest
 from slotsim.reports.bisect import bisect_cases, bisect_json, show_bisect
 from slotsim.reports.html import bisect_page
 from slotsim.scenarios.reader import read_one
-from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.scenarios.writer import with_settings
 from slotsim.sim.bisect import oldest_first, try_releases
 
 
@@ -20,7 +21,7 @@ def command(
     scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A file or a specimen.")],
     releases: Annotated[
         str | None,
-        options.option("--releases", "A,B,...", f"Default: {RELEASES[0]} to {RELEASES[-1]}."),
+        options.option("--releases", "A,B,...", "Default: every release that is tested."),
     ] = None,
     backend: options.Backend = None,
     device: options.Device = None,
@@ -31,17 +32,19 @@ def command(
     junit: options.Junit = None,
     html: options.Html = None,
 ) -> None:
-    """Show which published SGLang releases fail a scenario."""
-    if backend not in (None, "sglang"):
-        raise SlotsimError(f"bisect compares SGLang releases, so --backend {backend} cannot apply.")
-    names = (releases or "").replace(",", " ").split() or list(RELEASES)
+    """Show which published releases of an engine fail a scenario."""
+    record = registry.record_named(backend or registry.DEFAULT)
+    if not record.releases:
+        raise SlotsimError(f"bisect compares releases, so --backend {backend} cannot apply.")
+    names = (releases or "").replace(",", " ").split() or list(record.releases)
     for name in names:
         if not is_release(name):
-            raise SlotsimError(f"--releases: {name!r} is not a release. {suggest(name, RELEASES)}")
-    source = read_one(scenario)
-    changed = with_settings(source.scenario, parse_settings(assignments or ()))
+            advice = suggest(name, record.releases)
+            raise SlotsimError(f"--releases: {name!r} is not a release. {advice}")
+    source = options.safe(read_one(scenario))
+    changed = with_settings(source.scenario, options.settings_from(assignments))
     base = options.target_from(
-        changed.replay, backend="sglang", device=device, check=check, plugins=plugins
+        changed.replay, backend=record.name, device=device, check=check, plugins=plugins
     )
     options.check_outputs(junit, html, inputs=[source.name])
     tried = []

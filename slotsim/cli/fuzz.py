@@ -7,7 +7,6 @@ from slotsim.cli.forms import Forms
 from slotsim.reports.campaigns import campaign_cases, campaign_json, show_campaign
 from slotsim.reports.html import campaign_page
 from slotsim.reports.progress import search_progress
-from slotsim.scenarios.writer import parse_settings
 from slotsim.sim.gate.base import find_sides
 from slotsim.sim.novelty.differential import Differential
 from slotsim.sim.novelty.oracle import Oracle
@@ -55,7 +54,7 @@ def command(
         time_s=time_s,
         shard=parse_shard(shard),
         keep_going=keep_going,
-        space=holding(parse_settings(assignments or ())),
+        space=holding(options.settings_from(assignments)),
         out=out or DEFAULT_OUT,
         resume=out is not None,
     )

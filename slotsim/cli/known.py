@@ -70,7 +70,7 @@ def add_fault(
     as_json: options.Json = False,
 ) -> None:
     """Add a saved finding to [tool.slotsim] known, with a test that tells it from look-alikes."""
-    source, path = read_one(finding), project_file(engine)
+    source, path = options.safe(read_one(finding)), project_file(engine)
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(source.scenario.replay, plugins=plugins, **flags)
     name = Path(source.name).stem if name is None else name

@@ -10,8 +10,9 @@ from typing import Annotated
 import typer
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.protocol import Target
+from slotsim.backend.record import EngineRecord
 from slotsim.cli import options
 from slotsim.cli.forms import Forms
 from slotsim.errors import SlotsimError, require_extra
@@ -19,8 +20,8 @@ from slotsim.files import decode, read_text
 from slotsim.reports.html import mutation_page
 from slotsim.reports.mutation import mutation_progress, report_cases, report_json, show_report
 from slotsim.scenarios.reader import Source, read_all
-from slotsim.scenarios.scenario import Replay, as_test
-from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.writer import with_settings
 from slotsim.sim.mutation import fix as fixes
 from slotsim.sim.mutation.campaign import HUNT_SECONDS, Options, mutate
 from slotsim.sim.mutation.modules import checkout_of
@@ -97,7 +98,7 @@ def command(
     for flag, seconds in (("--time", time_s), ("--hunt", hunt_s)):
         if seconds is not None and not math.isfinite(seconds):
             raise SlotsimError(f"{flag} cannot be {seconds}. Give a number of seconds.")
-    settings = parse_settings(assignments or ())
+    settings = options.settings_from(assignments)
     sources = [
         replace(source, scenario=with_settings(source.scenario, settings))
         for source in {source.name: source for source in read_all(scenarios or [])}.values()
@@ -164,11 +165,11 @@ def _fix_from(
 
 def _replay_for(fix: fixes.Fix, sources: Sequence[Source]) -> Replay:
     """One engine serves every test, so the scenarios' `[replay]` counts only where they agree."""
-    tables = {as_test(source.scenario.replay) for source in sources}
+    tables = {targets.as_test(source.scenario.replay) for source in sources}
     replay = replace(tables.pop(), device=None) if len(tables) == 1 else Replay()
-    if _changes(fix, "sglang."):
-        return replace(replay, backend="sglang")
-    return replace(replay, backend=None) if replay.backend == "sglang" else replay
+    if changed := _engine_of(fix):
+        return replace(replay, backend=changed.name)
+    return replay if replay.backend in registry.BUILT_IN else replace(replay, backend=None)
 
 
 def _check_fit(fix: fixes.Fix, target: Target) -> None:
@@ -176,10 +177,17 @@ def _check_fit(fix: fixes.Fix, target: Target) -> None:
         raise SlotsimError(
             "mutate forks a process for each mutant, which CUDA does not allow. Use --device cpu."
         )
-    if _changes(fix, "sglang.") and target.backend in targets.BUILT_IN:
-        raise SlotsimError(f"the fix is to SGLang, which --backend {target.backend} does not run.")
-    if _changes(fix, "slotsim.backend.builtin.") and target.backend == "sglang":
-        raise SlotsimError("the fix is to the built-in engine, which SGLang does not run.")
+    changed, tested = _engine_of(fix), registry.record_of(target)
+    if changed and changed.name != tested.name and ":" not in tested.name:
+        raise SlotsimError(
+            f"the fix is to {changed.title}, which --backend {tested.name} does not run."
+        )
+    if _changes(fix, "slotsim.backend.builtin.") and tested.package:
+        raise SlotsimError(f"the fix is to the built-in engine, which {tested.title} does not run.")
+
+
+def _engine_of(fix: fixes.Fix) -> EngineRecord | None:
+    return next((each for each in registry.records() if _changes(fix, f"{each.package}.")), None)
 
 
 def _changes(fix: fixes.Fix, package: str) -> bool:

@@ -8,14 +8,17 @@ from typing import Annotated, Any
 
 import typer
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.protocol import Target
+from slotsim.backend.settings import check_safe
 from slotsim.errors import SlotsimError
 from slotsim.files import check_writable, write_text
 from slotsim.reports.console import console, text
 from slotsim.reports.documents import json_text
 from slotsim.reports.regression import check_destination, regression_text
+from slotsim.scenarios.reader import Source, located
 from slotsim.scenarios.scenario import Replay, Scenario
+from slotsim.scenarios.writer import parse_settings
 from slotsim.sim.project import read_project
 
 
@@ -29,12 +32,14 @@ def _seconds(value: float | None) -> float | None:
     return value
 
 
+_BACKENDS = ", ".join(["reference (default)", *registry.names()[1:]])
+
 Backend = Annotated[
-    str | None, option("--backend", "NAME", "reference (default), torch, sglang or module:factory.")
+    str | None, option("--backend", "NAME", f"One of {_BACKENDS}, or module:factory.")
 ]
 Engine = Annotated[
     str | None,
-    option("--engine", "VERSION|PATH", "Which SGLang: a release, a checkout, or installed."),
+    option("--engine", "VERSION|PATH", "Which version: a release, a checkout, or installed."),
 ]
 Base = Annotated[
     str | None,
@@ -57,7 +62,7 @@ Check = Annotated[
 ]
 Plugins = Annotated[
     list[str] | None,
-    option("--plugin", "MODULE:FUNCTION", "Call this once SGLang is imported. Repeatable."),
+    option("--plugin", "MODULE:FUNCTION", "Call this once the engine is imported. Repeatable."),
 ]
 Settings = Annotated[
     list[str] | None, option("--set", "KEY=VALUE", "Hold a key of [sim] or [config]. Repeatable.")
@@ -87,6 +92,20 @@ def target_from(
     """The target for `--backend`, `--engine`, `--device`, `--fault`, `--check` and `--plugin`."""
     project_plugins = read_project(engine=flags.get("engine")).plugins
     return targets.choose(replay, plugins=plugins or (), project_plugins=project_plugins, **flags)
+
+
+def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:
+    settings = parse_settings(assignments or ())
+    with located("--set", ""):
+        check_safe(settings)
+    return settings
+
+
+def safe(source: Source) -> Source:
+    """Refuse a stranger's dangerous key now, before an engine is fetched to say so."""
+    with located(source.name, source.text):
+        check_safe(source.scenario.config)
+    return source
 
 
 def check_outputs(

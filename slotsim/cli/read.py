@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from slotsim.backend import registry
 from slotsim.cli import options
 from slotsim.reports.console import console
 from slotsim.reports.html import reading_page
@@ -21,7 +22,7 @@ def command(
 ) -> None:
     """Say what a server's log says is wrong: which pool, which way and by how much."""
     options.check_outputs(html, inputs=[log])
-    reading = read_log(log, boot=boot)
+    reading = read_log(log, registry.dialects(), boot=boot)
     if as_json:
         options.print_json(reading_json(reading))
     else:

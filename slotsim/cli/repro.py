@@ -2,6 +2,7 @@
 
 import typer
 
+from slotsim.backend import registry
 from slotsim.cli import options
 from slotsim.cli.forms import Forms
 from slotsim.cli.read import Boot, Log
@@ -10,7 +11,6 @@ from slotsim.reports.progress import search_progress
 from slotsim.reports.repro import repro_cases, repro_json, show_repro, whole_campaign
 from slotsim.scenarios.logs import read_log
 from slotsim.scenarios.reader import read_one
-from slotsim.scenarios.writer import parse_settings
 from slotsim.sim.repro.reproduce import reproduce
 from slotsim.sim.search.plan import DEFAULT_OUT, Plan, parse_shard
 
@@ -46,7 +46,7 @@ def command(
     """
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault}
     target = options.target_from(None, plugins=plugins, **flags)
-    settings, out = parse_settings(assignments or ()), out or DEFAULT_OUT
+    settings, out = options.settings_from(assignments), out or DEFAULT_OUT
     plan = Plan(
         seed=seed or 0,
         runs=runs,
@@ -56,7 +56,7 @@ def command(
         out=out,
     )
     options.check_outputs(junit, html, out / "findings" / "any.toml", pytest=pytest, inputs=[log])
-    reading = read_log(log, boot=boot)
+    reading = read_log(log, registry.dialects(), boot=boot)
     if reading.boot.faulty:
         options.note(f"searching for: {reading.boot.message.summary}")
     with search_progress() as progress:

@@ -10,7 +10,7 @@ from slotsim.reports.html import runs_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run, show_totals
 from slotsim.scenarios.reader import Source, located, read_all
-from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.scenarios.writer import with_settings
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import read_project
@@ -38,7 +38,7 @@ def command(
     pytest: options.Pytest = None,
 ) -> None:
     """Replay scenarios, checking every step."""
-    settings = parse_settings(assignments or ())
+    settings = options.settings_from(assignments)
     sources = read_all(scenarios)
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     each = [options.target_from(one.scenario.replay, plugins=plugins, **flags) for one in sources]

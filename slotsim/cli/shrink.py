@@ -13,7 +13,7 @@ from slotsim.reports.html import runs_page
 from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run
 from slotsim.scenarios.reader import Source, located, read_one
-from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.scenarios.writer import with_settings
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import read_project
 from slotsim.sim.search import store
@@ -41,7 +41,7 @@ def command(
     pytest: options.Pytest = None,
 ) -> None:
     """Make a failing scenario as small as it can be. The file itself is left as it is."""
-    source, settings = read_one(scenario), parse_settings(assignments or ())
+    source, settings = options.safe(read_one(scenario)), options.settings_from(assignments)
     start, out = with_settings(source.scenario, settings), out or DEFAULT_OUT
     flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
     target = options.target_from(start.replay, plugins=plugins, **flags)

@@ -10,9 +10,10 @@ import pytest
 import slotsim
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
+from slotsim.backend.targets import as_test
 from slotsim.reports.findings import replay_command
 from slotsim.scenarios.reader import parse, read_specimen, specimen_names
-from slotsim.scenarios.scenario import Replay, as_test
+from slotsim.scenarios.scenario import Replay
 from slotsim.sim.specimens import try_specimen
 
 NASTY = "[bold]<b>&\"\"\"'''\\n\x1b[31m\n:smile:"

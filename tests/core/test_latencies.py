@@ -89,7 +89,7 @@ def test_the_shrinker_is_offered_fewer():
     offered = {
         each.sim.latency_ms
         for simplify in PASSES
-        for each in simplify(scenario, frozenset())
+        for each in simplify(scenario, Space())
         if replace(each, sim=scenario.sim) == scenario and size_of(each) < size_of(scenario)
     }
     assert {Latencies(), Latencies(load=(1, 20)), Latencies(forward=7, load=20)} <= offered

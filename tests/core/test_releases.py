@@ -5,7 +5,8 @@ import zipfile
 import pytest
 
 from slotsim import SlotsimError
-from slotsim.backend.sglang.releases import cache_folder, locate
+from slotsim.backend.releases import cache_folder, locate
+from slotsim.backend.sglang.record import RECORD
 
 
 @pytest.fixture
@@ -24,14 +25,14 @@ def wheel(tmp_path, monkeypatch):
 
 
 def test_a_release_is_fetched_once_and_without_its_dependencies(wheel):
-    folder = locate("9.9.9")
+    folder = locate(RECORD, "9.9.9")
     wheel.unlink()
-    assert locate("9.9.9") == folder == cache_folder() / "9.9.9"
-    assert locate(str(folder)) == locate(str(folder / "sglang")) == folder
+    assert locate(RECORD, "9.9.9") == folder == cache_folder(RECORD) / "9.9.9"
+    assert locate(RECORD, str(folder)) == locate(RECORD, str(folder / "sglang")) == folder
 
 
 def test_a_broken_download_leaves_nothing_half_made(wheel):
     wheel.write_bytes(wheel.read_bytes()[:200])
     with pytest.raises(SlotsimError, match=r"cannot fetch SGLang 9\.9\.9"):
-        locate("9.9.9")
-    assert list(cache_folder().iterdir()) == []
+        locate(RECORD, "9.9.9")
+    assert list(cache_folder(RECORD).iterdir()) == []

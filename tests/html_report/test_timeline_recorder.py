@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from msgspec.structs import replace
 
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.invariants.census import holder_of
@@ -61,7 +61,7 @@ def both_ways(name, fault):
     def see(moment):
         seen.append(read_plainly(moment.census) if moment.census else seen[-1])
 
-    result = execute(scenario, targets.load(target), observers=[see])
+    result = execute(scenario, loading.load(target), observers=[see])
     return seen, pickle.loads(pickle.dumps(timeline_of(target, scenario, result)))
 
 

@@ -2,6 +2,7 @@
 
 import io
 
+from slotsim.backend import registry
 from slotsim.scenarios.logs import read_stream
 
 KV = "[full] total=4096, available=96, evictable=4000, protected=0, session_held=0, uncached=0"
@@ -172,7 +173,7 @@ UNDECIDED = {
 
 def read(log, **options):
     data = log if isinstance(log, bytes) else log.encode()
-    return read_stream(io.BytesIO(data), "the log", **options)
+    return read_stream(io.BytesIO(data), "the log", registry.dialects(), **options)
 
 
 def outcome(log):

@@ -24,10 +24,11 @@ from logs.log_samples import (
     read,
 )
 
+from slotsim.backend.sglang.dialect import skim
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import plain_text
 from slotsim.reports.reading import reading_json, show_reading
-from slotsim.scenarios.logs import skim, stream
+from slotsim.scenarios.logs import stream
 
 TEXTS = [sample[0] for sample in SAMPLES.values()] + list(UNDECIDED.values())
 

@@ -14,15 +14,15 @@ from logs.log_samples import (
     read,
 )
 
-import slotsim.scenarios.logs
-from slotsim.backend.sglang.arguments import _PASSED_ON
+import slotsim.backend.sglang.dialect
+from slotsim.backend.sglang.settings import TYPES
 from slotsim.errors import SlotsimError
 
 STARVED = "AssertionError: Can not alloc mamba cache\n"
 
 
 def test_the_example_in_the_docstring():
-    assert doctest.testmod(slotsim.scenarios.logs) == (0, 4)
+    assert doctest.testmod(slotsim.backend.sglang.dialect) == (0, 5)
 
 
 @pytest.mark.parametrize("name", SAMPLES)
@@ -92,8 +92,8 @@ def test_other_forms_of_the_arguments(line):
 
 
 def test_every_argument_that_a_backend_takes_is_kept():
-    line = ", ".join(f"{name}=1" for name in _PASSED_ON)
-    assert read(f"server_args=ServerArgs({line})").boot.config.keys() == set(_PASSED_ON)
+    line = ", ".join(f"{name}=1" for name in TYPES)
+    assert read(f"server_args=ServerArgs({line})").boot.config.keys() == set(TYPES)
 
 
 def test_arguments_that_are_cut_short_swallow_nothing():

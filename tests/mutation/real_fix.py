@@ -2,7 +2,8 @@
 
 import difflib
 
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.releases import locate
+from slotsim.backend.sglang.record import RECORD
 
 FILE = "sglang/srt/mem_cache/unified_cache/components/mamba.py"
 MODULE = FILE.removesuffix(".py").replace("/", ".")
@@ -10,7 +11,9 @@ MODULE = FILE.removesuffix(".py").replace("/", ".")
 
 def sides():
     """0.5.23's file without the fix, and as it is. The release changed much else in that file."""
-    old, new = ((locate(each) / FILE).read_text().splitlines(True) for each in ("0.5.22", "0.5.23"))
+    old, new = (
+        (locate(RECORD, each) / FILE).read_text().splitlines(True) for each in ("0.5.22", "0.5.23")
+    )
     before = []
     matcher = difflib.SequenceMatcher(None, old, new, autojunk=False)
     for _, old_start, old_end, start, end in matcher.get_opcodes():

@@ -4,7 +4,7 @@ import pytest
 from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, scenario, submit
 
 import slotsim
-from slotsim.backend.sglang.releases import RELEASES
+from slotsim.backend.sglang.record import RECORD
 from slotsim.tokens import continuation
 
 pytestmark = pytest.mark.sglang
@@ -17,13 +17,13 @@ LAST_RED = {
 }
 
 
-@pytest.fixture(scope="module", params=RELEASES)
+@pytest.fixture(scope="module", params=RECORD.releases)
 def release(request):
     return request.param
 
 
 def since(release, first):
-    return RELEASES.index(release) >= RELEASES.index(first)
+    return RECORD.releases.index(release) >= RECORD.releases.index(first)
 
 
 @pytest.mark.parametrize("name", LAST_RED)

@@ -9,7 +9,8 @@ from sglang_backend.planted import in_worker
 from sglang_backend.traffic import EVERY_EVENT, every_event, finish, scenario, submit
 
 import slotsim
-from slotsim.backend.sglang.releases import locate
+from slotsim.backend.releases import locate
+from slotsim.backend.sglang.record import RECORD
 from slotsim.errors import SlotsimError
 
 pytestmark = pytest.mark.sglang
@@ -24,7 +25,12 @@ def run(case, **settings):
 def test_the_digest_is_the_same_in_another_process_with_another_hash_seed(cli, tmp_path):
     (tmp_path / "case.toml").write_text(EVERY_EVENT)
     done = cli(
-        "run", "case.toml", "--engine", locate("1.0.1"), "--json", env={"PYTHONHASHSEED": "77"}
+        "run",
+        "case.toml",
+        "--engine",
+        locate(RECORD, "1.0.1"),
+        "--json",
+        env={"PYTHONHASHSEED": "77"},
     )
     assert (done.returncode, done.stderr) == (0, "")
     assert done.json["digest"] == run(every_event()).digest

@@ -9,7 +9,7 @@ import pytest
 from typer.testing import CliRunner
 
 import slotsim
-from slotsim.backend import targets
+from slotsim.backend import loading
 from slotsim.backend.builtin import host_sync, torch_device
 from slotsim.backend.builtin.torch_pool import TorchMemory
 from slotsim.backend.protocol import Target
@@ -21,6 +21,7 @@ from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
 from slotsim.sim.runner import execute
 from slotsim.sim.search.plan import space_for
+from slotsim.sim.workers.inline import InlineWorkers
 
 PATTERNS = {
     "track_indices": ("track_indices", ".item()", "reads a scalar"),
@@ -37,8 +38,8 @@ def line_at(site):
 
 
 def test_drawn_scenarios_show_no_sync_and_keep_references_digest():
-    watched, reference = targets.load(Target(backend="torch", check="sync")), targets.load(Target())
-    space, reached = space_for(watched.features, Space()), set()
+    watched, reference = loading.load(Target(backend="torch", check="sync")), loading.load(Target())
+    space, reached = space_for(InlineWorkers(Target(), watched), Space()), set()
     for run in range(25):
         scenario = draw_scenario(seeded(0, run), space)
         result = execute(scenario, watched, record=run % 5 == 0)

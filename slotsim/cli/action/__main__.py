@@ -14,7 +14,7 @@ from pathlib import Path
 
 from slotsim.backend import targets
 from slotsim.backend.code import code_of
-from slotsim.backend.sglang.releases import is_release
+from slotsim.backend.releases import is_release
 from slotsim.cli.action.base import Base, base_of, fetched
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.files import read_text, write_text

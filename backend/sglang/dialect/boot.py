@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
-from slotsim.scenarios.logs.arguments import Arguments
-from slotsim.scenarios.logs.page import Line
+from slotsim.backend.sglang.dialect.arguments import Arguments
+from slotsim.backend.sglang.dialect.page import Line
+from slotsim.backend.sglang.dialect.release import ReleaseClues
+from slotsim.backend.sglang.dialect.traffic import TrafficMeter
+from slotsim.backend.sglang.dialect.trail import follow
 from slotsim.scenarios.logs.reading import Boot, Message, Sighting, TrailLine
-from slotsim.scenarios.logs.release import ReleaseClues
-from slotsim.scenarios.logs.traffic import TrafficMeter
-from slotsim.scenarios.logs.trail import follow
 from slotsim.scenarios.settings import Config, Model
 
 _MOST_MESSAGES = 64

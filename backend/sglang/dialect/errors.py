@@ -2,7 +2,7 @@
 
 import re
 
-from slotsim.scenarios.logs.page import phrase
+from slotsim.backend.sglang.dialect.page import phrase
 from slotsim.scenarios.logs.reading import Message, Verdict
 
 REACH_CHARACTERS = 900

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Callable
 
-from slotsim.scenarios.logs.arguments import parse_arguments, parse_command
-from slotsim.scenarios.logs.balances import Balances, Check, Context, judge
-from slotsim.scenarios.logs.boot import BootNotes
-from slotsim.scenarios.logs.errors import ERRORS, REACH_CHARACTERS, read_error
-from slotsim.scenarios.logs.page import Line, Page, phrase
+from slotsim.backend.sglang.dialect.arguments import parse_arguments, parse_command
+from slotsim.backend.sglang.dialect.balances import Balances, Check, Context, judge
+from slotsim.backend.sglang.dialect.boot import BootNotes
+from slotsim.backend.sglang.dialect.errors import ERRORS, REACH_CHARACTERS, read_error
+from slotsim.backend.sglang.dialect.page import Line, Page, phrase
+from slotsim.backend.sglang.dialect.skim import Block, squeeze
+from slotsim.backend.sglang.dialect.sums import pool_of
 from slotsim.scenarios.logs.reading import Boot, TrailLine
-from slotsim.scenarios.logs.skim import Block, squeeze
-from slotsim.scenarios.logs.sums import pool_of
 
 Match = re.Match[str]
 Handler = Callable[[Match], int | None]

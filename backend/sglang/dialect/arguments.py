@@ -7,7 +7,9 @@ and it is a number, a flag or a named choice, so that no key, path or address ca
 import re
 from dataclasses import dataclass, field
 
-from slotsim.scenarios.logs.page import Page
+from slotsim.backend.sglang.dialect.page import Page
+from slotsim.backend.sglang.settings import TYPES
+from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.settings import Config, Value
 
 _KEPT = re.compile(
@@ -16,9 +18,17 @@ _KEPT = re.compile(
     r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length"
     r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )
-_PRIVATE = re.compile(
-    r"key|secret|passw|credential|auth|token$|(?<!per_)path|_dir|url|host$|port$|addr"
+_OF_THE_HOST_CACHE = (
+    "hicache_host_memory_fraction",
+    "hicache_host_memory_mode",
+    "hicache_storage_backend",
+    "hicache_storage_head_partition",
+    "hicache_storage_layer_partition",
+    "hicache_storage_prefetch_policy",
+    "hicache_storage_prefetch_retry_max_attempts",
+    "hicache_storage_prefetch_retry_poll_interval",
 )
+"""These name no place, though their words could."""
 _CHOICE = re.compile(r"(?:strategy|policy|algorithm|mode|backend|dtype|layout)$")
 _RENAMED = {
     "mamba_scheduler_strategy": "mamba_radix_cache_strategy",
@@ -53,8 +63,8 @@ class Arguments:
         name = _RENAMED.get(name.lower(), name.lower())
         if name.startswith("_"):
             return
-        kept = _KEPT.search(name) and not _PRIVATE.search(name)
-        value = _value(name, text) if kept else None
+        is_public = name in (*TYPES, *_OF_THE_HOST_CACHE) or not could_reach_out(name)
+        value = _value(name, text) if is_public and _KEPT.search(name) else None
         if value is not None:
             self.config.setdefault(name, value)
         elif text.lower() not in _UNSET:

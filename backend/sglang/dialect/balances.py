@@ -5,9 +5,9 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from slotsim.scenarios.logs.page import Line, Page
+from slotsim.backend.sglang.dialect.page import Line, Page
+from slotsim.backend.sglang.dialect.sums import Tally, add_up, classify, pool_of
 from slotsim.scenarios.logs.reading import Message, PoolSum
-from slotsim.scenarios.logs.sums import Tally, add_up, classify, pool_of
 
 Context = Literal["idle", "busy", "routine", "watchdog", "bare"]
 """What printed the lines: a failed check, the verbose busy check, a dump, or nothing we saw."""

@@ -1,0 +1,31 @@
+"""The record of a backend that is only a `module:factory`, which tells nothing about itself."""
+
+from slotsim.backend.imports import import_name
+from slotsim.backend.protocol import Engine, Features, Target
+from slotsim.backend.record import EngineRecord
+from slotsim.backend.shared.geometry import GEOMETRY
+from slotsim.invariants.situations import SITUATIONS
+from slotsim.scenarios.settings import CONFIG_TYPES
+
+_PLAIN_FEATURES = Features(
+    events=frozenset({"submit", "abort"}),
+    keys=frozenset({"model", *CONFIG_TYPES}),
+    situations=frozenset(SITUATIONS),
+)
+"""What a search assumes of a factory that has no `features` attribute."""
+
+
+def record_of_factory(name: str) -> EngineRecord:
+    return EngineRecord(
+        name=name,
+        title=name,
+        load=_load,
+        settings=CONFIG_TYPES,
+        unlisted="words",
+        geometry=GEOMETRY,
+    )
+
+
+def _load(target: Target) -> Engine:
+    factory = import_name(target.backend)
+    return Engine(factory, getattr(factory, "features", _PLAIN_FEATURES))

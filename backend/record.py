@@ -1,0 +1,59 @@
+"""All that slotsim knows of an engine before it is imported. Each engine exports one record.
+
+A record is light: importing it imports neither the engine nor torch.
+"""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Literal
+
+from msgspec import Struct
+
+from slotsim.backend.protocol import Loader
+from slotsim.scenarios.generate.geometry import Geometry
+from slotsim.scenarios.logs.dialect import Dialect
+
+
+class EngineRecord(Struct, frozen=True, kw_only=True):
+    name: str
+    """What `--backend` takes."""
+    title: str
+    """What reports call it."""
+    load: Loader
+    """Imports the engine, from the folder of the version that is under test."""
+    patches_process: bool = False
+    """Loading it changes the process for good, so it is loaded only in a worker."""
+    has_tensors: bool = False
+    """It honours `--device`, and gives `Engine.syncs` for `--check sync`."""
+    takes_plugins: bool = False
+    runs_per_job: int = 8
+    """How many runs a worker is given at a time. Slower engines take fewer."""
+
+    package: str = ""
+    """The top-level package that has the engine's source."""
+    entry: str = ""
+    """A file that every version has, from the package's own folder down."""
+    ownership: tuple[str, ...] = ("",)
+    """How the paths start of the modules that schedule, allocate, cache or transfer."""
+    checkout_folders: tuple[str, ...] = ()
+    """Where a checkout has the package and its pyproject.toml, if not at its top."""
+    releases: tuple[str, ...] = ()
+    """The published ones that are tested, oldest first. With any, `--engine` picks a version."""
+
+    settings: Mapping[str, Any] = {}
+    """The keys of `[config]` that a scenario may set, each with its type."""
+    withheld: frozenset[str] = frozenset()
+    """Every other argument of the published releases."""
+    unlisted: Literal["refused", "numbers", "words"] = "refused"
+    """What any other key may be, such as a fork's own: a number or a switch, or a word as well."""
+    geometry: Geometry = Geometry()
+
+    dialect: Dialect | None = None
+    faults: Path | None = None
+    """The list of the published releases' faults, each with its witness."""
+    specimens_fixed_in: Mapping[str, str] = {}
+    """The specimens that published releases had, each with the first release that is green."""
+
+    def is_in(self, folder: Path) -> bool:
+        """Whether this is the folder that holds a version of the package."""
+        return bool(self.package) and (folder / (self.entry or self.package)).exists()

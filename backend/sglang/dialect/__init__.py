@@ -1,0 +1,33 @@
+"""SGLang's logs and launch flags.
+
+>>> import io
+>>> from slotsim.scenarios.logs import read_stream
+>>> log = io.BytesIO(b"[mamba] total=30, available=11, evictable=18, leaked_mamba_pages={26}")
+>>> boot = read_stream(log, "a paste", [DIALECT]).boot
+>>> boot.message.verdict, boot.message.pool, boot.message.delta, boot.leaked_ids
+('leak', 'mamba', -1, (26,))
+"""
+
+from collections.abc import Iterable
+
+from slotsim.backend.sglang.dialect.scanner import Scanner
+from slotsim.backend.sglang.dialect.settings import settings_of
+from slotsim.backend.sglang.dialect.skim import skimmed
+from slotsim.scenarios.logs.dialect import Dialect
+from slotsim.scenarios.logs.reading import Boot
+
+
+def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
+    scanner, is_blank = Scanner(), True
+    for block in skimmed(blocks):
+        is_blank = is_blank and not block.squeezed
+        scanner.feed(block)
+    if scanner.skipped_cues:
+        notes.append(
+            "The log repeats its messages for megabytes. The first and the last were read, and "
+            "those between were sampled, so there may be more repeats and boots than are counted."
+        )
+    return [] if is_blank else scanner.finish()
+
+
+DIALECT = Dialect(title="SGLang", read=_read, settings=settings_of, unscalable=("context_length",))

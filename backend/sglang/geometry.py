@@ -1,0 +1,32 @@
+"""SGLang's geometry: that of the shared settings, and its own scheduling and eviction policies."""
+
+import functools
+
+from msgspec.structs import replace
+
+from slotsim.backend.shared import draws, geometry
+from slotsim.scenarios.generate.draft import Draft
+
+_RETIMING = {
+    "prefill_max_requests": (1, 2),
+    "schedule_policy": ("fcfs", "lpm", "lof"),
+    "radix_eviction_policy": ("lru", "lfu"),
+    "schedule_conservativeness": (0.0, 1.0),
+}
+
+
+def _draw_policies(draft: Draft) -> None:
+    if not draft.values.get("enable_priority_scheduling"):
+        draft.sometimes("schedule_policy", 20, ("lpm",))
+    draft.sometimes("schedule_conservativeness", 35, (0.0,))
+    draft.sometimes("radix_eviction_policy", 8, ("lfu",))
+    draft.sometimes("prefill_max_requests", 5, (1, 2))
+    draft.sometimes("hybrid_cache_checkpoints_level", 50, (3,))
+    draft.sometimes("mamba_max_states_per_path", 8, (1, 2))
+
+
+GEOMETRY = replace(
+    geometry.GEOMETRY,
+    draw=functools.partial(draws.draw, policies=_draw_policies),
+    retimed=functools.partial(geometry.retimed, policies=_RETIMING),
+)

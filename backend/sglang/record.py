@@ -1,0 +1,45 @@
+"""SGLang's record. It is the only way into this folder, and it imports no torch."""
+
+from pathlib import Path
+
+from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.record import EngineRecord
+from slotsim.backend.sglang import settings
+from slotsim.backend.sglang.dialect import DIALECT
+from slotsim.backend.sglang.geometry import GEOMETRY
+
+_OWNERSHIP = ("managers", "mem_cache", "session", "speculative", "disaggregation", "model_executor")
+
+
+def _load(target: Target) -> Engine:
+    from slotsim.backend.sglang.loader import load
+
+    return load(target)
+
+
+RECORD = EngineRecord(
+    name="sglang",
+    title="SGLang",
+    load=_load,
+    patches_process=True,
+    has_tensors=True,
+    takes_plugins=True,
+    runs_per_job=4,
+    package="sglang",
+    entry="sglang/srt/managers/scheduler.py",
+    ownership=tuple(f"sglang/srt/{folder}/" for folder in _OWNERSHIP),
+    checkout_folders=("python",),
+    releases=("0.5.18", "0.5.19", "0.5.20", "0.5.21", "0.5.22", "0.5.23", "1.0.1"),
+    settings=settings.TYPES,
+    withheld=settings.WITHHELD,
+    unlisted="numbers",
+    geometry=GEOMETRY,
+    dialect=DIALECT,
+    faults=Path(__file__).parent / "known" / "faults.toml",
+    specimens_fixed_in={
+        "swa-deferred-remap": "0.5.19",
+        "stale-checkpoint": "0.5.22",
+        "lazy-sentinel-freed": "0.5.22",
+        "lazy-donation-starved": "0.5.23",
+    },
+)

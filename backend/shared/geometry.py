@@ -1,0 +1,78 @@
+"""The capacities and boundaries that the shared settings give, and their smaller neighbours."""
+
+import math
+from collections.abc import Iterator, Mapping, Sequence, Set
+from typing import Any
+
+from slotsim.backend.shared import draws, themes
+from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
+from slotsim.scenarios.generate.geometry import Geometry, Shape
+from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.simpler import lower
+
+_ROWS, _STATES = "max_running_requests", "max_mamba_cache_size"
+
+
+def shape(sim: Sim, config: Config) -> Shape:
+    interval, is_mamba = int(config.get("mamba_track_interval", 0)), sim.model == "mamba"
+    window = sim.sliding_window if sim.model == "swa" else 16
+    return Shape(
+        pool_tokens=int(config["max_total_tokens"]),
+        page_tokens=int(config["page_size"]),
+        chunk_tokens=int(config["chunked_prefill_size"]),
+        boundaries=(SCAN_TOKENS, SCAN_TOKENS, interval, interval) if is_mamba else (window,),
+        running_requests=int(config[_ROWS]),
+        pools=("kv",) if sim.model == "full" else ("kv", sim.model),
+        state_slots=int(config[_STATES]) if is_mamba else 0,
+        scan_tokens=SCAN_TOKENS,
+        track_tokens=interval,
+        drafts=int(config.get("speculative_num_draft_tokens", 0)),
+        has_sessions=bool(config.get("enable_streaming_session")),
+        has_priorities=bool(config.get("enable_priority_scheduling")),
+    )
+
+
+def tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
+    running = int(config.get(_ROWS, 4))
+    for fewer in (*lower(running), running):
+        sizes: Config = {_ROWS: fewer}
+        if sim.model == "mamba":
+            sizes[_STATES] = fewer * slots_per_request(sim, config)
+        yield config | {key: size for key, size in sizes.items() if key not in held}
+
+
+def retimed(
+    sim: Sim, config: Config, held: Set[str], *, policies: Mapping[str, Sequence[Any]] | None = None
+) -> Iterator[Config]:
+    """`policies` are an engine's own keys that change only an order or a batch."""
+    full = with_defaults(sim, config)
+    chunk, running = int(full["chunked_prefill_size"]), int(full[_ROWS])
+    chunks = (chunk // 2, chunk * 2, chunk * 3 // 4, 16, 32, 64, 128)
+    choices = {
+        "disable_overlap_schedule": (True, False),
+        **(policies or {}),
+        "chunked_prefill_size": [math.lcm(each, int(full["page_size"])) for each in chunks],
+        _ROWS: (running - 1, running + 1, running // 2),
+    }
+    for key, values in choices.items():
+        for value in dict.fromkeys(values) if key not in held else ():
+            changed = config | {key: value}
+            if value == full.get(key) or (type(value) is int and value < 1):
+                continue
+            if _STATES in changed.keys() - held:
+                least = slots_per_request(sim, changed) * int(changed.get(_ROWS, running))
+                changed[_STATES] = max(int(changed[_STATES]), least)
+            yield changed
+
+
+GEOMETRY = Geometry(
+    draw=draws.draw,
+    complete=with_defaults,
+    shape=shape,
+    sizes=(_ROWS, _STATES),
+    tighter=tighter,
+    retimed=retimed,
+    aimed_at=("mamba_track_interval", "enable_streaming_session", "enable_priority_scheduling"),
+    themes=themes.THEMES,
+    go_together=themes.go_together,
+)

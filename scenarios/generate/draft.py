@@ -1,0 +1,37 @@
+"""Settings that are drawn one by one, each to suit those that are held or drawn already."""
+
+from collections.abc import Callable, Mapping, Sequence, Set
+from typing import Any
+
+from slotsim.scenarios.generate.dice import Dice
+
+
+class Draft:
+    """A key that is held, or that the engine lacks, is left as it is and costs no roll."""
+
+    def __init__(
+        self,
+        dice: Dice,
+        held: Mapping[str, Any],
+        keys: Set[str],
+        favoured: Set[str],
+        events: Set[str],
+    ) -> None:
+        self.dice = dice
+        self.values: dict[str, Any] = dict(held)
+        """Keys of `[sim]` and `[config]` together."""
+        self.events, self.favoured = events, favoured
+        self._keys = keys
+
+    def set(self, key: str, draw: Callable[[], Any]) -> Any:
+        if key not in self.values and key in self._keys:
+            self.values[key] = draw()
+        return self.values.get(key)
+
+    def choose(self, key: str, choices: Sequence[Any]) -> Any:
+        """Put the plainest choice first. One that is repeated is likelier."""
+        return self.set(key, lambda: self.dice.pick(choices))
+
+    def sometimes(self, key: str, percent: int, choices: Sequence[Any] = (True,)) -> None:
+        if key not in self.values and key in self._keys and self.dice.chance(percent):
+            self.choose(key, choices)

@@ -1,0 +1,69 @@
+"""What an engine tells the generator and the shrinker about its settings. They know no engine."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence, Set
+from typing import Any
+
+from msgspec import Struct
+
+from slotsim.scenarios.events import PoolName
+from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.settings import Config, Sim, Value
+
+
+class Shape(Struct, frozen=True, kw_only=True):
+    """The capacities and boundaries of one configuration, at which traffic is aimed."""
+
+    pool_tokens: int = 4096
+    """How many tokens fit in the pool."""
+    page_tokens: int = 1
+    chunk_tokens: int = 0
+    """The most that one prefill takes, if prompts are cut into chunks."""
+    boundaries: tuple[int, ...] = (16,)
+    """Other lengths at whose multiples the engine acts. One that is repeated is likelier."""
+    running_requests: int = 4
+    pools: tuple[PoolName, ...] = ("kv",)
+    """Those that a scenario can evict from."""
+    state_slots: int = 0
+    scan_tokens: int = 0
+    """A prefill can cache a recurrent state only at a multiple of this."""
+    track_tokens: int = 0
+    """A decode tracks a state at each multiple of this."""
+    drafts: int = 0
+    has_sessions: bool = False
+    has_priorities: bool = False
+
+
+class Theme(Struct, frozen=True):
+    """A feature, and what switches it on."""
+
+    words: str
+    """A pattern for code that serves it, in text whose words are split apart and in lower case."""
+    settings: Mapping[str, Sequence[Any]] = {}
+    events: tuple[str, ...] = ()
+
+
+Variants = Callable[[Sim, Config, Set[str]], Iterable[Config]]
+"""Other configurations for the same traffic. The last argument has the keys that are held."""
+
+
+class Geometry(Struct, frozen=True, kw_only=True):
+    draw: Callable[[Draft], object] = lambda _: None
+    """Draw settings that the engine starts with. Tight pools take the paths that go wrong."""
+    complete: Callable[[Sim, Mapping[str, Value]], Config] = lambda _, config: dict(config)
+    """The `[config]` with every default filled in."""
+    shape: Callable[[Sim, Config], Shape] = lambda *_: Shape()
+    """It is given a complete `[config]`."""
+    sizes: tuple[str, ...] = ()
+    """Keys that shrinking never leaves out, since a tight pool needs fewer events to fill."""
+    tighter: Variants = lambda *_: ()
+    """With smaller pools, for shrinking."""
+    retimed: Variants = lambda *_: ()
+    """With the same pools, but other batches and orders. The gate tries these on the base."""
+    aimed_at: tuple[str, ...] = ()
+    """Keys that traffic is drawn for, and that stay when its other settings are drawn again."""
+    themes: Mapping[str, Theme] = {}
+    go_together: Callable[[Mapping[str, Any]], bool] = lambda _: True
+    """Whether the engine starts with the settings of several themes at once."""
+
+    def shape_of(self, sim: Sim, config: Mapping[str, Value]) -> Shape:
+        return self.shape(sim, self.complete(sim, config))

@@ -1,0 +1,21 @@
+"""What an engine's record says about its logs."""
+
+from collections.abc import Callable, Iterable
+
+from msgspec import Struct
+
+from slotsim.scenarios.logs.reading import Boot
+from slotsim.scenarios.settings import Config, Model
+
+
+class Dialect(Struct, frozen=True, kw_only=True):
+    title: str
+    """The engine's name, for reports."""
+    read: Callable[[Iterable[bytes], list[str]], list[Boot]]
+    """The boots in blocks of UTF-8, or none if they are blank. It may add notes to the list."""
+    recognises: Callable[[bytes], bool] = lambda _: False
+    """Whether a log that starts with this block is this engine's."""
+    settings: Callable[[Boot, Model | None], Config] = lambda boot, _: boot.config
+    """A boot's arguments as keys of `[config]`, for a run on this kind of model."""
+    unscalable: tuple[str, ...] = ()
+    """Keys whose values from production would only get in the way of a small run."""

@@ -16,7 +16,7 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.latencies import Lane

@@ -16,7 +16,7 @@ from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, 
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Engine, Target, Turn
-from slotsim.invariants.census import Census, Claim, Pool
+from slotsim.invariants.holds import Census, Entry, Pool
 from slotsim.invariants.partition import check_partition
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Abort, Message, Submit
@@ -40,10 +40,10 @@ def partition_holds(pool: Pool) -> bool:
     """The check as one would write it with sets."""
     seen: set[int] = set()
     count = 0
-    for claim in pool.claims:
-        if not claim.borrowed:
-            seen |= set(claim.ids)
-            count += len(claim.ids)
+    owned = [hold.ids for hold in pool.holds if hold.mode == "exclusive"]
+    for ids in (pool.free, *(entry.ids for entry in pool.entries), *owned):
+        seen |= set(ids)
+        count += len(ids)
     return count == pool.size and seen == set(range(pool.first_id, pool.first_id + pool.size))
 
 
@@ -110,9 +110,9 @@ def compare_partitions() -> None:
     size, cached = 758_528, 50_943
     ids = np.arange(1, size + 1)
     for order, free in (("in order", ids), ("shuffled", np.random.default_rng(0).permutation(ids))):
-        parts = [("free", free[cached:]), *(("tree", p) for p in np.array_split(free[:cached], 25))]
-        ours = Pool("kv", size, [Claim(party, "", part) for party, part in parts])
-        lists = Pool("kv", size, [Claim(party, "", part.tolist()) for party, part in parts])
+        nodes = np.array_split(free[:cached], 25)
+        ours = Pool("kv", size, free[cached:], [Entry("", node) for node in nodes])
+        lists = Pool("kv", size, free[cached:].tolist(), [Entry("", n.tolist()) for n in nodes])
         assert partition_holds(lists) and not check_partition(ours)
         fast = best_ms(functools.partial(check_partition, ours))
         slow = best_ms(functools.partial(partition_holds, lists))

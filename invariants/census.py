@@ -1,101 +1,95 @@
-"""The census: raw claims, read afresh from an engine's structures after a step.
+"""The first release's census of claims, for the backends that were written against it.
 
-Nothing here is derived or deduplicated. The invariants work out free, tree and live themselves.
-A census is checked before the next step, so its arrays may be views of the engine's own.
+`holds.py` has today's records. A backend's census is converted to them once, where it is taken.
 """
 
 from collections.abc import Sequence
 from typing import Literal
 
-import numpy as np
 from msgspec import Struct
-from numpy.typing import NDArray
 
-Ids = Sequence[int] | NDArray[np.int64]
-"""Slot ids, duplicates and all. An `array("q")` or an int64 array is the quickest to check."""
+from slotsim.errors import SlotsimError
+from slotsim.invariants import holds
+from slotsim.invariants.holds import Census, Contents, Counter, Ids, Lock, Prefix
+from slotsim.invariants.violation import joined
+
+__all__ = [
+    "Census",
+    "Claim",
+    "Contents",
+    "Counter",
+    "Ids",
+    "Lock",
+    "Party",
+    "Pool",
+    "Prefix",
+    "as_holds",
+    "holder_of",
+]
 
 Party = Literal["free", "tree", "request", "session", "group", "deferred", "extra"]
-"""`group` is an alloc group, `deferred` a queued free, and `extra` a holder that a fork adds."""
 
 
 class Claim(Struct, frozen=True, gc=False):
-    """One holder's claim to some ids of a pool."""
-
     party: Party
     name: str
-    """The request, session or node. Free lists and groups need none."""
     ids: Ids
     borrowed: bool = False
-    """The holder uses these ids but another owns them. A request borrows only from the tree."""
     locked: bool = False
-    """For the tree: the node's lock on this pool is held, so the ids are not evictable."""
-
-
-class Lock(Struct, frozen=True, gc=False):
-    """A node's lock count, beside those who should account for it. Leave out 0 with no holder."""
-
-    node: str
-    count: int
-    holders: tuple[str, ...]
-    """One entry, such as "request a", for each count that a holder implies."""
-
-
-class Counter(Struct, frozen=True, gc=False):
-    """One of the engine's own totals, and which owning claims it is meant to count."""
-
-    name: str
-    value: int
-    counts: Literal["free", "tree", "locked", "unlocked", "session"]
-    unit: int = 1
-    """What one id adds to it: the page size, for a total in tokens."""
-
-
-class Prefix(Struct, frozen=True, gc=False):
-    """A tree node's place: its own tokens, which follow those of its parent."""
-
-    name: str
-    parent: int
-    """An earlier index in `Census.prefixes`, or -1 under the root."""
-    tokens: tuple[int, ...]
-
-
-class Contents(Struct, frozen=True, gc=False):
-    """The hashes found in the storage of a pool's cached slots."""
-
-    spans: Sequence[tuple[int, int]]
-    """Pairs of an index in `Census.prefixes` and how many of its last positions are stored.
-
-    That is 1 for a state, and one per token for keys and values.
-    """
-    ids: Ids
-    """The pool id that each hash was read from. A page repeats once for each of its tokens."""
-    hashes: NDArray[np.int64]
-    """All the spans' hashes, in order."""
 
 
 class Pool(Struct, frozen=True, gc=False):
-    """Everything claimed in one pool. With pages, an id is a page."""
-
     name: str
-    """`kv`, `mamba`, `swa`, `req` or `checkpoint`."""
     size: int
     claims: Sequence[Claim]
     locks: Sequence[Lock] = ()
     counters: Sequence[Counter] = ()
     contents: Contents | None = None
     first_id: int = 1
-    """Ids run from here for `size`. Below it is the dummy write target."""
-
-
-class Census(Struct, frozen=True, gc=False):
-    pools: Sequence[Pool]
-    prefixes: Sequence[Prefix] = ()
 
 
 def holder_of(claim: Claim) -> str:
-    """A claim's holder, as reports name it."""
-    label = _LABELS.get(claim.party, claim.party)
-    return f"{label} {claim.name}".strip()
+    return holds.holder_name(claim.party, claim.name)
 
 
-_LABELS = {"group": "alloc group", "deferred": "deferred free", "extra": ""}
+def as_holds(census: object) -> Census:
+    """What a backend's `census()` gave, in today's records."""
+    if not isinstance(census, Census):
+        raise SlotsimError(f"the backend's census() gave {census!r:.80}, not a Census.")
+    for pool in census.pools:
+        if not isinstance(pool, holds.Pool):
+            return Census([_converted(each) for each in census.pools], census.prefixes)
+    return census
+
+
+def _converted(pool: object) -> holds.Pool:
+    if isinstance(pool, holds.Pool):
+        return pool
+    if not isinstance(pool, Pool):
+        raise SlotsimError(f"the backend's census has {pool!r:.80}, which is not a Pool.")
+    free, entries, aliases, held = [], [], [], []
+    for claim in pool.claims:
+        mode: holds.Mode = "shared" if claim.borrowed else "exclusive"
+        if claim.party == "tree" and claim.borrowed:
+            aliases.append(holds.Entry(claim.name, claim.ids))
+        elif claim.party == "tree":
+            entries.append(holds.Entry(claim.name, claim.ids, claim.locked))
+        elif claim.party != "free":
+            held.append(holds.Hold(claim.party, claim.name, claim.ids, mode))
+        elif claim.borrowed:
+            held.append(holds.Hold("extra", holder_of(claim), claim.ids, mode))
+        else:
+            free.append(claim.ids)
+    return holds.Pool(
+        pool.name,
+        pool.size,
+        free[0] if len(free) == 1 else joined(free),
+        entries,
+        held,
+        pool.locks,
+        pool.counters,
+        pool.contents,
+        first_id=pool.first_id,
+        aliases=aliases,
+        naming_order=[holder_of(claim) for claim in pool.claims if not claim.borrowed],
+    )

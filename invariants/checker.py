@@ -1,14 +1,16 @@
 """Apply every invariant to a step. The checker sees a census and outputs, never a fault's name."""
 
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Census
 from slotsim.invariants.content import RightHashes, check_contents
 from slotsim.invariants.counters import check_counters
-from slotsim.invariants.locks import check_borrowing, check_locks
+from slotsim.invariants.holds import Census
+from slotsim.invariants.locks import check_locks
 from slotsim.invariants.outputs import Answer
 from slotsim.invariants.partition import check_partition
+from slotsim.invariants.sharing import check_sharing
 from slotsim.invariants.step import Output
 from slotsim.invariants.violation import Violation
+from slotsim.invariants.wellformed import refuse_malformed
 from slotsim.scenarios.events import Submit
 
 
@@ -35,9 +37,12 @@ class Checker:
         for pool in census.pools:
             found += check_partition(pool)
             found += check_locks(pool)
-            found += check_borrowing(pool)
+            found += check_sharing(pool)
             found += check_counters(pool)
             found += check_contents(pool, census.prefixes, self._right, self._identify)
+            # To ask this of every pool would slow each step, and a slip in a plain one soon shows.
+            if found or pool.rule != "one-owner" or pool.tier != "device":
+                refuse_malformed(pool)
         return found
 
     def _identify(self, hashed: int) -> str:

@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Contents, Pool, Prefix
+from slotsim.invariants.holds import Contents, Pool, Prefix
 from slotsim.invariants.violation import Violation, joined, slots
 from slotsim.tokens import running_hashes
 
@@ -58,19 +58,21 @@ def check_contents(
     contents = pool.contents
     if contents is None or contents.hashes.tobytes() == right.of_spans(pool.name, contents.spans):
         return []
-    return _diagnose(pool.name, contents, prefixes, right, identify)
+    unfilled = joined([hold.ids for hold in pool.holds if hold.mode == "write"])
+    return _diagnose(pool.name, contents, unfilled, prefixes, right, identify)
 
 
 def _diagnose(
     pool: str,
     contents: Contents,
+    unfilled: NDArray[np.int64],
     prefixes: Sequence[Prefix],
     right: RightHashes,
     identify: Callable[[int], str],
 ) -> list[Violation]:
     if not sum(count for _, count in contents.spans) == len(contents.hashes) == len(contents.ids):
         raise SlotsimError(f"the backend's census of {pool} has not one hash for each position.")
-    offset = 0
+    offset, filled = 0, ~np.isin(joined([contents.ids]), unfilled)
     for node, count in contents.spans:
         name, depth = prefixes[node].name, right.depths[node]
         if count > len(right.of_node[node]):
@@ -79,7 +81,8 @@ def _diagnose(
             )
             return [Violation("content", pool, (), message)]
         stored = contents.hashes[offset : offset + count]
-        wrong = np.flatnonzero(stored != right.of_node[node][len(right.of_node[node]) - count :])
+        differs = stored != right.of_node[node][len(right.of_node[node]) - count :]
+        wrong = np.flatnonzero(differs & filled[offset : offset + count])
         if len(wrong):
             ids = tuple(np.unique(np.asarray(contents.ids)[offset + wrong]).tolist())
             message = (

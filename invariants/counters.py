@@ -1,27 +1,40 @@
 """The engine's own totals agree with the census."""
 
-from slotsim.invariants.census import Pool
+import numpy as np
+
+from slotsim.invariants.holds import Pool
+from slotsim.invariants.owners import distinct, keeping
 from slotsim.invariants.violation import Violation
 
 
 def check_counters(pool: Pool) -> list[Violation]:
-    if not pool.counters:
-        return []
-    totals = {"free": 0, "tree": 0, "locked": 0, "session": 0}
-    for claim in pool.claims:
-        if claim.party in totals and not claim.borrowed:
-            totals[claim.party] += len(claim.ids)
-            if claim.locked:
-                totals["locked"] += len(claim.ids)
-    totals["unlocked"] = totals["tree"] - totals["locked"]
-    return [
-        Violation(
-            "counter",
-            pool.name,
-            (),
-            f"the engine's {pool.name} total {counter.name} is {counter.value:,}, "
-            f"but the census counts {totals[counter.counts] * counter.unit:,}",
-        )
-        for counter in pool.counters
-        if counter.value != totals[counter.counts] * counter.unit
-    ]
+    found = []
+    for counter in pool.counters:
+        counted = _count(pool, counter.counts) * counter.unit
+        if counter.value != counted:
+            message = (
+                f"the engine's {pool.name} total {counter.name} is {counter.value:,}, "
+                f"but the census counts {counted:,}"
+            )
+            found.append(Violation("counter", pool.name, (), message))
+    return found
+
+
+def _count(pool: Pool, what: str) -> int:
+    if what == "free":
+        return len(pool.free)
+    if what == "session":
+        held = [hold for hold in keeping(pool) if hold.party == "session"]
+        return len(distinct(held)) if pool.rule == "refcounted" else sum(len(h.ids) for h in held)
+    locked = unlocked = 0
+    if pool.rule == "refcounted":
+        cached = distinct(pool.entries)
+        locked = int(np.count_nonzero(np.isin(cached, distinct(keeping(pool)))))
+        unlocked = len(cached) - locked
+    else:
+        for entry in pool.entries:
+            if entry.locked:
+                locked += len(entry.ids)
+            else:
+                unlocked += len(entry.ids)
+    return {"locked": locked, "unlocked": unlocked, "tree": locked + unlocked}[what]

@@ -1,20 +1,23 @@
 """Once every request has ended and every session is closed, nothing is held or locked."""
 
-from slotsim.invariants.census import Pool, holder_of
-from slotsim.invariants.violation import Violation, joined, slots
+from slotsim.invariants.holds import Pool
+from slotsim.invariants.owners import distinct, stake_of
+from slotsim.invariants.violation import Violation, slots
 
 
 def check_drained(pool: Pool) -> list[Violation]:
     found = []
     holders = [
-        claim
-        for claim in pool.claims
-        # A fork's own holder, such as a reserve, may rightly keep its slots for good.
-        if claim.party not in ("free", "tree", "extra") and not claim.borrowed and len(claim.ids)
+        hold
+        for hold in pool.holds
+        # An extra holder, such as a fork's reserve, may rightly keep its slots for good.
+        if hold.party != "extra" and hold.protected and len(hold.ids)
+        # In a one-owner pool, what is shared is held by its entry's lock.
+        if hold.mode != "shared" or pool.rule == "refcounted"
     ]
     if holders:
-        ids = tuple(sorted(joined([claim.ids for claim in holders]).tolist()))
-        names = " and ".join(dict.fromkeys(holder_of(claim) for claim in holders))
+        ids = tuple(distinct(holders).tolist())
+        names = " and ".join(dict.fromkeys(stake_of(hold).label for hold in holders))
         message = f"{slots(pool.name, ids, 'is', 'are')} still held by {names} with all work done"
         found.append(Violation("leak", pool.name, ids, message))
     if locks := [lock for lock in pool.locks if lock.count]:

@@ -1,8 +1,11 @@
-"""Lock counts are what the holders imply, and whatever a request borrows, the tree holds."""
+"""The engine's lock counts and reference counts are what the holders imply."""
 
 import numpy as np
 
-from slotsim.invariants.census import Pool, holder_of
+from slotsim.errors import SlotsimError
+from slotsim.invariants.holds import Pool
+from slotsim.invariants.owners import named, stake_of
+from slotsim.invariants.partition import count_each
 from slotsim.invariants.violation import Violation, joined, slots
 
 
@@ -13,35 +16,32 @@ def check_locks(pool: Pool) -> list[Violation]:
                 f"node {lock.node} has a {pool.name} lock count of {lock.count}, "
                 f"but its holders imply {len(lock.holders)}"
             )
-            nodes = [
-                claim.ids
-                for claim in pool.claims
-                if claim.party == "tree" and claim.name == lock.node
-            ]
+            nodes = [one.ids for one in (*pool.entries, *pool.aliases) if one.name == lock.node]
             ids = tuple(sorted(joined(nodes).tolist()))
             note = f"held by {', '.join(lock.holders) or 'nobody'}"
             # One lost unlock shows on every node up to the root, so the first says it all.
             return [Violation("lock", pool.name, ids, message, note)]
-    return []
+    return [] if pool.references is None else _check_references(pool)
 
 
-def check_borrowing(pool: Pool) -> list[Violation]:
-    borrowers = [claim for claim in pool.claims if claim.borrowed and claim.party != "tree"]
-    if not borrowers:
+def _check_references(pool: Pool) -> list[Violation]:
+    counts = np.asarray(pool.references)
+    if counts.shape != (pool.size,):
+        raise SlotsimError(
+            f"the backend's census of {pool.name} needs a reference count for each of its "
+            f"{pool.size:,} ids, from id {pool.first_id} on, and has {counts.size:,}."
+        )
+    holds = [hold for hold in pool.holds if hold.protected]
+    implied = count_each(pool, joined([hold.ids for hold in holds]))
+    wrong = np.flatnonzero(counts != implied)
+    if not len(wrong):
         return []
-    # The two ends catch every id that is outside the pool, and are never marked.
-    cached = np.zeros(pool.first_id + pool.size + 2, dtype=np.bool_)
-    cached.put(joined([c.ids for c in pool.claims if c.party == "tree"]) + 1, True, mode="clip")
-    cached[0] = cached[-1] = False
-    borrowed = joined([claim.ids for claim in borrowers])
-    if np.count_nonzero(cached.take(borrowed + 1, mode="clip")) == len(borrowed):
-        return []
-    found = []
-    for claim in borrowers:
-        borrowed = joined([claim.ids])
-        if ids := tuple(np.unique(borrowed[~cached.take(borrowed + 1, mode="clip")]).tolist()):
-            message = (
-                f"{holder_of(claim)} borrows {slots(pool.name, ids)}, which the tree does not hold"
-            )
-            found.append(Violation("lock", pool.name, ids, message))
-    return found[:1]
+    ids = tuple((wrong + pool.first_id).tolist())
+    message = (
+        f"{slots(pool.name, ids[:1], 'has')} a reference count of {counts[wrong[0]]}, "
+        f"but its holders imply {implied[wrong[0]]}"
+    )
+    if len(ids) > 1:
+        message += f"; {slots(pool.name, ids[1:], 'differs', 'differ')} too"
+    note = f"held by {named(ids[0], [stake_of(hold) for hold in holds]) or 'nobody'}"
+    return [Violation("lock", pool.name, ids, message, note)]

@@ -1,11 +1,13 @@
-"""Expected = free + tree + live: every id of a pool has exactly one owner."""
+"""Expected = free + tree + live: every id of a pool is either on the free list or kept off it."""
 
 import functools
+from collections.abc import Sequence
 
 import numpy as np
 from numpy.typing import NDArray
 
-from slotsim.invariants.census import Claim, Pool, holder_of
+from slotsim.invariants.holds import Pool
+from slotsim.invariants.owners import Stake, distinct, keeping, named, owners, totals
 from slotsim.invariants.violation import Violation, joined, slots
 
 _SORT_BELOW = 1024
@@ -13,7 +15,14 @@ _SORT_BELOW = 1024
 
 
 def check_partition(pool: Pool) -> list[Violation]:
-    owned = joined([claim.ids for claim in pool.claims if not claim.borrowed])
+    if pool.rule == "refcounted":
+        parts = [pool.free, distinct(keeping(pool))]
+    else:
+        parts = [hold.ids for hold in pool.holds if hold.mode == "exclusive"]
+        for entry in pool.entries:
+            parts.append(entry.ids)
+        parts.append(pool.free)
+    owned = joined(parts)
     if len(owned) == pool.size and _covers(owned, pool.first_id):
         return []
     return _diagnose(pool)
@@ -38,56 +47,64 @@ def _all_ids(first_id: int, size: int) -> bytes:
 
 
 def _diagnose(pool: Pool) -> list[Violation]:
-    owners = [claim for claim in pool.claims if not claim.borrowed]
-    free, free_foreign = _count(pool, [claim for claim in owners if claim.party == "free"])
-    held, held_foreign = _count(pool, [claim for claim in owners if claim.party != "free"])
+    stakes = owners(pool)
+    holders = [stake for stake in stakes if stake.party != "free"]
+    free = count_each(pool, joined([pool.free]))
+    held = count_each(pool, joined([stake.ids for stake in holders]))
+    if pool.rule == "refcounted":
+        held = np.minimum(held, 1)
 
     def ids_where(mask: NDArray[np.bool_]) -> tuple[int, ...]:
         return tuple((np.flatnonzero(mask) + pool.first_id).tolist())
 
     lost = ids_where(free + held == 0)
-    note = _tally(pool, owners, len(lost))
-    found = []
-    if foreign := tuple(np.union1d(free_foreign, held_foreign).tolist()):
-        span = f"{pool.first_id} to {pool.first_id + pool.size - 1}"
-        message = (
-            f"{slots(pool.name, foreign, 'is', 'are')} outside the pool ({span}), "
-            f"yet held by {_owners_of(foreign[0], owners)}"
-        )
-        found.append(Violation("foreign-id", pool.name, foreign, message, note))
+    note = _sum(pool, len(lost))
+    found = check_inside(pool, stakes, note)
     if twice := ids_where(free > 1):
         message = f"{slots(pool.name, twice, 'is', 'are')} on the free list twice"
         found.append(Violation("double-free", pool.name, twice, message, note))
-    if shared := ids_where(np.minimum(free, 1) + held > 1):
-        subject = slots(pool.name, shared, "is", "are")
-        message = f"{subject} owned by {_owners_of(shared[0], owners)}"
-        found.append(Violation("double-owner", pool.name, shared, message, note))
+    if both := ids_where(np.minimum(free, 1) + held > 1):
+        if pool.rule == "refcounted":
+            found.append(free_while_held(pool, both, holders, note))
+        else:
+            message = f"{slots(pool.name, both, 'is', 'are')} owned by {named(both[0], stakes)}"
+            found.append(Violation("double-owner", pool.name, both, message, note))
     if lost:
         message = f"{slots(pool.name, lost, 'has', 'have')} no owner"
         found.append(Violation("leak", pool.name, lost, message, note))
     return found
 
 
-def _count(pool: Pool, claims: list[Claim]) -> tuple[NDArray[np.int64], NDArray[np.int64]]:
-    """How often each id of the pool is claimed, and the claimed ids that are not of the pool."""
-    ids = joined([claim.ids for claim in claims])
-    inside = (ids >= pool.first_id) & (ids < pool.first_id + pool.size)
-    return np.bincount(ids[inside] - pool.first_id, minlength=pool.size), ids[~inside]
+def count_each(pool: Pool, ids: NDArray[np.int64]) -> NDArray[np.intp]:
+    """How often each id of the pool is among these."""
+    places = ids - pool.first_id
+    return np.bincount(places[places.view(np.uint64) < pool.size], minlength=pool.size)
 
 
-def _owners_of(slot_id: int, owners: list[Claim]) -> str:
-    names = []
-    for claim in owners:
-        if times := np.count_nonzero(np.asarray(claim.ids) == slot_id):
-            name = "the free list" if claim.party == "free" else holder_of(claim)
-            names.append(name if times == 1 else f"{name} ({times} times)")
-    return " and ".join(names)
+def check_inside(pool: Pool, stakes: Sequence[Stake], note: str = "") -> list[Violation]:
+    ids = joined([stake.ids for stake in stakes])
+    outside = ids[(ids - pool.first_id).view(np.uint64) >= pool.size]
+    if not len(outside):
+        return []
+    foreign = tuple(np.unique(outside).tolist())
+    span = f"{pool.first_id} to {pool.first_id + pool.size - 1}"
+    message = (
+        f"{slots(pool.name, foreign, 'is', 'are')} outside the pool ({span}), "
+        f"yet held by {named(foreign[0], stakes)}"
+    )
+    return [Violation("foreign-id", pool.name, foreign, message, note)]
 
 
-def _tally(pool: Pool, owners: list[Claim], lost: int) -> str:
-    free = sum(len(claim.ids) for claim in owners if claim.party == "free")
-    tree = sum(len(claim.ids) for claim in owners if claim.party == "tree")
-    live = sum(len(claim.ids) for claim in owners) - free - tree
+def free_while_held(
+    pool: Pool, ids: tuple[int, ...], holders: Sequence[Stake], note: str = ""
+) -> Violation:
+    subject = slots(pool.name, ids, "is", "are")
+    message = f"{subject} on the free list while held by {named(ids[0], holders)}"
+    return Violation("double-owner", pool.name, ids, message, note)
+
+
+def _sum(pool: Pool, lost: int) -> str:
+    free, tree, live = totals(pool)
     surplus = free + tree + live + lost - pool.size
     return (
         f"{pool.size:,} expected = {free:,} free + {tree:,} tree + {live:,} live"

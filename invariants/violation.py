@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from slotsim.invariants.census import Ids
+from slotsim.invariants.holds import Ids
 from slotsim.scenarios.scenario import Kind
 
 

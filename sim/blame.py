@@ -1,13 +1,13 @@
 """Replay a failing scenario with recording on, to find each slot's life and the line at fault."""
 
-from collections import Counter, deque
+from collections import deque
 
-import numpy as np
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Engine
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Pool, holder_of
+from slotsim.invariants.holds import Pool
+from slotsim.invariants.owners import Stake, guests, owners, times_in, totals
 from slotsim.invariants.step import Move, Site
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.judge import Observer
@@ -63,18 +63,18 @@ class _Life:
             return
         if self._owners is None:
             self._owners = "free" if 0 <= self._slot_id - pool.first_id < pool.size else "nobody"
-        owners = self._owners_in(pool)
+        now = self._owners_in(pool)
         moves = [move for move in moment.step.moves if self._touches(move)]
         self._last_call = moves[-1].site if moves else None
-        if moves or owners != self._owners:
+        if moves or now != self._owners:
             # Within one step a slot may be drawn and then lost, and both lines matter.
             stops: list[tuple[str, Site | None]] = [
                 ("drawn" if move.action == "alloc" else "freed", move.site) for move in moves[-3:]
             ]
-            if stops and owners != "nobody":
-                stops[-1] = (owners, self._last_call)
+            if stops and now != "nobody":
+                stops[-1] = (now, self._last_call)
             else:
-                stops.append((owners, moment.step.site))
+                stops.append((now, moment.step.site))
             for after, site in stops:
                 label, where = label_of(moment.step), str(site) if site else None
                 self._handovers.append(
@@ -92,21 +92,21 @@ class _Life:
         return move.pool == self._pool and self._slot_id in move.ids
 
     def _owners_in(self, pool: Pool) -> str:
-        names = []
-        for claim in pool.claims:
-            if not claim.borrowed:
-                times = int(np.count_nonzero(np.asarray(claim.ids) == self._slot_id))
-                names += [holder_of(claim)] * min(times, 3)
-        return " + ".join(names) or "nobody"
+        names = self._names_in(owners(pool)) or ["nobody"]
+        is_cached = pool.rule == "refcounted" and any(
+            times_in(entry.ids, self._slot_id) for entry in pool.entries
+        )
+        if is_cached and names == ["free"]:
+            names = ["free (cached)"]
+        return " + ".join(names + self._names_in(guests(pool)))
+
+    def _names_in(self, stakes: list[Stake]) -> list[str]:
+        return [
+            one.label for one in stakes for _ in range(min(times_in(one.ids, self._slot_id), 3))
+        ]
 
 
 def _trace_line(moment: Moment) -> TraceLine:
-    pools = {}
-    for pool in moment.census.pools if moment.census else ():
-        owned: Counter[str] = Counter()
-        for claim in pool.claims:
-            owned[claim.party] += 0 if claim.borrowed else len(claim.ids)
-        free, tree = owned["free"], owned["tree"]
-        pools[pool.name] = (free, tree, owned.total() - free - tree)
+    pools = {pool.name: totals(pool) for pool in moment.census.pools} if moment.census else {}
     step = moment.step
     return TraceLine(moment.number, moment.time_ms, step.station, step.requests, step.detail, pools)

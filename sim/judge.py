@@ -8,10 +8,10 @@ from msgspec.structs import replace
 
 from slotsim.backend import probes
 from slotsim.backend.protocol import Backend
-from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Census
+from slotsim.invariants.census import as_holds
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
@@ -53,7 +53,7 @@ class Judge:
             self.reached[situation] += 1
         for sync in step.syncs:
             self._note_sync(sync, step)
-        self._census = census = None if step.crash else self._take_census()
+        self._census = census = None if step.crash else as_holds(self._backend.census())
         violations = self.checker.check_census(census) if census else []
         line = f"{step.station}{step.requests}{step.detail}{time_ms}"
         for output in step.outputs:
@@ -120,12 +120,6 @@ class Judge:
             )
         return findings
 
-    def _take_census(self) -> Census:
-        census: object = self._backend.census()
-        if not isinstance(census, Census):
-            raise SlotsimError(f"the backend's census() gave {census!r:.80}, not a Census.")
-        return census
-
     def _note_sync(self, sync: Sync, step: Step) -> None:
         place = (sync.station, sync.site)
         self._sync_counts[place] += 1
@@ -150,5 +144,5 @@ class Judge:
     def _hash_ids(self) -> None:
         """Fold in who holds which ids. Those that are free follow from that."""
         for pool in self._census.pools if self._census else ():
-            held = joined([claim.ids for claim in pool.claims if claim.party != "free"])
+            held = joined([each.ids for each in (*pool.entries, *pool.holds)])
             self._hash.update(held.astype("<i8", copy=False).data)

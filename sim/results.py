@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from slotsim.backend.probes import Gap, Statement
 from slotsim.backend.protocol import Info
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step
 from slotsim.scenarios.scenario import Expect, Kind, Station
 

@@ -16,7 +16,7 @@ from slotsim.backend.builtin.scheduler import Scheduler
 from slotsim.backend.protocol import Await, Info, Skipped, Turn
 from slotsim.backend.sites import site_at
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Crash, Move, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Station

@@ -1,4 +1,4 @@
-"""Read the engine's structures into raw claims. The ids in them are still handles."""
+"""Read the engine's structures into a census. The ids in them are still handles."""
 
 from collections.abc import Sequence
 
@@ -6,7 +6,17 @@ from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.request import Holding, Queues
 from slotsim.backend.builtin.tree import Node
-from slotsim.invariants.census import Census, Claim, Contents, Counter, Lock, Party, Pool, Prefix
+from slotsim.invariants.holds import (
+    Census,
+    Contents,
+    Counter,
+    Entry,
+    Hold,
+    Lock,
+    Party,
+    Pool,
+    Prefix,
+)
 
 Holder = tuple[Party, str, Holding]
 Held = dict[Node, tuple[str, ...]]
@@ -21,8 +31,8 @@ def take_census(cache: Cache, queues: Queues) -> Census:
         pools += _states(cache, nodes, holders)
     if "swa" in cache.pools:
         pools.append(_swa(cache, nodes, holders))
-    rows = [Claim(party, name, holding.row) for party, name, holding in holders]
-    pools.append(Pool("req", cache.rows.size, _unheld(cache, "req") + rows))
+    rows = [Hold(party, name, holding.row) for party, name, holding in holders]
+    pools.append(_pool(cache, "req", (), rows))
     places: dict[Node | None, int] = {node: index for index, node in enumerate(nodes)}
     prefixes = [Prefix(node.name, places.get(node.parent, -1), node.tokens) for node in nodes]
     return Census(pools, prefixes)
@@ -42,14 +52,22 @@ def _holders(queues: Queues) -> list[Holder]:
     return holders
 
 
-def _unheld(cache: Cache, name: str) -> list[Claim]:
+def _pool(
+    cache: Cache,
+    name: str,
+    entries: Sequence[Entry],
+    holds: list[Hold],
+    locks: Sequence[Lock] = (),
+    counters: Sequence[Counter] = (),
+    contents: Contents | None = None,
+) -> Pool:
+    """Add what the allocator has: its free list, its alloc group and its queued frees."""
     pool = cache.pools[name]
-    claims = [Claim("free", "", pool.free_list.ids)]
-    if len(pool.alloc_group):
-        claims.append(Claim("group", "", pool.alloc_group))
     if pool.free_group:
-        claims += [Claim("deferred", "", slots) for slots in pool.free_group]
-    return claims
+        holds = [Hold("deferred", "", slots) for slots in pool.free_group] + holds
+    if len(pool.alloc_group):
+        holds = [Hold("group", "", pool.alloc_group), *holds]
+    return Pool(name, pool.size, pool.free_list.ids, entries, holds, locks, counters, contents)
 
 
 def _contents(
@@ -59,14 +77,14 @@ def _contents(
 
 
 def _kv(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
-    claims = _unheld(cache, "kv")
-    claims += [Claim("tree", node.name, node.pages, False, node.page_locks > 0) for node in nodes]
+    entries = [Entry(node.name, node.pages, node.page_locks > 0) for node in nodes]
+    holds = []
     held: Held = {}
     for party, name, holding in holders:
         borrowed = cache.pages.index(holding.lock.node.depth)
-        claims.append(Claim(party, name, holding.pages[borrowed:]))
+        holds.append(Hold(party, name, holding.pages[borrowed:]))
         if borrowed:
-            claims.append(Claim(party, name, holding.pages[:borrowed], borrowed=True))
+            holds.append(Hold(party, name, holding.pages[:borrowed], "shared"))
             for node in holding.lock.node.path():
                 held[node] = (*held.get(node, ()), f"{party} {name}")
     locks = [
@@ -77,24 +95,24 @@ def _kv(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
     spans = [(index, len(node.tokens)) for index, node in enumerate(nodes)]
     contents = _contents(cache, "kv", spans, [node.pages for node in nodes])
     counter = Counter("evictable_pages", cache.tree.evictable_pages, "unlocked")
-    return Pool("kv", cache.pages.kv.size, claims, locks, [counter], contents)
+    return _pool(cache, "kv", entries, holds, locks, [counter], contents)
 
 
 def _swa(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
     windows_of, index = cache.memory.windows_of, cache.pages.index
     cached = [
-        Claim("tree", node.name, windows_of(node.pages), False, node.window_locks > 0)
+        Entry(node.name, windows_of(node.pages), node.window_locks > 0)
         for node in nodes
         if node.has_window
     ]
-    claims = _unheld(cache, "swa") + cached
+    holds = []
     held: Held = {}
     for party, name, holding in holders:
         lock = holding.lock
-        claims.append(Claim(party, name, windows_of(holding.pages[holding.first_window :])))
+        holds.append(Hold(party, name, windows_of(holding.pages[holding.first_window :])))
         if lock.node.depth:
             borrowed = holding.pages[index(lock.window_start) : index(lock.node.depth)]
-            claims.append(Claim(party, name, windows_of(borrowed), borrowed=True))
+            holds.append(Hold(party, name, windows_of(borrowed), "shared"))
             for node in lock.node.path(lock.window_start):
                 held[node] = (*held.get(node, ()), f"{party} {name}")
     locks = [
@@ -103,8 +121,8 @@ def _swa(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
         if node.window_locks or node in held
     ]
     spans = [(place, len(node.tokens)) for place, node in enumerate(nodes) if node.has_window]
-    contents = _contents(cache, "swa", spans, [claim.ids for claim in cached])
-    return Pool("swa", cache.pools["swa"].size, claims, locks, (), contents)
+    contents = _contents(cache, "swa", spans, [entry.ids for entry in cached])
+    return _pool(cache, "swa", cached, holds, locks, (), contents)
 
 
 def _states(cache: Cache, nodes: list[Node], holders: list[Holder]) -> list[Pool]:
@@ -113,14 +131,14 @@ def _states(cache: Cache, nodes: list[Node], holders: list[Holder]) -> list[Pool
     held: Held = {}
     for party, name, holding in holders:
         if holding.state is not None:
-            live.append(Claim(party, name, holding.state))
-        live += [Claim(party, name, entry.slot) for entry in holding.ping_pong if entry.filled]
+            live.append(Hold(party, name, holding.state))
+        live += [Hold(party, name, entry.slot) for entry in holding.ping_pong if entry.filled]
         if holding.copy_source is not None:
-            borrowed.append(Claim(party, name, holding.copy_source, borrowed=True))
+            borrowed.append(Hold(party, name, holding.copy_source, "shared"))
         if holding.lock.has_state:
             held[holding.lock.node] = (*held.get(holding.lock.node, ()), f"{party} {name}")
     cached = [
-        Claim("tree", node.name, node.state, False, node.state_locks > 0)
+        Entry(node.name, node.state, node.state_locks > 0)
         for node in nodes
         if node.state is not None
     ]
@@ -131,14 +149,15 @@ def _states(cache: Cache, nodes: list[Node], holders: list[Holder]) -> list[Pool
     ]
     name = "checkpoint" if "checkpoint" in cache.pools else "mamba"
     spans = [(index, 1) for index, node in enumerate(nodes) if node.state is not None]
-    pool = Pool(
+    pool = _pool(
+        cache,
         name,
-        cache.pools[name].size,
-        _unheld(cache, name) + cached + borrowed + (live if name == "mamba" else []),
+        cached,
+        borrowed + (live if name == "mamba" else []),
         locks,
         [Counter("evictable_states", cache.tree.evictable_states, "unlocked")],
-        _contents(cache, name, spans, [claim.ids for claim in cached]),
+        _contents(cache, name, spans, [entry.ids for entry in cached]),
     )
     if name == "mamba":
         return [pool]
-    return [Pool("mamba", cache.pools["mamba"].size, _unheld(cache, "mamba") + live), pool]
+    return [_pool(cache, "mamba", (), live), pool]

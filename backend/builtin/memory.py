@@ -5,7 +5,7 @@ from typing import Any, Protocol, TypeAlias
 
 from msgspec import Struct
 
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 
 Slots: TypeAlias = Any
 """A handle on some slot ids. The engine may slice, join, count and pass it back, but not read it.

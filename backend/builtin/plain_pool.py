@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 from slotsim.backend.builtin.config import Settings
 from slotsim.backend.builtin.memory import Result, Slots, Work
 from slotsim.backend.builtin.plain_model import PlainModel, Storage
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 
 
 class PlainFreeList:

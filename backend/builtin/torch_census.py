@@ -6,13 +6,13 @@ from typing import Any
 import torch
 from msgspec.structs import replace
 
-from slotsim.invariants.census import Census, Contents
+from slotsim.invariants.holds import Census, Contents
 
 
 def census_to_host(census: Census) -> Census:
     tensors: list[Any] = []
     for pool in census.pools:
-        tensors += [claim.ids for claim in pool.claims]
+        tensors += [pool.free, *(e.ids for e in pool.entries), *(hold.ids for hold in pool.holds)]
         if pool.contents is not None:
             tensors += [pool.contents.ids, pool.contents.hashes]
     whole = torch.cat(tensors).cpu().numpy()
@@ -20,7 +20,9 @@ def census_to_host(census: Census) -> Census:
     arrays = (whole[start:end] for start, end in itertools.pairwise(ends))
     pools = []
     for pool in census.pools:
-        claims = [replace(claim, ids=next(arrays)) for claim in pool.claims]
+        free = next(arrays)
+        entries = [replace(entry, ids=next(arrays)) for entry in pool.entries]
+        holds = [replace(hold, ids=next(arrays)) for hold in pool.holds]
         contents = pool.contents and Contents(pool.contents.spans, next(arrays), next(arrays))
-        pools.append(replace(pool, claims=claims, contents=contents))
+        pools.append(replace(pool, free=free, entries=entries, holds=holds, contents=contents))
     return Census(pools, census.prefixes)

@@ -16,7 +16,7 @@ from slotsim.backend.builtin.torch_census import census_to_host
 from slotsim.backend.builtin.torch_device import Device
 from slotsim.backend.builtin.torch_model import TorchModel
 from slotsim.backend.builtin.torch_storage import StateTensors, TorchStorage, convert
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 
 
 class TorchFreeList:

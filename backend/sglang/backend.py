@@ -17,7 +17,7 @@ from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario

@@ -13,12 +13,13 @@ from typing import Any
 
 import numpy as np
 
-from slotsim.backend.sglang.census.allocators import Allocator
+from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.frames import is_engine_file
 from slotsim.backend.sglang.model.storage import Array
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sites import site_at
 from slotsim.invariants.step import Move, Site
+from slotsim.invariants.violation import joined
 
 _METHOD = re.compile(r"(alloc|free)($|_)")
 """Opening or ending a group is among these, so that the calls inside it are no moves."""
@@ -26,12 +27,12 @@ _POOL_CODE = re.compile(r"mem_cache/(allocator/|kv/|\w*(memory_pool|_storage|che
 
 
 class MoveRecorder:
-    def __init__(self, allocators: Sequence[Allocator], outer: object) -> None:
+    def __init__(self, pools: Sequence[EnginePool], outer: object) -> None:
         """`outer` is the KV allocator that the scheduler calls, which may contain two others."""
-        self._allocators = allocators
+        self._pools = pools
         self._moves: list[Move] = []
         self._inside = False
-        owners = {id(owner): owner for owner in [outer, *(each.real for each in allocators)]}
+        owners = {id(owner): owner for owner in [outer, *(pool.allocator for pool in pools)]}
         for owner in owners.values():
             for name in dir(type(owner)):
                 if _METHOD.match(name) and callable(getattr(type(owner), name)):
@@ -46,7 +47,7 @@ class MoveRecorder:
         def wrapper(*arguments: Any, **keywords: Any) -> Any:
             if self._inside:
                 return method(*arguments, **keywords)
-            before, self._inside = list(map(_tally, self._allocators)), True
+            before, self._inside = list(map(_tally, self._pools)), True
             try:
                 return method(*arguments, **keywords)
             finally:
@@ -56,18 +57,19 @@ class MoveRecorder:
         return wrapper
 
     def _note(self, before: list[Array], site: Site) -> None:
-        for allocator, old in zip(self._allocators, before, strict=True):
-            change = _tally(allocator) - old
+        for pool, old in zip(self._pools, before, strict=True):
+            change = _tally(pool) - old
             if taken := (np.flatnonzero(change < 0) - 1).tolist():
-                self._moves.append(Move(allocator.pool, "alloc", tuple(taken), site))
+                self._moves.append(Move(pool.name, "alloc", tuple(taken), site))
             if given := (np.flatnonzero(change > 0) - 1).tolist():
-                self._moves.append(Move(allocator.pool, "free", tuple(given), site))
+                self._moves.append(Move(pool.name, "free", tuple(given), site))
 
 
-def _tally(allocator: Allocator) -> Array:
+def _tally(pool: EnginePool) -> Array:
     """How often the allocator has each id from -1 up. Ids further out count at the ends."""
-    ids = np.concatenate([[], *(claim.ids for claim in allocator.claims())]).astype(np.int64)
-    return np.bincount(ids.clip(-1, allocator.size + 1) + 1, minlength=allocator.size + 3)
+    ids = joined([pool.free_ids(), *(hold.ids for hold in pool.set_aside())])
+    end = pool.first_id + pool.size
+    return np.bincount(ids.clip(-1, end) + 1, minlength=end + 2)
 
 
 def _caller(frame: FrameType) -> Site:

@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from slotsim.backend.protocol import Await, Engine, Factory, Loader, Skipped, Target, Turn
 from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario, Station

@@ -183,5 +183,5 @@ def _spare_states(moment: Moment) -> int:
     """How near the Mamba pool is to empty: 0, 1, or 2 for more."""
     for pool in moment.census.pools if moment.census else ():
         if pool.name == "mamba":
-            return min(sum(len(claim.ids) for claim in pool.claims if claim.party == "free"), 2)
+            return min(len(pool.free), 2)
     return 2

@@ -5,12 +5,13 @@ from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import Generic, TypeVar
 
-from slotsim.invariants.census import Census, holder_of
+from slotsim.invariants.holds import Census, holder_name
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.results import Moment, label_of
+from slotsim.sim.timeline.holders import FREE
 from slotsim.sim.timeline.records import (
     Call,
     Loan,
@@ -21,7 +22,7 @@ from slotsim.sim.timeline.records import (
     StepLine,
     Timeline,
 )
-from slotsim.sim.timeline.slots import FREE, SlotLog, place_of
+from slotsim.sim.timeline.slots import SlotLog, place_of
 from slotsim.sim.timeline.tables import Numbering, Table
 
 MOST_STEPS = 100_000
@@ -90,10 +91,10 @@ class Recorder:
             if pool.name not in self._pools:
                 self._pools[pool.name] = SlotLog(pool, self._holders, self._calls)
             # A run stops at the first step that breaks something.
-            self._pools[pool.name].see(number, pool.claims, sound=number < self._step_count)
-            for claim in pool.claims:
-                if claim.borrowed:
-                    borrowed[pool.name, holder_of(claim)] += len(claim.ids)
+            self._pools[pool.name].see(number, pool, sound=number < self._step_count)
+            for hold in pool.holds:
+                if hold.mode == "shared" and pool.rule == "one-owner":
+                    borrowed[pool.name, holder_name(hold.party, hold.name)] += len(hold.ids)
         loans = (Loan(pool, label, count) for (pool, label), count in borrowed.items() if count)
         self._loans.see(number, loans, lambda loan: loan)
 

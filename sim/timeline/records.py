@@ -4,18 +4,23 @@ from typing import Literal
 
 from msgspec import Struct
 
-from slotsim.invariants.census import Party
+from slotsim.invariants.holds import Tier
 
 Packed = bytes
 """A `tables.Table`, packed. Its first column is the step."""
 
 
 class Holder(Struct, frozen=True):
-    kind: Party | Literal["locked", "lost", "shared"]
-    """`locked` is the tree under a lock, and `shared` is several owners at once."""
+    """Whoever has a slot after a step, which may be several at once."""
+
+    kind: str
+    """How it is drawn: as a party, `free`, `tree`, `locked` (the tree's, and not evictable),
+    `shared`, `pinned` or `transfer`, or as one of the faults, `twice` and `lost`."""
     name: str
     label: str
-    sharers: tuple["Holder", ...] = ()
+    term: Literal["free", "tree", "live", "owned twice", "lost"]
+    """Where it counts in the pool's sum."""
+    members: tuple["Holder", ...] = ()
 
 
 class Call(Struct, frozen=True):
@@ -31,6 +36,7 @@ class PoolHistory(Struct, frozen=True):
     name: str
     size: int
     first_id: int
+    tier: Tier
     changes: Packed
     """Step, first slot, slot count, and indices in `Timeline.holders` for before and after."""
     calls: Packed

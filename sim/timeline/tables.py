@@ -46,13 +46,20 @@ class Numbering(Generic[Item]):
     """Gives each distinct item the next number."""
 
     def __init__(self, first: Iterable[Item] = ()) -> None:
-        self._numbers = {item: number for number, item in enumerate(first)}
+        self._items = list(first)
+        self._numbers = {item: number for number, item in enumerate(self._items)}
 
     def __getitem__(self, item: Item) -> int:
-        return self._numbers.setdefault(item, len(self._numbers))
+        number = self._numbers.setdefault(item, len(self._items))
+        if number == len(self._items):
+            self._items.append(item)
+        return number
+
+    def item(self, number: int) -> Item:
+        return self._items[number]
 
     def items(self) -> list[Item]:
-        return list(self._numbers)
+        return list(self._items)
 
 
 def runs(step: int, slots: NDArray[np.intp], *values: NDArray[np.int32]) -> Rows:

@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from slotsim import SlotsimError
-from slotsim.invariants.census import Census, Claim, Contents, Counter, Lock, Pool, Prefix
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
+from slotsim.invariants.holds import Census, Contents, Counter, Entry, Hold, Lock, Pool, Prefix
 from slotsim.invariants.step import Output
 from slotsim.invariants.violation import ranges
 from slotsim.scenarios.events import Submit
@@ -24,8 +24,9 @@ def kinds(pool):
 
 
 def pool(free, tree=(), live=(), *more, size=4, **rest):
-    claims = [Claim("free", "", free), Claim("tree", "n", tree), Claim("request", "a", live), *more]
-    return Pool("mamba", size, claims, **rest)
+    entries = [Entry("n", tree), *(each for each in more if isinstance(each, Entry))]
+    holds = [Hold("request", "a", live), *(each for each in more if isinstance(each, Hold))]
+    return Pool("mamba", size, free, entries, holds, **rest)
 
 
 @pytest.mark.parametrize("padding", [0, 5000], ids=["sorted", "marked"])
@@ -67,7 +68,7 @@ def test_partition_agrees_with_sorting(free, live):
 
 
 def test_partition_shows_its_sum_and_the_owners():
-    (leak,) = check(pool([1], [2, 3], [4], Claim("request", "b", [2], borrowed=True), size=5))
+    (leak,) = check(pool([1], [2, 3], [4], Hold("request", "b", [2], "shared"), size=5))
     assert leak.message == "mamba slot 5 has no owner"
     assert leak.note == "5 expected = 1 free + 2 tree + 1 live + 1 lost"
     (shared,) = check(pool([1, 2], [2, 3], [4]))
@@ -85,22 +86,18 @@ def test_long_lists_of_ids_are_cut_short():
 @pytest.mark.parametrize(("count", "holders"), [(2, ("request a",)), (0, ("request a",)), (1, ())])
 def test_lock_counts(count, holders):
     assert kinds(pool([1, 2], [3], [4], locks=[Lock("n", 1, ("request a",))])) == []
-    other = Claim("tree", "m", [2])
+    other = Entry("m", [2])
     assert kinds(pool([1], [3], [4], other, locks=[Lock("n", count, holders)])) == [("lock", (3,))]
 
 
 @pytest.mark.parametrize("slot_id", [2, 3, 0, -1, -7, 5, 99])
 def test_a_request_borrows_only_what_the_tree_holds(slot_id):
     def borrowing(*ids):
-        sound = Claim("request", "b", [1], borrowed=True)
-        return pool([2], [1, 4], [3], sound, Claim("session", "s", ids, borrowed=True))
+        sound = Hold("request", "b", [1], "shared")
+        return pool([2], [1, 4], [3], sound, Hold("session", "s", ids, "shared"))
 
     assert kinds(borrowing(1, 4)) == []
     assert kinds(borrowing(1, slot_id)) == [("lock", (slot_id,))]
-
-
-def test_a_cache_may_borrow_from_the_free_list_as_in_vllm():
-    assert kinds(pool([1, 2, 3, 4], (), (), Claim("tree", "cached", [2], borrowed=True))) == []
 
 
 @pytest.mark.parametrize(
@@ -109,9 +106,9 @@ def test_a_cache_may_borrow_from_the_free_list_as_in_vllm():
 def test_counters(counts, right):
     def counting(value):
         more = [
-            Claim("tree", "m", [5, 6], locked=True),
-            Claim("session", "s", [7, 8, 9, 10]),
-            Claim("session", "s", [5], borrowed=True),
+            Entry("m", [5, 6], locked=True),
+            Hold("session", "s", [7, 8, 9, 10]),
+            Hold("session", "s", [5], "shared"),
         ]
         counter = Counter("total", value, counts, unit=16)
         return pool([1], [2, 3, 4], [11], *more, size=11, counters=[counter])
@@ -198,9 +195,9 @@ def test_a_turn_is_answered_from_its_sessions_history():
 
 @pytest.mark.parametrize("party", ["request", "session", "group", "deferred"])
 def test_nothing_is_held_after_the_drain(party):
-    assert check_drained(pool([1, 2], [3], (), Claim("extra", "reserve", [4]))) == []
-    assert check_drained(pool([1, 2], [3, 4], (), Claim(party, "x", [4], borrowed=True))) == []
-    (held,) = check_drained(pool([1, 2], [3], (), Claim(party, "x", [4])))
+    assert check_drained(pool([1, 2], [3], (), Hold("extra", "reserve", [4]))) == []
+    assert check_drained(pool([1, 2], [3, 4], (), Hold(party, "x", [4], "shared"))) == []
+    (held,) = check_drained(pool([1, 2], [3], (), Hold(party, "x", [4])))
     assert (held.kind, held.ids) == ("leak", (4,))
 
 

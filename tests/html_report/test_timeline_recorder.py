@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import holder_of
+from slotsim.invariants.holds import holder_name
 from slotsim.scenarios.reader import read_specimen
 from slotsim.sim.runner import execute
 from slotsim.sim.session import run_on
@@ -34,9 +34,12 @@ def read_plainly(census):
     pools = {}
     for pool in census.pools:
         owners = defaultdict(list)
-        for claim in pool.claims:
-            for slot_id in () if claim.borrowed else claim.ids:
-                owners[slot_id].append(holder_of(claim) + " (locked)" * claim.locked)
+        named = [("free", pool.free)]
+        named += [(f"tree {e.name}" + " (locked)" * e.locked, e.ids) for e in pool.entries]
+        named += [(holder_name(h.party, h.name), h.ids) for h in pool.holds if h.mode != "shared"]
+        for name, ids in named:
+            for slot_id in ids:
+                owners[slot_id].append(name)
         ids = range(pool.first_id, pool.first_id + pool.size)
         pools[pool.name] = [" + ".join(owners[slot_id]) or "nobody" for slot_id in ids]
     names = {index: prefix.name for index, prefix in enumerate(census.prefixes)}

@@ -3,8 +3,8 @@
 import numpy as np
 import pytest
 
-from slotsim.invariants.census import Census, Claim, Contents, Lock, Pool, Prefix
 from slotsim.invariants.checker import Checker
+from slotsim.invariants.holds import Census, Contents, Entry, Hold, Lock, Pool, Prefix
 from slotsim.invariants.step import Output
 from slotsim.scenarios.events import Submit
 from slotsim.tokens import continuation, running_hashes
@@ -12,45 +12,47 @@ from slotsim.tokens import continuation, running_hashes
 TOKENS = (7, 8, 9)
 
 
-def found(*claims, size, **rest):
-    violations = Checker().check_census(Census([Pool("kv", size, claims, **rest)]))
+def found(*parts, size, free=(), **rest):
+    entries = [part for part in parts if isinstance(part, Entry)]
+    holds = [part for part in parts if isinstance(part, Hold)]
+    violations = Checker().check_census(Census([Pool("kv", size, free, entries, holds, **rest)]))
     return [(violation.kind, violation.ids) for violation in violations]
 
 
 def borrows(name, *ids):
-    return Claim("request", name, ids, borrowed=True)
+    return Hold("request", name, ids, "shared")
 
 
 def stored(prefixes, spans, hashes):
     contents = Contents(spans, [1] * len(hashes), np.array(hashes))
-    return Census([Pool("mamba", 1, [Claim("tree", "n", [1])], contents=contents)], prefixes)
+    return Census([Pool("mamba", 1, (), [Entry("n", [1])], contents=contents)], prefixes)
 
 
 def test_a_borrower_is_no_owner():
-    assert found(Claim("tree", "n", [1]), borrows("a", 1), size=1) == []
+    assert found(Entry("n", [1]), borrows("a", 1), size=1) == []
     assert ("leak", (1,)) in found(borrows("a", 1), size=1)
 
 
 @pytest.mark.parametrize("cached", [(1, 2, 4), (2, 4, 5)])
 def test_a_borrowed_slot_is_not_excused_by_its_cached_neighbours(cached):
-    free = Claim("free", "", [each for each in range(1, 6) if each not in cached])
-    assert found(free, Claim("tree", "n", cached), borrows("a", 3), size=5) == [("lock", (3,))]
+    free = [each for each in range(1, 6) if each not in cached]
+    assert found(Entry("n", cached), borrows("a", 3), size=5, free=free) == [("lock", (3,))]
 
 
 def test_only_the_first_wrong_borrower_is_reported():
-    claims = (Claim("free", "", [1, 2]), borrows("a", 1), borrows("b", 2))
-    assert found(*claims, size=2) == [("lock", (1,))]
+    parts = (borrows("a", 1), borrows("b", 2))
+    assert found(*parts, size=2, free=[1, 2]) == [("lock", (1,))]
 
 
 @pytest.mark.parametrize(("cached", "borrowed"), [(-1, -7), (9, 99)])
 def test_one_foreign_id_in_the_tree_does_not_excuse_borrowing_another(cached, borrowed):
-    claims = (Claim("tree", "n", [1, cached]), borrows("a", borrowed))
-    assert found(*claims, size=1) == [("foreign-id", (cached,)), ("lock", (borrowed,))]
+    parts = (Entry("n", [1, cached]), borrows("a", borrowed))
+    assert found(*parts, size=1) == [("foreign-id", (cached,)), ("lock", (borrowed,))]
 
 
 def test_a_lock_names_its_nodes_slots_and_not_a_namesakes():
-    claims = (Claim("tree", "n", [1]), Claim("request", "n", [2]))
-    assert found(*claims, size=2, locks=[Lock("n", 1, ())]) == [("lock", (1,))]
+    parts = (Entry("n", [1]), Hold("request", "n", [2]))
+    assert found(*parts, size=2, locks=[Lock("n", 1, ())]) == [("lock", (1,))]
 
 
 def test_a_state_that_was_right_for_one_node_is_wrong_for_the_next():

@@ -1,1 +1,1 @@
-"""Read who claims which slots from SGLang's own structures, whichever release laid them out."""
+"""Read who holds which slots from SGLang's own structures, whichever release laid them out."""

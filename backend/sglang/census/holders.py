@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from msgspec import Struct
 
-from slotsim.backend.sglang.forks import refuse_undeclared
-from slotsim.invariants.census import Party
+from slotsim.backend.sglang.census.extras import refuse_undeclared
+from slotsim.invariants.holds import Party
 
 FULL, WINDOW, STATE = 0, 1, 2
 """SGLang's numbers for the components of a tree node."""

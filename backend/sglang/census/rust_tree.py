@@ -24,8 +24,8 @@ class RustTree(UnifiedTree):
     )
 
     def __init__(self, cache: Any) -> None:
-        super().__init__(cache)
         self._core = cache.tree_core
+        super().__init__(cache)
         self._root_id = self._newest_id = self.root_id()
         self._places: dict[int, _Place] = {}
         self._keys: dict[int, Any] = {}

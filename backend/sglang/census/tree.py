@@ -30,10 +30,16 @@ class Tree:
 
     def __init__(self, cache: Any) -> None:
         self.cache = cache
+        self.enabled = not getattr(cache, "disable", True)
+        self._first_id = self.root_id()
         self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
 
     def root_id(self) -> int:
         return 0
+
+    def name_of(self, node_id: int) -> str:
+        """SGLang numbers nodes through the life of its process, and a run must not show that."""
+        return str(node_id - self._first_id)
 
     def nodes(self) -> list[Node]:
         """Every node but the root, parents first."""

@@ -64,6 +64,9 @@ class KeyValues:
         self.keys = _words(pool.k_buffer[0])
         self.values = _words(pool.v_buffer[0])
 
+    def hashes(self, slot_ids: Array) -> Array:
+        return self.keys.read_clipped(slot_ids).astype(np.int64)
+
     def attend(self, slot_ids: Array) -> int:
         return int(self.values.read(slot_ids).sum(dtype=np.int64))
 
@@ -118,17 +121,6 @@ class Storage:
             self.states = States(states.mamba_cache.conv[0], states.mamba_cache.temporal)
         if checkpoints is not None:
             self.checkpoints = States(checkpoints.conv[0], checkpoints.temporal.qdata)
-
-    def hashes_in(self, pool: str, slot_ids: Array) -> Array:
-        store = {
-            "kv": self.kv,
-            "swa": self.window,
-            "mamba": self.states,
-            "checkpoint": self.checkpoints,
-        }[pool]
-        if isinstance(store, KeyValues):
-            return store.keys.read_clipped(slot_ids).astype(np.int64)
-        return slot_ids[:0] if store is None else store.read(slot_ids)
 
 
 def state_pools(runner: Any) -> tuple[Any, Any]:

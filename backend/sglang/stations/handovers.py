@@ -33,9 +33,9 @@ def release(
 
 
 def _reach_empty_pool(stepper: Stepper) -> None:
-    for allocator in stepper.reader.allocators:
-        if allocator.pool == "mamba" and not allocator.real.available_size():
-            stepper.reached.add("donation-empty-pool")
+    states = stepper.reader.pools.get("mamba")
+    if states is not None and not states.allocator.available_size():
+        stepper.reached.add("donation-empty-pool")
 
 
 def insert(stepper: Stepper, real: Function, cache: Any, params: Any) -> Any:

@@ -43,7 +43,7 @@ class Stepper:
         self.frontend = Frontend(server)
         self.reader = CensusReader(scheduler)
         outer = scheduler.token_to_kv_pool_allocator
-        self._recorder = MoveRecorder(self.reader.allocators, outer) if record else None
+        self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None
         self.requests: dict[str, Any] = {}
         """SGLang's record of each request that may hold slots, by the scenario's name."""
         self.admitted: set[str] = set()

@@ -3,7 +3,6 @@
 const DRAG_PIXELS = 6;
 const FEW_IDS = 32;
 const CLOSE_UP = { steps: 16, ids: 12 };
-const TOTALS = { free: "free", tree: "tree", locked: "tree", shared: "owned twice", lost: "lost" };
 
 class Chart {
   constructor(player, pool, isMain) {
@@ -24,6 +23,7 @@ class Chart {
       "div.pool-head",
       {},
       element("b", {}, pool.name),
+      pool.tier === "host" && element("span.dim.tier", {}, "on the host"),
       this.totals,
       this.scale,
       finder,
@@ -65,8 +65,7 @@ class Chart {
 
   sum(step) {
     const totals = { free: 0, tree: 0, live: 0 };
-    for (const [{ kind }, count] of this.pool.holdings(step)) {
-      const term = TOTALS[kind] ?? "live";
+    for (const [{ term }, count] of this.pool.holdings(step)) {
       totals[term] = (totals[term] ?? 0) + count;
     }
     const terms = Object.entries(totals).map(([term, count]) => `${number(count)} ${term}`);

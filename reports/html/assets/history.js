@@ -10,9 +10,12 @@ const KINDS = [
   "deferred",
   "extra",
   "shared",
+  "pinned",
+  "transfer",
+  "twice",
   "lost",
 ];
-const FIRST_FAULT = KINDS.indexOf("shared");
+const FIRST_FAULT = KINDS.indexOf("twice");
 
 function inflate(base64) {
   const text = atob(base64);
@@ -59,10 +62,11 @@ function factsAt(spans, step) {
 
 // Nothing here is as large as slots times steps: each answer is one pass over the changes.
 class Pool {
-  constructor(timeline, { name, size, first_id }, changes, calls) {
+  constructor(timeline, { name, size, first_id, tier }, changes, calls) {
     Object.assign(this, {
       timeline,
       name,
+      tier,
       changes,
       calls,
       ids: new Range(first_id, first_id + size - 1),

@@ -31,6 +31,24 @@ const LOOKS = {
     marked: (x, y) => x === 0 || y === 0,
   },
   shared: {
+    words: "shared by several",
+    fill: "#f9d999",
+    ink: "#b56a00",
+    marked: (x, y) => (x + 8 - y) % 4 === 0,
+  },
+  pinned: {
+    words: "pinned",
+    fill: "#dcd0f5",
+    ink: "#5a3aa8",
+    marked: (x, y) => (x === 3 && y > 0 && y < 6) || (y === 3 && x > 0 && x < 6),
+  },
+  transfer: {
+    words: "in a transfer",
+    fill: "#c5ebee",
+    ink: "#00707a",
+    marked: (x, y) => x === 5 - Math.abs(y - 3),
+  },
+  twice: {
     words: "owned twice",
     fill: "#d0281b",
     ink: "#ffffff",

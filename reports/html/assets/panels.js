@@ -41,7 +41,7 @@ function ownedBy(timeline, step, ...kinds) {
   return timeline.pools.map((pool) => {
     const owned = new Map();
     for (const [holder, count] of pool.holdings(step)) {
-      for (const { kind, name } of [holder, ...holder.sharers]) {
+      for (const { kind, name } of holder.members.length ? holder.members : [holder]) {
         if (kinds.includes(kind)) owned.set(name, (owned.get(name) ?? 0) + count);
       }
     }
@@ -178,7 +178,10 @@ function treePanel(timeline, step, chosen) {
     factsAt(timeline.locks, step).map((lock) => [`${lock.pool} ${lock.node}`, lock.count]),
   );
   const owner = chosen?.life.findLast((entry) => entry.step <= step)?.after;
-  const isOwner = (node) => ["tree", "locked"].includes(owner?.kind) && owner.name === node.name;
+  const isOwner = (node) =>
+    [owner, ...(owner?.members ?? [])].some(
+      (each) => ["tree", "locked"].includes(each?.kind) && each.name === node.name,
+    );
   const rowOf = (node) =>
     row(
       isOwner(node),

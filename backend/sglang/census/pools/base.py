@@ -1,0 +1,141 @@
+"""What every pool can say of itself, and how that becomes its part of the census."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+from msgspec import Struct
+
+from slotsim.backend.sglang.census.extras import extra_holds
+from slotsim.backend.sglang.census.holders import WINDOW, Holder
+from slotsim.backend.sglang.census.locks import implied_locks
+from slotsim.backend.sglang.census.tree import Node, Tree
+from slotsim.backend.sglang.model.storage import Array, Storage
+from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Pool, Tier
+
+_NAMING_ORDER = ("free",)
+"""Then come the holds as they are listed, and the tree last."""
+
+
+class Survey(Struct, frozen=True, gc=False):
+    """What is read once for a census, and serves every pool."""
+
+    tree: Tree
+    nodes: Sequence[Node]
+    names: Sequence[str]
+    """Of the nodes."""
+    holders: Sequence[Holder]
+    idle: bool
+
+
+class EnginePool(ABC):
+    """One pool of a running scheduler."""
+
+    name: ClassVar[str]
+    tier: ClassVar[Tier] = "device"
+    first_id: ClassVar[int] = 1
+
+    def __init__(self, scheduler: Any, allocator: Any) -> None:
+        self.scheduler = scheduler
+        self.storage: Storage = scheduler.tp_worker.model_runner.attn_backend.storage
+        self.allocator = allocator
+        """SGLang's object."""
+        self.size: int = allocator.size
+        self.unit = 1
+        """How many tokens one id stands for."""
+
+    @classmethod
+    @abstractmethod
+    def allocator_of(cls, scheduler: Any) -> Any:
+        """SGLang's allocator for this pool, or None if the scheduler has no such pool."""
+
+    @abstractmethod
+    def free_ids(self) -> Ids: ...
+
+    def set_aside(self) -> list[Hold]:
+        """What else the allocator has: ids drawn ahead for a group, or queued to be freed."""
+        return []
+
+    def held(self, holders: Sequence[Holder]) -> list[Hold]:
+        """What requests and sessions hold."""
+        return []
+
+    def counters(self, survey: Survey) -> list[Counter]:
+        return [Counter("available_size()", self.allocator.available_size(), "free", self.unit)]
+
+    def read(self, survey: Survey) -> Pool:
+        entries, locks, contents = self.cached(survey)
+        holds = self.set_aside() + self.held(survey.holders)
+        holds += extra_holds(self.scheduler, self.name)
+        return Pool(
+            self.name,
+            self.size,
+            self.free_ids(),
+            entries,
+            holds,
+            locks,
+            self.counters(survey),
+            contents,
+            tier=self.tier,
+            first_id=self.first_id,
+            naming_order=_NAMING_ORDER,
+        )
+
+    def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
+        """What the tree holds."""
+        return (), (), None
+
+
+class TreePool(EnginePool):
+    """A pool whose slots the tree's nodes can hold, as one of their components."""
+
+    component: ClassVar[int]
+
+    @abstractmethod
+    def hashes(self, slot_ids: Array) -> Array:
+        """What the pool's storage holds in these slots."""
+
+    def is_cached_in(self, tree: Tree) -> bool:
+        return tree.enabled
+
+    def counters(self, survey: Survey) -> list[Counter]:
+        counters = super().counters(survey)
+        if not self.is_cached_in(survey.tree):
+            return counters
+        unlocked, locked = survey.tree.sizes(self.component)
+        if self._knows_locks(survey.tree):
+            counters.append(Counter("evictable size", unlocked, "unlocked", self.unit))
+            counters.append(Counter("protected size", locked, "locked", self.unit))
+        else:
+            total = unlocked + locked
+            counters.append(Counter("evictable + protected size", total, "tree", self.unit))
+        return counters
+
+    def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
+        tree, names, component, unit = survey.tree, survey.names, self.component, self.unit
+        if not self.is_cached_in(tree):
+            return (), (), None
+        implied = implied_locks(component, survey.nodes, survey.holders, tree.root_id())
+        knows_locks = self._knows_locks(tree)
+        entries, locks, spans, stored = [], [], [], []
+        for index, node in enumerate(survey.nodes):
+            lockers = implied.pop(node.id, ())
+            count = len(lockers) if node.lock_counts is None else node.lock_counts[component]
+            if (count or lockers) and node.lock_counts is not None:
+                locks.append(Lock(names[index], count, tuple(lockers)))
+            if (ids := node.slots.get(component)) is not None:
+                pages = ids if unit == 1 else ids[::unit] // unit
+                entries.append(Entry(names[index], pages, knows_locks and count > 0))
+                spans.append((index, len(ids)))
+                stored.append(ids)
+        for node_id, lockers in implied.items():
+            locks.append(Lock(f"{tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
+        if not stored:
+            return entries, locks, None
+        ids = np.concatenate(stored)
+        return entries, locks, Contents(spans, ids // unit, self.hashes(ids))
+
+    def _knows_locks(self, tree: Tree) -> bool:
+        """Where a window lock ends is marked on a node, so without nodes' marks it is unknown."""
+        return tree.core == "python" or self.component != WINDOW

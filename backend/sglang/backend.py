@@ -18,7 +18,7 @@ from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.backend.shared.defaults import with_defaults
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario

@@ -18,7 +18,7 @@ from slotsim.backend.protocol import (
 )
 from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.errors import SlotsimError
-from slotsim.invariants.census import Census
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario, Station

@@ -117,4 +117,4 @@ def _side(side: Side) -> str:
 
 def _first(items: Sequence[str]) -> list[str]:
     more = len(items) - FILES_SHOWN
-    return [*items[:FILES_SHOWN], *[f"{more:,} more (see --json)"] * (more > 0)]
+    return [*items[:FILES_SHOWN], *[f"{count(more, 'more file')} (see --json)"] * (more > 0)]

@@ -115,7 +115,7 @@ def check_source(
     project = read_project(engine=target.engine).allowing(allow_known)
     key = (target, base, repr(project), os.getcwd())  # noqa: PTH109
     is_first = key not in _runs
-    runs = _runs[key] = _runs.get(key) or Runs(target, project, base)
+    runs = _runs[key] = _runs.get(key) or Runs(target, project, base, follow=False)
     with located(source.name, source.text):
         ruled = runs.run(source.scenario)
     if ruled.result.findings:

@@ -135,7 +135,7 @@ def _settled(config: pytest.Config, chosen: dict[str, Any]) -> dict[str, str]:
         from slotsim.reports.gate import sides_text
         from slotsim.sim.gate.base import find_sides
 
-        comparison = find_sides(chosen["base"], target).comparison
+        comparison = find_sides(chosen["base"], target, follow=False).comparison
         config.stash[_SIDES] = sides_text(comparison)
         settled["base"] = comparison.base.name
     return settled

@@ -44,8 +44,11 @@ class _Difference(Struct, frozen=True):
     """Set if the base can be loaded whole from a folder of its own."""
 
 
-def find_sides(asked: str, target: Target) -> Sides:
-    """`asked` is a release, a folder that holds the engine, or else a git ref."""
+def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
+    """`asked` is a release, a folder that holds the engine, or else a git ref.
+
+    Without `follow`, no changed line is looked for. Between two releases there are thousands.
+    """
     if not asked.strip():
         raise SlotsimError("--base is empty. Name a git ref, a folder or a release.")
     code, folder = code_of(target), Path(os.path.expanduser(asked)).absolute()  # noqa: PTH111
@@ -66,7 +69,7 @@ def find_sides(asked: str, target: Target) -> Sides:
     themes: dict[str, int] = {}
     for path, before in difference.before.items():
         shown = os.path.relpath(path, code.root)
-        if not (path.is_file() and shown.startswith(code.ownership)):
+        if not (follow and path.is_file() and shown.startswith(code.ownership)):
             unwatched.append(shown)
         elif not is_test(shown):
             after = _decoded(path.read_bytes(), path)

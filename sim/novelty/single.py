@@ -41,11 +41,12 @@ class Runs:
         *,
         held: Mapping[str, Any] | None = None,
         own: bool = True,
+        follow: bool = True,
     ) -> None:
         self.lists = self.oracle = Oracle(target, project, own=own)
         self.target = target
         if base is not None:
-            sides = find_sides(base, target)
+            sides = find_sides(base, target, follow=follow)
             self.target = sides.change
             change = functools.partial(workers_for, sides.change)
             old = functools.partial(_base_workers, sides)

@@ -13,7 +13,8 @@ from typing import Literal
 from msgspec.structs import replace
 
 from slotsim.backend import edits
-from slotsim.backend.protocol import LOG_VARIABLE, Engine
+from slotsim.backend.protocol import LOG_VARIABLE, Engine, Info
+from slotsim.backend.sglang.releases import RELEASES
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of, without
@@ -32,10 +33,18 @@ def survey(faults: Sequence[KnownFault], engine: Engine) -> dict[str, State]:
     return {fault.name: _state_of(fault, engine) for fault in faults}
 
 
+def expected_on(info: Info, faults: Sequence[KnownFault]) -> list[KnownFault]:
+    """A project's own, and those of this release. Any other version is taken for the newest."""
+    release = info.engine.rpartition(" ")[2]
+    release = release if release in RELEASES else RELEASES[-1]
+    return [each for each in faults if not each.is_published or release in each.entry.releases]
+
+
 def with_names(
     result: Result, scenario: Scenario, faults: Sequence[KnownFault], engine: Engine
 ) -> Result:
     """The result, in which each finding that is a listed fault says so."""
+    faults = expected_on(result.info, faults)  # A fault that has come back after its fix is new.
     named = {
         each: _fault_of(each, result, scenario, faults, engine) for each in leading(result.findings)
     }
@@ -58,18 +67,43 @@ def _fault_of(
     faults: Sequence[KnownFault],
     engine: Engine,
 ) -> KnownFault | None:
-    likely = [
+    likely = _likely(faults, finding, result, scenario, engine)
+
+    def passes(together: Sequence[KnownFault]) -> bool:
+        return _passes_test(together, finding, result, scenario, engine)
+
+    if alone := next((fault for fault in likely if passes([fault])), None):
+        return alone
+    # Several faults can block one request, and then no cure is enough alone.
+    curable = [fault for fault in likely if fault.entry.cure]
+    if pair := next(filter(passes, itertools.combinations(curable, 2)), None):
+        return pair[0]
+    if len(curable) > 2 and passes(curable):
+        needed = (fault for fault in curable if not passes([f for f in curable if f != fault]))
+        return next(needed, curable[0])
+    # A cure can turn the run towards a fault of another kind, which ends it too soon to tell.
+    for fault in curable:
+        cured = _with_cures([fault], scenario, engine)
+        if cured is not None and cured.findings and cured.digest != result.digest:
+            met = _likely(faults, cured.findings[0], cured, scenario, engine)
+            others = [other for other in met if other.entry.cure and other not in curable]
+            if others and passes([fault, *others]) and not passes(others):
+                return fault
+    return None
+
+
+def _likely(
+    faults: Sequence[KnownFault],
+    finding: Finding,
+    result: Result,
+    scenario: Scenario,
+    engine: Engine,
+) -> list[KnownFault]:
+    return [
         fault
         for fault in faults
         if _has_needs(fault, finding, result, scenario) and _state_of(fault, engine) == "present"
     ]
-    for fault in likely:
-        if _passes_test([fault], finding, result, scenario, engine):
-            return fault
-    # Two faults can block one request, and then neither cure is enough alone.
-    pairs = itertools.combinations([fault for fault in likely if fault.entry.cure], 2)
-    cured = (pair for pair in pairs if _passes_test(pair, finding, result, scenario, engine))
-    return next((pair[0] for pair in cured), None)
 
 
 def _state_of(fault: KnownFault, engine: Engine) -> State:
@@ -114,16 +148,20 @@ def _passes_test(
     engine: Engine,
 ) -> bool:
     """With a cure, that ends the finding. With none, so does taking away any needed setting."""
-    if cure := [edit for fault in faults for edit in fault.entry.cure]:
-        swaps = edits.swaps_for(cure)
-        with edits.swapped(swaps):
-            cured = _attempt(scenario, engine) if swaps else None
+    if any(fault.entry.cure for fault in faults):
+        cured = _with_cures(faults, scenario, engine)
         if cured is not None and finding.kind == "sync":
             return likeness.with_cause(finding, cured.findings) is None
         return cured is not None and likeness.is_cured(result, cured)
     settings = [need for need in faults[0].entry.needs if need in traits_of(scenario)]
     plainer = (_attempt(without(scenario, key), engine) for key in settings if "=" not in key)
     return not any(each and likeness.has_failure(each, result, finding) for each in plainer)
+
+
+def _with_cures(faults: Sequence[KnownFault], scenario: Scenario, engine: Engine) -> Result | None:
+    swaps = edits.swaps_for([edit for fault in faults for edit in fault.entry.cure])
+    with edits.swapped(swaps):
+        return _attempt(scenario, engine) if swaps else None
 
 
 def _attempt(scenario: Scenario, engine: Engine) -> Result | None:

@@ -83,14 +83,17 @@ class _Search:
         campaign, plan = self.campaign, self._plan
         time_s = DEFAULT_SECONDS if plan.time_s is None and plan.runs is None else plan.time_s
         started = saved = time.monotonic()
-        earlier_s = campaign.seconds
+        earlier_s, spare_s = campaign.seconds, time_s or math.inf
         try:
             for scenario, trial in self._trials():
                 before = time.monotonic()
                 campaign.seconds = earlier_s + before - started
                 found = self._judge(scenario, trial)
                 now = time.monotonic()
-                started += now - before  # Shrinking and the base's runs are not the search's.
+                # Judging is not searching, but a change that fails every run must not go on for
+                # ever, so only as long again as the budget goes uncounted.
+                judged_s = min(now - before, spare_s)
+                started, spare_s = started + judged_s, spare_s - judged_s
                 with uninterrupted():
                     self._merge(scenario, trial, found)
                 self._progress(campaign, "searching")

@@ -16,8 +16,8 @@ from typing import Protocol
 
 from msgspec import Struct
 
-from slotsim.invariants.step import Site, Step
 from slotsim.invariants.holds import Census
+from slotsim.invariants.step import Site, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.latencies import Lane

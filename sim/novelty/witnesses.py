@@ -13,8 +13,7 @@ from typing import Literal
 from msgspec.structs import replace
 
 from slotsim.backend import edits
-from slotsim.backend.protocol import LOG_VARIABLE, Engine, Info
-from slotsim.backend.sglang.releases import RELEASES
+from slotsim.backend.protocol import LOG_VARIABLE, Engine
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of, without
@@ -33,18 +32,12 @@ def survey(faults: Sequence[KnownFault], engine: Engine) -> dict[str, State]:
     return {fault.name: _state_of(fault, engine) for fault in faults}
 
 
-def expected_on(info: Info, faults: Sequence[KnownFault]) -> list[KnownFault]:
-    """A project's own, and those of this release. Any other version is taken for the newest."""
-    release = info.engine.rpartition(" ")[2]
-    release = release if release in RELEASES else RELEASES[-1]
-    return [each for each in faults if not each.is_published or release in each.entry.releases]
-
-
 def with_names(
     result: Result, scenario: Scenario, faults: Sequence[KnownFault], engine: Engine
 ) -> Result:
     """The result, in which each finding that is a listed fault says so."""
-    faults = expected_on(result.info, faults)  # A fault that has come back after its fix is new.
+    # A fault that has come back after its fix is new.
+    faults = [fault for fault in faults if fault.is_expected_on(result.info)]
     named = {
         each: _fault_of(each, result, scenario, faults, engine) for each in leading(result.findings)
     }

@@ -27,8 +27,8 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.runner import execute
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan, holding, space_for
-from slotsim.sim.session import perform
 from slotsim.sim.workers.inline import InlineWorkers
+from slotsim.sim.workers.kept import perform
 from slotsim.sim.workers.start import start_workers
 
 CONFIG = {"max_total_tokens": 4096, "max_running_requests": 4, "page_size": 1}

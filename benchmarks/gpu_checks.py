@@ -23,11 +23,12 @@ from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.reader import read_specimen, specimen_names
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.results import Result
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
-from slotsim.sim.session import kept_workers, run_on
 from slotsim.sim.specimens import try_specimen
+from slotsim.sim.workers.kept import kept_workers
 from slotsim.sim.workers.start import start_workers
 
 Check = dict[str, Any]

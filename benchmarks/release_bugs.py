@@ -13,11 +13,11 @@ from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.record import RECORD
 from slotsim.scenarios.reader import read_specimen
 from slotsim.scenarios.writer import with_settings
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.results import Result
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 

@@ -12,8 +12,8 @@ from packaging.version import Version
 from slotsim.backend.protocol import Target
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.results import Result
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.local import LocalWorkers
 
 MOST_AT_ONCE = 4

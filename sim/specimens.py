@@ -9,8 +9,8 @@ from slotsim.backend import registry
 from slotsim.backend.protocol import Target
 from slotsim.errors import ConfigRefused, MissingExtra, SlotsimError, Uncheckable, Unsupported
 from slotsim.scenarios.reader import Source, located
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.results import Result
-from slotsim.sim.session import run_on
 
 
 class Trial(Struct, frozen=True):

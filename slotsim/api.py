@@ -24,11 +24,12 @@ from slotsim.scenarios.reader import Source, located, parse, read_one
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.validate import scenario_from
 from slotsim.scenarios.writer import checked_settings, dumps, with_settings
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.novelty.single import Ruled, Runs
 from slotsim.sim.project import read_project
 from slotsim.sim.results import Finding, Result, leading
-from slotsim.sim.session import run_on, workers_for
+from slotsim.sim.workers.kept import workers_for
 
 __all__ = ["CheckFailed", "Finding", "Result", "Scenario", "check", "dumps", "load", "loads", "run"]
 

@@ -12,10 +12,10 @@ import pytest
 from slotsim.backend.protocol import Engine
 from slotsim.errors import SlotsimError
 from slotsim.files import write_text
-from slotsim.sim import session
 from slotsim.sim.mutation.suite import COLLECTION, Suite
 from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
 from slotsim.sim.results import Result, leading
+from slotsim.sim.workers.kept import adopt
 
 _FIRST_TIME_LIMIT_S = 3600.0
 _PATCH_FOLDER = "slotsim-patch"
@@ -53,7 +53,7 @@ def run_pytest(suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
 def _aim_tests_here(suite: Suite, engine: Engine, scratch: Path) -> None:
     """Make `slotsim.check` and scenario files use this process's engine, and so the mutant."""
     target = suite.target
-    session.adopt(target, engine)
+    adopt(target, engine)
     for name in ("BACKEND", "ENGINE", "DEVICE", "FAULT"):
         value = getattr(target, name.lower())
         os.environ[f"SLOTSIM_{name}"] = "" if value in (None, "reference") else value

@@ -17,6 +17,7 @@ from slotsim.backend.protocol import Engine, Info
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.blame import examine
+from slotsim.sim.limits import time_limit_s
 from slotsim.sim.mutation import hunt, swap
 from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.suite import FUZZ, Suite
@@ -24,7 +25,6 @@ from slotsim.sim.mutation.watch import Reporter, Watched, watch
 from slotsim.sim.novelty.likeness import has_failure
 from slotsim.sim.novelty.witnesses import with_names
 from slotsim.sim.results import Result, leading
-from slotsim.sim.session import time_limit_s
 
 _LIBRARIES = ("torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
 

@@ -16,6 +16,7 @@ from slotsim.scenarios.generate.scenarios import vary
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.mutation import modules, patches
 from slotsim.sim.novelty.known import Entry, KnownFault
 from slotsim.sim.novelty.oracle import Oracle
@@ -25,7 +26,6 @@ from slotsim.sim.search.plan import space_for
 from slotsim.sim.search.shrink import shrink
 from slotsim.sim.search.store import as_saved
 from slotsim.sim.search.trials import states_of, try_each
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.protocol import Workers
 
 VARIATIONS = 300

@@ -11,13 +11,14 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.gate.base import Sides, find_sides
 from slotsim.sim.novelty.differential import Differential
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.campaign import Discovery
-from slotsim.sim.session import run_on, workers_for
+from slotsim.sim.workers.kept import workers_for
 from slotsim.sim.workers.protocol import Workers
 
 

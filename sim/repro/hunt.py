@@ -14,6 +14,7 @@ from slotsim.scenarios.generate.scenarios import draw_scenario, fitted
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.novelty.likeness import identity, with_cause
 from slotsim.sim.novelty.oracle import Seeking
 from slotsim.sim.repro.resize import at_sizes
@@ -23,7 +24,6 @@ from slotsim.sim.repro.symptom import resembles, symptom_in
 from slotsim.sim.search.campaign import Campaign, Discovery
 from slotsim.sim.search.fuzz import Progress, fuzz
 from slotsim.sim.search.plan import Plan
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.protocol import Workers
 
 _MOST_SEARCHES = 4

@@ -10,9 +10,9 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.repro.setting import Setting
 from slotsim.sim.search.plan import space_for
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.protocol import Workers
 
 _SMALL_ENOUGH = {

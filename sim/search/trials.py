@@ -13,12 +13,13 @@ from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable, internal_error
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import examine
+from slotsim.sim.limits import time_limit_s
+from slotsim.sim.lost import result_of
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.witnesses import State, survey, with_names
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
-from slotsim.sim.session import call_twice, result_of, time_limit_s
-from slotsim.sim.workers.protocol import Job, Lost, Workers
+from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 
 
 class Aim(Struct, frozen=True):
@@ -77,7 +78,7 @@ class Batch:
     def _alone(self, index: int) -> Trial:
         """A lost process is held against a scenario only if that one alone loses another."""
         scenario = self.scenarios[index]
-        value = call_twice(self._workers, self._job([scenario], [0] * (index in self._repeat)))
+        value = call(self._workers, self._job([scenario], [0] * (index in self._repeat)))
         if not isinstance(value, Lost):
             return value[0]
         try:
@@ -113,7 +114,7 @@ def states_of(workers: Workers, faults: Sequence[KnownFault]) -> dict[str, State
     states: dict[str, State] = {}
     for fault in faults:
         job = Job(functools.partial(survey, [fault]), time_limit_s(fault.witness))
-        value = call_twice(workers, job)
+        value = call(workers, job)
         states |= {fault.name: "unrecognised"} if isinstance(value, Lost) else value
     return states
 

@@ -5,11 +5,12 @@ import functools
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.limits import time_limit_s
 from slotsim.sim.results import Result
 from slotsim.sim.runner import execute
-from slotsim.sim.session import perform, time_limit_s
 from slotsim.sim.timeline.recorder import Recorder
 from slotsim.sim.timeline.records import Timeline
+from slotsim.sim.workers.kept import perform
 from slotsim.sim.workers.protocol import Lost
 
 

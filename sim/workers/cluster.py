@@ -12,7 +12,7 @@ import ray
 
 from slotsim.backend.protocol import Features, Target
 from slotsim.errors import SlotsimError
-from slotsim.sim.session import kept_workers
+from slotsim.sim.workers.kept import kept_workers
 from slotsim.sim.workers.protocol import Job, call
 
 RETRIES = 5

@@ -52,6 +52,8 @@ class Workers(Protocol):
 def call(workers: Workers, job: Job[Value]) -> Value | Lost:
     """Run one job next, and wait for it."""
     value: Value | Lost = workers.result(workers.submit(job, urgent=True))
+    if isinstance(value, Lost) and value.reason == "died":
+        value = workers.result(workers.submit(job, urgent=True))
     return value
 
 

@@ -14,7 +14,7 @@ from slotsim.scenarios.writer import with_settings
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import read_project
-from slotsim.sim.session import workers_for
+from slotsim.sim.workers.kept import workers_for
 
 
 def command(

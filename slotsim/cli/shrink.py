@@ -14,13 +14,13 @@ from slotsim.reports.junit import junit_text
 from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run
 from slotsim.scenarios.reader import Source, located, read_one
 from slotsim.scenarios.writer import with_settings
+from slotsim.sim.dispatch import run_with
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import read_project
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.plan import DEFAULT_OUT, holding
 from slotsim.sim.search.shrink import shrink
-from slotsim.sim.session import run_with
 from slotsim.sim.workers.start import start_workers
 
 

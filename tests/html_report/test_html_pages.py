@@ -11,8 +11,8 @@ from slotsim.reports.html import bisect_page, exhibits, mutation_page, runs_page
 from slotsim.reports.runs import Ran
 from slotsim.scenarios.reader import read_specimen
 from slotsim.sim.bisect import Release
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.mutation.records import Cell, Mutant, Report, Row
-from slotsim.sim.session import run_on
 
 HOSTILE = '<i class="x">&'
 TESTED = "backend reference, engine built-in, tree core python, device cpu"

@@ -7,7 +7,7 @@ from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
 from slotsim.reports.runs import Ran
 from slotsim.scenarios.reader import Source, read_specimen
-from slotsim.sim.session import run_on
+from slotsim.sim.dispatch import run_on
 
 TILE_AT = """(canvas, [x, y]) => {
     const left = 8 * Math.floor(x * canvas.width / 8), top = 8 * Math.floor(y * canvas.height / 8);

@@ -13,8 +13,8 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.invariants.holds import holder_name
 from slotsim.scenarios.reader import read_specimen
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.runner import execute
-from slotsim.sim.session import run_on
 from slotsim.sim.timeline import recorder
 from slotsim.sim.timeline.replay import timeline_of
 

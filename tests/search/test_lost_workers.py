@@ -9,9 +9,10 @@ import pytest
 import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.invariants.step import Site
-from slotsim.sim.session import call_twice, result_of, time_limit_s
+from slotsim.sim.limits import time_limit_s
+from slotsim.sim.lost import result_of
 from slotsim.sim.workers.local import LocalWorkers
-from slotsim.sim.workers.protocol import Job, Lost, in_order
+from slotsim.sim.workers.protocol import Job, Lost, call, in_order
 
 ENGINE = Site("sglang/srt/managers/scheduler.py", 1, "run_batch")
 ADAPTER = Site("backend/sglang/model/forward.py", 2, "forward")
@@ -26,7 +27,7 @@ def test_workers_that_were_killed_while_idle_are_not_held_against_the_next_job()
         for worker in workers._idle:
             os.kill(worker.pid, signal.SIGKILL)
             wait([worker.connection], 60)
-        assert call_twice(workers, job) is False
+        assert call(workers, job) is False
 
 
 def test_a_death_is_the_engines_only_if_its_frame_is_inside_ours():

@@ -14,7 +14,7 @@ from types import CodeType
 
 from slotsim.backend.protocol import Target
 from slotsim.sim.blame import examine
-from slotsim.sim.session import perform
+from slotsim.sim.workers.kept import perform
 
 NEWEST = Target(backend="sglang", engine="1.0.1")
 

@@ -8,7 +8,8 @@ from sync.sglang_waits import WAITS, run_with_wait
 
 import slotsim
 from slotsim.backend.protocol import Target
-from slotsim.sim.session import perform, run_on
+from slotsim.sim.dispatch import run_on
+from slotsim.sim.workers.kept import perform
 
 pytestmark = pytest.mark.sglang
 

@@ -16,7 +16,10 @@ ROOT = Path(__file__).resolve().parents[1]
 LEAST_SHARE = 0.9
 
 OWNERSHIP = ("admission", "donation", "states", "pages", "cache", "pool", "tree")
-CHECKS = ("partition", "locks", "counters", "content", "outputs", "drained", "checker")
+CHECKS = (
+    *("partition", "sharing", "locks", "counters"),
+    *("content", "outputs", "drained", "checker"),
+)
 ARGUMENTS = {
     "ownership": [
         *(f"--target=slotsim.backend.builtin.{module}" for module in OWNERSHIP),
@@ -25,7 +28,8 @@ ARGUMENTS = {
     ],
     "invariants": [
         *(f"--target=slotsim.invariants.{module}" for module in CHECKS),
-        "--tests=tests/core/test_invariants.py tests/mutation/test_invariant_holes.py",
+        "--tests=tests/core/test_invariants.py tests/core/test_holds.py "
+        "tests/mutation/test_invariant_holes.py",
     ],
 }
 

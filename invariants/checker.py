@@ -35,14 +35,12 @@ class Checker:
         self._right.update(census.prefixes)
         found = []
         for pool in census.pools:
+            refuse_malformed(pool)
             found += check_partition(pool)
             found += check_locks(pool)
             found += check_sharing(pool)
             found += check_counters(pool)
             found += check_contents(pool, census.prefixes, self._right, self._identify)
-            # To ask this of every pool would slow each step, and a slip in a plain one soon shows.
-            if found or pool.rule != "one-owner" or pool.tier != "device":
-                refuse_malformed(pool)
         return found
 
     def _identify(self, hashed: int) -> str:

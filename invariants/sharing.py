@@ -65,9 +65,12 @@ def _check_users(pool: Pool) -> list[Violation]:
         return []
     # With a holder's holds together, every clash shows between two neighbours in the order of ids.
     users.sort(key=lambda hold: (hold.party, hold.name))
-    ids = joined([hold.ids for hold in users])
-    order = ids.argsort(kind="stable")
-    ids = ids[order]
+    # Each id carries its hold's index in its low bits, since a sort is far quicker than an argsort.
+    bits = len(users).bit_length()
+    keys = joined([hold.ids for hold in users]) << bits
+    keys |= np.arange(len(users)).repeat([len(hold.ids) for hold in users])
+    keys.sort()
+    ids, hold_of = keys >> bits, keys & ((1 << bits) - 1)
     repeats = np.flatnonzero(ids[1:] == ids[:-1])
     if not len(repeats):
         return []
@@ -77,7 +80,6 @@ def _check_users(pool: Pool) -> list[Violation]:
         for h in users
     ]
     holder, group, exclusive = np.array(traits).T
-    hold_of = np.repeat(np.arange(len(users)), [len(hold.ids) for hold in users])[order]
     one, other = hold_of[repeats], hold_of[repeats + 1]
     clash = (holder[one] == holder[other]) | (group[one] != group[other])
     clash |= (exclusive[one] | exclusive[other]) > 0

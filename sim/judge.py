@@ -144,5 +144,5 @@ class Judge:
     def _hash_ids(self) -> None:
         """Fold in who holds which ids. Those that are free follow from that."""
         for pool in self._census.pools if self._census else ():
-            held = joined([each.ids for each in (*pool.entries, *pool.holds)])
+            held = joined([one.ids for one in pool.entries] + [one.ids for one in pool.holds])
             self._hash.update(held.astype("<i8", copy=False).data)

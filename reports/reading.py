@@ -8,7 +8,7 @@ from rich.console import Group
 from rich.text import Text
 
 from slotsim.reports.console import text
-from slotsim.scenarios.logs.reading import Boot, PoolSum, Reading, Sighting, Traffic
+from slotsim.scenarios.logs.reading import Boot, LoggedTraffic, PoolSum, Reading, Sighting
 from slotsim.scenarios.settings import CONFIG_TYPES
 from slotsim.scenarios.writer import toml_value
 
@@ -51,12 +51,12 @@ def _boot_json(boot: Boot) -> dict[str, Any]:
 
 
 def _sighting_json(sighting: Sighting) -> dict[str, Any]:
-    message = sighting.message
+    symptom = sighting.symptom
     return {
-        "verdict": message.verdict,
-        "pool": message.pool,
-        "delta": message.delta,
-        "message": message.summary,
+        "verdict": symptom.verdict,
+        "pool": symptom.pool,
+        "delta": symptom.delta,
+        "message": symptom.summary,
         "pools": {
             one.pool: {
                 "total": one.total,
@@ -64,10 +64,10 @@ def _sighting_json(sighting: Sighting) -> dict[str, Any]:
                 "delta": one.delta,
                 "leaked_ids": None if one.leaked_ids is None else list(one.leaked_ids),
             }
-            for one in message.sums
+            for one in symptom.sums
         },
-        "notes": list(message.notes),
-        "missing": list(message.missing),
+        "notes": list(symptom.notes),
+        "missing": list(symptom.missing),
         "line": sighting.line or None,
         "repeats": sighting.repeats,
         "ranks": list(sighting.ranks),
@@ -89,18 +89,18 @@ def show_reading(reading: Reading) -> Group:
 
 def show_verdict(boot: Boot) -> list[Text]:
     """The verdict, the sums behind it, and what limits it."""
-    message = boot.message
-    width = max((len(one.pool) for one in message.sums), default=0)
+    symptom = boot.symptom
+    width = max((len(one.pool) for one in symptom.sums), default=0)
     details = []
-    for one in message.sums:
+    for one in symptom.sums:
         details.append(f"{one.pool:<{width}}  {_equation(one)}")
         if one.leaked_ids:
             more = ", ..." if len(one.leaked_ids) > _MOST_IDS else ""
             ids = ", ".join(map(str, one.leaked_ids[:_MOST_IDS]))
             details.append(f"{'':<{width}}  lost ids: {ids}{more}")
-    details += [*message.notes, *(f"missing: {what}" for what in message.missing)]
+    details += [*symptom.notes, *(f"missing: {what}" for what in symptom.missing)]
     headline = text(
-        f"{message.verdict}: {message.summary}", _STYLES.get(message.verdict, "bold red")
+        f"{symptom.verdict}: {symptom.summary}", _STYLES.get(symptom.verdict, "bold red")
     )
     return [headline, *(text(f"  {detail}") for detail in details)]
 
@@ -135,7 +135,7 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     if boot.sighting.repeats:
         yield "seen", _place(boot.sighting)
     for other in boot.others:
-        yield "also", f"{other.message.summary} ({_place(other)})"
+        yield "also", f"{other.symptom.summary} ({_place(other)})"
     yield "release", f"{reading.engine} {boot.release}" if boot.release else "not in the log"
     if boot.model:
         yield "model", boot.model
@@ -164,7 +164,7 @@ def _place(sighting: Sighting) -> str:
     return ", ".join(parts)
 
 
-def _traffic(traffic: Traffic) -> str:
+def _traffic(traffic: LoggedTraffic) -> str:
     parts = {
         "prefill batches {:,}": traffic.prefill_batches,
         "prefix hits {:.0%}": traffic.prefix_hit_share,
@@ -185,5 +185,5 @@ def _boot_rows(reading: Reading) -> Iterator[str]:
         yield f"({first} earlier)"
     for index, boot in enumerate(reading.boots[first:], first):
         mark = "  <- shown" if index == reading.chosen else ""
-        what = boot.message.summary if boot.sighting.repeats else "no pool fault"
+        what = boot.symptom.summary if boot.sighting.repeats else "no pool fault"
         yield f"{index + 1}  from line {boot.line:,}: {what}{mark}"

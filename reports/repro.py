@@ -2,11 +2,9 @@
 
 import re
 import textwrap
-from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
-from msgspec.structs import replace
 from rich.console import Group, RenderableType
 from rich.text import Text
 
@@ -26,11 +24,10 @@ from slotsim.reports.gate import cause_text
 from slotsim.reports.junit import Case
 from slotsim.reports.reading import format_settings, labelled, reading_json, show_verdict
 from slotsim.sim.novelty.likeness import identity
-from slotsim.sim.repro.reproduce import Repro, Suspect
+from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.repro.setting import NOT_OURS
-from slotsim.sim.results import joined_digest
-from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.campaign import Discovery
 
 _SEARCHED = "large sizes were scaled down, and the rest was searched over"
 _DROPPED_SHOWN = 16
@@ -40,38 +37,19 @@ _NOTABLE = re.compile(
 """The dropped arguments that a user will most want to know of."""
 
 
-def whole_campaign(repro: Repro) -> Campaign:
-    """All the searches as one."""
-    parts = [campaign for hunt in repro.hunts.values() for campaign in hunt.campaigns]
-    totals = ("runs", "steps", "seconds", "refused_runs", "rejected_runs", "repeated_runs")
-    return replace(
-        parts[0],
-        **{name: sum(getattr(part, name) for part in parts) for name in totals},
-        target=repro.target,
-        digest=joined_digest(part.digest for part in parts),
-        reached=dict(sum((Counter(part.reached) for part in parts), Counter[str]())),
-        tree_cores=sorted({core for part in parts for core in part.tree_cores}),
-        unchecked=sorted({blind for part in parts for blind in part.unchecked}),
-        last_refusal=max(part.last_refusal for part in parts),
-        discoveries=[suspect.match.small for suspect in repro.suspects],
-        troubles=[trouble for part in parts for trouble in part.troubles],
-        interrupted=parts[-1].interrupted,
-    )
-
-
 def show_repro(repro: Repro) -> Group:
     parts: list[RenderableType] = [*show_verdict(repro.reading.boot), Text()]
     parts += [*(labelled(label, words) for label, words in _setting(repro)), Text()]
     parts += _candidates(repro) if repro.among_known_faults else _reproductions(repro)
-    parts += [Text(), show_coverage(whole_campaign(repro))]
-    if repro.suspects:
-        parts.append(text(f"replay: {_command(repro.suspects[0])}"))
+    parts += [Text(), show_coverage(repro.campaign)]
+    if repro.reproductions:
+        parts.append(text(f"replay: {_command(repro.reproductions[0])}"))
     return Group(*parts)
 
 
 def repro_json(repro: Repro) -> dict[str, Any]:
-    document = campaign_json(whole_campaign(repro)) | {
-        "findings": [finding for suspect in repro.suspects for finding in _findings(suspect)],
+    document = campaign_json(repro.campaign) | {
+        "findings": [finding for found in repro.reproductions for finding in _findings(found)],
         "log": {key: value for key, value in reading_json(repro.reading).items() if key != "boots"},
         "config": repro.setting.values,
         "dropped": sorted(repro.setting.dropped),
@@ -79,37 +57,37 @@ def repro_json(repro: Repro) -> dict[str, Any]:
     if not repro.among_known_faults:
         return document | {"other_findings": discoveries_json(_others(repro, None), repro.target)}
     return document | {
-        "candidates": [suspect.target.fault for suspect in repro.suspects],
+        "candidates": [found.target.fault for found in repro.reproductions],
         "not_candidates": dict(_not_candidates(repro)),
     }
 
 
 def repro_cases(repro: Repro) -> list[Case]:
-    campaign = whole_campaign(repro)
+    campaign = repro.campaign
     return [
         Case(
-            suspect.target.fault or cause_text(suspect.match.small.finding),
-            suspect.match.small.found_after_s,
-            plain_text(show_discovery(suspect.match.small, suspect.target)),
-            tested=describe_engine(info_of(campaign), suspect.target),
+            found.target.fault or cause_text(found.finding),
+            found.found_after_s,
+            plain_text(show_discovery(found, found.target)),
+            tested=describe_engine(info_of(campaign), found.target),
         )
-        for suspect in repro.suspects
+        for found in repro.reproductions
     ] or campaign_cases(campaign)
 
 
-def _findings(suspect: Suspect) -> list[dict[str, Any]]:
-    large = suspect.match.large
+def _findings(found: Reproduction) -> list[dict[str, Any]]:
+    large = found.at_log_sizes
     more = {
-        "fault": suspect.target.fault,
+        "fault": found.target.fault,
         "confirmed": large is not None,
         "scenario_at_log_sizes": large.path if large else None,
-        "evidence": [{"weight": clue.weight, "message": clue.words} for clue in suspect.clues],
+        "evidence": [{"weight": clue.weight, "message": clue.words} for clue in found.clues],
     }
-    return [finding | more for finding in discoveries_json([suspect.match.small], suspect.target)]
+    return [finding | more for finding in discoveries_json([found], found.target)]
 
 
-def _command(suspect: Suspect) -> str:
-    return command_for(suspect.match.small, suspect.target)
+def _command(found: Reproduction) -> str:
+    return command_for(found, found.target)
 
 
 def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
@@ -128,13 +106,13 @@ def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
 
 
 def _reproductions(repro: Repro) -> Iterator[RenderableType]:
-    for suspect in repro.suspects:
-        yield text(f"reproduced, {_confirmation(repro, suspect)}:", "bold")
-        yield show_discovery(suspect.match.small, suspect.target)
-        yield from (text(f"warning: {clue.words}", "yellow") for clue in suspect.clues)
-        if suspect.match.large and sizes_of(repro.setting):
-            yield text(f"at the log's sizes: {command_for(suspect.match.large, suspect.target)}")
-    if not repro.suspects:
+    for found in repro.reproductions:
+        yield text(f"reproduced, {_confirmation(repro, found)}:", "bold")
+        yield show_discovery(found, found.target)
+        yield from (text(f"warning: {clue.words}", "yellow") for clue in found.clues)
+        if found.at_log_sizes and sizes_of(repro.setting):
+            yield text(f"at the log's sizes: {command_for(found.at_log_sizes, found.target)}")
+    if not repro.reproductions:
         yield text("not reproduced: no scenario gave the log's symptom.", "bold yellow")
         yield text("  Search for longer with --time, or add what the log lacks with --set.")
     if others := _others(repro, None):
@@ -145,27 +123,27 @@ def _reproductions(repro: Repro) -> Iterator[RenderableType]:
         yield text(f"    replay: {command_for(other, repro.target)}", "dim")
 
 
-def _confirmation(repro: Repro, suspect: Suspect) -> str:
+def _confirmation(repro: Repro, found: Reproduction) -> str:
     if not sizes_of(repro.setting):
         return "in small pools (the log gives no sizes)"
-    if suspect.match.large is None:
+    if found.at_log_sizes is None:
         return "but only in small pools, NOT at the log's own sizes"
     return "and confirmed at the log's own sizes"
 
 
 def _candidates(repro: Repro) -> Iterator[RenderableType]:
-    if repro.suspects:
+    if repro.reproductions:
         yield text("candidates, not causes: known faults that gave this symptom here", "bold")
     else:
         yield text("no candidate: no known fault gave this symptom here.", "bold yellow")
-    for rank, suspect in enumerate(repro.suspects, 1):
-        name, small = suspect.target.fault or "", suspect.match.small
+    for rank, found in enumerate(repro.reproductions, 1):
+        name = found.target.fault or ""
         yield Text()
         yield Text.assemble(text(f"{rank}. {name}", "bold red"), text(f"  {FAULTS[name].summary}"))
-        yield text(f"   {headline(small.finding)}")
-        for clue in suspect.clues:
+        yield text(f"   {headline(found.finding)}")
+        for clue in found.clues:
             yield text(f"   {'for' if clue.weight > 0 else 'against'}: {clue.words}", "dim")
-        yield text(f"   {count(len(small.scenario.events), 'event')}: {_command(suspect)}")
+        yield text(f"   {count(len(found.scenario.events), 'event')}: {_command(found)}")
     yield Text()
     reasons: dict[str, list[str]] = {}
     for name, reason in _not_candidates(repro):
@@ -178,13 +156,13 @@ def _candidates(repro: Repro) -> Iterator[RenderableType]:
 
 
 def _not_candidates(repro: Repro) -> Iterator[tuple[str, str]]:
-    for name, hunt in repro.hunts.items():
-        if name and not hunt.matches:
+    for name, campaign in repro.campaigns.items():
+        if name and not campaign.new:
             yield name, "gave another symptom" if _others(repro, name) else "broke nothing"
 
 
 def _others(repro: Repro, fault: str | None) -> list[Discovery]:
-    found = (each for campaign in repro.hunts[fault].campaigns for each in campaign.discoveries)
+    found = repro.campaigns[fault].discoveries
     return list(
         {identity(each.finding): each for each in found if each.standing == "other"}.values()
     )

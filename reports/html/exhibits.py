@@ -19,7 +19,7 @@ from slotsim.reports.gate import title_of
 from slotsim.reports.runs import Ran, excused_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import dumps
-from slotsim.sim.repro.reproduce import Repro, Suspect
+from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
@@ -88,14 +88,14 @@ def discovery_exhibit(discovery: Discovery, target: Target) -> Exhibit:
     )
 
 
-def suspect_exhibit(suspect: Suspect, repro: Repro) -> Exhibit:
-    exhibit = discovery_exhibit(suspect.match.small, suspect.target)
-    if fault := suspect.target.fault:
+def reproduction_exhibit(found: Reproduction, repro: Repro) -> Exhibit:
+    exhibit = discovery_exhibit(found, found.target)
+    if fault := found.target.fault:
         exhibit.name, exhibit.summary = fault, FAULTS[fault].summary
-    notes = [("for" if clue.weight > 0 else "against", clue.words) for clue in suspect.clues]
+    notes = [("for" if clue.weight > 0 else "against", clue.words) for clue in found.clues]
     if sizes_of(repro.setting):
-        large = suspect.match.large
-        outcome = f"confirmed by {command_for(large, suspect.target)}" if large else "NOT confirmed"
+        large = found.at_log_sizes
+        outcome = f"confirmed by {command_for(large, found.target)}" if large else "NOT confirmed"
         notes.append(("at the log's own sizes", outcome))
     exhibit.notes = notes
     return exhibit

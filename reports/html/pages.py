@@ -14,16 +14,16 @@ from slotsim.reports.html.exhibits import (
     Exhibit,
     add_timelines,
     discovery_exhibit,
+    reproduction_exhibit,
     run_exhibit,
-    suspect_exhibit,
 )
 from slotsim.reports.html.render import render
-from slotsim.reports.repro import repro_json, whole_campaign
+from slotsim.reports.repro import repro_json
 from slotsim.reports.runs import Ran, compared
 from slotsim.scenarios.logs.reading import Reading
 from slotsim.sim.bisect import Release
 from slotsim.sim.mutation.records import Report
-from slotsim.sim.repro.reproduce import Repro
+from slotsim.sim.repro.records import Repro
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.specimens import Specimen
 
@@ -51,8 +51,8 @@ def campaign_page(campaign: Campaign) -> str:
 
 
 def repro_page(repro: Repro) -> str:
-    exhibits = [suspect_exhibit(suspect, repro) for suspect in repro.suspects]
-    campaign = whole_campaign(repro)
+    exhibits = [reproduction_exhibit(found, repro) for found in repro.reproductions]
+    campaign = repro.campaign
     return _search_page("repro", campaign, exhibits, repro=repro, document=repro_json(repro))
 
 

@@ -24,8 +24,8 @@ class PoolSum(Struct, frozen=True, kw_only=True):
     missing: tuple[str, ...] = ()
 
 
-class Message(Struct, frozen=True, kw_only=True):
-    """One thing that the engine reported. Equal messages from several ranks are one."""
+class Symptom(Struct, frozen=True, kw_only=True):
+    """One thing that the engine reported. Equal symptoms from several ranks are one."""
 
     verdict: Verdict
     pool: str | None
@@ -39,9 +39,9 @@ class Message(Struct, frozen=True, kw_only=True):
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
-    """A message, and where the log has it."""
+    """A symptom, and where the log has it."""
 
-    message: Message
+    symptom: Symptom
     line: int
     repeats: int = 1
     ranks: tuple[str, ...] = ()
@@ -56,7 +56,7 @@ class TrailLine(Struct, frozen=True):
     text: str
 
 
-class Traffic(Struct, frozen=True, kw_only=True):
+class LoggedTraffic(Struct, frozen=True, kw_only=True):
     """The shape of the load. Counts cover the log; the rest comes from a sample of its lines."""
 
     prefill_batches: int = 0
@@ -79,7 +79,7 @@ class Boot(Struct, frozen=True, kw_only=True):
 
     line: int
     sighting: Sighting
-    """The message that gives the verdict."""
+    """The symptom that gives the verdict."""
     others: tuple[Sighting, ...] = ()
     config: Config = {}
     """The effective scheduling, cache and parallelism arguments."""
@@ -90,21 +90,21 @@ class Boot(Struct, frozen=True, kw_only=True):
     model: Model | None = None
     tree_core: str | None = None
     release: str | None = None
-    traffic: Traffic = Traffic()
+    traffic: LoggedTraffic = LoggedTraffic()
     trail: tuple[TrailLine, ...] = ()
 
     @property
-    def message(self) -> Message:
-        return self.sighting.message
+    def symptom(self) -> Symptom:
+        return self.sighting.symptom
 
     @property
     def faulty(self) -> bool:
-        return self.message.verdict not in ("balanced", "unknown")
+        return self.symptom.verdict not in ("balanced", "unknown")
 
     @property
     def leaked_ids(self) -> tuple[int, ...] | None:
-        sums = self.message.sums
-        return next((one.leaked_ids for one in sums if one.pool == self.message.pool), None)
+        sums = self.symptom.sums
+        return next((one.leaked_ids for one in sums if one.pool == self.symptom.pool), None)
 
 
 class Reading(Struct, frozen=True, kw_only=True):

@@ -3,11 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from msgspec import Struct
-
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.repro.hunt import Match
+from slotsim.sim.repro.records import Clue, Reproduction
 from slotsim.sim.repro.symptom import symptom_in
 from slotsim.sim.results import Finding, Result
 
@@ -33,31 +31,25 @@ _THEMES = {
 _MENTIONS = {"abort": "aborts", "open": "sessions", "flush": "flushes", "retract": "retractions"}
 
 
-class Clue(Struct, frozen=True):
-    weight: int
-    """Above 0 it speaks for the candidate, and below 0 against."""
-    words: str
-
-
-def weigh(boot: Boot, match: Match) -> tuple[Clue, ...]:
+def weigh(boot: Boot, found: Reproduction) -> tuple[Clue, ...]:
     """The clues for one shrunk scenario, the strongest first."""
-    scenario, result = match.small.scenario, match.small.result
-    finding = symptom_in(boot.message, result.findings) or match.small.finding
+    scenario, result = found.scenario, found.result
+    finding = symptom_in(boot.symptom, result.findings) or found.finding
     clues = [
         *_from_trail(boot, finding),
         *_from_size(boot, finding, result),
         *_from_traffic(boot, scenario, result),
     ]
-    if match.large is None:
+    if found.at_log_sizes is None:
         clues.append(Clue(-3, "it did not show at the log's own sizes"))
     if finding.injected:
         clues.append(Clue(-1, "it needed an injected event"))
     return tuple(sorted(clues, key=lambda clue: -abs(clue.weight)))
 
 
-def doubt(boot: Boot, match: Match) -> tuple[Clue, ...]:
+def doubt(boot: Boot, found: Reproduction) -> tuple[Clue, ...]:
     """On the engine that wrote the log, one wording may still be raised from several places."""
-    logged, frames = boot.sighting.functions, match.small.finding.frames
+    logged, frames = boot.sighting.functions, found.finding.frames
     # A wrapped line gives only the start of a name.
     if logged and frames and not any(frame.function.startswith(logged[-1]) for frame in frames):
         return (Clue(-3, f"the log's traceback ends in {logged[-1]}, which this one lacks"),)
@@ -87,7 +79,7 @@ def _from_trail(boot: Boot, finding: Finding) -> Iterator[Clue]:
 
 
 def _from_size(boot: Boot, finding: Finding, result: Result) -> Iterator[Clue]:
-    delta = abs(boot.message.delta or 0)
+    delta = abs(boot.symptom.delta or 0)
     if not delta or not finding.ids:
         return
     kinds = {one.kind for one in result.findings if one.pool == finding.pool and one.ids}

@@ -4,8 +4,7 @@ import functools
 from collections import deque
 from collections.abc import Callable
 
-from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from slotsim.backend.registry import record_of
 from slotsim.errors import ScenarioError
@@ -17,30 +16,18 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.novelty.likeness import identity, with_cause
 from slotsim.sim.novelty.oracle import Seeking
+from slotsim.sim.repro.records import Reproduction
 from slotsim.sim.repro.resize import at_sizes
 from slotsim.sim.repro.scaling import sizes_of, spaces_for
 from slotsim.sim.repro.setting import Setting
 from slotsim.sim.repro.symptom import resembles, symptom_in
-from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.campaign import Campaign, Discovery, joined
 from slotsim.sim.search.fuzz import Progress, fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.protocol import Workers
 
 _MOST_SEARCHES = 4
 _SEEDS_APART = 1_000_003
-
-
-class Match(Struct, kw_only=True):
-    """A shrunk scenario with the log's symptom."""
-
-    small: Discovery
-    large: Discovery | None
-    """The same cause at the log's own sizes, or None if it did not show there."""
-
-
-class Hunt(Struct, kw_only=True):
-    campaigns: list[Campaign] = []
-    matches: list[Match] = []
 
 
 def hunt(
@@ -51,27 +38,28 @@ def hunt(
     progress: Progress,
     *,
     first: tuple[Scenario, ...] = (),
-) -> Hunt:
+) -> tuple[Campaign, list[Reproduction]]:
     """Search within the plan's budget, starting with the traffic of the `first` scenarios.
 
     A scenario that fails only in small pools may not be the log's fault, so the search goes on.
     """
-    done = Hunt()
+    campaigns: list[Campaign] = []
+    matches: list[Reproduction] = []
     spaces = deque(spaces_for(boot, setting))
-    oracle = Seeking(functools.partial(resembles, boot.message))
-    while spaces and len(done.campaigns) < _MOST_SEARCHES:
-        share = _share_of_budget(plan, done.campaigns, len(spaces))
+    oracle = Seeking(functools.partial(resembles, boot.symptom))
+    while spaces and len(campaigns) < _MOST_SEARCHES:
+        share = _share_of_budget(plan, campaigns, len(spaces))
         if share is None:
             break
         space = spaces.popleft()
-        opening = deque(first if len(done.campaigns) < 2 else ())
+        opening = deque(first if len(campaigns) < 2 else ())
         share = replace(share, space=space, draw=_drawing(opening))
         campaign = fuzz(workers, share, progress, oracle)
-        done.campaigns.append(campaign)
+        campaigns.append(campaign)
         if campaign.new:
             spaces.append(space)
         for discovery in campaign.new:
-            if symptom_in(boot.message, discovery.result.findings) is None:
+            if symptom_in(boot.symptom, discovery.result.findings) is None:
                 discovery.standing = "other"
                 continue
             large = None
@@ -80,14 +68,16 @@ def hunt(
                     large = _confirm(workers, boot, setting, discovery)
             except KeyboardInterrupt:  # Large pools are slow, and the small scenario still stands.
                 campaign.interrupted = True
-            done.matches.append(Match(small=discovery, large=large))
-        if campaign.interrupted or any(match.large for match in done.matches):
+            matches.append(
+                Reproduction(**asdict(discovery), target=workers.target, at_log_sizes=large)
+            )
+        if campaign.interrupted or any(match.at_log_sizes for match in matches):
             break
     # One for each cause, and those that are confirmed first.
-    ranked = sorted(done.matches, key=lambda match: match.large is None)
-    best = {identity(match.small.finding): match for match in reversed(ranked)}
-    done.matches = [match for match in ranked if best[identity(match.small.finding)] is match]
-    return done
+    ranked = sorted(matches, key=lambda match: match.at_log_sizes is None)
+    best = {identity(match.finding): match for match in reversed(ranked)}
+    matches = [match for match in ranked if best[identity(match.finding)] is match]
+    return joined(campaigns), matches
 
 
 def _share_of_budget(plan: Plan, earlier: list[Campaign], parts: int) -> Plan | None:
@@ -117,7 +107,7 @@ def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -
             result = run_with(workers, scenario)
         except ScenarioError:
             continue  # The sizes that were drawn need not suit those that the log gives.
-        finding = symptom_in(boot.message, result.findings)
+        finding = symptom_in(boot.symptom, result.findings)
         if finding and with_cause(small.finding, result.findings):
             return Discovery(finding=finding, scenario=scenario, result=result)
     return None

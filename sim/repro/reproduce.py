@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend import loading, registry
@@ -12,11 +11,13 @@ from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.logs import Reading
 from slotsim.scenarios.reader import read_specimen, specimen_names
-from slotsim.sim.repro.evidence import Clue, doubt, weigh
-from slotsim.sim.repro.hunt import Hunt, Match, hunt
+from slotsim.sim.repro.evidence import doubt, weigh
+from slotsim.sim.repro.hunt import hunt
+from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import settle
 from slotsim.sim.repro.setting import Setting, setting_of
 from slotsim.sim.repro.symptom import require_symptom
+from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import Progress
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
 from slotsim.sim.search.store import save_discovery
@@ -26,28 +27,6 @@ from slotsim.sim.workers.start import start_workers
 
 RUNS_PER_FAULT = 128
 """With no budget given. Most faults cannot give a log's symptom, and would use up all the time."""
-
-
-class Suspect(Struct, frozen=True):
-    """A scenario with the symptom, where it ran, and for a known fault, how well it fits."""
-
-    target: Target
-    match: Match
-    clues: tuple[Clue, ...] = ()
-
-
-class Repro(Struct, frozen=True, kw_only=True):
-    reading: Reading
-    target: Target
-    setting: Setting
-    hunts: dict[str | None, Hunt]
-    """By the fault that was planted, which is None on a user's engine."""
-    suspects: tuple[Suspect, ...]
-    """The likeliest first."""
-
-    @property
-    def among_known_faults(self) -> bool:
-        return self.target.backend in registry.BUILT_IN
 
 
 def reproduce(
@@ -68,8 +47,8 @@ def reproduce(
     specimens = [read_specimen(name).scenario for name in specimen_names()]
     judge = weigh if built_in else doubt
     setting = None
-    hunts: dict[str | None, Hunt] = {}
-    suspects = []
+    campaigns: dict[str | None, Campaign] = {}
+    reproductions = []
     for one in planted:
         # A known incident's traffic is the likeliest to meet its fault, under any configuration.
         first = tuple(each for each in specimens if one.fault in (None, each.replay.fault))
@@ -77,19 +56,21 @@ def reproduce(
             if setting is None:
                 setting = setting_of(reading, workers, settings)
                 settle(boot, setting, workers)
-            hunts[one.fault] = done = hunt(workers, boot, setting, share, progress, first=first)
-        found = [Suspect(one, match, judge(boot, match)) for match in done.matches]
-        suspects += sorted(found, key=_rank)[:1] if built_in else found
-        if done.campaigns[-1].interrupted:
+            campaigns[one.fault], matches = hunt(
+                workers, boot, setting, share, progress, first=first
+            )
+        found = [replace(match, clues=judge(boot, match)) for match in matches]
+        reproductions += sorted(found, key=_rank)[:1] if built_in else found
+        if campaigns[one.fault].interrupted:
             break
-    for suspect in suspects:
-        _save(suspect, plan)
+    for reproduction in reproductions:
+        _save(reproduction, plan)
     return Repro(
         reading=reading,
         target=target,
         setting=setting or Setting(),
-        hunts=hunts,
-        suspects=tuple(sorted(suspects, key=_rank) if built_in else suspects),
+        campaigns=campaigns,
+        reproductions=tuple(sorted(reproductions, key=_rank) if built_in else reproductions),
     )
 
 
@@ -118,17 +99,16 @@ def _workers(target: Target, count: int | None, ray: str | None) -> Iterator[Wor
             yield workers
 
 
-def _rank(suspect: Suspect) -> tuple[int, int, int]:
+def _rank(reproduction: Reproduction) -> tuple[int, int, int]:
     """By the evidence. Where that ties, the fault that takes least to meet is the likelier."""
-    small = suspect.match.small
     return (
-        -sum(clue.weight for clue in suspect.clues),
-        len(small.scenario.events),
-        small.result.steps,
+        -sum(clue.weight for clue in reproduction.clues),
+        len(reproduction.scenario.events),
+        reproduction.result.steps,
     )
 
 
-def _save(suspect: Suspect, plan: Plan) -> None:
-    for discovery in (suspect.match.small, suspect.match.large):
+def _save(reproduction: Reproduction, plan: Plan) -> None:
+    for discovery in (reproduction, reproduction.at_log_sizes):
         if discovery and plan.out:
-            save_discovery(discovery, suspect.target, plan.out)
+            save_discovery(discovery, reproduction.target, plan.out)

@@ -70,7 +70,7 @@ def _crowds(boot: Boot, setting: Setting) -> list[dict[str, Any]]:
     """How many requests run at once. A pool that ran out keeps its share of slots for each."""
     values, forced = setting.values, setting.forced
     running, slots = values.get("max_running_requests"), values.get("max_mamba_cache_size")
-    if boot.message.verdict != "exhaustion" or not running or not slots:
+    if boot.symptom.verdict != "exhaustion" or not running or not slots:
         return [{}]
     if forced & {"max_running_requests", "max_mamba_cache_size"} or slots < 3 * running:
         return [{"max_running_requests": running, "max_mamba_cache_size": slots}]

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from slotsim.backend import registry
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.logs import Reading, read_stream
-from slotsim.scenarios.logs.reading import Message
+from slotsim.scenarios.logs.reading import Symptom
 from slotsim.sim.results import Finding
 
 _DIRECTIONS = {"leak": -1, "double-owner": 1, "double-free": 1, "foreign-id": 1}
@@ -16,20 +16,20 @@ _SIGNS = {"leak": -1, "surplus": 1}
 
 
 def require_symptom(reading: Reading) -> None:
-    message = reading.boot.message
+    logged = reading.boot.symptom
     if not reading.boot.faulty:
-        missing = f" Missing: {'; '.join(message.missing)}." if message.missing else ""
+        missing = f" Missing: {'; '.join(logged.missing)}." if logged.missing else ""
         raise SlotsimError(
-            f"{reading.name} shows no symptom to reproduce: {message.summary}.{missing} "
+            f"{reading.name} shows no symptom to reproduce: {logged.summary}.{missing} "
             "To search for any fault, use slotsim fuzz."
         )
 
 
-def resembles(logged: Message, finding: Finding) -> bool:
-    """Whether the engine would have logged this finding as that message."""
+def resembles(logged: Symptom, finding: Finding) -> bool:
+    """Whether the engine would have logged this finding as that symptom."""
     if finding.kind == "crash":
         error = io.BytesIO(f"Error: {finding.message}".encode("utf-8", "replace"))
-        return _gist(read_stream(error, "the crash", registry.dialects()).boot.message) == _gist(
+        return _gist(read_stream(error, "the crash", registry.dialects()).boot.symptom) == _gist(
             logged
         )
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:
@@ -39,8 +39,8 @@ def resembles(logged: Message, finding: Finding) -> bool:
     return _DIRECTIONS.get(finding.kind) == _SIGNS[logged.verdict]
 
 
-def symptom_in(logged: Message, findings: Sequence[Finding]) -> Finding | None:
-    """The finding of a run that resembles the message, unless the run's others contradict it."""
+def symptom_in(logged: Symptom, findings: Sequence[Finding]) -> Finding | None:
+    """The finding of a run that resembles the symptom, unless the run's others contradict it."""
     changes: Counter[str | None] = Counter()
     for finding in findings:
         changes[finding.pool] += _DIRECTIONS.get(finding.kind, 0) * len(finding.ids)
@@ -51,11 +51,11 @@ def symptom_in(logged: Message, findings: Sequence[Finding]) -> Finding | None:
     return next((finding for finding in findings if resembles(logged, finding)), None)
 
 
-def _gist(message: Message) -> tuple[str, str | None, str]:
-    return message.verdict, message.pool, message.wording
+def _gist(symptom: Symptom) -> tuple[str, str | None, str]:
+    return symptom.verdict, symptom.pool, symptom.wording
 
 
-def _is_a_negative_counter(logged: Message) -> bool:
+def _is_a_negative_counter(logged: Symptom) -> bool:
     """Then the sum is off by a broken count, and no slot need be lost."""
     terms = (term for one in logged.sums if one.pool == logged.pool for term in one.terms)
     return any(value < 0 and value == logged.delta for _, value in terms)

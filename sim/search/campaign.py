@@ -1,15 +1,18 @@
 """What a search has done so far."""
 
+from collections import Counter
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Info, Target
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty.listing import Listing
-from slotsim.sim.results import Finding, Result
+from slotsim.sim.results import Finding, Result, joined_digest
 from slotsim.sim.search.corpus import Corpus
 
 INTERRUPTED = 130
@@ -115,3 +118,20 @@ class Campaign(Struct, kw_only=True):
     @property
     def never_reached(self) -> list[str]:
         return [situation for situation in self.situations if situation not in self.reached]
+
+
+def joined(parts: Sequence[Campaign]) -> Campaign:
+    """Several campaigns, one after the other, as one."""
+    totals = ("runs", "steps", "seconds", "refused_runs", "rejected_runs", "repeated_runs")
+    return replace(
+        parts[0],
+        **{name: sum(getattr(part, name) for part in parts) for name in totals},
+        digest=joined_digest(part.digest for part in parts),
+        reached=dict(sum((Counter(part.reached) for part in parts), Counter[str]())),
+        tree_cores=sorted({core for part in parts for core in part.tree_cores}),
+        unchecked=sorted({blind for part in parts for blind in part.unchecked}),
+        last_refusal=max(part.last_refusal for part in parts),
+        discoveries=[discovery for part in parts for discovery in part.discoveries],
+        troubles=[trouble for part in parts for trouble in part.troubles],
+        interrupted=parts[-1].interrupted,
+    )

@@ -24,7 +24,7 @@ from slotsim.sim.search.interrupts import uninterrupted
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan, space_for
 from slotsim.sim.search.shrink import shrink
 from slotsim.sim.search.steering import BEARING_EVERY
-from slotsim.sim.search.trials import Batch, Trial
+from slotsim.sim.search.trials import Parcel, Trial
 from slotsim.sim.workers.protocol import Workers
 
 REPEAT_EVERY = 50
@@ -77,7 +77,7 @@ class _Search:
         self.campaign.resumed_runs, self.campaign.interrupted = self.campaign.runs, False
         for discovery in self.campaign.discoveries:
             self._save(discovery)
-        self._pending: deque[Batch] = deque()
+        self._pending: deque[Parcel] = deque()
         self._drawn = self.campaign.runs
 
     def explore(self) -> None:
@@ -141,8 +141,8 @@ class _Search:
             self._draw_ahead()
             if not self._pending:
                 return
-            batch = self._pending.popleft()
-            for pair in zip(batch.scenarios, batch.trials(), strict=True):
+            parcel = self._pending.popleft()
+            for pair in zip(parcel.scenarios, parcel.trials(), strict=True):
                 yield pair
                 if self._is_over():
                     return
@@ -171,7 +171,7 @@ class _Search:
             ]
             repeat = [index for index, run in enumerate(allowed) if run % REPEAT_EVERY == 0]
             self._pending.append(
-                Batch(self._workers, scenarios, self._oracle.faults, repeat=repeat)
+                Parcel(self._workers, scenarios, self._oracle.faults, repeat=repeat)
             )
             self._drawn += len(allowed)
 

@@ -48,7 +48,7 @@ class Trial(Struct, frozen=True):
     """What went wrong on our side."""
 
 
-class Batch:
+class Parcel:
     """Some scenarios on their way through a worker."""
 
     def __init__(
@@ -95,17 +95,17 @@ def try_each(
     workers: Workers, scenarios: Sequence[Scenario], faults: Sequence[KnownFault] = ()
 ) -> Iterator[Trial]:
     """In order, ahead of any search, and with few enough in hand that the caller may stop."""
-    pending: deque[Batch] = deque()
+    pending: deque[Parcel] = deque()
     try:
         for scenario in scenarios:
-            pending.append(Batch(workers, [scenario], faults, urgent=True))
+            pending.append(Parcel(workers, [scenario], faults, urgent=True))
             if len(pending) > workers.count:
                 yield next(pending.popleft().trials())
         while pending:
             yield next(pending.popleft().trials())
     except GeneratorExit:
-        for batch in pending:  # To cancel one would cost its worker, and all that it has learned.
-            batch.trials()
+        for parcel in pending:  # To cancel one would cost its worker, and all that it has learned.
+            parcel.trials()
         raise
 
 

@@ -8,7 +8,7 @@ from slotsim.cli.forms import Forms
 from slotsim.cli.read import Boot, Log
 from slotsim.reports.html import repro_page
 from slotsim.reports.progress import search_progress
-from slotsim.reports.repro import repro_cases, repro_json, show_repro, whole_campaign
+from slotsim.reports.repro import repro_cases, repro_json, show_repro
 from slotsim.scenarios.logs import read_log
 from slotsim.scenarios.reader import read_one
 from slotsim.sim.repro.reproduce import reproduce
@@ -58,7 +58,7 @@ def command(
     options.check_outputs(junit, html, out / "findings" / "any.toml", pytest=pytest, inputs=[log])
     reading = read_log(log, registry.dialects(), boot=boot)
     if reading.boot.faulty:
-        options.note(f"searching for: {reading.boot.message.summary}")
+        options.note(f"searching for: {reading.boot.symptom.summary}")
     with search_progress() as progress:
         repro = reproduce(
             reading,
@@ -70,9 +70,9 @@ def command(
             progress=progress,
         )
     _FORMS.publish(repro, as_json=as_json, junit=junit, html=html)
-    if pytest and repro.suspects:
-        saved = [(read_one(one.match.small.path or ""), one.target) for one in repro.suspects]
+    if pytest and repro.reproductions:
+        saved = [(read_one(one.path or ""), one.target) for one in repro.reproductions]
         options.save_regression(pytest, [(one.name, one.scenario, on) for one, on in saved])
     elif pytest:
         options.note(f"nothing was reproduced, so {pytest} is not written")
-    raise typer.Exit(whole_campaign(repro).exit_code)
+    raise typer.Exit(repro.campaign.exit_code)

@@ -178,4 +178,4 @@ def read(log, **options):
 
 def outcome(log):
     boot = read(log).boot
-    return boot.message.verdict, boot.message.pool, boot.message.delta, boot.leaked_ids
+    return boot.symptom.verdict, boot.symptom.pool, boot.symptom.delta, boot.leaked_ids

@@ -35,7 +35,7 @@ def test_each_wording(name):
 @pytest.mark.parametrize("name", UNDECIDED)
 def test_a_log_that_cannot_decide_says_what_is_missing(name):
     assert outcome(UNDECIDED[name]) == ("unknown", None, None, None)
-    assert read(UNDECIDED[name]).boot.message.missing
+    assert read(UNDECIDED[name]).boot.symptom.missing
 
 
 def test_ranks_are_merged_and_source_lines_are_not_repeats():
@@ -53,8 +53,8 @@ def test_ranks_are_merged_and_source_lines_are_not_repeats():
 
 def test_a_wrong_sum_leads_over_the_exhaustion_that_it_causes():
     boot = read(LEAK + BATCH + STARVED).boot
-    assert boot.message.verdict == "leak"
-    assert [other.message.verdict for other in boot.others] == ["exhaustion"]
+    assert boot.symptom.verdict == "leak"
+    assert [other.symptom.verdict for other in boot.others] == ["exhaustion"]
 
 
 def test_a_repeat_that_is_cut_short_does_not_lead():
@@ -121,11 +121,11 @@ def test_secrets_are_not_kept_and_nothing_is_evaluated(tmp_path):
 def test_boots_are_kept_apart():
     second = ARGUMENTS.replace("'page_size': 1", "'page_size': 4") + POOLS + STARVED
     reading = read(WHOLE + second + ARGUMENTS + POOLS)
-    assert [boot.message.verdict for boot in reading.boots] == ["leak", "exhaustion", "unknown"]
+    assert [boot.symptom.verdict for boot in reading.boots] == ["leak", "exhaustion", "unknown"]
     assert [boot.config["page_size"] for boot in reading.boots] == [1, 4, 1]
     assert [boot.traffic.prefill_batches for boot in reading.boots] == [1, 0, 0]
     assert reading.chosen == 1
-    assert read(WHOLE + second, boot=1).boot.message.verdict == "leak"
+    assert read(WHOLE + second, boot=1).boot.symptom.verdict == "leak"
     assert len(read(POOLS + POOLS).boots) == 2
     assert len(read(ARGUMENTS + WHOLE).boots) == 1
     with pytest.raises(SlotsimError, match="no boot 2"):

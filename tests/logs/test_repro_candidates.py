@@ -52,7 +52,7 @@ def test_the_direction_and_the_strategy_rule_faults_out():
 def test_a_setting_overrides_the_log_and_what_it_conflicts_with_is_dropped():
     log = WHOLE.replace("'page_size': 1", "'page_size': 16")
     done = repro(log, mamba_radix_cache_strategy="no_buffer")
-    names = [suspect.target.fault for suspect in done.suspects]
+    names = [found.target.fault for found in done.reproductions]
     assert "refused-donation-leak" in names
     assert not any("ping-pong" in name for name in names)
     assert "no_buffer needs page_size = 1" in done.setting.dropped["page_size"]
@@ -65,17 +65,17 @@ def test_the_log_s_traffic_is_evidence():
 
 
 def test_a_pool_that_ran_out_is_scaled_by_its_share_and_confirmed_in_a_crowd():
-    (suspect,) = repro(starved(8, 32), fault="lazy-donation-starved", runs=8).suspects
-    small, large = suspect.match.small.scenario, suspect.match.large.scenario
+    (found,) = repro(starved(8, 32), fault="lazy-donation-starved", runs=8).reproductions
+    small, large = found.scenario, found.at_log_sizes.scenario
     assert (small.config["max_mamba_cache_size"], large.config["max_mamba_cache_size"]) == (4, 32)
     assert len(large.events) == 8 * len(small.events)
-    assert not repro(starved(8, 320), fault="lazy-donation-starved", runs=8).suspects
+    assert not repro(starved(8, 320), fault="lazy-donation-starved", runs=8).reproductions
 
 
 def test_speculation_maps_to_drafts_and_the_rest_is_dropped_by_name():
     extra = "'speculative_algorithm': 'EAGLE', 'speculative_num_draft_tokens': 3, 'tp_size'"
     done = repro(WHOLE.replace("'tp_size'", extra), fault="ping-pong-keep-leak")
-    assert done.suspects[0].match.small.scenario.config["speculative_num_draft_tokens"] == 3
+    assert done.reproductions[0].scenario.config["speculative_num_draft_tokens"] == 3
     assert {"model_path", "port", "tp_size", "api_key"} <= set(repro_json(done)["dropped"])
     assert "hush" not in plain_text(show_repro(done))
     assert "speculative_num_draft_tokens" in repro(WHOLE, fault="refusal-leak").setting.absent
@@ -90,8 +90,8 @@ def test_another_symptom_is_not_a_candidate():
 
 def test_a_run_that_breaks_a_pool_which_the_log_balances_is_another_symptom():
     state, pages = (Finding(kind="leak", pool=p, ids=(1,), message="") for p in ("mamba", "kv"))
-    assert symptom_in(read(LEAK).boot.message, [state]) is state
-    assert symptom_in(read(LEAK).boot.message, [state, pages]) is None
+    assert symptom_in(read(LEAK).boot.symptom, [state]) is state
+    assert symptom_in(read(LEAK).boot.symptom, [state, pages]) is None
 
 
 def test_ctrl_c_at_the_log_s_own_sizes_keeps_the_small_scenario(monkeypatch):
@@ -107,7 +107,7 @@ def test_ctrl_c_at_the_log_s_own_sizes_keeps_the_small_scenario(monkeypatch):
 def test_another_symptom_replays_on_the_engine_that_showed_it():
     done = repro(SURPLUS, fault="refusal-leak")
     fork = Target(backend="sglang", engine="/my fork")
-    done = replace(done, target=fork, hunts={None: done.hunts["refusal-leak"]})
+    done = replace(done, target=fork, campaigns={None: done.campaigns["refusal-leak"]})
     assert "--engine '/my fork'" in plain_text(show_repro(done))
 
 

@@ -4,7 +4,7 @@
 >>> from slotsim.scenarios.logs import read_stream
 >>> log = io.BytesIO(b"[mamba] total=30, available=11, evictable=18, leaked_mamba_pages={26}")
 >>> boot = read_stream(log, "a paste", [DIALECT]).boot
->>> boot.message.verdict, boot.message.pool, boot.message.delta, boot.leaked_ids
+>>> boot.symptom.verdict, boot.symptom.pool, boot.symptom.delta, boot.leaked_ids
 ('leak', 'mamba', -1, (26,))
 """
 

@@ -1,4 +1,4 @@
-"""Gather the lines of the engine's balance checks into messages, and judge each by its sums."""
+"""Gather the lines of the engine's balance checks into symptoms, and judge each by its sums."""
 
 import re
 from collections.abc import Callable
@@ -7,7 +7,7 @@ from typing import Literal
 
 from slotsim.backend.sglang.dialect.page import Line, Page
 from slotsim.backend.sglang.dialect.sums import Tally, add_up, classify, pool_of
-from slotsim.scenarios.logs.reading import Message, PoolSum
+from slotsim.scenarios.logs.reading import PoolSum, Symptom
 
 Context = Literal["idle", "busy", "routine", "watchdog", "bare"]
 """What printed the lines: a failed check, the verbose busy check, a dump, or nothing we saw."""
@@ -160,7 +160,7 @@ def _key_before(page: Page, since: int, equals: int) -> tuple[str, int]:
     return page.lower[start:end], start
 
 
-def judge(check: Check, *, decode_server: bool) -> Message:
+def judge(check: Check, *, decode_server: bool) -> Symptom:
     """The verdict comes from the sign of the sums. The headline says "leak" for any of them."""
     busy = check.context in ("busy", "routine", "watchdog")
     sums = tuple(add_up(tally, busy=busy, decode_server=decode_server) for tally in check.tallies)
@@ -169,11 +169,11 @@ def judge(check: Check, *, decode_server: bool) -> Message:
     if check.context == "watchdog":
         summary = "a watchdog dump leaves out what running requests hold, so its sums prove nothing"
         missing = ("a check made at idle, or with SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_BUSY=1",)
-        return Message(verdict="unknown", pool=None, summary=summary, missing=missing)
+        return Symptom(verdict="unknown", pool=None, summary=summary, missing=missing)
     off = [one for one in sums if one.delta]
     if off:
         delta = off[0].delta or 0
-        return Message(
+        return Symptom(
             verdict="leak" if delta < 0 else "surplus",
             pool=off[0].pool,
             delta=delta,
@@ -184,7 +184,7 @@ def judge(check: Check, *, decode_server: bool) -> Message:
         )
     summary, missing = _undecided(check, sums, missing)
     verdict: Literal["unknown", "balanced"] = "unknown" if missing else "balanced"
-    return Message(
+    return Symptom(
         verdict=verdict,
         pool=None,
         delta=None if missing else 0,

@@ -10,7 +10,7 @@ from slotsim.backend.sglang.dialect.page import Line
 from slotsim.backend.sglang.dialect.release import ReleaseClues
 from slotsim.backend.sglang.dialect.traffic import TrafficMeter
 from slotsim.backend.sglang.dialect.trail import follow
-from slotsim.scenarios.logs.reading import Boot, Message, Sighting, TrailLine
+from slotsim.scenarios.logs.reading import Boot, Sighting, Symptom, TrailLine
 from slotsim.scenarios.settings import Config, Model
 
 _MOST_MESSAGES = 64
@@ -32,7 +32,7 @@ class BootNotes:
     tree_core: str | None = None
     ready_ranks: set[str] = field(default_factory=set)
     models: set[Model] = field(default_factory=set)
-    sightings: dict[Message, Sighting] = field(default_factory=dict)
+    sightings: dict[Symptom, Sighting] = field(default_factory=dict)
     trail_lines: deque[TrailLine] = field(default_factory=lambda: deque(maxlen=_MOST_TRAIL_LINES))
     frames: deque[tuple[int, str]] = field(default_factory=lambda: deque(maxlen=64))
     meter: TrafficMeter = field(default_factory=TrafficMeter)
@@ -46,13 +46,13 @@ class BootNotes:
     def given(self) -> Arguments:
         return self.arguments or self.command or Arguments()
 
-    def see(self, message: Message, line: Line, *, quoted: bool = False) -> None:
-        """Note a message. One in quotes is a traceback's source line, and is not a repeat."""
-        sighting = self.sightings.pop(message, None) or Sighting(
-            message=message, line=line.number, repeats=0, functions=self._traceback(line.number)
+    def see(self, symptom: Symptom, line: Line, *, quoted: bool = False) -> None:
+        """Note a symptom. One in quotes is a traceback's source line, and is not a repeat."""
+        sighting = self.sightings.pop(symptom, None) or Sighting(
+            symptom=symptom, line=line.number, repeats=0, functions=self._traceback(line.number)
         )
         ranks = dict.fromkeys(filter(None, (*sighting.ranks, line.rank)))
-        self.sightings[message] = replace(
+        self.sightings[symptom] = replace(
             sighting,
             line=sighting.line if sighting.repeats else line.number,
             repeats=sighting.repeats + (not quoted),
@@ -70,14 +70,14 @@ class BootNotes:
             return
         below = sum(line > last.line for line, _ in self.frames)
         if number - last.line == below == len(last.functions) + 1:
-            self.sightings[last.message] = replace(last, functions=(function, *last.functions))
+            self.sightings[last.symptom] = replace(last, functions=(function, *last.functions))
 
     def close(self) -> Boot:
         seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
-        # A stable sort, so that the last of equally telling messages leads.
-        ranked = sorted(seen, key=lambda one: _weight(one.message))
-        lead = ranked.pop() if ranked else Sighting(message=self._silence(), line=0, repeats=0)
-        others = [one for one in ranked if _adds_to(one.message, lead.message)]
+        # A stable sort, so that the last of equally telling symptoms leads.
+        ranked = sorted(seen, key=lambda one: _weight(one.symptom))
+        lead = ranked.pop() if ranked else Sighting(symptom=self._silence(), line=0, repeats=0)
+        others = [one for one in ranked if _adds_to(one.symptom, lead.symptom)]
         others.sort(key=lambda one: one.line)
         boot = Boot(
             line=self.line,
@@ -103,8 +103,8 @@ class BootNotes:
         return tuple(functions)
 
     def _model(self, seen: list[Sighting]) -> Model | None:
-        pools = {one.message.pool for one in seen}
-        pools |= {line.pool for one in seen for line in one.message.sums}
+        pools = {one.symptom.pool for one in seen}
+        pools |= {line.pool for one in seen for line in one.symptom.sums}
         signs = {*self.models, self.meter.model, *pools}
         if signs & {"mamba", "checkpoint"}:
             return "mamba"
@@ -112,7 +112,7 @@ class BootNotes:
             return "swa"
         return "full" if "full" in signs else None
 
-    def _silence(self) -> Message:
+    def _silence(self) -> Symptom:
         notes = []
         if self.meter.traffic().retractions:
             notes.append("A retraction is how the engine copes with a full pool, and is no fault.")
@@ -120,7 +120,7 @@ class BootNotes:
             notes.append("A traceback shows that the engine's check failed, but not its message.")
         elif self.frames:
             notes.append("There is a traceback, but no error in it that is known to name a pool.")
-        return Message(
+        return Symptom(
             verdict="unknown",
             pool=None,
             summary="no pool fault and no pool counts are in this log",
@@ -129,20 +129,20 @@ class BootNotes:
         )
 
 
-def _weight(message: Message) -> tuple[int, int]:
+def _weight(symptom: Symptom) -> tuple[int, int]:
     """A wrong sum explains a pool that later runs out, and a whole message beats a part of one."""
-    if message.delta:
+    if symptom.delta:
         kind = 4
     else:
-        kind = {"surplus": 3, "exhaustion": 2, "unknown": 1}.get(message.verdict, 0)
-    detail = sum(len(one.terms) for one in message.sums) if message.sums else len(message.notes)
+        kind = {"surplus": 3, "exhaustion": 2, "unknown": 1}.get(symptom.verdict, 0)
+    detail = sum(len(one.terms) for one in symptom.sums) if symptom.sums else len(symptom.notes)
     return kind, detail
 
 
-def _adds_to(message: Message, lead: Message) -> bool:
+def _adds_to(symptom: Symptom, lead: Symptom) -> bool:
     """Whether it is news beside the lead, and not a routine line or a bare copy of the lead."""
-    if message.verdict in ("balanced", "unknown"):
-        return bool(message.wording)
-    if message.sums:
-        return not set(message.sums) <= set(lead.sums)
-    return bool(message.notes or message.wording != lead.wording)
+    if symptom.verdict in ("balanced", "unknown"):
+        return bool(symptom.wording)
+    if symptom.sums:
+        return not set(symptom.sums) <= set(lead.sums)
+    return bool(symptom.notes or symptom.wording != lead.wording)

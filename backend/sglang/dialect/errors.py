@@ -3,7 +3,7 @@
 import re
 
 from slotsim.backend.sglang.dialect.page import phrase
-from slotsim.scenarios.logs.reading import Message, Verdict
+from slotsim.scenarios.logs.reading import Symptom, Verdict
 
 REACH_CHARACTERS = 900
 """How far an error's counts may lie behind its first words."""
@@ -36,18 +36,18 @@ _EVICTABLE = phrase(rf"evictable_size_?(?:\(\))?={_NUMBER}")
 _AVAILABLE = phrase(rf"ava(?:il|li)able (full|swa|mamba|) (?:tokens)? : {_NUMBER}")
 
 
-def read_error(pattern: re.Pattern[str], following: str) -> Message:
-    """The message for one of `ERRORS`, given the text after its words, in lower case."""
+def read_error(pattern: re.Pattern[str], following: str) -> Symptom:
+    """The symptom for one of `ERRORS`, given the text after its words, in lower case."""
     wording, verdict, pool = ERRORS[pattern]
     if verdict == "unknown":
         summary = f'the engine reports "{wording}", which is not a count of slots'
         missing = ("a balance check's counts",)
-        return Message(
+        return Symptom(
             verdict=verdict, pool=None, summary=summary, wording=wording, missing=missing
         )
     if verdict == "surplus":
         summary = f'a {pool} slot has two owners, or is free twice ("{wording}")'
-        return Message(verdict=verdict, pool=pool, summary=summary, wording=wording)
+        return Symptom(verdict=verdict, pool=pool, summary=summary, wording=wording)
     # Another rank's copy may follow, and its counts are not ours.
     following = pattern.split(following, maxsplit=1)[0]
     wanted = _first(_WANTED, following)
@@ -56,7 +56,7 @@ def read_error(pattern: re.Pattern[str], following: str) -> Message:
         pool, free, evictable = _short_pool(pool, wanted, following)
         notes = (_explain(wanted, free, evictable),) if free is not None else ()
     summary = f'{pool} ran out ("{wording}")'
-    return Message(verdict=verdict, pool=pool, summary=summary, wording=wording, notes=notes)
+    return Symptom(verdict=verdict, pool=pool, summary=summary, wording=wording, notes=notes)
 
 
 def _first(pattern: re.Pattern[str], text: str) -> int | None:

@@ -231,9 +231,9 @@ class Scanner:
     def _error(self, match: Match) -> None:
         self._balances.finish()
         lower = self._page.lower
-        message = read_error(match.re, lower[match.end() : match.end() + REACH_CHARACTERS])
+        symptom = read_error(match.re, lower[match.end() : match.end() + REACH_CHARACTERS])
         quoted = lower[match.start() - 1 : match.start()] in ('"', "'")
-        self._boot.see(message, self._line(match), quoted=quoted)
+        self._boot.see(symptom, self._line(match), quoted=quoted)
 
     def _see_check(self, check: Check) -> None:
         decode_server = self._boot.given.config.get("disaggregation_mode") == "decode"

@@ -14,8 +14,8 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
     drafts = config.pop(_DRAFTS, None)
     if config.pop("speculative_algorithm", None) or (drafts and not boot.all_arguments):
         config[_DRAFTS] = drafts or _USUAL_DRAFTS
-    sums = {one.pool: one for one in boot.message.sums}
-    if "checkpoint" in (*sums, boot.message.pool):
+    sums = {one.pool: one for one in boot.symptom.sums}
+    if "checkpoint" in (*sums, boot.symptom.pool):
         config.setdefault("enable_int8_mamba_checkpoint", True)
     elif "mamba" in sums and dict(sums["mamba"].terms).get("evictable"):
         config.setdefault("enable_int8_mamba_checkpoint", False)

@@ -4,7 +4,7 @@ import itertools
 import re
 from collections import Counter
 
-from slotsim.scenarios.logs.reading import Traffic
+from slotsim.scenarios.logs.reading import LoggedTraffic
 from slotsim.scenarios.settings import Model
 
 _COUNTED = {
@@ -47,9 +47,9 @@ class TrafficMeter:
             elif self.model is None and b",tokenusage:" in squeezed:
                 self.model = "full"
 
-    def traffic(self) -> Traffic:
+    def traffic(self) -> LoggedTraffic:
         counts = self._counts
-        return Traffic(
+        return LoggedTraffic(
             prefill_batches=counts["prefill_batches"],
             decode_batches=counts["decode_batches"],
             prefix_hit_share=round(self._hits / self._lookups, 3) if self._lookups else None,

@@ -5,11 +5,10 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
-import time
 from pathlib import Path
 
 import platformdirs
+from filelock import FileLock
 from packaging.version import Version
 
 from slotsim.backend.record import EngineRecord
@@ -76,15 +75,16 @@ def _fetch(record: EngineRecord, release: str, folder: Path) -> None:
     print(f"Fetching {record.title} {release}, once, into {folder}", file=sys.stderr)
     try:
         folder.parent.mkdir(parents=True, exist_ok=True)
-        for stale in folder.parent.glob(".draft-*"):
-            if time.time() - stale.stat().st_mtime > 2 * _FETCH_LIMIT_S:
-                shutil.rmtree(stale, ignore_errors=True)
-        with tempfile.TemporaryDirectory(prefix=".draft-", dir=folder.parent) as scratch:
-            draft = Path(scratch) / release
-            _install(record, release, draft)
+        with FileLock(folder.parent.with_name(f"{folder.parent.name}-{release}.lock")):
             if not record.is_in(folder):  # Another process may have fetched it meanwhile.
-                shutil.rmtree(folder, ignore_errors=True)
-                draft.rename(folder)
+                draft = folder.with_name(f".draft-{release}")
+                shutil.rmtree(draft, ignore_errors=True)  # A fetch that was killed left it.
+                try:
+                    _install(record, release, draft)
+                    shutil.rmtree(folder, ignore_errors=True)
+                    draft.rename(folder)
+                finally:
+                    shutil.rmtree(draft, ignore_errors=True)
     except (OSError, subprocess.TimeoutExpired) as error:
         if not record.is_in(folder):
             raise SlotsimError(

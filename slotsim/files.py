@@ -1,20 +1,25 @@
 """Read users' text files however they were saved, and write ours whole or not at all."""
 
-import codecs
+import json
 import os
 from pathlib import Path
+from typing import Any
+
+from boltons.fileutils import atomic_save
 
 from slotsim.errors import SlotsimError
 
 
+def encoding_of(data: bytes) -> str:
+    """UTF-8, -16 or -32, by a byte order mark or else by the zeros around the first character."""
+    # A log that was rotated while it was being written starts with a run of zeros.
+    return json.detect_encoding(data if any(data[:4]) else b"")
+
+
 def decode(data: bytes, name: str) -> str:
-    """UTF-8 or UTF-16 text, without its byte order mark and with plain line ends."""
-    if data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        encoding = "utf-16"
-    else:
-        encoding = "utf-8-sig"
+    """The text, without its byte order mark and with plain line ends."""
     try:
-        text = data.decode(encoding)
+        text = data.decode(encoding_of(data))
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SlotsimError(f"{name}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
@@ -57,11 +62,9 @@ def write_text(path: Path, text: str) -> None:
             return
         destination = path.resolve()
         destination.parent.mkdir(parents=True, exist_ok=True)
-        draft = destination.with_name(f".{destination.name}.{os.getpid()}.tmp")
-        try:
-            draft.write_bytes(data)
-            draft.replace(destination)
-        finally:
-            draft.unlink(missing_ok=True)
+        draft = f".{destination.name}.{os.getpid()}.tmp"
+        saver: Any = atomic_save(str(destination), part_file=draft, overwrite_part=True)
+        with saver as file:
+            file.write(data)
     except OSError as error:
         raise SlotsimError(f"cannot write {path}: {error.strerror}.") from None

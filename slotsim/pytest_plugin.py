@@ -26,8 +26,8 @@ _OPTIONS = {
 _RULES = {"base", "allow_known"}
 _FLAG = re.compile(rf"--(?=(?:{'|'.join(_OPTIONS)})\b)")
 _SIDES = pytest.StashKey[str]()
-_EVENTS = re.compile(rb"^[^\w\n#]*events['\" \t]*[=\]]", re.MULTILINE | re.IGNORECASE)
-_DO = re.compile(rb"\bdo['\"]?\s*=", re.IGNORECASE)
+_EVENTS = re.compile(r"^[^\w\n#]*events['\" \t]*[=\]]", re.MULTILINE | re.IGNORECASE)
+_DO = re.compile(r"\bdo['\"]?\s*=", re.IGNORECASE)
 
 
 def pytest_addoption(parser: pytest.Parser) -> None:
@@ -143,9 +143,11 @@ def _settled(config: pytest.Config, chosen: dict[str, Any]) -> dict[str, str]:
 
 def _looks_like_a_scenario(path: Path) -> bool:
     """Other TOML files are none of our business, but a broken scenario must not go unnoticed."""
+    from slotsim.files import encoding_of
+
     try:
-        # Bytes, so that a wrong encoding hides nothing. Without its zeros, UTF-16 reads as ASCII.
-        data = path.read_bytes().replace(b"\0", b"")
+        data = path.read_bytes()
     except OSError:
         return False
-    return bool(_DO.search(data) and (_EVENTS.search(data) or b"submit" in data))
+    text = data.decode(encoding_of(data), "replace")  # A wrong encoding must hide nothing.
+    return bool(_DO.search(text) and (_EVENTS.search(text) or "submit" in text))

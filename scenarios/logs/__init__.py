@@ -1,6 +1,7 @@
 """Read a server's log: which pool is off, in which direction, and under what configuration."""
 
 import itertools
+import os
 import sys
 from collections.abc import Sequence
 from pathlib import Path
@@ -19,7 +20,8 @@ def read_log(path: str | Path, dialects: Sequence[Dialect], *, boot: int | None 
     try:
         if str(path) == "-":
             return read_stream(sys.stdin.buffer, "standard input", dialects, boot=boot)
-        with Path(path).open("rb") as file:
+        # By its descriptor, so that what it holds decides how it is unpacked, and not its name.
+        with os.fdopen(os.open(path, os.O_RDONLY), "rb") as file:
             return read_stream(file, str(path), dialects, boot=boot)
     except OSError as error:
         raise SlotsimError(f"cannot read {path}: {error.strerror}.") from None

@@ -3,6 +3,7 @@
 import bz2
 import gzip
 import html
+import io
 import json
 import lzma
 import textwrap
@@ -23,12 +24,14 @@ from logs.log_samples import (
     outcome,
     read,
 )
+from xopen import xopen
 
+from slotsim.backend import registry
 from slotsim.backend.sglang.dialect import skim
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import plain_text
 from slotsim.reports.reading import reading_json, show_reading
-from slotsim.scenarios.logs import stream
+from slotsim.scenarios.logs import read_log, stream
 
 TEXTS = [sample[0] for sample in SAMPLES.values()] + list(UNDECIDED.values())
 
@@ -61,6 +64,10 @@ FORMS = {
     "gzip of utf-16": lambda text: gzip.compress(text.encode("utf-16")),
     "bzip2": lambda text: bz2.compress(text.encode()),
     "bzip2 --fast": lambda text: bz2.compress(text.encode(), 1),
+    "utf-32": lambda text: text.encode("utf-32"),
+    "rotated, so that it starts with zeros": lambda text: bytes(4099) + b"\n" + text.encode(),
+    "a byte that is not UTF-8": lambda text: b"caf\xe9 " + text.encode(),
+    "zstd": lambda text: packed(text.encode(), "zst"),
     "xz": lambda text: lzma.compress(text.encode()),
 }
 
@@ -128,12 +135,25 @@ def test_one_enormous_line_is_not_held_in_memory():
         (b" \n", "is empty"),
         (b"\x1f\x8b" + b"not gzip at all", "cannot unpack"),
         (b"\x89PNG\r\n", "a picture"),
-        (b"\x28\xb5\x2f\xfd..", "zstd -dc"),
+        (b"\x28\xb5\x2f\xfd" + b"not zstd at all", "cannot unpack"),
     ],
 )
 def test_what_is_no_log_is_refused(data, words):
     with pytest.raises(SlotsimError, match=words):
         read(data)
+
+
+def test_what_a_file_holds_counts_and_not_its_name(tmp_path):
+    (tmp_path / "plain.log.gz").write_text(WHOLE)
+    (tmp_path / "packed.log").write_bytes(gzip.compress(WHOLE.encode()))
+    for path in tmp_path.iterdir():
+        assert read_log(path, registry.dialects()).boot.leaked_ids == (33,)
+
+
+def packed(data, form):
+    with xopen(buffer := io.BytesIO(), "wb", format=form, threads=0) as file:
+        file.write(data)
+    return buffer.getvalue()
 
 
 def test_a_gzip_file_that_is_still_being_written_is_read():

@@ -4,18 +4,20 @@ The runner calls `step()` again and again. A turn of the engine's loop looks lik
 
     Turn                          top of the loop: the runner sends messages and moves the clock
     Step("admit") ...             one for each station, each followed by a census
-    Step("prefill", forward_tokens=255)     the device starts on it, behind earlier forwards
-    Await                         the loop blocks until its oldest forward is done
+    Step("prefill")               it has launched a forward on one of its streams
+    Await(forward)                the loop blocks until that is done
     Step("donate") ...
 
-A turn with nothing to do gives one `idle` step.
+A turn with nothing to do gives one `idle` step. A forward that needs no effect has a shorthand:
+`Step(forward_tokens=255)` launches one, and a bare `Await()` waits for the oldest.
 """
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Protocol
 
 from msgspec import Struct
 
+from slotsim.backend.operations import Waitable
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step
 from slotsim.scenarios.events import Message
@@ -33,7 +35,10 @@ class Turn(Struct, frozen=True):
 
 
 class Await(Struct, frozen=True):
-    """The engine needs the result of its oldest forward."""
+    """The loop blocks. What it does next is ordered behind what it has waited for."""
+
+    on: Waitable | None = None
+    """An operation, an event, a thread or the like. None is the oldest `Step.forward_tokens`."""
 
 
 class Skipped(Struct, frozen=True):
@@ -57,11 +62,8 @@ class Info(Struct, frozen=True, kw_only=True):
     """What the census cannot see on this engine, in words."""
 
 
-class Backend(Protocol):
-    """One engine, built for one run."""
-
-    @property
-    def info(self) -> Info: ...
+class Server(Protocol):
+    """One loop, and the pools that it schedules."""
 
     def send(self, message: Message) -> None:
         """Queue a client's message or an injection. Called only after a `Turn`."""
@@ -72,11 +74,34 @@ class Backend(Protocol):
     def census(self) -> Census:
         """Read who claims what. Called only after a `Step`."""
 
+
+class Backend(Server, Protocol):
+    """One engine, built for one run. If it launches operations, its `lanes` is their `Lanes`."""
+
+    @property
+    def info(self) -> Info: ...
+
+    def close(self) -> None: ...
+
+
+class Deployment(Protocol):
+    """An engine of several servers, in place of a Backend. They share its `lanes`."""
+
+    @property
+    def info(self) -> Info: ...
+
+    @property
+    def servers(self) -> Mapping[str, Server]:
+        """By name. Where two have a turn at one moment, the first goes first."""
+
+    def route(self, message: Message) -> Sequence[str]:
+        """The names of the servers that get this message."""
+
     def close(self) -> None: ...
 
 
 class Factory(Protocol):
-    def __call__(self, scenario: Scenario, *, record: bool) -> Backend:
+    def __call__(self, scenario: Scenario, *, record: bool) -> Backend | Deployment:
         """Build an engine for the scenario's settings. With `record`, steps carry their moves.
 
         It raises `Unsupported` for a key or an event that it cannot honour, and `ConfigRefused`

@@ -15,7 +15,7 @@ from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
 
 from slotsim.backend import loading
-from slotsim.backend.protocol import Engine, Target, Turn
+from slotsim.backend.protocol import Await, Engine, Target, Turn
 from slotsim.invariants.holds import Census, Entry, Pool
 from slotsim.invariants.partition import check_partition
 from slotsim.invariants.step import Step
@@ -75,6 +75,8 @@ def hypothesis_rate(engine: Engine) -> float:
         def advance(self) -> None:
             nonlocal steps
             while not isinstance(signal := self.backend.step(0.0), Step):
+                if isinstance(signal, Await):
+                    self.backend.lanes.env.run(self.backend.lanes.when(signal.on))
                 while isinstance(signal, Turn) and self.outbox:
                     self.backend.send(self.outbox.pop(0))
             steps += 1

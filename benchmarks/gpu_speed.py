@@ -9,7 +9,7 @@ import time
 
 import slotsim
 from slotsim.backend import loading
-from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.protocol import Await, Engine, Target
 from slotsim.invariants.step import Step
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.runner import execute
@@ -44,6 +44,8 @@ def alone(engine: Engine, scenario: Scenario) -> float:
                 raise RuntimeError(step.crash.message)
             step_count += 1
             unfinished_count -= sum(output.end is not None for output in step.outputs)
+        elif isinstance(step, Await):
+            backend.lanes.env.run(backend.lanes.when(step.on))
     seconds = time.perf_counter() - started
     backend.close()
     return step_count / seconds

@@ -72,7 +72,7 @@ class Step(Struct, frozen=True, gc=False):
     site: Site | None = None
     """The function of the station, which is blamed for a line that is missing."""
     forward_tokens: int = 0
-    """The size of the forward that this step launched, if it launched one."""
+    """A shorthand that launches a forward of this size, with no effect and no accesses."""
     partial: bool = False
     """Planning or result handling for the station, which a run-until event does not count."""
     injected: bool = False

@@ -18,6 +18,8 @@ def json_text(document: Mapping[str, Any]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(finding)
+    if finding.server is None:
+        del document["server"]
     return document
 
 

@@ -38,6 +38,7 @@ def describe_engine(info: Info, target: Target) -> str:
 
 def headline(finding: Finding) -> str:
     when = f"{'in' if finding.kind in ('crash', 'sync') else 'after'} step {finding.step}"
+    when += f" on {finding.server}" if finding.server else ""
     where = f" {when} ({finding.label})" if finding.station else ""
     if finding.kind in ("crash", "stall", "sync") and where:
         return f"{finding.kind}{where}: {' '.join(finding.message.split())}"

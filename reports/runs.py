@@ -192,7 +192,7 @@ def _run_json(ran: Ran) -> dict[str, Any]:
 
 
 def _trace(lines: Sequence[TraceLine]) -> Table:
-    pools = list(lines[0].pools)
+    pools = list(dict.fromkeys(pool for line in lines for pool in line.pools))
     made = table(
         "step", "ms", "station", "requests", "detail", *pools, right=("step", "ms", *pools)
     )
@@ -201,7 +201,7 @@ def _trace(lines: Sequence[TraceLine]) -> Table:
         cells = [
             line.step,
             f"{line.time_ms:.1f}",
-            line.station,
+            f"{line.server}: {line.station}" if line.server else line.station,
             " ".join(line.requests),
             line.detail,
         ]

@@ -28,7 +28,7 @@ def examine(
         observers.append(lambda moment: lines.append(_trace_line(moment)))
     result = replace(execute(scenario, engine, observers=observers), trace=tuple(lines))
     lives = {
-        finding: _Life(finding.pool, finding.ids[0])
+        finding: _Life(finding.server, finding.pool, finding.ids[0])
         for finding in result.findings
         if finding.pool and finding.ids
     }
@@ -48,7 +48,8 @@ def examine(
 class _Life:
     """Follows one slot through a run."""
 
-    def __init__(self, pool: str, slot_id: int) -> None:
+    def __init__(self, server: str | None, pool: str, slot_id: int) -> None:
+        self._server = server
         self._pool = pool
         self._slot_id = slot_id
         self._owners: str | None = None
@@ -59,7 +60,7 @@ class _Life:
     def see(self, moment: Moment) -> None:
         pools = moment.census.pools if moment.census else ()
         pool = next((pool for pool in pools if pool.name == self._pool), None)
-        if pool is None:
+        if pool is None or moment.server != self._server:
             return
         if self._owners is None:
             self._owners = "free" if 0 <= self._slot_id - pool.first_id < pool.size else "nobody"
@@ -109,4 +110,12 @@ class _Life:
 def _trace_line(moment: Moment) -> TraceLine:
     pools = {pool.name: totals(pool) for pool in moment.census.pools} if moment.census else {}
     step = moment.step
-    return TraceLine(moment.number, moment.time_ms, step.station, step.requests, step.detail, pools)
+    return TraceLine(
+        moment.number,
+        moment.time_ms,
+        step.station,
+        step.requests,
+        step.detail,
+        pools,
+        moment.server,
+    )

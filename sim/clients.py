@@ -89,9 +89,9 @@ class Clients:
                 self._ended.add(output.request)
                 self.unfinished.pop(output.request, None)
 
-    def see_turn(self) -> None:
-        """A turn has ended: wake those whose wait is over."""
-        self._turns += 1
+    def see_turn(self, *, is_round: bool) -> None:
+        """A turn has ended: wake those whose wait is over. One server's turns count as rounds."""
+        self._turns += is_round
         for waiter in [waiter for waiter in self._waiters if self._is_over(waiter)]:
             self._waiters.remove(waiter)
             waiter.wakes.succeed()

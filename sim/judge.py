@@ -2,12 +2,13 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 from msgspec.structs import replace
 
 from slotsim.backend import probes
-from slotsim.backend.protocol import Backend
+from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
@@ -15,6 +16,7 @@ from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
+from slotsim.scenarios.events import Submit
 from slotsim.sim.results import Finding, Moment, label_of
 
 Observer = Callable[[Moment], None]
@@ -26,9 +28,25 @@ _GRAVEST_FIRST = (
 """The first finding of a step stands for its cause, and the later kinds often follow from it."""
 
 
+@dataclass(slots=True)
+class _Checked:
+    """One server, as it was at its latest step."""
+
+    name: str | None
+    server: Server
+    checker: Checker = field(default_factory=Checker)
+    step: Step = Step("idle")  # noqa: RUF009 (it is frozen)
+    step_number: int = 0
+    census: Census | None = None
+
+    def leftovers(self) -> list[Violation]:
+        """What the census shows as still held or locked."""
+        pools = self.census.pools if self.census else ()
+        return [violation for pool in pools for violation in check_drained(pool)]
+
+
 class Judge:
-    def __init__(self, backend: Backend, observers: Sequence[Observer]) -> None:
-        self.checker = Checker()
+    def __init__(self, servers: Mapping[str | None, Server], observers: Sequence[Observer]) -> None:
         self.findings: list[Finding] = []
         self.step_count = 0
         self.outputs: dict[str, list[int]] = {}
@@ -36,28 +54,35 @@ class Judge:
         self.reached: Counter[str] = Counter()
         self.served = self.progress = 0
         self.ran: set[probes.Statement] = set()
-        self._backend = backend
+        self.reached_last: tuple[str, ...] = ()
+        self._servers = {name: _Checked(name, server) for name, server in servers.items()}
+        self._first = next(iter(self._servers.values()))
+        """It stands for the engine where no server is named. Its checker also takes all outputs,
+        since a client has one answer, whichever servers send it."""
         self._observers = observers
-        self._step = Step("idle")
-        self._census: Census | None = None
         self._injected = False
         self._first_syncs: dict[tuple[str, Site], tuple[Sync, Finding]] = {}
         self._sync_counts: Counter[tuple[str, Site]] = Counter()
         self._hash = hashlib.blake2b(digest_size=8)
 
-    def see(self, step: Step, time_ms: float) -> None:
+    def expect(self, submit: Submit) -> None:
+        for checked in self._servers.values():
+            checked.checker.expect(submit)
+
+    def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1
-        self._step = step
+        checked = self._servers.get(server, self._first)
+        checked.step, checked.step_number, self.reached_last = step, self.step_count, step.reached
         self._injected |= step.injected
         for situation in step.reached:
             self.reached[situation] += 1
         for sync in step.syncs:
-            self._note_sync(sync, step)
-        self._census = census = None if step.crash else as_holds(self._backend.census())
-        violations = self.checker.check_census(census) if census else []
-        line = f"{step.station}{step.requests}{step.detail}{time_ms}"
+            self._note_sync(sync, checked)
+        checked.census = census = None if step.crash else as_holds(checked.server.census())
+        violations = checked.checker.check_census(census) if census else []
+        line = f"{checked.name or ''}{step.station}{step.requests}{step.detail}{time_ms}"
         for output in step.outputs:
-            violations += self.checker.check_output(output)
+            violations += self._first.checker.check_output(output)
             self.outputs.setdefault(output.request, []).extend(output.tokens)
             self.served += output.end in ("length", "stop")
             self.progress += len(output.tokens) + (output.end is not None)
@@ -66,27 +91,26 @@ class Judge:
             line += f"{output.tokens}{output.end}"
         self._hash.update(line.encode("utf-8", "replace"))
         if step.station in ("admit", "donate"):
-            self._hash_ids()
+            self._hash_ids(census)
         if step.crash:
             violations.append(Violation("crash", None, (), step.crash.message))
         if violations:
-            self.report(violations)
+            self.report(violations, server)
         ran, gaps = probes.take(), probes.take_gaps()
         self.ran |= ran
         for observer in self._observers:
-            observer(Moment(self.step_count, time_ms, step, census, ran, gaps))
+            observer(Moment(self.step_count, time_ms, step, census, ran, gaps, checked.name))
 
-    @property
-    def reached_last(self) -> tuple[str, ...]:
-        return self._step.reached
+    def has_leftovers(self) -> bool:
+        return any(checked.leftovers() for checked in self._servers.values())
 
-    def leftovers(self) -> list[Violation]:
-        """What the last census shows as still held or locked."""
-        pools = self._census.pools if self._census else ()
-        return [violation for pool in pools for violation in check_drained(pool)]
+    def report_leftovers(self) -> None:
+        for name, checked in self._servers.items():
+            self.report(checked.leftovers(), name)
 
-    def report(self, violations: list[Violation]) -> None:
-        step = self._step
+    def report(self, violations: list[Violation], server: str | None) -> None:
+        checked = self._servers.get(server, self._first)
+        step = checked.step
         frames = step.crash.frames if step.crash else ()
         for violation in sorted(violations, key=lambda each: _GRAVEST_FIRST.index(each.kind)):
             crashed = violation.kind == "crash" and frames
@@ -96,7 +120,7 @@ class Judge:
                     kind=violation.kind,
                     pool=violation.pool,
                     ids=violation.ids,
-                    step=self.step_count,
+                    step=checked.step_number,
                     station=step.station,
                     requests=violation.requests or step.requests,
                     site=str(site) if site else None,
@@ -106,6 +130,7 @@ class Judge:
                     label=label_of(step),
                     note=violation.note,
                     frames=frames if crashed else (),
+                    server=checked.name,
                 )
             )
 
@@ -120,8 +145,8 @@ class Judge:
             )
         return findings
 
-    def _note_sync(self, sync: Sync, step: Step) -> None:
-        place = (sync.station, sync.site)
+    def _note_sync(self, sync: Sync, checked: _Checked) -> None:
+        step, place = checked.step, (sync.station, sync.site)
         self._sync_counts[place] += 1
         if place not in self._first_syncs:
             own_step = sync.station == step.station
@@ -135,14 +160,15 @@ class Judge:
                 message="",
                 injected=self._injected,
                 label=label_of(step) if own_step else sync.station,
+                server=checked.name,
             )
             self._first_syncs[place] = sync, first
 
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def _hash_ids(self) -> None:
+    def _hash_ids(self, census: Census | None) -> None:
         """Fold in who holds which ids. Those that are free follow from that."""
-        for pool in self._census.pools if self._census else ():
+        for pool in census.pools if census else ():
             held = joined([one.ids for one in pool.entries] + [one.ids for one in pool.holds])
             self._hash.update(held.astype("<i8", copy=False).data)

@@ -24,6 +24,8 @@ class Moment(Struct, frozen=True, gc=False):
     ran: frozenset[Statement] = frozenset()
     """The probed statements that have run since the last step."""
     gaps: frozenset[Gap] = frozenset()
+    server: str | None = None
+    """Whose step and census it is, where there are several servers."""
 
 
 class Handover(Struct, frozen=True):
@@ -73,6 +75,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The list's sentence on that fault."""
     why: str = ""
     """With a base: what was seen there."""
+    server: str | None = None
+    """Where it was found, if there are several servers."""
 
     @property
     def cause(self) -> Cause:
@@ -87,7 +91,7 @@ class Finding(Struct, frozen=True, kw_only=True):
         )
 
 
-class TraceLine(Struct, frozen=True):
+class TraceLine(Struct, frozen=True, omit_defaults=True):
     step: int
     time_ms: float
     station: Station
@@ -95,6 +99,7 @@ class TraceLine(Struct, frozen=True):
     detail: str
     pools: dict[str, tuple[int, int, int]]
     """For each pool, how many ids are free, in the tree and live."""
+    server: str | None = None
 
 
 class Result(Struct, frozen=True, kw_only=True):

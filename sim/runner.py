@@ -1,35 +1,20 @@
-"""The one runner: clients, the engine's loop and the device, as processes on a virtual clock."""
+"""The one runner: clients, each server's loop and its operations, on one virtual clock."""
 
-import itertools
 import time
-from collections import deque
 from collections.abc import Sequence
 
-import simpy
-
 from slotsim.backend import probes
-from slotsim.backend.protocol import Await, Backend, Engine, Skipped, Turn
+from slotsim.backend.operations import Lanes, Waitable
+from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Skipped, Turn
 from slotsim.errors import SlotsimError
-from slotsim.invariants.step import Step
-from slotsim.invariants.violation import Violation
+from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.events import Submit
-from slotsim.scenarios.limits import MAX_EVENTS
-from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.clients import Clients, InOrder, Process
+from slotsim.sim.clients import Process
 from slotsim.sim.judge import Judge, Observer
+from slotsim.sim.loops import TURN_MS, Loop, loops_of
+from slotsim.sim.progress import Progress
 from slotsim.sim.results import Result
-
-TURN_MS = 1.0
-FORWARD_MS = 4.0
-TOKEN_MS = 1 / 16
-"""A power of two, so that every virtual time is exact in binary on any machine."""
-
-PATIENCE_TURNS = 16
-"""Turns without a forward or an answer, after which nothing is going to move.
-
-The pause between idle turns doubles, so these span a virtual minute, past the engine's timers.
-"""
 
 
 def execute(
@@ -37,33 +22,39 @@ def execute(
 ) -> Result:
     """Run a scenario in this process until it has drained or a step breaks something."""
     backend = engine.build(scenario, record=record)
+    lanes = getattr(backend, "lanes", None)
+    if not isinstance(lanes, Lanes):
+        lanes = Lanes(scenario.sim.latency_ms)
     try:
-        return _Run(scenario, backend, observers).result()
+        return _Run(scenario, backend, lanes, observers).result()
     finally:
+        lanes.close()
         backend.close()
         probes.take()  # What ran after the last check was not tested, and is not the next run's.
         probes.take_gaps()
 
 
 class _Run:
-    def __init__(self, scenario: Scenario, backend: Backend, observers: Sequence[Observer]) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        backend: Backend | Deployment,
+        lanes: Lanes,
+        observers: Sequence[Observer],
+    ) -> None:
         self._backend = backend
-        self._env = simpy.Environment()
-        self._judge = Judge(backend, observers)
-        self._clients = Clients(self._env, scenario.events, self._wake)
-        self._forwards: deque[simpy.Event] = deque()
-        given = scenario.sim.latency_ms.forward
-        self._latencies = itertools.cycle(given if isinstance(given, tuple) else (given,))
-        self._alarm: simpy.Event | None = None
-        self._idle_turns = 0
-        self._turn_steps = 0
-        self._unanswered_tokens = 0
-        """Forwarded since the last answer. Far more than were ever sent means a livelock."""
-        self._work_limit = 1000
+        self._lanes = lanes
+        self._env = lanes.env
+        self._loops, self._route = loops_of(backend, lanes)
+        self._judge = Judge({loop.name: loop.server for loop in self._loops}, observers)
+        self._progress = Progress(lanes, self._loops, self._judge, scenario.events)
+        self._clients = self._progress.clients
+        lanes.on_crash = self._see_crash
 
     def result(self) -> Result:
         started = time.perf_counter()
-        self._env.run(self._env.process(self._loop()))
+        processes = [self._env.process(self._drive(loop)) for loop in self._loops]
+        self._env.run(self._env.any_of([self._progress.over, *processes]))
         judge = self._judge
         return Result(
             findings=(*judge.findings, *judge.syncs()),
@@ -82,98 +73,69 @@ class _Run:
             ran=frozenset(judge.ran),
         )
 
-    def _loop(self) -> Process:
-        """The engine's process."""
-        started = False
-        while not self._judge.findings:
-            signal = self._backend.step(self._env.now)
+    def _drive(self, loop: Loop) -> Process:
+        """One server's process."""
+        progress, started = self._progress, False
+        while not progress.over.triggered:
+            self._lanes.actor = loop.actor
+            signal = loop.server.step(self._env.now)
             if isinstance(signal, Step):
-                self._take(signal)
-                if signal.station == "idle" and self._is_drained():
-                    return
+                self._take(loop, signal)
             elif isinstance(signal, Turn):
-                if started and not self._end_turn():
-                    return
-                yield from self._rest(TURN_MS if started else 0)
+                if started:
+                    progress.see_turn(loop)
+                self._lanes.notify()
+                may_sleep = not self._clients.counting_rounds
+                yield from loop.rest(TURN_MS if started else 0, may_sleep=may_sleep)
                 started = True
-                self._deliver()
+                self._deliver(loop)
             elif isinstance(signal, Await):
-                if not self._forwards:
-                    raise SlotsimError("the backend awaited a forward that it never launched.")
-                yield self._forwards.popleft()
+                yield from self._wait(loop, signal)
             elif isinstance(signal, Skipped):
                 self._clients.skip(signal.message, signal.reason)
             else:
                 raise SlotsimError(f"the backend's step() gave {signal!r}, which is not a step.")
 
-    def _forward(self, token_count: int, previous: simpy.Event | None) -> Process:
-        """The device's process for one forward. It runs them in the order of their launch."""
-        given = next(self._latencies)
-        if previous is not None:
-            yield previous
-        yield self._env.timeout(FORWARD_MS + token_count * TOKEN_MS if given is None else given)
-
-    def _take(self, step: Step) -> None:
-        self._judge.see(step, self._env.now)
-        self._clients.see_step(step)
+    def _take(self, loop: Loop, step: Step) -> None:
+        self._judge.see(step, self._env.now, loop.name)
         if step.forward_tokens:
-            previous = self._forwards[-1] if self._forwards else None
-            self._forwards.append(self._env.process(self._forward(step.forward_tokens, previous)))
-            self._unanswered_tokens += step.forward_tokens
-            self._idle_turns = 0
-        if any(output.tokens or output.end for output in step.outputs):
-            self._unanswered_tokens = self._idle_turns = 0
-        self._turn_steps += 1
-        if self._turn_steps > self._work_limit and not self._judge.findings:
-            self._stall("one turn of the engine's loop never ends")
+            loop.launch_forward(step.forward_tokens)
+        self._progress.see_step(loop, step)
+        if self._judge.findings:
+            self._progress.end()
 
-    def _is_drained(self) -> bool:
-        clients = self._clients
-        done = clients.draining and not clients.unfinished and not clients.outbox
-        return done and not self._judge.leftovers()
+    def _wait(self, loop: Loop, signal: Await) -> Process:
+        awaited = loop.oldest_forward() if signal.on is None else signal.on
+        if not isinstance(awaited, Waitable):
+            raise SlotsimError(f"the backend awaited {awaited!r:.80}, which cannot be waited for.")
+        if awaited.lanes is not self._lanes:
+            raise SlotsimError("the backend awaited work on Lanes that are not its `lanes`.")
+        self._progress.see_signal(loop)
+        loop.is_awaiting = True
+        while not awaited.done:
+            yield from self._progress.wait(loop, awaited)
+        loop.is_awaiting = False
+        self._lanes.actor = loop.actor
+        awaited.query()
 
-    def _end_turn(self) -> bool:
-        """Whether the run goes on. Only a drain can stall: before it, clients may be to blame."""
-        clients = self._clients
-        clients.see_turn()
-        self._turn_steps = 0
-        self._idle_turns += 1
-        if self._unanswered_tokens > self._work_limit:
-            self._stall("the engine computes the same tokens again and again")
-            return False
-        if self._idle_turns <= PATIENCE_TURNS or clients.timers:
-            return True
-        if not clients.draining:
-            clients.give_up()
-            return True
-        if clients.unfinished:
-            self._stall("the engine has nothing else to do")
-        else:
-            self._judge.report(self._judge.leftovers())
-        return False
-
-    def _stall(self, reason: str) -> None:
-        requests = tuple(self._clients.unfinished)
-        subject = f"request {requests[0]} never finishes" if requests else "the run never ends"
-        self._judge.report([Violation("stall", None, (), f"{subject}: {reason}", "", requests)])
-
-    def _rest(self, duration_ms: float) -> Process:
-        """Let the clock move and the clients act. An idle engine sleeps until one of them does."""
-        if self._idle_turns > 2 and not self._clients.counting_rounds:
-            self._alarm = self._env.event()
-            yield self._alarm | self._env.timeout(TURN_MS * 2 ** min(self._idle_turns - 2, 30))
-            self._alarm = None
-        yield InOrder(self._env, MAX_EVENTS, duration_ms)
-
-    def _wake(self) -> None:
-        self._idle_turns = self._unanswered_tokens = 0
-        if self._alarm is not None and not self._alarm.triggered:
-            self._alarm.succeed()
-
-    def _deliver(self) -> None:
+    def _deliver(self, loop: Loop) -> None:
+        """Each server reads its messages at the top of its own turn."""
+        if self._progress.over.triggered:
+            return
+        self._lanes.actor = loop.actor
         for message in self._clients.collect():
             if isinstance(message, Submit):
-                self._judge.checker.expect(message)
-                self._work_limit += 4 * (prompt_length(message.prompt) + message.generate)
-            self._work_limit += 4
-            self._backend.send(message)
+                self._judge.expect(message)
+            receivers = self._route(message)
+            self._progress.see_message(message, receivers)
+            for receiver in receivers:
+                receiver.inbox.append(message)
+        for message in loop.inbox:
+            loop.server.send(message)
+        loop.inbox.clear()
+
+    def _see_crash(self, server: str | None, crash: Crash) -> None:
+        """A thread has died. It was at no station."""
+        if not self._progress.over.triggered:
+            self._judge.see(Step("idle", detail="thread", crash=crash), self._env.now, server)
+            self._progress.end()

@@ -13,6 +13,7 @@ from slotsim.backend.builtin.memory import Memory
 from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.request import Request
 from slotsim.backend.builtin.scheduler import Scheduler
+from slotsim.backend.operations import Lanes, Stream
 from slotsim.backend.protocol import Await, Info, Skipped, Turn
 from slotsim.backend.sites import site_at
 from slotsim.errors import SlotsimError
@@ -37,9 +38,10 @@ class BuiltIn:
     ) -> None:
         self.info = info
         self.memory = memory
+        self.lanes = Lanes(settings.sim.latency_ms)
         self.journal = Journal(record=record)
         self.cache = parts[Cache](settings, memory, self.journal, parts)
-        self.scheduler = parts[Scheduler](self.cache, parts)
+        self.scheduler = parts[Scheduler](self.cache, parts, Stream(self.lanes, "forward"))
         self._loop = self.scheduler.loop()
 
     def send(self, message: Message) -> None:

@@ -7,14 +7,15 @@ That is safe, since whoever draws them next is behind it on the same stream.
 
 from collections import deque
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from slotsim.backend.builtin.accesses import reads_of, writes_of
 from slotsim.backend.builtin.admission import Chunk
 from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.donation import Donation
 from slotsim.backend.builtin.journal import Steps
-from slotsim.backend.builtin.memory import Result, Work
+from slotsim.backend.builtin.memory import Work
 from slotsim.backend.builtin.request import Holding, Queues, Request, by_rank
+from slotsim.backend.operations import Stream
 from slotsim.backend.protocol import Await
 from slotsim.invariants.step import Output
 from slotsim.scenarios.scenario import Station
@@ -22,14 +23,37 @@ from slotsim.scenarios.scenario import Station
 Part = tuple[Request, Holding, Work]
 
 
-@dataclass(frozen=True, slots=True)
 class Batch:
-    parts: Sequence[Part]
-    result: Result
+    """A forward in flight. As on a GPU, an error in it is raised where its results are read."""
+
+    def __init__(self, parts: Sequence[Part], cache: Cache, stream: Stream) -> None:
+        settings, memory, works = cache.settings, cache.memory, [work for _, _, work in parts]
+        self.parts = parts
+        self._effect, self._result = memory.launch(works)
+        self._error: Exception | None = None
+        self.forward = stream.launch(
+            "forward",
+            self._complete,
+            reads=reads_of(works, settings, memory),
+            writes=writes_of(works, settings, memory),
+            token_count=sum([w.count if w.tokens else settings.decode_tokens for w in works]),
+        )
+
+    def _complete(self) -> None:
+        try:
+            self._effect()
+        except Exception as error:
+            self._error = error
+
+    def result(self) -> list[list[int]]:
+        if self._error is not None:
+            raise self._error
+        return self._result()
 
 
 class Batches:
-    def __init__(self, cache: Cache, queues: Queues, donation: Donation) -> None:
+    def __init__(self, cache: Cache, queues: Queues, donation: Donation, stream: Stream) -> None:
+        self.stream = stream
         self.cache = cache
         self.queues = queues
         self.donation = donation
@@ -44,7 +68,8 @@ class Batches:
             start = request.holding.length
             parts.append(self.plan(request, count, request.tokens[start : start + count]))
         self.journal.reach("chunked-prefill", self.queues.chunked)
-        yield self.journal.step("prefill", requests, forward_tokens=self.launch(parts))
+        self.launch(parts)
+        yield self.journal.step("prefill", requests)
 
     def mix_in_decodes(self, prefilling: Sequence[Request]) -> Steps[list[Part]]:
         """Decodes ride along with a prefill, if nobody has to be retracted for them."""
@@ -66,8 +91,8 @@ class Batches:
             else:
                 yield from self.retract(max(self.queues.running, key=by_rank), "memory")
         if requests:
-            parts = yield from self.plan_decodes(requests)
-            yield self.journal.step("decode", requests, forward_tokens=self.launch(parts))
+            self.launch((yield from self.plan_decodes(requests)))
+            yield self.journal.step("decode", requests)
         return bool(requests)
 
     def retract(self, request: Request, why: str, *, injected: bool = False) -> Steps[None]:
@@ -118,6 +143,7 @@ class Batches:
         work = Work(
             row=holding.row,
             pages=holding.pages,
+            windows=self.cache.pages.windows(holding),
             start=start,
             count=count,
             tokens=tokens,
@@ -130,14 +156,12 @@ class Batches:
         holding.copy_source, holding.needs_clear = None, False
         return request, holding, work
 
-    def launch(self, parts: Sequence[Part]) -> int:
-        works = [work for _, _, work in parts]
-        self.in_flight.append(Batch(parts, self.cache.memory.launch(works)))
-        return sum([work.count if work.tokens else self.settings.decode_tokens for work in works])
+    def launch(self, parts: Sequence[Part]) -> None:
+        self.in_flight.append(Batch(parts, self.cache, self.stream))
 
     def take_results(self) -> Steps[None]:
         """Wait for the oldest forward, send its tokens, and let its requests donate."""
-        yield Await()
+        yield Await(self.in_flight[0].forward)
         batch = self.in_flight.popleft()
         requests, donors, prefilled = [], [], []
         for (request, holding, work), picked in zip(batch.parts, batch.result(), strict=True):

@@ -48,7 +48,6 @@ class Journal:
         requests: Iterable[Named] = (),
         detail: str = "",
         *,
-        forward_tokens: int = 0,
         partial: bool = False,
         injected: bool = False,
     ) -> Step:
@@ -59,11 +58,10 @@ class Journal:
             tuple([request.id for request in requests]),
             detail,
             site_at(code, code.co_firstlineno),
-            forward_tokens,
-            partial,
-            injected,
-            tuple(self.outputs),
-            tuple(self._reached),
+            partial=partial,
+            injected=injected,
+            outputs=tuple(self.outputs),
+            reached=tuple(self._reached),
         )
         self.step_count += 1
         self.outputs.clear()

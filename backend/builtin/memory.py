@@ -19,6 +19,8 @@ class Work(Struct, frozen=True, kw_only=True, gc=False):
 
     row: Slots
     pages: Slots
+    windows: Slots | None = None
+    """The `swa` page of each of `pages` at the launch. The mapping may change in flight."""
     start: int
     count: int
     tokens: Sequence[int] | None = None
@@ -32,8 +34,11 @@ class Work(Struct, frozen=True, kw_only=True, gc=False):
     track_depth: int = 0
 
 
+Effect = Callable[[], None]
+"""Does a forward's reads and writes, as it completes."""
+
 Result = Callable[[], list[list[int]]]
-"""Waits for a forward, and gives the tokens that it picked for each of its works."""
+"""After the effect: the tokens that the forward picked for each of its works."""
 
 
 class FreeList(Protocol):
@@ -67,8 +72,8 @@ class Memory(Protocol):
     def save_state(self, source: Slots, cached: Slots) -> None:
         """Copy a request's state to a slot for the tree: an int8 checkpoint, if those are on."""
 
-    def launch(self, works: Sequence[Work]) -> Result:
-        """Start a forward. Whatever is asked of the memory later happens after it."""
+    def launch(self, works: Sequence[Work]) -> tuple[Effect, Result]:
+        """Prepare a forward. The effects must be called in the order of their launches."""
 
     # The rest serves the census and the trace. The engine calls none of it.
 

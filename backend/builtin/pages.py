@@ -50,6 +50,9 @@ class Pages:
     def draw(self, count: int) -> Slots:
         return self.kv.alloc(count)
 
+    def windows(self, holding: Holding) -> Slots | None:
+        return None
+
     def slide(self, holding: Holding) -> None:
         """Free what has left the attention window. With full attention nothing does."""
 
@@ -109,6 +112,9 @@ class WindowPages(Pages):
         pages = super().draw(count)
         self.memory.map_windows(pages, self.swa.alloc(count))
         return pages
+
+    def windows(self, holding: Holding) -> Slots | None:
+        return self.memory.windows_of(holding.pages)
 
     def free_windows(self, pages: Slots) -> None:
         # The mapping is read now, even inside a free group: by the flush it may have changed.

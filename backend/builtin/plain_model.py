@@ -26,7 +26,6 @@ class PlainModel:
     def __init__(self, settings: Settings, storage: Storage) -> None:
         self.settings = settings
         self.storage = storage
-        self.has_window = settings.model == "swa"
 
     def forward(self, work: Work) -> list[int]:
         hashes = self.decode(work) if work.tokens is None else self.prefill(work)
@@ -46,12 +45,11 @@ class PlainModel:
             return 0
         index, offset = divmod(work.start - 1, page_size)
         hashed: int = storage.kv.item(work.pages[index], offset)
-        if self.has_window:
+        if work.windows is not None:
             # The far end of the window adds nothing, as long as it is still the request's.
             index, offset = divmod(max(0, work.start - self.settings.sim.sliding_window), page_size)
-            page = work.pages[index]
-            hashed += storage.swa.item(storage.window_of.item(page), offset)
-            hashed -= storage.kv.item(page, offset)
+            hashed += storage.swa.item(work.windows[index], offset)
+            hashed -= storage.kv.item(work.pages[index], offset)
         return hashed % MODULUS
 
     def prefill(self, work: Work) -> list[int]:
@@ -61,8 +59,8 @@ class PlainModel:
         indices, offsets = np.divmod(positions, self.settings.page_size)
         pages = np.frombuffer(work.pages, np.int64)[indices]
         storage.kv[pages, offsets] = hashes
-        if self.has_window:
-            storage.swa[storage.window_of[pages], offsets] = hashes
+        if work.windows is not None:
+            storage.swa[np.frombuffer(work.windows, np.int64)[indices], offsets] = hashes
         listed: list[int] = hashes.tolist()
         return listed
 
@@ -75,7 +73,7 @@ class PlainModel:
             token = next_token(hashed)
             index, offset = divmod(position, self.settings.page_size)
             storage.kv[work.pages[index], offset] = hashed
-            if self.has_window:
-                storage.swa[storage.window_of[work.pages[index]], offset] = hashed
+            if work.windows is not None:
+                storage.swa[work.windows[index], offset] = hashed
             hashes.append(hashed)
         return hashes

@@ -6,8 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
+from slotsim.backend.builtin.backlog import Backlog
 from slotsim.backend.builtin.config import Settings
-from slotsim.backend.builtin.memory import Result, Slots, Work
+from slotsim.backend.builtin.memory import Effect, Result, Slots, Work
 from slotsim.backend.builtin.plain_model import PlainModel, Storage
 from slotsim.invariants.holds import Census
 
@@ -44,6 +45,7 @@ class PlainMemory:
         self.sentinel: Slots = array("q", [-1])
         self.storage = Storage(settings)
         self.model = PlainModel(settings, self.storage)
+        self.backlog = Backlog(self.read)
 
     def free_list(self, size: int) -> PlainFreeList:
         return PlainFreeList(size)
@@ -58,20 +60,26 @@ class PlainMemory:
         return array("q", self.storage.window_of.take(np.frombuffer(pages, np.int64)).tobytes())
 
     def save_state(self, source: Slots, cached: Slots) -> None:
+        self.backlog.catch_up(source)
         self.storage.cached_states[cached[0]] = self.storage.states[source[0]]
 
-    def launch(self, works: Sequence[Work]) -> Result:
+    def launch(self, works: Sequence[Work]) -> tuple[Effect, Result]:
+        picked: list[list[int]] = []
+        return self.backlog.add(lambda: picked.extend(self.forward(works)), works), lambda: picked
+
+    def forward(self, works: Sequence[Work]) -> list[list[int]]:
         storage = self.storage
         for work in works:
             if work.state is not None and work.copy_source is not None:
                 storage.states[work.state[0]] = storage.cached_states[work.copy_source[0]]
             if work.state is not None and work.clear:
                 storage.states[work.state[0]] = 0
-        picked = [self.model.forward(work) for work in works]
-        return lambda: picked
+        return [self.model.forward(work) for work in works]
 
     def stored(self, pool: str, slots: Slots) -> tuple[Slots, NDArray[np.int64]]:
         ids = np.frombuffer(slots, np.int64)
+        if pool == "mamba":
+            self.backlog.catch_up(slots)
         if pool not in ("kv", "swa"):
             return ids, self.storage.cached_states.take(ids, mode="clip")
         pages = self.storage.kv if pool == "kv" else self.storage.swa

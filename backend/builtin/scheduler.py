@@ -11,6 +11,7 @@ from slotsim.backend.builtin.donation import Donation
 from slotsim.backend.builtin.journal import Steps
 from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.request import Queues, Request, Session, by_rank
+from slotsim.backend.operations import Stream
 from slotsim.backend.protocol import Skipped, Turn
 from slotsim.invariants.step import Output
 from slotsim.scenarios import events
@@ -25,13 +26,13 @@ NO_PRIORITY = -(2**63)
 
 
 class Scheduler:
-    def __init__(self, cache: Cache, parts: Parts) -> None:
+    def __init__(self, cache: Cache, parts: Parts, stream: Stream) -> None:
         self.cache = cache
         self.settings = cache.settings
         self.journal = cache.journal
         self.queues = queues = Queues(cache.journal)
         self.admission = parts[Admission](cache, queues)
-        self.batches = parts[Batches](cache, queues, parts[Donation](cache, queues))
+        self.batches = parts[Batches](cache, queues, parts[Donation](cache, queues), stream)
         self.inbox: deque[events.Message] = deque()
         self.paused = False
         self.idle_turns = 0

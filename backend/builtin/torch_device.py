@@ -1,7 +1,8 @@
 """The torch pool's device: transfers that do not block, a stream for forwards, and CUDA graphs.
 
 Free lists, handles and the window mapping live on the default stream. State and KV storage are
-written only on the forward stream. On a CPU there are no streams, and all runs at once, in order.
+written only on the forward stream. A CPU has no streams, so there a forward runs as the runner
+completes it.
 """
 
 import functools
@@ -13,6 +14,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.errors import SlotsimError
 
 
@@ -31,6 +33,9 @@ def _cuda_device() -> "CudaDevice":
 class Device:
     def __init__(self, name: str) -> None:
         self.where = torch.device(name)
+        self.has_queue = name != "cpu" or name is DEVICE_NAME
+        """The host hands over a forward as it launches it. So it does on the CPU that stands
+        for a GPU under `--check sync`, which has to watch that code at the launch."""
 
     def zeros(self, *shape: int, dtype: torch.dtype = torch.int64) -> Tensor:
         return torch.zeros(shape, dtype=dtype, device=self.where)

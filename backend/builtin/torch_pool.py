@@ -5,13 +5,14 @@ shapes, ids are only sliced, joined and used as indices, and host values go up w
 """
 
 import itertools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import torch
 from torch import Tensor
 
+from slotsim.backend.builtin.backlog import Backlog
 from slotsim.backend.builtin.config import Settings
-from slotsim.backend.builtin.memory import Result, Slots, Work
+from slotsim.backend.builtin.memory import Effect, Result, Slots, Work
 from slotsim.backend.builtin.torch_census import census_to_host
 from slotsim.backend.builtin.torch_device import Device
 from slotsim.backend.builtin.torch_model import TorchModel
@@ -47,6 +48,7 @@ class TorchMemory:
         self.sentinel = self.dummy - 1
         self.storage = TorchStorage(settings, device)
         self.model = TorchModel(settings, self.storage, device)
+        self.backlog = Backlog(self.read)
 
     def free_list(self, size: int) -> TorchFreeList:
         return TorchFreeList(self, size)
@@ -67,6 +69,7 @@ class TorchMemory:
         return self.gather(self.storage.window_of, pages)
 
     def save_state(self, source: Tensor, cached: Tensor) -> None:
+        self.backlog.catch_up(source)
         with self.device.forward_stream(source, cached):
             self.copy_states(self.storage.states, source, self.storage.cached_states, cached)
 
@@ -86,8 +89,7 @@ class TorchMemory:
         """Each work's tracking slot. One with no checkpoint due writes to the dummy slot."""
         return self.join([self.dummy if work.track is None else work.track for work in works])
 
-    def launch(self, works: Sequence[Work]) -> Result:
-        self.prepare_states(works)
+    def launch(self, works: Sequence[Work]) -> tuple[Effect, Result]:
         drafts = self.settings.decode_tokens
         decodes = [work for work in works if work.tokens is None]
         tables = [self.table(decodes, drafts)] if decodes else []
@@ -96,11 +98,19 @@ class TorchMemory:
             for work in works
             if work.tokens is not None
         ]
-        with self.device.forward_stream(*tables, *itertools.chain(*chunks)):
-            picked = [self.model.decode(table).flatten() for table in tables]
-            picked += [self.model.prefill(table, tokens) for table, tokens in chunks]
-            wait = self.device.download(torch.cat(picked))
-        return lambda: _deal(wait(), works, drafts)
+        downloads: list[Callable[[], list[int]]] = []
+
+        def forward() -> None:
+            self.prepare_states(works)
+            with self.device.forward_stream(*tables, *itertools.chain(*chunks)):
+                picked = [self.model.decode(table).flatten() for table in tables]
+                picked += [self.model.prefill(table, tokens) for table, tokens in chunks]
+                downloads.append(self.device.download(torch.cat(picked)))
+
+        if self.device.has_queue:
+            forward()
+        effect = _nothing if self.device.has_queue else self.backlog.add(forward, works)
+        return effect, lambda: _deal(downloads[0](), works, drafts)
 
     def prepare_states(self, works: Sequence[Work]) -> None:
         """Copy the cached states that admissions matched, and clear the slots of the others."""
@@ -147,6 +157,8 @@ class TorchMemory:
         """An id outside the pool is the partition's to report, so here it reads a neighbour."""
         self.device.follow_forwards()
         storage, page_size = self.storage, self.settings.page_size
+        if pool == "mamba":
+            self.backlog.catch_up(slots)
         if pool not in ("kv", "swa"):
             inside = slots.clamp(0, len(storage.cached_states.conv) - 1)
             return slots, storage.read_hashes(storage.cached_states, inside)
@@ -160,6 +172,10 @@ class TorchMemory:
 
     def read(self, slots: Tensor) -> tuple[int, ...]:
         return tuple(slots.tolist())
+
+
+def _nothing() -> None:
+    """What is left to do at the completion of a forward that a real queue has taken."""
 
 
 def _deal(picked: list[int], works: Sequence[Work], drafts: int) -> list[list[int]]:

@@ -2,12 +2,13 @@
 
 import functools
 from contextlib import AbstractContextManager
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import (
     Await,
+    Backend,
     Engine,
     Factory,
     Loader,
@@ -54,7 +55,8 @@ class Watched:
             unmarked = placement.Place.UNKNOWN if blind else placement.Place.HOST
             self._watcher = predictor.Predictor(self._note, unmarked)
         with self._watcher:
-            self._backend = build(scenario, record=record)
+            self._backend = cast("Backend", build(scenario, record=record))
+        self.lanes = getattr(self._backend, "lanes", None)
         watcher = self._watcher
         if isinstance(watcher, predictor.Predictor) and not watcher.placement.has_seen_device:
             self.close()

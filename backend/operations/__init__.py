@@ -1,0 +1,19 @@
+"""Work that is launched now and completes later: operations, streams, events and threads."""
+
+from slotsim.backend.operations.lanes import Lanes
+from slotsim.backend.operations.streams import Access, Event, Operation, Stream
+from slotsim.backend.operations.threads import Flag, Queue, Thread
+from slotsim.backend.operations.waiting import Timer, Waitable
+
+__all__ = [
+    "Access",
+    "Event",
+    "Flag",
+    "Lanes",
+    "Operation",
+    "Queue",
+    "Stream",
+    "Thread",
+    "Timer",
+    "Waitable",
+]

@@ -1,0 +1,75 @@
+"""The gate on a git checkout of SGLang 1.0.1, with the changes that the first release misjudged."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+pytestmark = [pytest.mark.sglang, pytest.mark.slow]
+
+CHECKOUT = Path(__file__).resolve().parents[2] / "benchmarks" / "gate" / "checkout.py"
+FOUR_KEYS = '[tool.slotsim]\nknown = [{ kind = "stall" }, { kind = "content" }, { kind = "crash" }]'
+OVERSHOOT = """events = [{ do = "submit", id = "a", prompt = "41*60", generate = 3 }]
+[config]
+mamba_track_interval = 64
+speculative_num_draft_tokens = 4
+"""
+
+
+@pytest.fixture(scope="module")
+def changed(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("gate") / "sglang"
+
+    def with_change(name):
+        subprocess.run([sys.executable, CHECKOUT, folder, name], check=True, capture_output=True)
+        return folder
+
+    return with_change
+
+
+def fuzz(cli, engine, *flags, runs):
+    return cli("fuzz", "--engine", engine, "--runs", runs, "--json", *flags)
+
+
+@pytest.mark.parametrize(
+    ("name", "kind"),
+    [
+        ("overshot-state-keyed-short", "content"),
+        ("fit-wants-64-more", "stall"),
+        ("nothing-is-admitted", "stall"),
+    ],
+)
+def test_a_bad_change_is_red(cli, changed, name, kind):
+    done = fuzz(cli, changed(name), "--base", "main", runs=1000)
+    assert done.returncode == 1
+    assert [(each["kind"], each["name"]) for each in done.json["findings"]][:1] == [(kind, None)]
+    assert done.json["changed_lines"]["reached"]
+
+
+def test_a_rename_is_green_though_old_stalls_show_under_the_new_name(cli, changed):
+    done = fuzz(cli, changed("rename-drop-unadmitted-match"), "--base", "main", runs=250)
+    assert (done.returncode, done.json["findings"]) == (0, [])
+    assert "_undo_prefix_match" in {each["function"] for each in done.json["inherited"]}
+
+
+def test_the_release_passes_with_its_listed_faults_allowed_and_names_them(cli):
+    done = fuzz(cli, "1.0.1", "--allow-known", runs=200)
+    assert done.returncode == 0
+    assert done.json["known"] and all(each["name"] for each in done.json["known"])
+
+
+def test_the_list_does_not_excuse_a_look_alike(cli, changed, tmp_path):
+    (tmp_path / "overshoot.toml").write_text(OVERSHOOT)
+    engine = changed("overshot-state-keyed-short")
+    done = cli("run", "overshoot.toml", "--engine", engine, "--allow-known", "--json")
+    assert (done.returncode, done.json["findings"][0]["name"]) == (1, None)
+
+
+def test_an_engine_that_serves_nothing_passes_under_no_list(cli, changed, tmp_path):
+    engine = changed("nothing-is-admitted")
+    assert fuzz(cli, engine, "--allow-known", runs=8).returncode == 1
+    (tmp_path / "pyproject.toml").write_text(FOUR_KEYS)
+    done = fuzz(cli, engine, runs=24)
+    assert done.returncode == 2
+    assert "an empty pass is no pass" in done.json["errors"][0]["message"]

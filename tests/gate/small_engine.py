@@ -26,7 +26,8 @@ class Engine:
         self.signals = self.loop()
 
     def send(self, message):
-        self.inbox.append(message)
+        if message.do in ("submit", "abort"):
+            self.inbox.append(message)
 
     def step(self, now_ms):
         return next(self.signals)

@@ -8,7 +8,7 @@ import subprocess
 import sys
 
 import pytest
-from gate.checkouts import CURE, LEAKS_AT_FIVE, NEVER_SERVES
+from gate.checkouts import CURE, LEAKS_AT_FIVE, NEVER_SERVES, RENAME
 
 import slotsim
 from slotsim.backend.protocol import Target
@@ -41,6 +41,17 @@ def test_no_base():
 def test_bad_base():
     with pytest.raises(slotsim.SlotsimError, match="no commit, branch or tag"):
         slotsim.check("plain.toml", backend=BACKEND, base="nowhere")
+"""
+PROPERTY = """
+from hypothesis import Phase, given, settings
+
+import slotsim
+
+
+@settings(deadline=None, derandomize=True, max_examples=60, phases=[Phase.generate])
+@given(slotsim.strategies.scenarios(injections=False))
+def test_slots_are_conserved(scenario):
+    slotsim.check(scenario)
 """
 KNOWN = f"""
 [[tool.slotsim.known]]
@@ -86,6 +97,17 @@ def test_scenario_files_fail_only_on_what_the_base_lacks(repo, run_pytest):
     done = run_pytest(BACKEND, "--slotsim-base=main")
     assert failed(done) == ["five.toml"] and "passes only as inherited: leak" in done.stdout
     assert f"at {change[:12]}, base main at {base[:12]}" in done.stdout.partition("collected")[0]
+
+
+@pytest.mark.slow
+def test_a_property_takes_the_base_of_the_command_line(repo, run_pytest):
+    repo.write("test_slots.py", PROPERTY)
+    repo.edit(RENAME)
+    assert "CheckFailed: leak" in run_pytest("test_slots.py", BACKEND).stdout
+    assert run_pytest("test_slots.py", BACKEND, "--slotsim-base=main").returncode == 0
+    repo.edit(NEVER_SERVES)
+    done = run_pytest("test_slots.py", BACKEND, "--slotsim-base=main")
+    assert done.returncode == 1 and "It counts because the base passes" in done.stdout
 
 
 def test_a_bad_base_stops_pytest_before_any_test(repo, run_pytest):

@@ -1,36 +1,136 @@
-"""The faults in docs/sglang-findings.md still show on SGLang 1.0.1, for the reasons it gives."""
+"""The shipped list names each fault of a published release, and no new bug that looks like one."""
 
-import re
+import tomllib
+from pathlib import Path
 
 import pytest
-from sglang_backend.causes import EDITS, FOLDER, run_without_cause
-from sglang_backend.planted import in_worker
+from msgspec.structs import replace
+from sglang_backend.planted import NEWEST, in_worker
+from sglang_backend.traffic import scenario, submit
 
 import slotsim
-from slotsim.sim.project import read_project
+from slotsim.backend import edits
+from slotsim.backend.sglang.releases import RELEASES
+from slotsim.sim.blame import examine
+from slotsim.sim.novelty.known import published_faults
+from slotsim.sim.novelty.witnesses import survey, with_names
+from slotsim.sim.search.trials import states_of
+from slotsim.sim.session import run_on, workers_for
 
 pytestmark = pytest.mark.sglang
 
-PAGE = FOLDER.with_suffix(".md").read_text()
-NAMES = sorted(path.stem for path in FOLDER.glob("*.toml"))
-PATHS = sorted(FOLDER.rglob("*.toml"))
-"""With the further symptoms, which are named FAULT.SYMPTOM.toml."""
+ROOT = Path(__file__).parents[2]
+FOLDER = ROOT / "docs" / "sglang-findings"
+FAULTS = published_faults(NEWEST)
+WITNESSES = {fault.name: fault.witness for fault in FAULTS}
 
 
-@pytest.mark.parametrize("path", PATHS, ids=lambda path: path.stem)
-def test_a_fault_shows_from_clients_alone_and_goes_when_its_cause_is_edited(path):
-    name, case = path.name.partition(".")[0], slotsim.load(path)
-    findings = slotsim.run(case).findings
-    assert findings
+def faults_of(release):
+    return [fault for fault in FAULTS if release in fault.entry.releases]
+
+
+def cure_of(name):
+    return next(fault.entry.cure for fault in FAULTS if fault.name == name)
+
+
+def run_with_edits(changes, case, engine):
+    """The states are taken first, so that a look-alike meets every cure and not only its needs."""
+    survey(faults_of(NEWEST.engine), engine)
+    swaps = edits.swaps_for(changes)
+    assert swaps
+    with edits.swapped(swaps):
+        return with_names(examine(engine, case), case, FAULTS, engine)
+
+
+def run_as_release(release, case, engine):
+    result = examine(engine, case)
+    result = replace(result, info=replace(result.info, engine=f"SGLang {release}"))
+    return with_names(result, case, FAULTS, engine)
+
+
+def assert_is_named(name, case):
+    findings = run_on(NEWEST, case, faults=FAULTS).findings
+    assert {finding.name for finding in findings} == {name}
     assert all(finding.matches(case.expect) and not finding.injected for finding in findings)
-    assert in_worker(run_without_cause, name, case).findings == ()
+    assert in_worker(run_with_edits, cure_of(name), case).findings == ()
 
 
-def test_the_page_lists_every_fault_and_its_known_block_excuses_them(tmp_path):
-    assert sorted(EDITS) == NAMES
-    assert all(f"`{name}`" in PAGE for name in NAMES)
-    (tmp_path / "pyproject.toml").write_text(re.search(r"```toml\n(.*?)```", PAGE, re.DOTALL)[1])
-    project = read_project(tmp_path)
-    for path in PATHS:
-        assert project.excuses(slotsim.run(path).findings), path.stem
-    assert not project.excuses(slotsim.run("donate-and-free").findings)
+@pytest.mark.parametrize("fault", faults_of(NEWEST.engine), ids=lambda fault: fault.name)
+def test_a_witness_fails_from_clients_alone_under_its_name_and_passes_with_its_cure(fault):
+    assert_is_named(fault.name, fault.witness)
+
+
+@pytest.mark.parametrize("path", sorted(FOLDER.glob("symptoms/*.toml")), ids=lambda path: path.stem)
+def test_another_symptom_gets_the_name_of_its_fault(path):
+    assert_is_named(path.name.partition(".")[0], slotsim.load(path))
+
+
+LOOK_ALIKES = {
+    # It has all that checkpoint-off-page needs.
+    "overshot-state-keyed-short": scenario(
+        {"do": "open", "session": "chat"},
+        submit("first", "45*4", 1) | {"session": "chat"},
+        {"do": "finish", "id": "first"},
+        submit("second", "45*4", 1) | {"session": "chat"},
+        {"do": "finish", "id": "second"},
+        submit("a", "41*60", 3),
+        {"do": "finish", "id": "a"},
+        submit("b", "42*60", 4),
+        mamba_track_interval=64,
+        mamba_radix_cache_strategy="extra_buffer",
+        speculative_num_draft_tokens=4,
+        enable_streaming_session=True,
+        page_size=4,
+    ),
+    # A closing session's turn waits behind the prompt, as in session-blocks-queue.
+    "fit-wants-64-more": scenario(
+        {"do": "open", "session": "chat"},
+        submit("first", "41*4", 1) | {"session": "chat"},
+        {"do": "finish", "id": "first"},
+        submit("long", "43*200", 1) | {"stop": [12]},
+        submit("second", "41", 1) | {"session": "chat"},
+        sim={"model": "full"},
+        max_total_tokens=256,
+        enable_streaming_session=True,
+        page_size=4,
+    ),
+    "nothing-is-admitted": scenario(
+        {"do": "open", "session": "chat"},
+        submit("turn", "45", 1) | {"session": "chat"},
+        max_running_requests=1,
+        enable_streaming_session=True,
+    ),
+}
+
+
+@pytest.mark.parametrize("name", LOOK_ALIKES)
+def test_a_new_bug_that_looks_like_a_listed_fault_gets_no_name(name):
+    changes = tomllib.loads((ROOT / "benchmarks" / "gate" / "tuning.toml").read_text())["changes"]
+    change = next(each for each in changes if each["name"] == name)
+    assert run_on(NEWEST, LOOK_ALIKES[name]).findings == ()
+    planted = [edits.Edit(**edit) for edit in change["edits"]]
+    findings = in_worker(run_with_edits, planted, LOOK_ALIKES[name]).findings
+    assert {finding.name for finding in findings} == {None}
+
+
+def test_a_fault_gets_no_name_on_a_release_that_is_not_listed_for_it():
+    case = WITNESSES["aborted-turn-virtual-node"]
+    assert {each.name for each in in_worker(run_as_release, "0.5.23", case).findings} == {None}
+
+
+def test_the_page_has_a_row_and_a_scenario_for_each_fault():
+    page = FOLDER.with_suffix(".md").read_text()
+    assert [name for name in WITNESSES if f"| `{name}` |" not in page] == []
+    assert {path.stem: slotsim.load(path) for path in FOLDER.glob("*.toml")} == WITNESSES
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("release", RELEASES)
+def test_a_release_has_the_faults_that_are_listed_for_it_and_no_other(release):
+    target, listed = replace(NEWEST, engine=release), faults_of(release)
+    states = states_of(workers_for(target), FAULTS)
+    present = [name for name, state in states.items() if state == "present"]
+    assert present == [fault.name for fault in listed]
+    for fault in listed:
+        findings = run_on(target, fault.witness, faults=FAULTS).findings
+        assert {finding.name for finding in findings} == {fault.name}

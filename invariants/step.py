@@ -1,10 +1,24 @@
 """What a backend says about each step that it takes."""
 
+from collections.abc import Iterable
 from typing import Literal
 
 from msgspec import Struct
 
 from slotsim.scenarios.scenario import Station
+
+Variant = Literal[
+    "copy-on-write",  # admit
+    "budget", "schedule", "gate", "rejected",  # refuse
+    "mixed", "results",  # prefill and decode
+    "running", "finished", "refused",  # donate
+    "kv", "mamba", "checkpoint", "swa", "session",  # evict
+    "memory", "priority", "pause", "drop",  # retract
+    "asked", "waiting",  # abort, which also has `running`
+    "deferred", "declined",  # close and flush
+    "thread",  # idle: a thread has died
+]  # fmt: skip
+"""The ways through a station that our own backends tell apart. Another backend may add its own."""
 
 
 class Site(Struct, frozen=True, gc=False):
@@ -42,13 +56,35 @@ class Output(Struct, frozen=True, gc=False):
     """The engine's words for a rejection."""
 
 
+class Raised(Struct, frozen=True, gc=False):
+    """An exception, in the engine's own words."""
+
+    type: str
+    text: str
+
+    def __str__(self) -> str:
+        return f"{self.type}: {self.text}" if self.text else self.type
+
+
 class Crash(Struct, frozen=True, gc=False):
     """The engine raised. An error in a backend's own code is a SlotsimError instead."""
 
     message: str
-    """The exception's type and text."""
+    """What a report says. Without `raised`, it must be the exception's `type: text`."""
     frames: tuple[Site, ...]
     """The engine's frames, outermost first. The last is the raise."""
+    raised: Raised | None = None
+
+    @classmethod
+    def of(cls, error: BaseException, frames: Iterable[Site], text: str | None = None) -> "Crash":
+        """`text` takes the place of the exception's own, where that differs from run to run."""
+        raised = Raised(type(error).__name__, str(error) if text is None else text)
+        return cls(str(raised), tuple(frames), raised)
+
+    @property
+    def exception(self) -> Raised:
+        name, _, text = self.message.partition(":")
+        return self.raised or Raised(name, text.strip())
 
 
 class Sync(Struct, frozen=True, gc=False):
@@ -68,7 +104,7 @@ class Step(Struct, frozen=True, gc=False):
     station: Station
     requests: tuple[str, ...] = ()
     detail: str = ""
-    """A few fixed words for the trace, such as `exit=gate`. No ids, sizes or addresses."""
+    """A few words for the trace, such as `exit=gate`. They are only ever shown."""
     site: Site | None = None
     """The function of the station, which is blamed for a line that is missing."""
     forward_tokens: int = 0
@@ -85,3 +121,6 @@ class Step(Struct, frozen=True, gc=False):
     """If set, the engine is dead and gives no census."""
     syncs: tuple[Sync, ...] = ()
     """Noted only with `--check sync`."""
+    variant: tuple[str, ...] = ()
+    """Which way it went through the station, as fixed names such as a `Variant`. The digest has
+    it, and a search keeps a scenario that takes a new way. No ids, sizes or addresses."""

@@ -77,9 +77,14 @@ class _Life:
             else:
                 stops.append((now, moment.step.site))
             for after, site in stops:
-                label, where = label_of(moment.step), str(site) if site else None
+                step, where = moment.step, str(site) if site else None
                 self._handovers.append(
-                    Handover(self._slot_id, moment.number, label, self._owners, after, where)
+                    Handover(
+                        *(self._slot_id, moment.number, label_of(step), self._owners, after, where),
+                        station=step.station,
+                        variant=step.variant,
+                        parties=self._parties_in(pool) if after == now else (),
+                    )
                 )
                 self._owners = after
 
@@ -100,6 +105,10 @@ class _Life:
         if is_cached and names == ["free"]:
             names = ["free (cached)"]
         return " + ".join(names + self._names_in(guests(pool)))
+
+    def _parties_in(self, pool: Pool) -> tuple[str, ...]:
+        stakes = (*owners(pool), *guests(pool))
+        return tuple(one.party for one in stakes if times_in(one.ids, self._slot_id))
 
     def _names_in(self, stakes: list[Stake]) -> list[str]:
         return [

@@ -80,7 +80,7 @@ class Judge:
             self._note_sync(sync, checked)
         checked.census = census = None if step.crash else as_holds(checked.server.census())
         violations = checked.checker.check_census(census) if census else []
-        line = f"{checked.name or ''}{step.station}{step.requests}{step.detail}{time_ms}"
+        line = f"{checked.name or ''}{step.station}{step.requests}{step.variant}{time_ms}"
         for output in step.outputs:
             violations += self._first.checker.check_output(output)
             self.outputs.setdefault(output.request, []).extend(output.tokens)
@@ -111,10 +111,10 @@ class Judge:
     def report(self, violations: list[Violation], server: str | None) -> None:
         checked = self._servers.get(server, self._first)
         step = checked.step
-        frames = step.crash.frames if step.crash else ()
         for violation in sorted(violations, key=lambda each: _GRAVEST_FIRST.index(each.kind)):
-            crashed = violation.kind == "crash" and frames
-            site = frames[-1] if crashed else step.site
+            crash = step.crash if violation.kind == "crash" else None
+            frames = crash.frames if crash else ()
+            site = frames[-1] if frames else step.site
             self.findings.append(
                 Finding(
                     kind=violation.kind,
@@ -129,16 +129,18 @@ class Judge:
                     injected=self._injected,
                     label=label_of(step),
                     note=violation.note,
-                    frames=frames if crashed else (),
+                    frames=frames,
                     server=checked.name,
+                    variant=step.variant,
+                    raised=crash.exception if crash else None,
                 )
             )
 
     def syncs(self) -> list[Finding]:
         """A finding for each station and line. They stay apart, since they do not end a run."""
         findings = []
-        for place, (sync, first) in self._first_syncs.items():
-            count = self._sync_counts[place]
+        for key, (sync, first) in self._first_syncs.items():
+            count = self._sync_counts[key]
             violation = describe_sync(sync, count)
             findings.append(
                 replace(first, message=violation.message, note=violation.note, count=count)
@@ -146,9 +148,9 @@ class Judge:
         return findings
 
     def _note_sync(self, sync: Sync, checked: _Checked) -> None:
-        step, place = checked.step, (sync.station, sync.site)
-        self._sync_counts[place] += 1
-        if place not in self._first_syncs:
+        step, key = checked.step, (sync.station, sync.site)
+        self._sync_counts[key] += 1
+        if key not in self._first_syncs:
             own_step = sync.station == step.station
             first = Finding(
                 kind="sync",
@@ -162,7 +164,7 @@ class Judge:
                 label=label_of(step) if own_step else sync.station,
                 server=checked.name,
             )
-            self._first_syncs[place] = sync, first
+            self._first_syncs[key] = sync, first
 
     def digest(self) -> str:
         return self._hash.hexdigest()

@@ -9,7 +9,7 @@ from msgspec import Struct
 from slotsim.backend.probes import Gap, Statement
 from slotsim.backend.protocol import Info
 from slotsim.invariants.holds import Census
-from slotsim.invariants.step import Site, Step
+from slotsim.invariants.step import Raised, Site, Step
 from slotsim.scenarios.scenario import Expect, Kind, Station
 
 
@@ -38,6 +38,10 @@ class Handover(Struct, frozen=True):
     before: str
     after: str
     site: str | None
+    station: Station | None = None
+    variant: tuple[str, ...] = ()
+    parties: tuple[str, ...] = ()
+    """Of the holders that `after` names."""
 
 
 class Cause(NamedTuple):
@@ -77,6 +81,10 @@ class Finding(Struct, frozen=True, kw_only=True):
     """With a base: what was seen there."""
     server: str | None = None
     """Where it was found, if there are several servers."""
+    variant: tuple[str, ...] = ()
+    """That of its step."""
+    raised: Raised | None = None
+    """The exception of a crash."""
 
     @property
     def cause(self) -> Cause:

@@ -137,5 +137,6 @@ class _Run:
     def _see_crash(self, server: str | None, crash: Crash) -> None:
         """A thread has died. It was at no station."""
         if not self._progress.over.triggered:
-            self._judge.see(Step("idle", detail="thread", crash=crash), self._env.now, server)
+            step = Step("idle", detail="thread", crash=crash, variant=("thread",))
+            self._judge.see(step, self._env.now, server)
             self._progress.end()

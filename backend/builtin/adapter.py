@@ -85,4 +85,4 @@ def _crashed(error: Exception) -> Step:
             served = frame.f_locals.get("requests") or [frame.f_locals.get("request")]
             names = [r.id for r in cast("list[object]", served) if isinstance(r, Request)]
             step = Step(_STATIONS[site.function], tuple(names), site=site)
-    return replace(step, crash=Crash(f"{type(error).__name__}: {error}", tuple(sites)))
+    return replace(step, crash=Crash.of(error, sites))

@@ -137,7 +137,7 @@ class Admission:
         elif request is not self.queues.chunked:
             request.held = None
         injected = self.injected.pop(request.id, None) is not None
-        yield self.journal.step("refuse", [request], f"exit={exit}", injected=injected)
+        yield self.journal.step("refuse", [request], exit, injected=injected)
         return exit
 
     def forget_match(self, holding: Holding) -> None:

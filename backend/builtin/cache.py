@@ -72,7 +72,7 @@ class Cache:
             self.evict_windows(count)
         else:
             self.evict_states(count)
-        yield self.journal.step("evict", (), f"pool={pool}", injected=injected)
+        yield self.journal.step("evict", (), pool, injected=injected)
 
     def evict_session(self, holding: Holding) -> Steps[None]:
         """The last resort, when nothing else can move."""

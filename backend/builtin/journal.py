@@ -17,6 +17,17 @@ Steps = Generator[Step | Turn | Await | Skipped, None, Answer]
 
 Action = Literal["alloc", "free"]
 
+_DETAILS = {
+    "budget": "exit=budget",
+    "schedule": "exit=schedule",
+    "gate": "exit=gate",
+    "kv": "pool=kv",
+    "mamba": "pool=mamba",
+    "checkpoint": "pool=checkpoint",
+    "swa": "pool=swa",
+}
+"""How the trace shows a variant, where that is not by its name."""
+
 
 class Named(Protocol):
     id: str
@@ -46,7 +57,7 @@ class Journal:
         self,
         station: Station,
         requests: Iterable[Named] = (),
-        detail: str = "",
+        variant: str = "",
         *,
         partial: bool = False,
         injected: bool = False,
@@ -56,12 +67,13 @@ class Journal:
         step = Step(
             station,
             tuple([request.id for request in requests]),
-            detail,
+            _DETAILS.get(variant, variant),
             site_at(code, code.co_firstlineno),
             partial=partial,
             injected=injected,
             outputs=tuple(self.outputs),
             reached=tuple(self._reached),
+            variant=(variant,) if variant else (),
         )
         self.step_count += 1
         self.outputs.clear()

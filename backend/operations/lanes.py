@@ -32,7 +32,7 @@ def _crash_of(error: BaseException) -> Crash:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if Path(frame.f_code.co_filename).parent != Path(__file__).parent
     ]
-    return Crash(f"{type(error).__name__}: {error}", tuple(sites))
+    return Crash.of(error, sites)
 
 
 def _cannot_pause(_: Waitable) -> None:

@@ -46,8 +46,7 @@ def crash_of(error: BaseException) -> Crash:
     frames = frames_of(error.__traceback__)
     sites = [site_at(code, line) for code, line in frames if is_engine_file(code.co_filename)]
     # An object's address differs from run to run, and a finding must not.
-    text = re.sub(r" at 0x[0-9a-f]+", "", str(error))
-    return Crash(f"{type(error).__name__}: {text}" if text else type(error).__name__, tuple(sites))
+    return Crash.of(error, sites, re.sub(r" at 0x[0-9a-f]+", "", str(error)))
 
 
 def site_of(function: source.Function) -> Site:

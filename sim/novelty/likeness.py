@@ -72,8 +72,7 @@ def _failure(result: Result) -> Finding | None:
 
 
 def _exception(finding: Finding) -> str:
-    """A crash's message starts with the exception's type."""
-    return finding.message.partition(":")[0] if finding.kind == "crash" else ""
+    return finding.raised.type if finding.raised else ""
 
 
 def _has_wait(other: Result, result: Result, finding: Finding) -> bool:

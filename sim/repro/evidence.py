@@ -1,32 +1,13 @@
 """Weigh what a fault did in a run against what the log shows. No fault is known here by name."""
 
-import re
 from collections.abc import Iterator
 
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.repro import themes
 from slotsim.sim.repro.records import Clue, Reproduction
 from slotsim.sim.repro.symptom import symptom_in
 from slotsim.sim.results import Finding, Result
-
-_THEMES = {
-    "a copy-on-write draw": r"(?<![a-z])cow|copy.on.write|finalize_match",
-    "a refusal": r"refus|reject|exceed|(?<![a-z])gate",
-    "the gate on uncached tokens": r"(?<![a-z])gate|uncached",
-    "the budget check": r"budget|no_token",
-    "the pipeline schedule": r"exit=schedule|pipeline",
-    "a donation": r"donat|insert|cache_(?:un)?finished|caching_req",
-    "a running request's donation": r"cache_unfinished|donate[^,]*, running|donate_running",
-    "a finished request's donation": r"cache_finished|donate[^,]*, finished|donate_finished",
-    "an alloc group": r"group",
-    "an eviction": r"evict(?!able)",
-    "a retraction": r"retract",
-    "an abort": r"abort",
-    "a session": r"session|\bclose\b",
-    "a flush": r"flush",
-    "a drop": r"(?<![a-z])drop|reclaim",
-}
-"""The words that logs and our own steps use for the same things."""
 
 _MENTIONS = {"abort": "aborts", "open": "sessions", "flush": "flushes", "retract": "retractions"}
 
@@ -56,25 +37,22 @@ def doubt(boot: Boot, found: Reproduction) -> tuple[Clue, ...]:
     return ()
 
 
-def _themes(lines: list[str]) -> list[str]:
-    text = "\n".join(lines).lower()
-    return [theme for theme, words in _THEMES.items() if re.search(words, text)]
-
-
 def _from_trail(boot: Boot, finding: Finding) -> Iterator[Clue]:
+    last = themes.in_step(finding.station, finding.variant)
     if finding.kind == "crash":
-        source, logged = "traceback", _themes(list(boot.sighting.functions))
-        shown = _themes([finding.label, *(frame.function for frame in finding.frames)])
+        source, logged = "traceback", themes.in_text(boot.sighting.functions)
+        shown = {*last, *themes.in_text(frame.function for frame in finding.frames)}
     else:
         # The releasers that a fork names may be bystanders, so only the holder's lines count.
         held = [entry.text for entry in boot.trail if "releaser=" not in entry.text]
-        source, logged = "slot's trail", _themes(held)
-        shown = _themes([finding.label, *(f"{one.label} {one.after}" for one in finding.life)])
+        source, logged = "slot's trail", themes.in_text(held)
+        life = (themes.in_step(one.station, one.variant, one.parties) for one in finding.life)
+        shown = set(last).union(*life)
     if shared := [theme for theme in logged if theme in shown]:
         yield Clue(3 * len(shared), f"the {source} and the run both have {_listed(shared)}")
     if absent := [theme for theme in logged if theme not in shown]:
         yield Clue(-2 * len(absent), f"the {source} has {_listed(absent)}, and the run has not")
-    if logged and (unseen := [theme for theme in _themes([finding.label]) if theme not in logged]):
+    if logged and (unseen := [theme for theme in last if theme not in logged]):
         yield Clue(-2, f"the run broke at {unseen[0]}, which the {source} lacks")
 
 

@@ -27,11 +27,10 @@ def require_symptom(reading: Reading) -> None:
 
 def resembles(logged: Symptom, finding: Finding) -> bool:
     """Whether the engine would have logged this finding as that symptom."""
-    if finding.kind == "crash":
-        error = io.BytesIO(f"Error: {finding.message}".encode("utf-8", "replace"))
-        return _gist(read_stream(error, "the crash", registry.dialects()).boot.symptom) == _gist(
-            logged
-        )
+    if finding.raised is not None:
+        line = io.BytesIO(f"Error: {finding.raised}".encode("utf-8", "replace"))
+        reading = read_stream(line, "the crash", registry.dialects())
+        return _gist(reading.boot.symptom) == _gist(logged)
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:
         return False
     if _is_a_negative_counter(logged):

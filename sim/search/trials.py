@@ -156,13 +156,13 @@ class _Path:
 
     def __init__(self) -> None:
         self.aims: dict[Aim, str] = {}
-        self._last: tuple[str, str] = ("", "")
+        self._last: tuple[str, tuple[str, ...]] = ("", ())
         self._pairs: set[tuple[object, ...]] = set()
         self._states: set[tuple[object, ...]] = set()
 
     def see(self, moment: Moment) -> None:
         step = moment.step
-        kind = (step.station, step.detail)
+        kind = (step.station, step.variant)
         self._pairs.add((self._last, kind))
         if step.reached:
             self._states.add((kind, step.reached, _spare_states(moment)))

@@ -42,7 +42,7 @@ def admit(
     )
     # The caller gives the slot back, so the step ends only when it has.
     caller = stepper.visits[-1].function
-    stepper.pending_refusal = Visit("refuse", (name,), caller, True, "exit=budget", injected)
+    stepper.pending_refusal = Visit("refuse", (name,), caller, True, ("budget",), injected)
     return verdict
 
 

@@ -67,7 +67,7 @@ def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result
     stepper.pause(Await())
     names = stepper.names(batch.reqs)
     station: Station = "prefill" if batch.forward_mode.is_extend() else "decode"
-    visit = Visit(station, names, real, whole=False, detail="results")
+    visit = Visit(station, names, real, whole=False, variant=("results",))
     stepper.call(visit, processor, batch, result)
     for name, request in zip(names, batch.reqs, strict=True):
         if request.finished():
@@ -77,5 +77,5 @@ def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result
 
 def free_window(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
     allocating = bool(stepper.visits) and stepper.visits[-1].station in ("prefill", "decode")
-    stepper.reach({"window-freed": allocating and stepper.visits[-1].detail != "results"})
+    stepper.reach({"window-freed": allocating and "results" not in stepper.visits[-1].variant})
     return real(*arguments, **keywords)

@@ -5,12 +5,13 @@ from typing import Any
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.invariants.step import Variant
 
 
 def donate(
     stepper: Stepper, real: Function, request: Any, *arguments: Any, **keywords: Any
 ) -> None:
-    visit = Visit("donate", stepper.names([request]), real, detail="running")
+    visit = Visit("donate", stepper.names([request]), real, variant=("running",))
     _reach_empty_pool(stepper)
     stepper.call(visit, request, *arguments, **keywords)
     stepper.emit(visit)
@@ -21,12 +22,12 @@ def release(
 ) -> None:
     names = stepper.names([request])
     if request.finished() and not source.is_a(request.finished_reason, "FINISH_ABORT"):
-        visit = Visit("donate", names, real, detail="finished")
+        visit = Visit("donate", names, real, variant=("finished",))
         overshot = len(request.output_ids) > (request.finished_len or len(request.output_ids))
         stepper.reach({"speculative-overshoot": overshot})
         _reach_empty_pool(stepper)
     else:
-        visit = Visit("abort", names, real, detail="running")
+        visit = Visit("abort", names, real, variant=("running",))
         stepper.reach({"abort-running": request.finished()})
     stepper.call(visit, request, *arguments, **keywords)
     stepper.emit(visit)
@@ -46,10 +47,10 @@ def insert(stepper: Stepper, real: Function, cache: Any, params: Any) -> Any:
     if stepper.visits and (visit := stepper.visits[-1]).station == "donate":
         refused = params.mamba_value is not None and result.mamba_exist
         duplicates = result.prefix_len > params.prev_prefix_len
-        stepper.reached.add(f"donation-{visit.detail.partition(',')[0]}")
+        stepper.reached.add(f"donation-{visit.variant[0]}")
         stepper.reach({"donation-refused": refused, "donation-duplicate-pages": duplicates})
-        if refused and "," not in visit.detail:
-            visit.detail += ", refused"
+        if refused and "refused" not in visit.variant:
+            visit.variant += ("refused",)
     return result
 
 
@@ -65,15 +66,15 @@ def evict(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) ->
     visit = Visit("evict", (), real)
     result = stepper.call(visit, *arguments, **keywords)
     windows = getattr(result, "window_num_tokens_evicted", None)
-    counts = {
+    counts: dict[Variant, int] = {
         "kv": result.num_tokens_evicted,
         "mamba": result.mamba_num_evicted,
         "swa": result.swa_num_tokens_evicted if windows is None else sum(windows.values()),
     }
     stepper.reach({f"eviction-{pool}": count for pool, count in counts.items()})
     stepper.reach({"stateless-inner-node": counts["mamba"] and not counts["kv"]})
-    visit.detail = ", ".join(pool for pool, count in counts.items() if count)
-    if visit.detail:
+    visit.variant = tuple(pool for pool, count in counts.items() if count)
+    if visit.variant:
         stepper.emit(visit)
     return result
 

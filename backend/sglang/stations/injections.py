@@ -33,7 +33,7 @@ def _evict(stepper: Stepper, message: events.Evict) -> None:
     else:
         params.swa_num_tokens = message.count
     visit = Visit(
-        "evict", (), stepper.scheduler.tree_cache.evict, detail=message.pool, injected=True
+        "evict", (), stepper.scheduler.tree_cache.evict, variant=(message.pool,), injected=True
     )
     stepper.call(visit, params)
     stepper.emit(visit)

@@ -50,7 +50,8 @@ def enqueue(
 def abort(stepper: Stepper, real: Function, scheduler: Any, message: Any) -> None:
     waiting = any(request.rid == message.rid for request in scheduler.waiting_queue)
     stepper.reach({"abort-waiting": waiting})
-    visit = Visit("abort", stepper.names([message]), real, detail="waiting" if waiting else "asked")
+    visit = Visit("abort", stepper.names([message]), real)
+    visit.variant = ("waiting",) if waiting else ("asked",)
     stepper.call(visit, scheduler, message)
     if waiting:
         stepper.requests.pop(visit.requests[0], None)
@@ -69,7 +70,7 @@ def close(stepper: Stepper, real: Function, controller: Any, session_id: str) ->
     stepper.call(visit, controller, session_id)
     deferred = session_id in controller.sessions
     stepper.reach({"session-close": held and not deferred})
-    visit.detail = "deferred" if deferred else ""
+    visit.variant = ("deferred",) if deferred else ()
     if deferred:
         stepper.deferred_closes.setdefault(session_id, False)
     else:
@@ -82,7 +83,7 @@ def flush(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) ->
     visit = Visit("flush", (), real)
     flushed = stepper.call(visit, *arguments, **keywords)
     stepper.reach({"flush": flushed})
-    visit.detail = "" if flushed else "declined"
+    visit.variant = () if flushed else ("declined",)
     stepper.emit(visit)
     return flushed
 
@@ -96,6 +97,6 @@ def idle(stepper: Stepper, real: Function, scheduler: Any) -> None:
         # The engine is not at rest until its reaper has run, so let that much idle time pass.
         stepper.deferred_closes = dict.fromkeys(stepper.deferred_closes, True)
         CLOCK.sleep(_REAPER_SECONDS)
-        stepper.emit(Visit("close", (), real, detail="deferred"), partial=True)
+        stepper.emit(Visit("close", (), real, variant=("deferred",)), partial=True)
     elif not stepper.stepped_this_turn:
         stepper.emit(visit)

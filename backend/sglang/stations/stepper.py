@@ -17,7 +17,7 @@ from slotsim.backend.sglang.frontend import Frontend
 from slotsim.backend.sglang.launch import Server
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
-from slotsim.invariants.step import Crash, Step
+from slotsim.invariants.step import Crash, Step, Variant
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Station
 
@@ -31,7 +31,7 @@ class Visit:
     function: Function
     whole: bool = True
     """No census holds until it ends, so the stations that it calls give no steps of their own."""
-    detail: str = ""
+    variant: tuple[Variant, ...] = ()
     injected: bool = False
 
 
@@ -103,7 +103,7 @@ class Stepper:
         return Step(
             visit.station,
             visit.requests,
-            visit.detail,
+            ", ".join([_DETAILS.get(each, each) for each in visit.variant]),
             site_of(getattr(visit.function, "__func__", visit.function)),
             forward_tokens,
             partial,
@@ -112,6 +112,7 @@ class Stepper:
             reached,
             self._recorder.take() if self._recorder else (),
             crash,
+            variant=visit.variant,
         )
 
     def _forget_ended(self) -> None:
@@ -122,6 +123,7 @@ class Stepper:
                 del self.requests[name]
 
 
+_DETAILS = {"budget": "exit=budget"}
 _SITUATION_OF_END = {"rejected": "rejection", "stop": "stop-token"}
 
 

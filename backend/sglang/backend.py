@@ -9,7 +9,7 @@ import sys
 import greenlet
 
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
-from slotsim.backend.sglang import frames, log, source, support
+from slotsim.backend.sglang import features, frames, log, source, support
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.launch import launch
 from slotsim.backend.sglang.model.forward import IllegalAccess
@@ -27,7 +27,7 @@ _RUN_ON_STEPS = 100_000
 
 
 def engine(device: str) -> Engine:
-    return Engine(functools.partial(SGLangBackend, device=device), support.features(device))
+    return Engine(functools.partial(SGLangBackend, device=device), support.offer(device))
 
 
 class SGLangBackend:
@@ -40,7 +40,8 @@ class SGLangBackend:
             SGLangBackend._newest.close()
         log.start(replay=record)
         try:
-            stepper = Stepper(launch(scenario.sim, config, device), record=record)
+            server = launch(scenario.sim, config, device)
+            stepper = Stepper(server, features.kinds(), scenario.sim, record=record)
         except AttributeError as error:
             raise source.unknown_layout(str(error)) from error
         tree = stepper.reader.tree
@@ -95,9 +96,8 @@ class SGLangBackend:
 
     def census(self) -> Census:
         stepper = self._open_stepper()
-        names = stepper.frontend.session_names
         try:
-            return stepper.reader.read(stepper.requests, names, stepper.admitted, idle=self._idle)
+            return stepper.reader.read(stepper.holders(), idle=self._idle)
         except (AttributeError, KeyError, IndexError, TypeError) as error:
             raise source.unknown_layout(frames.describe_ours(error)) from error
 

@@ -7,6 +7,7 @@ def register():
 from collections.abc import Callable
 from typing import Any
 
+from slotsim.backend.sglang import features
 from slotsim.backend.sglang.census.extras import DECLARED
 from slotsim.errors import SlotsimError, suggest
 
@@ -17,9 +18,10 @@ def register_holder(name: str, pool: str, read: Callable[[Any], Any]) -> None:
     They may be a tensor, a list of ints or of tensors, or None. With pages, an id is a page.
     """
     # The pools import torch, which a plugin's module should not pay for until it is called.
-    from slotsim.backend.sglang.census.pools import KINDS
+    from slotsim.backend.sglang.census.pools import with_core_pools
 
-    names = [kind.name for kind in KINDS]
+    pools = with_core_pools([each for kind in features.kinds() for each in kind.pools])
+    names = [each.name for each in pools]
     if pool not in names:
         raise SlotsimError(f"register_holder: there is no pool {pool!r}. {suggest(pool, names)}")
     DECLARED.append((name, pool, read))

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from slotsim.backend.sglang import log, source
+from slotsim.backend.sglang import features, log, source
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.frames import raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
@@ -65,13 +65,12 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
     except Exception as error:
         raise _explain(error, sim, config) from error
     CLOCK.install()
-    server.scheduler.tp_worker.model_runner.attn_backend.right_drafts = sim.accept
     return server
 
 
 def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
     keywords: dict[str, Any] = {
-        "model_path": model_folder(sim.model, sim.sliding_window if sim.model == "swa" else 0),
+        "model_path": model_folder(features.models()[sim.model], sim),
         "device": device,
         "load_format": "dummy",
         "skip_tokenizer_init": True,
@@ -82,11 +81,8 @@ def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
         **config,
         "context_length": _context_length(config),
     }
-    if sim.model == "swa":
-        # Only the name is used, and this architecture refuses torch_native.
-        keywords["attention_backend"] = "intel_amx" if device == "cpu" else "triton"
-    if "speculative_num_draft_tokens" in config:
-        keywords.update(speculative_algorithm="NGRAM", speculative_ngram_max_bfs_breadth=1)
+    for kind in features.kinds():
+        keywords |= kind.keywords(sim, config, device)
     return keywords
 
 
@@ -172,5 +168,4 @@ def _explain(error: Exception, sim: Sim, config: Config) -> SlotsimError:
 
 
 def _failed_line(error: Exception) -> str:
-
     return traceback.extract_tb(error.__traceback__)[-1].line or type(error).__name__

@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.imports import import_name
 from slotsim.backend.protocol import Engine, Target
-from slotsim.backend.sglang import machine, source, stubs
+from slotsim.backend.sglang import features, machine, source, stubs
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.errors import SlotsimError, require_extra
 
@@ -37,7 +37,7 @@ def load(target: Target) -> Engine:
     from slotsim.backend.sglang.stations import hooks
 
     # After the plugins, so that a function which one replaces is still a station.
-    hooks.install()
+    hooks.install(features.kinds())
     CLOCK.install()
     # SGLang collects several times as it starts. With the imports frozen, that costs nothing.
     gc.freeze()
@@ -52,7 +52,7 @@ def load(target: Target) -> Engine:
 def _import_and_patch(device: str) -> None:
     import torch
 
-    from slotsim.backend.sglang.model import runner, speculation
+    from slotsim.backend.sglang.model import runner
 
     if device == "cuda" and not torch.cuda.device_count():
         raise SlotsimError("--device cuda needs a GPU that torch can see: use --device cpu.")
@@ -60,13 +60,15 @@ def _import_and_patch(device: str) -> None:
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
     stubs.install(device)
-    runner.replace_registry()
+    kinds, models = features.kinds(), features.models().values()
+    runner.replace_registry(models)
     try:
         importlib.import_module("sglang")
         source.find("managers.scheduler:Scheduler")
         machine.install(device)
-        runner.install()
-        speculation.install()
+        runner.install(models, [layer for kind in kinds for layer in kind.layers])
+        for kind in kinds:
+            kind.install()
     except SlotsimError:
         raise
     except Exception as error:

@@ -6,11 +6,18 @@ import sys
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
-from typing import Any
+from typing import Any, NamedTuple
 
 from slotsim.errors import Uncheckable
 
 Function = Callable[..., Any]
+
+
+class Hook(NamedTuple):
+    around: Function
+    places: tuple[str, ...]
+    """Those that SGLang's function has had, newest first."""
+    required: bool = True
 
 
 def engine_name() -> str:

@@ -4,11 +4,10 @@ import functools
 import importlib.util
 
 from slotsim.backend.protocol import Features
-from slotsim.backend.sglang import source
+from slotsim.backend.sglang import features, source
 from slotsim.backend.sglang.launch import argument_choices, argument_defaults
 from slotsim.backend.sglang.settings import TYPES, WITHHELD
 from slotsim.errors import Unsupported, suggest
-from slotsim.invariants.situations import SITUATIONS
 from slotsim.scenarios import events
 from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.scenario import Scenario
@@ -17,10 +16,15 @@ from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
 )
-_ONLY_BUILT_IN = {"refusal-between-chunks", "group-left-open", "drop"}
+_SITUATIONS = frozenset(
+    {"prefix-hit", "refusal", "chunked-prefill", "mixed-chunk", "eviction-kv"}
+    | {"donation-running", "donation-finished", "donation-duplicate-pages"}
+    | {"retraction", "preemption", "abort-waiting", "abort-running"}
+    | {"rejection", "stop-token", "pause", "flush"}
+)
 
 
-def features(device: str) -> Features:
+def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
     keys.discard("max_uncached_tokens")
@@ -32,7 +36,7 @@ def features(device: str) -> Features:
         keys=frozenset(keys),
         defaults={key: value for key, value in offered.items() if isinstance(value, Value)},
         tree_cores=("python", "rust") if _has_rust_core() else ("python",),
-        situations=frozenset(SITUATIONS.keys() - _ONLY_BUILT_IN),
+        situations=_SITUATIONS.union(*(kind.situations for kind in features.kinds())),
     )
 
 
@@ -118,6 +122,5 @@ def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[st
             return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
         case events.Evict() if event.pool not in ("kv", model):
             return "pool", f"A {model} model has no {event.pool} pool."
-        case events.Open() if not config.get("enable_streaming_session"):
-            return "do", "Sessions are off: set enable_streaming_session = true in [config]."
-    return None
+    problems = (kind.problem_with(event, config) for kind in features.kinds())
+    return next((("do", problem) for problem in problems if problem), None)

@@ -1,4 +1,4 @@
-"""What requests and streaming sessions hold, in one shape for every release."""
+"""What a request, or whoever keeps its slots, holds, in one shape for every release."""
 
 import dataclasses
 from collections.abc import Collection, Mapping
@@ -12,11 +12,6 @@ from slotsim.invariants.holds import Party
 
 FULL, WINDOW, STATE = 0, 1, 2
 """SGLang's numbers for the components of a tree node."""
-
-_EMPTY_ENTRY = -1
-"""A lazy ping-pong buffer marks an entry that has no slot with this."""
-
-_KNOWN_TENSORS = {"mamba_pool_idx", "mamba_ping_pong_track_buffer", "mamba_cow_src_index"}
 
 
 class Receipt(Struct, frozen=True, gc=False):
@@ -36,8 +31,12 @@ class Holder(Struct, frozen=True, gc=False):
     borrowed_tokens: int
     """The row's first tokens are the tree's."""
     allocated_tokens: int
-    state_ids: list[int]
+    record: Any
+    """SGLang's own, for a pool to read its fields. None if it holds no slots."""
     receipt: Receipt | None
+
+    def with_lock_only(self) -> "Holder":
+        return Holder(self.party, self.name, None, 0, 0, None, self.receipt)
 
 
 def record_of(owner: Any) -> Any:
@@ -45,53 +44,23 @@ def record_of(owner: Any) -> Any:
     return owner.kv if hasattr(owner.kv, "req_pool_idx") else owner
 
 
-def session_slots(scheduler: Any) -> Mapping[str, Any]:
-    cache = scheduler.tree_cache
-    slots: Mapping[str, Any] = getattr(getattr(cache, "session", cache), "slots", {})
-    return slots
-
-
-def read_holders(
-    requests: Mapping[str, Any], sessions: Mapping[str, Any], admitted: Collection[str]
-) -> list[Holder]:
-    """Both mappings are by the scenario's names. The `admitted` have a lock, but no row yet."""
+def request_holders(requests: Mapping[str, Any], admitted: Collection[str]) -> list[Holder]:
+    """`requests` are by the scenario's names. The `admitted` have a lock, but no row yet."""
     holders = []
-    session_records = {id(slot.kv) for slot in sessions.values()}
-    copied_rows = set()
     for name, request in requests.items():
-        record = record_of(request)
-        row = record.req_pool_idx
-        if row is None and request.finished():
-            # Its slots went back or to the tree, though it may still point at them.
-            continue
-        receipt = _receipt(request, row is not None or name in admitted)
-        if record is request:
-            copied_rows.add(row)
-        if id(record) in session_records:
-            holders.append(Holder("request", name, None, 0, 0, [], receipt))
-        else:
-            holders.append(_holder("request", name, request, receipt))
-    for name, slot in sessions.items():
-        receipt = _receipt(slot, True)
-        if record_of(slot) is slot and slot.req_pool_idx in copied_rows:
-            # The turn works on a copy of the session's fields, which is the newer of the two.
-            holders.append(Holder("session", name, None, 0, 0, [], receipt))
-        else:
-            holders.append(_holder("session", name, slot, receipt))
+        has_row = record_of(request).req_pool_idx is not None
+        # A finished one's slots went back or to the tree, though it may still point at them.
+        if has_row or not request.finished():
+            may_hold_lock = has_row or name in admitted
+            holders.append(holder_of("request", name, request, may_hold_lock=may_hold_lock))
     return holders
 
 
-def _holder(party: Party, name: str, owner: Any, receipt: Receipt | None) -> Holder:
-    record = record_of(owner)
-    state_ids = []
-    if record.mamba_pool_idx is not None:
-        state_ids.append(record.mamba_pool_idx.item())
-    if record.mamba_ping_pong_track_buffer is not None:
-        tracked = record.mamba_ping_pong_track_buffer.tolist()
-        state_ids += [slot for slot in tracked if slot != _EMPTY_ENTRY]
+def holder_of(party: Party, name: str, owner: Any, *, may_hold_lock: bool) -> Holder:
+    record, receipt = record_of(owner), _receipt(owner, may_hold_lock)
     allocated = 0 if owner.kv is None else owner.kv.kv_allocated_len
     borrowed = min(record.cache_protected_len, allocated)
-    return Holder(party, name, record.req_pool_idx, borrowed, allocated, state_ids, receipt)
+    return Holder(party, name, record.req_pool_idx, borrowed, allocated, record, receipt)
 
 
 def _receipt(owner: Any, may_hold_lock: bool) -> Receipt | None:
@@ -117,11 +86,11 @@ def _receipt(owner: Any, may_hold_lock: bool) -> Receipt | None:
     return Receipt(node_id, boundary, skipped, getattr(params, "skip_lock_node_ids", {}))
 
 
-def refuse_unknown_slots(request: Any) -> None:
+def refuse_unknown_slots(request: Any, known_fields: Collection[str]) -> None:
     """A fork's new slot field would show as a leak, which is not the engine's fault."""
     if not dataclasses.is_dataclass(request.kv):
         return
     for field in dataclasses.fields(request.kv):
         value = getattr(request.kv, field.name)
-        if field.name not in _KNOWN_TENSORS and isinstance(value, torch.Tensor):
+        if field.name not in known_fields and isinstance(value, torch.Tensor):
             refuse_undeclared(field.name, type(request.kv).__name__)

@@ -1,38 +1,35 @@
 """Put the pools, the tree and the holders together into one census."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Sequence
 from typing import Any
 
 import torch
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import read_holders, session_slots
-from slotsim.backend.sglang.census.pools import pools_of
-from slotsim.backend.sglang.census.pools.base import Survey
+from slotsim.backend.sglang.census.holders import Holder
+from slotsim.backend.sglang.census.pools import with_core_pools
+from slotsim.backend.sglang.census.pools.base import EnginePool, Survey
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
 from slotsim.invariants.holds import Census, Prefix
 
 
 class CensusReader:
-    def __init__(self, scheduler: Any) -> None:
+    def __init__(self, scheduler: Any, other_pools: Sequence[type[EnginePool]]) -> None:
         self._scheduler = scheduler
         self.tree = _tree_of(scheduler)
-        self.pools = {pool.name: pool for pool in pools_of(scheduler)}
+        kinds = with_core_pools(other_pools)
+        self.pools = {
+            kind.name: kind(scheduler, allocator)
+            for kind in kinds
+            if (allocator := kind.allocator_of(scheduler)) is not None
+        }
+        """The ones that this scheduler has."""
+        self.slot_fields = {field for kind in kinds for field in kind.slot_fields}
 
-    def read(
-        self,
-        requests: Mapping[str, Any],
-        session_names: Mapping[str, str],
-        admitted: Collection[str],
-        *,
-        idle: bool,
-    ) -> Census:
+    def read(self, holders: Sequence[Holder], *, idle: bool) -> Census:
         if not self._scheduler.req_to_token_pool.req_to_token.is_cpu:
             torch.cuda.synchronize()
-        sessions = session_slots(self._scheduler)
-        named = {session_names[key]: slot for key, slot in sessions.items()}
-        holders = read_holders(requests, named, admitted)
         nodes = self.tree.nodes()
         names = [self.tree.name_of(node.id) for node in nodes]
         survey = Survey(self.tree, nodes, names, holders, idle)

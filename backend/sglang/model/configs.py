@@ -3,17 +3,15 @@
 import functools
 import json
 import tempfile
+import zlib
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from slotsim.scenarios.settings import Model
-from slotsim.tokens import TOKEN_LIMIT
+from msgspec import Struct
 
-ARCHITECTURES = {
-    "mamba": "Qwen3NextForCausalLM",
-    "swa": "GptOssForCausalLM",
-    "full": "LlamaForCausalLM",
-}
+from slotsim.scenarios.settings import Sim
+from slotsim.tokens import TOKEN_LIMIT
 
 _COMMON = {
     "vocab_size": TOKEN_LIMIT,
@@ -30,30 +28,17 @@ _COMMON = {
     "eos_token_id": 2,
 }
 
-_SPECIFIC: dict[str, dict[str, Any]] = {
-    "mamba": {
-        "model_type": "qwen3_next",
-        "num_hidden_layers": 2,
-        "full_attention_interval": 2,
-        "linear_conv_kernel_dim": 2,
-        # The temporal state has 8 x 4 numbers: one for each bit of a hash.
-        "linear_key_head_dim": 4,
-        "linear_value_head_dim": 8,
-        "linear_num_key_heads": 1,
-        "linear_num_value_heads": 1,
-        "num_experts": 2,
-        "num_experts_per_tok": 1,
-        "moe_intermediate_size": 8,
-        "shared_expert_intermediate_size": 8,
-    },
-    "swa": {
-        "model_type": "gpt_oss",
-        "num_hidden_layers": 2,
-        "layer_types": ["sliding_attention", "full_attention"],
-        "num_local_experts": 2,
-        "num_experts_per_tok": 1,
-    },
-    "full": {"model_type": "llama", "num_hidden_layers": 1},
+
+class ModelKind(Struct, frozen=True):
+    architecture: str
+    config: Callable[[Sim], Mapping[str, Any]]
+    """What its config.json has besides the common keys."""
+    equip: Callable[[Any], None] = lambda _: None
+    """Gives the stand-in model whatever else SGLang asks of the real one."""
+
+
+PLAIN = {
+    "full": ModelKind("LlamaForCausalLM", lambda _: {"model_type": "llama", "num_hidden_layers": 1})
 }
 
 
@@ -63,12 +48,14 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="slotsim-sglang-", ignore_cleanup_errors=True)
 
 
+def model_folder(kind: ModelKind, sim: Sim) -> str:
+    config = {**_COMMON, **kind.config(sim), "architectures": [kind.architecture]}
+    return _folder_with(json.dumps(config))
+
+
 @functools.cache
-def model_folder(model: Model, sliding_window: int) -> str:
-    config = {**_COMMON, **_SPECIFIC[model], "architectures": [ARCHITECTURES[model]]}
-    if model == "swa":
-        config["sliding_window"] = sliding_window
-    folder = Path(scratch_folder().name, f"{model}-{sliding_window}")
-    folder.mkdir()
-    (folder / "config.json").write_text(json.dumps(config))
+def _folder_with(config: str) -> str:
+    folder = Path(scratch_folder().name, f"model-{zlib.crc32(config.encode()):08x}")
+    folder.mkdir(exist_ok=True)
+    (folder / "config.json").write_text(config)
     return str(folder)

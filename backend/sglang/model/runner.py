@@ -1,6 +1,8 @@
 """Put the stand-in where SGLang's model runner loads, warms up, runs and samples a model."""
 
+import functools
 import sys
+from collections.abc import Collection, Sequence
 from types import ModuleType, SimpleNamespace
 from typing import Any
 
@@ -8,8 +10,9 @@ import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.machine import nothing
-from slotsim.backend.sglang.model.configs import ARCHITECTURES
+from slotsim.backend.sglang.model.configs import ModelKind
 from slotsim.backend.sglang.model.forward import StandInAttention
+from slotsim.backend.sglang.model.layers import Layer
 
 _RUNNER = "model_executor.model_runner"
 
@@ -17,20 +20,20 @@ _RUNNER = "model_executor.model_runner"
 class StandInModel(torch.nn.Module):
     """It has no weights, and is never called."""
 
-    def __init__(self, config: Any) -> None:
+    def __init__(self, config: Any, models: Collection[ModelKind]) -> None:
         super().__init__()
         self.config = config
-        if config.architectures == [ARCHITECTURES["swa"]]:
-            # The real model counts the token itself as part of its window.
-            self.get_attention_sliding_window_size = lambda: config.sliding_window - 1
+        for kind in models:
+            if config.architectures == [kind.architecture]:
+                kind.equip(self)
 
     def forward(self, *_: object, **__: object) -> None:
         raise source.unknown_layout("it calls the model other than through _forward_raw")
 
 
-def replace_registry() -> None:
+def replace_registry(models: Collection[ModelKind]) -> None:
     """Call before the scheduler is imported: the real registry imports every model there is."""
-    names = list(ARCHITECTURES.values())
+    names = [kind.architecture for kind in models]
     registry: Any = ModuleType("sglang.srt.models.registry")
     registry.ModelRegistry = SimpleNamespace(
         models=dict.fromkeys(names, StandInModel),
@@ -41,12 +44,14 @@ def replace_registry() -> None:
     sys.modules[registry.__name__] = registry
 
 
-def install() -> None:
+def install(models: Collection[ModelKind], layers: Sequence[type[Layer]]) -> None:
     loader = source.find("model_loader.loader:DummyModelLoader")
     loader.__init__ = source.find("model_loader.loader:BaseModelLoader").__init__
-    loader.load_model = lambda _, *, model_config, **__: StandInModel(model_config.hf_config)
+    loader.load_model = lambda _, *, model_config, **__: StandInModel(
+        model_config.hf_config, models
+    )
     for name, stand_in in {
-        "init_attention_backends": _init_attention,
+        "init_attention_backends": functools.partialmethod(_init_attention, layers),
         "init_cuda_graphs": _init_without_graphs,
         "_forward_raw": _forward,
         "sample": _sample,
@@ -58,8 +63,8 @@ def install() -> None:
     source.replace("model_executor.forward_batch_info:clamp_position", lambda lengths: lengths - 1)
 
 
-def _init_attention(runner: Any) -> None:
-    runner.attn_backend = StandInAttention(runner)
+def _init_attention(runner: Any, layers: Sequence[type[Layer]]) -> None:
+    runner.attn_backend = StandInAttention(runner, layers)
     runner.prefill_attention_backend_str = runner.decode_attention_backend_str = "torch_native"
 
 

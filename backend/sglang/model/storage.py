@@ -1,12 +1,10 @@
-"""Keep hashes in SGLang's own KV and state tensors, so that every copy and clear acts on them."""
+"""Keep hashes in SGLang's own tensors, so that every copy and clear acts on them."""
 
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-
-from slotsim.tokens import MODULUS
 
 Array = NDArray[Any]
 
@@ -52,7 +50,7 @@ class Cells:
         return (torch.as_tensor(ids, device=self._tensor.device),)
 
 
-def _words(tensor: torch.Tensor) -> Cells:
+def words(tensor: torch.Tensor) -> Cells:
     """The first 32 bits of each slot, whatever type SGLang takes them for."""
     return Cells(tensor.view(len(tensor), -1).view(torch.int32)[:, 0])
 
@@ -61,8 +59,8 @@ class KeyValues:
     """A token's key is the hash up to it, and its value is the term that it adds to the hash."""
 
     def __init__(self, pool: Any) -> None:
-        self.keys = _words(pool.k_buffer[0])
-        self.values = _words(pool.v_buffer[0])
+        self.keys = words(pool.k_buffer[0])
+        self.values = words(pool.v_buffer[0])
 
     def hashes(self, slot_ids: Array) -> Array:
         return self.keys.read_clipped(slot_ids).astype(np.int64)
@@ -75,57 +73,6 @@ class KeyValues:
         self.values.write(slot_ids, terms)
 
 
-class States:
-    """A state's hash is kept twice: as raw bits in the conv state and as signs in the temporal one.
-
-    Signs survive int8 checkpoints. A state of which only one half was copied reads as wrong.
-    """
-
-    def __init__(self, conv: torch.Tensor, temporal: torch.Tensor) -> None:
-        self._conv = _words(conv[0])
-        self._temporal = Cells(temporal[0].view(temporal.shape[1], 32))
-
-    def read(self, slot_ids: Array) -> Array:
-        signs = np.packbits(self._temporal.read_clipped(slot_ids) > 0).view(np.int32)
-        hashes: Array = agreed(self._conv.read_clipped(slot_ids).astype(np.int64), signs)
-        return hashes
-
-    def write(self, slot_ids: Any, hashes: Any, temporal_hashes: Any = None) -> None:
-        self._conv.write(slot_ids, hashes)
-        words = np.array(hashes if temporal_hashes is None else temporal_hashes, dtype=np.int32)
-        bits = np.unpackbits(words.view(np.uint8)).reshape(-1, 32)
-        self._temporal.write(slot_ids, _SIGNS[bits])
-
-
-_SIGNS = np.array([-1.0, 1.0], dtype=np.float32)
-
-
-def agreed(first: Any, second: Any) -> Any:
-    """The hash that two sources hold. If either is wrong, so is the result."""
-    return (2 * first - second) % MODULUS
-
-
-class Storage:
-    """Where each pool of one engine keeps its contents."""
-
-    def __init__(self, runner: Any) -> None:
-        pool, table = runner.token_to_kv_pool, runner.req_to_token_pool
-        self.rows = Cells(table.req_to_token)
-        self.kv = KeyValues(getattr(pool, "full_kv_pool", pool))
-        self.window = self.window_ids = self.states = self.checkpoints = None
-        if getattr(pool, "swa_kv_pool", None) is not None:
-            self.window = KeyValues(pool.swa_kv_pool)
-            self.window_ids = Cells(runner.token_to_kv_pool_allocator.full_to_swa_index_mapping)
-        states, checkpoints = state_pools(runner)
-        if states is not None:
-            self.states = States(states.mamba_cache.conv[0], states.mamba_cache.temporal)
-        if checkpoints is not None:
-            self.checkpoints = States(checkpoints.conv[0], checkpoints.temporal.qdata)
-
-
-def state_pools(runner: Any) -> tuple[Any, Any]:
-    """The Mamba pool and the int8 checkpoint pool. Either may be None."""
-    if (state := getattr(runner.token_to_kv_pool_allocator, "state", None)) is not None:
-        return state.pool, state.ckpt_pool
-    table = runner.req_to_token_pool
-    return getattr(table, "mamba_pool", None), getattr(table, "mamba_ckpt_pool", None)
+def full_attention(runner: Any) -> KeyValues:
+    pool = runner.token_to_kv_pool
+    return KeyValues(getattr(pool, "full_kv_pool", pool))

@@ -23,7 +23,7 @@ def admit(
 ) -> Any:
     visit = Visit("admit", stepper.names([request]), real)
     name, record = visit.requests[0], record_of(request)
-    drew_slot, in_session = record.mamba_cow_src_index is not None, record.req_pool_idx is not None
+    at_stake = [pair for each in stepper.features.values() if (pair := each.at_admission(request))]
     injected = name in stepper.refusals
     if injected:
         # The verdict of a used-up prefill budget. Unlike NO_TOKEN, it lets the next pass try again.
@@ -33,13 +33,11 @@ def admit(
         verdict = stepper.call(visit, adder, request, *arguments, **keywords)
     if adder.can_run_list and adder.can_run_list[-1] is request:
         stepper.admitted.add(name)
-        hit = record.cache_protected_len > 0
-        stepper.reach({"prefix-hit": hit, "copy-on-write": drew_slot, "session-turn": in_session})
+        stepper.reach({"prefix-hit": record.cache_protected_len > 0})
+        stepper.reached.update(if_admitted for if_admitted, _ in at_stake)
         stepper.emit(visit)
         return verdict
-    stepper.reach(
-        {"refusal": True, "refusal-after-hit": drew_slot, "refusal-in-session": in_session}
-    )
+    stepper.reached.update(["refusal", *(if_refused for _, if_refused in at_stake)])
     # The caller gives the slot back, so the step ends only when it has.
     caller = stepper.visits[-1].function
     stepper.pending_refusal = Visit("refuse", (name,), caller, True, ("budget",), injected)

@@ -3,7 +3,7 @@
 from typing import Any
 
 from slotsim.backend.protocol import Await
-from slotsim.backend.sglang.census.holders import record_of, refuse_unknown_slots
+from slotsim.backend.sglang.census.holders import refuse_unknown_slots
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations.admission import end_refusal
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
@@ -14,7 +14,7 @@ def allocate_prefill(stepper: Stepper, real: Function, batch: Any) -> None:
     end_refusal(stepper)
     stepper.call(Visit("prefill", stepper.names(batch.reqs), real, whole=False), batch)
     for request in batch.reqs:
-        refuse_unknown_slots(request)
+        refuse_unknown_slots(request, stepper.reader.slot_fields)
 
 
 def plan_decode(stepper: Stepper, real: Function, scheduler: Any, batch: Any) -> Any:
@@ -33,17 +33,8 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     token_count = batch.extend_num_tokens if prefills else len(names)
     if prefills:
         stepper.reach({"chunked-prefill": batch.chunked_req, "mixed-chunk": decoding})
-    elif batch.mamba_track_mask is not None and batch.spec_algorithm.is_none():
-        _reach_tracking(stepper, batch)
     visit = Visit("prefill" if prefills else "decode", names, real)
     result = stepper.call(visit, scheduler, batch, **keywords)
-    if not prefills and not batch.spec_algorithm.is_none():
-        # Whether a verify crosses a boundary is known only once its drafts have been judged.
-        attention = scheduler.tp_worker.model_runner.attn_backend
-        tracked, attention.tracked_slots = attention.tracked_slots, []
-        stepper.reached.update(
-            "track-no-spare-slot" if slot < 0 else "track-boundary" for slot in tracked
-        )
     stepper.admitted.clear()
     if prefills:
         prefilling = tuple(name for name in names if name not in decoding)
@@ -53,14 +44,6 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
         visit = Visit("decode", decoding, type(batch).prepare_for_decode)
         stepper.emit(visit, forward_tokens=0 if prefills else token_count)
     return result
-
-
-def _reach_tracking(stepper: Stepper, batch: Any) -> None:
-    interval = stepper.scheduler.server_args.mamba_track_interval
-    for request, length in zip(batch.reqs, batch.seq_lens_cpu.tolist(), strict=True):
-        if length % interval == 0:
-            starved = -1 in record_of(request).mamba_ping_pong_track_buffer.tolist()
-            stepper.reached.add("track-no-spare-slot" if starved else "track-boundary")
 
 
 def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result: Any) -> None:
@@ -73,9 +56,3 @@ def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result
         if request.finished():
             stepper.requests.pop(name, None)
     stepper.emit(visit, partial=True)
-
-
-def free_window(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
-    allocating = bool(stepper.visits) and stepper.visits[-1].station in ("prefill", "decode")
-    stepper.reach({"window-freed": allocating and "results" not in stepper.visits[-1].variant})
-    return real(*arguments, **keywords)

@@ -5,14 +5,12 @@ from typing import Any
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
-from slotsim.invariants.step import Variant
 
 
 def donate(
     stepper: Stepper, real: Function, request: Any, *arguments: Any, **keywords: Any
 ) -> None:
     visit = Visit("donate", stepper.names([request]), real, variant=("running",))
-    _reach_empty_pool(stepper)
     stepper.call(visit, request, *arguments, **keywords)
     stepper.emit(visit)
 
@@ -21,11 +19,8 @@ def release(
     stepper: Stepper, real: Function, request: Any, *arguments: Any, **keywords: Any
 ) -> None:
     names = stepper.names([request])
-    if request.finished() and not source.is_a(request.finished_reason, "FINISH_ABORT"):
+    if has_finished(request):
         visit = Visit("donate", names, real, variant=("finished",))
-        overshot = len(request.output_ids) > (request.finished_len or len(request.output_ids))
-        stepper.reach({"speculative-overshoot": overshot})
-        _reach_empty_pool(stepper)
     else:
         visit = Visit("abort", names, real, variant=("running",))
         stepper.reach({"abort-running": request.finished()})
@@ -33,10 +28,9 @@ def release(
     stepper.emit(visit)
 
 
-def _reach_empty_pool(stepper: Stepper) -> None:
-    states = stepper.reader.pools.get("mamba")
-    if states is not None and not states.allocator.available_size():
-        stepper.reached.add("donation-empty-pool")
+def has_finished(request: Any) -> bool:
+    """It has come to its own end, so its release is a donation."""
+    return bool(request.finished()) and not source.is_a(request.finished_reason, "FINISH_ABORT")
 
 
 def insert(stepper: Stepper, real: Function, cache: Any, params: Any) -> Any:
@@ -45,18 +39,9 @@ def insert(stepper: Stepper, real: Function, cache: Any, params: Any) -> Any:
         return result  # A scheduling policy keeps a scratch tree of the waiting prompts.
     stepper.reader.tree.note_insert(params, result)
     if stepper.visits and (visit := stepper.visits[-1]).station == "donate":
-        refused = params.mamba_value is not None and result.mamba_exist
-        duplicates = result.prefix_len > params.prev_prefix_len
         stepper.reached.add(f"donation-{visit.variant[0]}")
-        stepper.reach({"donation-refused": refused, "donation-duplicate-pages": duplicates})
-        if refused and "refused" not in visit.variant:
-            visit.variant += ("refused",)
+        stepper.reach({"donation-duplicate-pages": result.prefix_len > params.prev_prefix_len})
     return result
-
-
-def map_window(stepper: Stepper, real: Function, *arguments: Any) -> Any:
-    stepper.reach({"window-remap": stepper.inside("donate")})
-    return real(*arguments)
 
 
 def evict(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
@@ -65,15 +50,10 @@ def evict(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) ->
     stepper.reader.tree.note_eviction()
     visit = Visit("evict", (), real)
     result = stepper.call(visit, *arguments, **keywords)
-    windows = getattr(result, "window_num_tokens_evicted", None)
-    counts: dict[Variant, int] = {
-        "kv": result.num_tokens_evicted,
-        "mamba": result.mamba_num_evicted,
-        "swa": result.swa_num_tokens_evicted if windows is None else sum(windows.values()),
-    }
-    stepper.reach({f"eviction-{pool}": count for pool, count in counts.items()})
-    stepper.reach({"stateless-inner-node": counts["mamba"] and not counts["kv"]})
-    visit.variant = tuple(pool for pool, count in counts.items() if count)
+    pools = stepper.reader.pools.values()
+    for pool in pools:
+        stepper.reach(pool.eviction_situations(result))
+    visit.variant = tuple(pool.name for pool in pools if pool.evicted(result))
     if visit.variant:
         stepper.emit(visit)
     return result

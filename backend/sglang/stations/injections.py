@@ -23,15 +23,7 @@ def inject(stepper: Stepper, message: events.Injection) -> None:
 
 def _evict(stepper: Stepper, message: events.Evict) -> None:
     params = source.find("mem_cache.base_prefix_cache:EvictParams")()
-    if message.pool == "kv":
-        params.num_tokens = message.count
-    elif message.pool == "mamba":
-        params.mamba_num = message.count
-    elif hasattr(params, "window_num_tokens"):
-        pools = stepper.scheduler.token_to_kv_pool_allocator.window_pool_names()
-        params.window_num_tokens = dict.fromkeys(pools, message.count)
-    else:
-        params.swa_num_tokens = message.count
+    stepper.reader.pools[message.pool].ask_to_evict(params, message.count)
     visit = Visit(
         "evict", (), stepper.scheduler.tree_cache.evict, variant=(message.pool,), injected=True
     )

@@ -3,15 +3,10 @@
 from typing import Any
 
 from slotsim.backend.protocol import Skipped, Turn
-from slotsim.backend.sglang.census.holders import session_slots
-from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations import injections
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.scenarios import events
-
-_REAPER_SECONDS = 1.5
-"""SGLang looks for sessions whose close it put off about once a second."""
 
 
 def receive(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
@@ -41,8 +36,6 @@ def enqueue(
     stepper: Stepper, real: Function, scheduler: Any, request: Any, *arguments: Any, **keywords: Any
 ) -> Any:
     (name,) = stepper.names([request])
-    if name not in stepper.requests and request.session is not None:
-        stepper.frontend.contexts[name] = tuple(request.origin_input_ids)
     stepper.requests[name] = request
     return real(scheduler, request, *arguments, **keywords)
 
@@ -63,22 +56,6 @@ def pause(stepper: Stepper, real: Function, *arguments: Any) -> None:
     stepper.call(Visit("retract", (), real, whole=False), *arguments)
 
 
-def close(stepper: Stepper, real: Function, controller: Any, session_id: str) -> None:
-    held = session_id in session_slots(stepper.scheduler)
-    asked_before = session_id in stepper.deferred_closes
-    visit = Visit("close", (), real)
-    stepper.call(visit, controller, session_id)
-    deferred = session_id in controller.sessions
-    stepper.reach({"session-close": held and not deferred})
-    visit.variant = ("deferred",) if deferred else ()
-    if deferred:
-        stepper.deferred_closes.setdefault(session_id, False)
-    else:
-        stepper.deferred_closes.pop(session_id, None)
-    if not (deferred and asked_before):
-        stepper.emit(visit, partial=deferred)
-
-
 def flush(stepper: Stepper, real: Function, *arguments: Any, **keywords: Any) -> Any:
     visit = Visit("flush", (), real)
     flushed = stepper.call(visit, *arguments, **keywords)
@@ -93,10 +70,6 @@ def idle(stepper: Stepper, real: Function, scheduler: Any) -> None:
     stepper.call(visit, scheduler)
     while stepper.retractions:
         stepper.pause(Skipped(stepper.retractions.pop(), "the running requests had ended"))
-    if not all(stepper.deferred_closes.values()) and not stepper.frontend.live:
-        # The engine is not at rest until its reaper has run, so let that much idle time pass.
-        stepper.deferred_closes = dict.fromkeys(stepper.deferred_closes, True)
-        CLOCK.sleep(_REAPER_SECONDS)
-        stepper.emit(Visit("close", (), real, variant=("deferred",)), partial=True)
-    elif not stepper.stepped_this_turn:
+    is_busy = any(feature.at_idle(real) for feature in stepper.features.values())
+    if not (is_busy or stepper.stepped_this_turn):
         stepper.emit(visit)

@@ -5,21 +5,25 @@ from wherever they are in its call stack, which then waits until the runner asks
 """
 
 import dataclasses
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import greenlet
 
 from slotsim.backend.protocol import Await, Skipped, Turn
+from slotsim.backend.sglang.census.holders import Holder, request_holders
 from slotsim.backend.sglang.census.reader import CensusReader
+from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.frames import site_of
 from slotsim.backend.sglang.frontend import Frontend
 from slotsim.backend.sglang.launch import Server
+from slotsim.backend.sglang.model.forward import StandInAttention
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
 from slotsim.invariants.step import Crash, Step, Variant
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Station
+from slotsim.scenarios.settings import Sim
 
 
 @dataclasses.dataclass(slots=True)
@@ -38,10 +42,13 @@ class Visit:
 class Stepper:
     """The state that the hooks share during one run."""
 
-    def __init__(self, server: Server, *, record: bool) -> None:
+    def __init__(
+        self, server: Server, features: Sequence[type[Feature]], sim: Sim, *, record: bool
+    ) -> None:
         self.scheduler = scheduler = server.scheduler
         self.frontend = Frontend(server)
-        self.reader = CensusReader(scheduler)
+        self.reader = CensusReader(scheduler, [pool for kind in features for pool in kind.pools])
+        self.attention: StandInAttention = scheduler.tp_worker.model_runner.attn_backend
         outer = scheduler.token_to_kv_pool_allocator
         self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None
         self.requests: dict[str, Any] = {}
@@ -49,14 +56,19 @@ class Stepper:
         self.admitted: set[str] = set()
         """Those admitted since the last forward."""
         self.visits: list[Visit] = []
-        self.reached: set[str] = set()
+        self.reached = self.attention.reached
         self.inbox: list[events.Message] = []
         self.refusals: set[str] = set()
         self.retractions: list[events.Retract] = []
         self.pending_refusal: Visit | None = None
         self.stepped_this_turn = True
-        self.deferred_closes: dict[str, bool] = {}
-        """For each session whose close SGLang put off, whether its reaper has had time to run."""
+        self.features = {kind: kind(self, sim) for kind in features}
+
+    def holders(self) -> list[Holder]:
+        holders = request_holders(self.requests, self.admitted)
+        for feature in self.features.values():
+            holders = feature.holders(holders)
+        return holders
 
     def names(self, requests: Iterable[Any]) -> tuple[str, ...]:
         names = self.frontend.request_names
@@ -99,7 +111,8 @@ class Stepper:
         for output in outputs:
             if output.end in _SITUATION_OF_END:
                 self.reached.add(_SITUATION_OF_END[output.end])
-        reached, self.reached = tuple(sorted(self.reached)), set()
+        reached = tuple(sorted(self.reached))
+        self.reached.clear()
         return Step(
             visit.station,
             visit.requests,

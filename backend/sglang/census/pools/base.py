@@ -8,10 +8,10 @@ import numpy as np
 from msgspec import Struct
 
 from slotsim.backend.sglang.census.extras import extra_holds
-from slotsim.backend.sglang.census.holders import WINDOW, Holder
+from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.locks import implied_locks
 from slotsim.backend.sglang.census.tree import Node, Tree
-from slotsim.backend.sglang.model.storage import Array, Storage
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Pool, Tier
 
 _NAMING_ORDER = ("free",)
@@ -35,10 +35,12 @@ class EnginePool(ABC):
     name: ClassVar[str]
     tier: ClassVar[Tier] = "device"
     first_id: ClassVar[int] = 1
+    slot_fields: ClassVar[tuple[str, ...]] = ()
+    """The tensors in a request's record that have its ids."""
 
     def __init__(self, scheduler: Any, allocator: Any) -> None:
         self.scheduler = scheduler
-        self.storage: Storage = scheduler.tp_worker.model_runner.attn_backend.storage
+        self.runner = scheduler.tp_worker.model_runner
         self.allocator = allocator
         """SGLang's object."""
         self.size: int = allocator.size
@@ -63,6 +65,17 @@ class EnginePool(ABC):
 
     def counters(self, survey: Survey) -> list[Counter]:
         return [Counter("available_size()", self.allocator.available_size(), "free", self.unit)]
+
+    def ask_to_evict(self, params: Any, count: int) -> None:
+        """Set its part of SGLang's `EvictParams`, if the tree can be asked for its slots."""
+        return
+
+    def evicted(self, result: Any) -> int:
+        """How many of its slots an eviction took."""
+        return 0
+
+    def eviction_situations(self, result: Any) -> dict[str, object]:
+        return {f"eviction-{self.name}": self.evicted(result)}
 
     def read(self, survey: Survey) -> Pool:
         entries, locks, contents = self.cached(survey)
@@ -104,7 +117,7 @@ class TreePool(EnginePool):
         if not self.is_cached_in(survey.tree):
             return counters
         unlocked, locked = survey.tree.sizes(self.component)
-        if self._knows_locks(survey.tree):
+        if self.knows_locks(survey.tree):
             counters.append(Counter("evictable size", unlocked, "unlocked", self.unit))
             counters.append(Counter("protected size", locked, "locked", self.unit))
         else:
@@ -117,7 +130,7 @@ class TreePool(EnginePool):
         if not self.is_cached_in(tree):
             return (), (), None
         implied = implied_locks(component, survey.nodes, survey.holders, tree.root_id())
-        knows_locks = self._knows_locks(tree)
+        knows_locks = self.knows_locks(tree)
         entries, locks, spans, stored = [], [], [], []
         for index, node in enumerate(survey.nodes):
             lockers = implied.pop(node.id, ())
@@ -136,6 +149,6 @@ class TreePool(EnginePool):
         ids = np.concatenate(stored)
         return entries, locks, Contents(spans, ids // unit, self.hashes(ids))
 
-    def _knows_locks(self, tree: Tree) -> bool:
-        """Where a window lock ends is marked on a node, so without nodes' marks it is unknown."""
-        return tree.core == "python" or self.component != WINDOW
+    def knows_locks(self, tree: Tree) -> bool:
+        """Whether the holders' receipts tell which of its slots are locked."""
+        return True

@@ -12,8 +12,8 @@ import numpy as np
 import torch
 
 from slotsim.backend.sglang import source
+from slotsim.backend.sglang.features.speculation.verify import REJECTED
 from slotsim.backend.sglang.machine import nothing
-from slotsim.backend.sglang.model.forward import REJECTED
 from slotsim.backend.sglang.model.storage import Array
 
 _WORKER = "speculative.ngram_worker"

@@ -5,11 +5,15 @@ from collections.abc import Sequence
 from typing import Any
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import STATE, Holder, session_slots
+from slotsim.backend.sglang.census.holders import STATE, Holder
 from slotsim.backend.sglang.census.pools.base import Survey, TreePool
 from slotsim.backend.sglang.census.tree import Tree
-from slotsim.backend.sglang.model.storage import Array, on_host, state_pools
+from slotsim.backend.sglang.features.mamba.storage import States, state_pools, states_of
+from slotsim.backend.sglang.model.storage import Array, on_host
 from slotsim.invariants.holds import Counter, Hold, Ids
+
+NO_SLOT = -1
+"""A lazy ping-pong buffer marks an entry that has no slot with this."""
 
 
 class _SlotPool(TreePool):
@@ -33,11 +37,14 @@ class _SlotPool(TreePool):
 
 class StatePool(_SlotPool):
     name = "mamba"
+    slot_fields = ("mamba_pool_idx", "mamba_ping_pong_track_buffer", "mamba_cow_src_index")
 
     def __init__(self, scheduler: Any, allocator: Any) -> None:
         super().__init__(scheduler, allocator)
         lessee = getattr(scheduler.tree_cache, "kv_storage", None)
         self._lessee = lessee() if callable(lessee) else lessee
+        self._contents = states_of(self.runner)
+        self._has_checkpoints = state_pools(self.runner)[1] is not None
 
     @classmethod
     def allocator_of(cls, scheduler: Any) -> Any:
@@ -51,26 +58,51 @@ class StatePool(_SlotPool):
         return holds
 
     def held(self, holders: Sequence[Holder]) -> list[Hold]:
-        return [Hold(h.party, h.name, h.state_ids) for h in holders if h.state_ids]
+        return [
+            Hold(each.party, each.name, ids) for each in holders if (ids := _ids_in(each.record))
+        ]
 
     def counters(self, survey: Survey) -> list[Counter]:
         counters = super().counters(survey)
         # SGLang consults this total only while idle, and only then is it meant to be right.
-        if survey.idle and session_slots(self.scheduler):
+        if survey.idle and any(holder.party == "session" for holder in survey.holders):
             held = self.scheduler.pool_stats_observer.session_held_mamba_slots()
             counters.insert(1, Counter("session_held_mamba_slots()", held, "session"))
         return counters
 
     def is_cached_in(self, tree: Tree) -> bool:
-        return tree.enabled and self.storage.checkpoints is None
+        return tree.enabled and not self._has_checkpoints
 
     def hashes(self, slot_ids: Array) -> Array:
-        states = self.storage.states
-        return slot_ids[:0] if states is None else states.read(slot_ids)
+        return self._contents.read(slot_ids)
+
+    def ask_to_evict(self, params: Any, count: int) -> None:
+        params.mamba_num = count
+
+    def evicted(self, result: Any) -> int:
+        return int(result.mamba_num_evicted)
+
+    def eviction_situations(self, result: Any) -> dict[str, object]:
+        kept_pages = self.evicted(result) and not result.num_tokens_evicted
+        return super().eviction_situations(result) | {"stateless-inner-node": kept_pages}
+
+
+def _ids_in(record: Any) -> list[int]:
+    if record is None:
+        return []
+    ids = [] if record.mamba_pool_idx is None else [record.mamba_pool_idx.item()]
+    if record.mamba_ping_pong_track_buffer is not None:
+        ids += [slot for slot in record.mamba_ping_pong_track_buffer.tolist() if slot != NO_SLOT]
+    return ids
 
 
 class CheckpointPool(_SlotPool):
     name = "checkpoint"
+
+    def __init__(self, scheduler: Any, allocator: Any) -> None:
+        super().__init__(scheduler, allocator)
+        pool = state_pools(self.runner)[1]
+        self._contents = States(pool.conv[0], pool.temporal.qdata)
 
     @classmethod
     def allocator_of(cls, scheduler: Any) -> Any:
@@ -78,5 +110,4 @@ class CheckpointPool(_SlotPool):
         return None if checkpoints is None else checkpoints.allocator
 
     def hashes(self, slot_ids: Array) -> Array:
-        checkpoints = self.storage.checkpoints
-        return slot_ids[:0] if checkpoints is None else checkpoints.read(slot_ids)
+        return self._contents.read(slot_ids)

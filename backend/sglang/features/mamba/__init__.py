@@ -1,0 +1,12 @@
+"""Models with linear-attention layers, where a request has a state in place of some of its KV."""
+
+from typing import Any
+
+from slotsim.backend.sglang.setting_types import Count, CountOrNoLimit, Size
+
+SETTINGS: dict[str, Any] = {
+    "disable_mamba_decode_tracking": bool,
+    "hybrid_cache_checkpoints_level": Count,
+    "int8_mamba_ckpt_size": Size,
+    "mamba_max_states_per_path": CountOrNoLimit,
+}

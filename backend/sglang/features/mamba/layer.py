@@ -1,0 +1,79 @@
+"""A linear-attention layer: it goes on from a request's state, and keeps checkpoints of it."""
+
+from typing import Any
+
+import numpy as np
+import torch
+
+from slotsim.backend.sglang.features.mamba.storage import agreed, state_pools, states_of
+from slotsim.backend.sglang.model.layers import Computed, Layer
+from slotsim.backend.sglang.model.storage import Array
+
+_STATE_CHUNK_TOKENS = 64
+"""The linear-attention kernels keep a state at each multiple of this, counted from the prefix."""
+
+
+class StateLayer(Layer):
+    def __init__(self, runner: Any, reached: set[str]) -> None:
+        super().__init__(runner, reached)
+        self._states = states_of(runner)
+        self._slots: list[int] = []
+        """Those of the newest forward's requests."""
+        self._verified: list[Array] = []
+
+    @classmethod
+    def is_in(cls, runner: Any) -> bool:
+        return state_pools(runner)[0] is not None
+
+    def read(self, batch: Any, prefixes: list[Array], seeds: list[int]) -> list[int]:
+        table = self.runner.req_to_token_pool
+        self._slots = table.get_mamba_indices(batch.req_pool_indices).tolist()
+        return list(map(agreed, self._states.read(np.array(self._slots)).tolist(), seeds))
+
+    def write(self, batch: Any, computed: Computed) -> None:
+        if batch.forward_mode.is_target_verify():
+            self._verified = computed.runs
+            return
+        self._states.write(self._slots, computed.last)
+        if batch.mamba_track_mask is not None:
+            self._track(batch, computed)
+
+    def _track(self, batch: Any, computed: Computed) -> None:
+        """Write the checkpoints that the batch asks for, by the hybrid attention backend's rule.
+
+        A decode copies the new state. A prefill takes the conv state at the last chunk boundary
+        before the tracked length. It takes the temporal state from there too, unless that length
+        is itself on a boundary, when it takes the final one.
+        """
+        for index, tracked in enumerate(batch.mamba_track_mask.tolist()):
+            if not tracked:
+                continue
+            conv = temporal = computed.last[index]
+            if computed.runs:
+                length = batch.mamba_track_seqlens.tolist()[index] - computed.starts[index]
+                boundary = length - length % _STATE_CHUNK_TOKENS
+                conv = computed.runs[index][boundary - 1] if boundary > 0 else computed.seeds[index]
+                temporal = temporal if boundary == length else conv
+            slot = batch.mamba_track_indices.tolist()[index]
+            self._states.write([slot], [conv], [temporal])
+
+    def update_mamba_state_after_mtp_verify(
+        self,
+        last_correct_step_indices: torch.Tensor,
+        mamba_track_indices: torch.Tensor | None,
+        mamba_steps_to_track: torch.Tensor | None,
+        **_: object,
+    ) -> None:
+        """A verify leaves the states alone, until SGLang says which step to keep and to track."""
+        targets = [(self._slots, last_correct_step_indices.tolist())]
+        if mamba_track_indices is not None and mamba_steps_to_track is not None:
+            targets.append((mamba_track_indices.tolist(), mamba_steps_to_track.tolist()))
+            self.reached.update(
+                "track-no-spare-slot" if slot < 0 else "track-boundary"
+                for slot, step in zip(*targets[-1], strict=True)
+                if step >= 0
+            )
+        for slot_ids, steps in targets:
+            for run, slot, step in zip(self._verified, slot_ids, steps, strict=True):
+                if slot >= 0 and step >= 0:
+                    self._states.write([slot], [run[step]])

@@ -1,0 +1,1 @@
+"""Streaming sessions, which keep a request's slots from one turn of a conversation to the next."""

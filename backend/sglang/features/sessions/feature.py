@@ -1,0 +1,96 @@
+"""Sessions as a feature: what they hold, and the station at which they close."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.source import Function, Hook
+from slotsim.backend.sglang.stations import hooks
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.scenarios.events import Event, Open
+from slotsim.scenarios.settings import Config, Sim
+
+_REAPER_SECONDS = 1.5
+"""SGLang looks for sessions whose close it put off about once a second."""
+
+
+class Sessions(Feature):
+    situations = frozenset({"session-turn", "refusal-in-session", "session-close"})
+
+    @staticmethod
+    def problem_with(event: Event, config: Config) -> str | None:
+        if isinstance(event, Open) and not config.get("enable_streaming_session"):
+            return "Sessions are off: set enable_streaming_session = true in [config]."
+        return None
+
+    def __init__(self, stepper: Stepper, sim: Sim) -> None:
+        super().__init__(stepper, sim)
+        self._deferred_closes: dict[str, bool] = {}
+        """For each session whose close SGLang put off, whether its reaper has had time to run."""
+
+    def holders(self, others: list[Holder]) -> list[Holder]:
+        """A turn and its session have the same slots, which count for only one of them."""
+        if not (slots := self._slots()):
+            return others
+        shared = {id(slot.kv) for slot in slots.values()}
+        holders = [each.with_lock_only() if id(each.record) in shared else each for each in others]
+        rows = {each.row for each in others}
+        for session_id, slot in slots.items():
+            name = self.stepper.frontend.session_names[session_id]
+            holder = holder_of("session", name, slot, may_hold_lock=True)
+            # In older releases a turn works on a copy of the session's fields, which is newer.
+            is_copied = holder.record is slot and holder.row in rows
+            holders.append(holder.with_lock_only() if is_copied else holder)
+        return holders
+
+    def at_admission(self, request: Any) -> tuple[str, str] | None:
+        has_row = record_of(request).req_pool_idx is not None
+        return ("session-turn", "refusal-in-session") if has_row else None
+
+    def at_idle(self, on_idle: Function) -> bool:
+        if all(self._deferred_closes.values()) or self.stepper.frontend.live:
+            return False
+        # The engine is not at rest until its reaper has run, so let that much idle time pass.
+        self._deferred_closes = dict.fromkeys(self._deferred_closes, True)
+        CLOCK.sleep(_REAPER_SECONDS)
+        self.stepper.emit(Visit("close", (), on_idle, variant=("deferred",)), partial=True)
+        return True
+
+    def _slots(self) -> Mapping[str, Any]:
+        cache = self.stepper.scheduler.tree_cache
+        slots: Mapping[str, Any] = getattr(getattr(cache, "session", cache), "slots", {})
+        return slots
+
+    def _enqueue(
+        self, real: Function, scheduler: Any, request: Any, *arguments: Any, **keywords: Any
+    ) -> Any:
+        """A turn's answer follows from the whole conversation, as SGLang has joined it."""
+        (name,) = self.stepper.names([request])
+        if name not in self.stepper.requests and request.session is not None:
+            self.stepper.frontend.contexts[name] = tuple(request.origin_input_ids)
+        return real(scheduler, request, *arguments, **keywords)
+
+    def _close(self, real: Function, controller: Any, session_id: str) -> None:
+        held = session_id in self._slots()
+        asked_before = session_id in self._deferred_closes
+        visit = Visit("close", (), real)
+        self.stepper.call(visit, controller, session_id)
+        deferred = session_id in controller.sessions
+        self.stepper.reach({"session-close": held and not deferred})
+        visit.variant = ("deferred",) if deferred else ()
+        if deferred:
+            self._deferred_closes.setdefault(session_id, False)
+        else:
+            self._deferred_closes.pop(session_id, None)
+        if not (deferred and asked_before):
+            self.stepper.emit(visit, partial=deferred)
+
+    stations = (
+        Hook(_enqueue, hooks.ENQUEUE),
+        Hook(_close, ("session.session_controller:SessionController._close",)),
+    )
+
+
+FEATURE = Sessions

@@ -1,0 +1,1 @@
+"""Speculative decoding, where a forward verifies several drafted tokens at once."""

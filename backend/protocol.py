@@ -13,11 +13,10 @@ A turn with nothing to do gives one `idle` step. A forward that needs no effect 
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from msgspec import Struct
 
-from slotsim.backend.operations import Waitable
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step
 from slotsim.scenarios.events import Message
@@ -25,6 +24,9 @@ from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.latencies import Lane
 from slotsim.scenarios.scenario import Scenario, Station
 from slotsim.scenarios.settings import Value
+
+if TYPE_CHECKING:
+    from slotsim.backend.operations import Waitable
 
 LOG_VARIABLE = "SLOTSIM_ENGINE_LOG"
 """It names a file to which an engine that has a log appends one boot for each run."""
@@ -37,7 +39,7 @@ class Turn(Struct, frozen=True):
 class Await(Struct, frozen=True):
     """The loop blocks. What it does next is ordered behind what it has waited for."""
 
-    on: Waitable | None = None
+    on: "Waitable | None" = None
     """An operation, an event, a thread or the like. None is the oldest `Step.forward_tokens`."""
 
 

@@ -1,15 +1,12 @@
 """Tell the engine's frames from ours and from libraries', for tracebacks and for blame."""
 
 import functools
-import inspect
-import re
 import sysconfig
 from pathlib import Path
-from types import CodeType
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sites import frames_of, site_at
-from slotsim.invariants.step import Crash, Site
+from slotsim.backend.sites import crash_at, frames_of, site_at
+from slotsim.invariants.step import Crash
 
 _ADAPTER = Path(__file__).resolve().parent
 _LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
@@ -45,26 +42,7 @@ def raised_by_adapter(error: BaseException) -> bool:
 def crash_of(error: BaseException) -> Crash:
     frames = frames_of(error.__traceback__)
     sites = [site_at(code, line) for code, line in frames if is_engine_file(code.co_filename)]
-    # An object's address differs from run to run, and a finding must not.
-    return Crash.of(error, sites, re.sub(r" at 0x[0-9a-f]+", "", str(error)))
-
-
-def site_of(function: source.Function) -> Site:
-    """The `def` of a function, under its decorators. Its code may be swapped at any time."""
-    return _definition(_undecorated(function).__code__)
-
-
-_undecorated = functools.lru_cache(maxsize=256)(inspect.unwrap)
-
-
-@functools.lru_cache(maxsize=256)
-def _definition(code: CodeType) -> Site:
-    try:
-        lines, first = inspect.getsourcelines(code)
-    except (OSError, SyntaxError):
-        return site_at(code, code.co_firstlineno)
-    offsets = (offset for offset, line in enumerate(lines) if line.lstrip().startswith("def "))
-    return site_at(code, first + next(offsets, 0))
+    return crash_at(error, sites)
 
 
 def describe_ours(error: BaseException) -> str:

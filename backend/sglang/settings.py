@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from slotsim.backend.sglang import features
-from slotsim.backend.sglang.setting_types import Count, Factor, Size
+from slotsim.scenarios.setting_types import Count, Factor, Size
 from slotsim.scenarios.settings import CONFIG_TYPES
 
 _SCHEDULING: dict[str, Any] = {

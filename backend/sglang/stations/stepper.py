@@ -14,13 +14,13 @@ from slotsim.backend.protocol import Await, Skipped, Turn
 from slotsim.backend.sglang.census.holders import Holder, request_holders
 from slotsim.backend.sglang.census.reader import CensusReader
 from slotsim.backend.sglang.features.base import Feature
-from slotsim.backend.sglang.frames import site_of
 from slotsim.backend.sglang.frontend import Frontend
 from slotsim.backend.sglang.launch import Server
 from slotsim.backend.sglang.model.forward import StandInAttention
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
-from slotsim.invariants.step import Crash, Step, Variant
+from slotsim.backend.sites import site_of
+from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Station
 from slotsim.scenarios.settings import Sim
@@ -35,7 +35,7 @@ class Visit:
     function: Function
     whole: bool = True
     """No census holds until it ends, so the stations that it calls give no steps of their own."""
-    variant: tuple[Variant, ...] = ()
+    variant: tuple[str, ...] = ()
     injected: bool = False
 
 

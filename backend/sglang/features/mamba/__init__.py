@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from slotsim.backend.sglang.setting_types import Count, CountOrNoLimit, Size
+from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Size
 
 SETTINGS: dict[str, Any] = {
     "disable_mamba_decode_tracking": bool,

@@ -2,6 +2,6 @@
 
 from typing import Any
 
-from slotsim.backend.sglang.setting_types import Count, Factor
+from slotsim.scenarios.setting_types import Count, Factor
 
 SETTINGS: dict[str, Any] = {"swa_full_tokens_ratio": Factor, "swa_prefix_tails": Count}

@@ -1,4 +1,4 @@
-"""The types of SGLang's numeric settings, with slotsim's limits."""
+"""Types for an engine's numeric settings, with slotsim's limits."""
 
 from typing import Annotated
 

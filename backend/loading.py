@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from slotsim.backend import overlay, registry
-from slotsim.backend.protocol import Backend, Engine, Target
+from slotsim.backend.protocol import Backend, Deployment, Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.releases import locate
 from slotsim.backend.settings import check_config
@@ -36,7 +36,9 @@ def load(target: Target) -> Engine:
     return replace(engine, build=build, geometry=record.geometry)
 
 
-def _build(of: EngineRecord, engine: Engine, scenario: Scenario, *, record: bool) -> Backend:
+def _build(
+    of: EngineRecord, engine: Engine, scenario: Scenario, *, record: bool
+) -> Backend | Deployment:
     check_config(of, scenario.config)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
     # A bare factory need not say which events it takes.

@@ -4,19 +4,24 @@ import functools
 import importlib
 import importlib.util
 import sys
+import threading
 from pathlib import Path
 from typing import Any
 
 from slotsim.backend import overlay
 from slotsim.errors import SlotsimError
 
+_importing = threading.RLock()
+"""A script is in `sys.modules` before it has run, where another thread would find it empty."""
+
 
 def import_name(name: str) -> Any:
     """The callable that `module:function` or `file.py:function` names."""
     where, _, attribute = name.rpartition(":")
     try:
-        found = functools.reduce(getattr, attribute.split("."), _import(where))
-    except Exception as error:
+        with _importing:
+            found = functools.reduce(getattr, attribute.split("."), _import(where))
+    except (Exception, SystemExit) as error:
         raise SlotsimError(f"cannot load {name}: {type(error).__name__}: {error}") from error
     if not callable(found):
         raise SlotsimError(f"{name} is not a function or a class.")

@@ -8,18 +8,27 @@ from slotsim.scenarios.events import Submit
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 
+START_LIMIT_S = 600.0
+"""For imports and the like, which give no heartbeat."""
+
 
 def time_limit_s(scenario: Scenario) -> float:
-    """Wall time after which an engine counts as hung: many times what a slow machine needs."""
+    """For one step, or for building the engine: many times what a slow machine needs."""
     if limit := os.environ.get("SLOTSIM_HANG_SECONDS"):
         with contextlib.suppress(ValueError):
             if float(limit) > 0:
                 return float(limit)
         raise SlotsimError(f"SLOTSIM_HANG_SECONDS must be a number above 0, not {limit!r}.")
+    sizes = (scenario.config.get(key) for key in ("max_total_tokens", "max_mamba_cache_size"))
+    return 30 + 3e-6 * sum(size for size in sizes if isinstance(size, int) and size > 0)
+
+
+def most_steps(scenario: Scenario) -> int:
+    """Far more than the scenario needs. An engine that steps on and on is making no progress."""
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     chunk_tokens = int(scenario.config.get("chunked_prefill_size", 2048))
     turns = sum(getattr(event, "rounds", None) or 1 for event in scenario.events)
     turns += sum(submit.generate + 1 for submit in submits)
     if chunk_tokens > 0:
         turns += sum(prompt_length(submit.prompt) // chunk_tokens for submit in submits)
-    return 30 + turns * (0.05 + int(scenario.config.get("max_total_tokens", 0)) / 1e6)
+    return 10_000 + 100 * turns

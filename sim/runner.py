@@ -12,9 +12,11 @@ from slotsim.scenarios.events import Submit
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.clients import Process
 from slotsim.sim.judge import Judge, Observer
+from slotsim.sim.limits import most_steps
 from slotsim.sim.loops import TURN_MS, Loop, loops_of
 from slotsim.sim.progress import Progress
 from slotsim.sim.results import Result
+from slotsim.sim.workers.pulse import heartbeat
 
 
 def execute(
@@ -49,6 +51,7 @@ class _Run:
         self._judge = Judge({loop.name: loop.server for loop in self._loops}, observers)
         self._progress = Progress(lanes, self._loops, self._judge, scenario.events)
         self._clients = self._progress.clients
+        self._beat = heartbeat(most_steps(scenario))
         lanes.on_crash = self._see_crash
 
     def result(self) -> Result:
@@ -97,6 +100,7 @@ class _Run:
                 raise SlotsimError(f"the backend's step() gave {signal!r}, which is not a step.")
 
     def _take(self, loop: Loop, step: Step) -> None:
+        self._beat()
         self._judge.see(step, self._env.now, loop.name)
         if step.forward_tokens:
             loop.launch_forward(step.forward_tokens)

@@ -1,6 +1,7 @@
 """A user's own backend, of one pool and one request at a time, with ways to misbehave."""
 
 import os
+import sys
 import time
 from pathlib import Path
 
@@ -121,6 +122,15 @@ class Hangs(Toy):
         while submit.generate > 3:
             time.sleep(0.05)
         super().release(submit)
+
+
+class Dawdles(Toy):
+    def serve(self, submit):
+        print("dawdling", file=sys.stderr, flush=True)
+        for _ in range(20):
+            time.sleep(0.05)
+            yield Step("admit", (submit.id,))
+        yield from super().serve(submit)
 
 
 class DiesOnce(Toy):

@@ -86,5 +86,5 @@ def _call_plugin(name: str) -> None:
         plugin()
     except SlotsimError:
         raise
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         raise SlotsimError(f"the plugin {name} raised {type(error).__name__}: {error}") from error

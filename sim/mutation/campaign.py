@@ -1,7 +1,6 @@
 """The whole proof, in order: the control, the revert, the mutants, then the missing tests."""
 
 import contextlib
-import functools
 import time
 from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
@@ -13,19 +12,17 @@ from slotsim.errors import SlotsimError, Unsupported
 from slotsim.sim.mutation.fix import Fix
 from slotsim.sim.mutation.mutants import mutants_of, mutated_text
 from slotsim.sim.mutation.records import Cell, Mutant, Outcome, Report, Row
+from slotsim.sim.mutation.reporter import Tested, tested_from
 from slotsim.sim.mutation.suite import Suite
-from slotsim.sim.mutation.trial import Facts, Version, hunt_version, try_version
-from slotsim.sim.mutation.watch import Watched
+from slotsim.sim.mutation.versions import Facts, Version, job_to_hunt, job_to_test
 from slotsim.sim.project import Accepted
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.plan import DEFAULT_OUT
-from slotsim.sim.workers.protocol import Job, Lost, Workers, call, in_order
+from slotsim.sim.workers.protocol import Workers, call, in_order
 from slotsim.sim.workers.start import start_workers
 
 HUNT_SECONDS = 3.0
-_UNLIMITED_S = 1e9
-"""A job only watches its child, which has a limit for each test."""
 
 Progress = Callable[[str, int, int], None]
 """Told of the stage, how much of it is done, and how much there is."""
@@ -61,7 +58,7 @@ class _Campaign:
         if not self._mutants and all(change.before is None for change in fix.changes):
             raise SlotsimError(f"{fix.name} has no line that can be mutated.")
         self._fixed = {change.module: change.after for change in fix.changes}
-        self._control = Watched(value=Facts())
+        self._control = Tested(value=Facts())
         self.rows: list[Row] = []
         self.report = Report(
             target=suite.target,
@@ -102,7 +99,7 @@ class _Campaign:
         """The control goes in as a mutant does, so it also shows that the swap breaks nothing."""
         swaps = (replace(each, mutated=each.original) for m in self._mutants for each in m.swaps)
         version = Version(swaps=tuple(dict.fromkeys(swaps)), is_control=True)
-        self._control = control = _watched(call(workers, self._job(version)))
+        self._control = control = tested_from(call(workers, job_to_test(self._suite, version)))
         facts: Facts = control.value or Facts()
         if facts.needs_import:
             raise SlotsimError("the engine's files changed after it was imported. Run it again.")
@@ -124,14 +121,14 @@ class _Campaign:
         part, parts = self._options.shard
         numbered = list(enumerate(self._mutants, 1))[part - 1 :: parts]
         versions = [self._version(mutant) for _, mutant in numbered]
-        results = in_order(workers, [self._job(each) for each in versions if each])
+        results = in_order(workers, [job_to_test(self._suite, each) for each in versions if each])
         for (number, mutant), version in zip(numbered, versions, strict=True):
             self._progress("mutants", len(self.rows), len(numbered))
-            watched = _watched(next(results)) if version else Watched()
-            if not mutant.swaps or (watched.value and watched.value.needs_import):
+            tested = tested_from(next(results)) if version else Tested()
+            if not mutant.swaps or (tested.value and tested.value.needs_import):
                 change = next(each for each in self._fix.changes if each.module == mutant.module)
-                watched = self._import_and_try({mutant.module: mutated_text(change, mutant)})
-            self.rows.append(self._row(number, mutant, watched))
+                tested = self._import_and_try({mutant.module: mutated_text(change, mutant)})
+            self.rows.append(self._row(number, mutant, tested))
 
     def _version(self, mutant: Mutant) -> Version | None:
         """None if there is nothing to swap, or no test runs the statement."""
@@ -144,16 +141,16 @@ class _Campaign:
         late_imports = self._control.value.late_imports
         return Version(swaps=mutant.swaps, likely=likely, late_imports=late_imports)
 
-    def _row(self, number: int, mutant: Mutant, watched: Watched) -> Row:
-        kinds = {cell.kind for cell in watched.cells} - {None}
-        outcome: Outcome = "survived" if watched.reached else "not-reached"
+    def _row(self, number: int, mutant: Mutant, tested: Tested) -> Row:
+        kinds = {cell.kind for cell in tested.cells} - {None}
+        outcome: Outcome = "survived" if tested.reached else "not-reached"
         # A hunk may change a signature, which fails its caller before any probe can run.
-        if kinds and (watched.reached or mutant.operator == "undo-hunk"):
+        if kinds and (tested.reached or mutant.operator == "undo-hunk"):
             outcome = "timeout" if kinds == {"timeout"} else "killed"
         elif kinds:
-            test = next(cell.test for cell in watched.cells if cell.kind)
+            test = next(cell.test for cell in tested.cells if cell.kind)
             self._note(f"{test} is flaky: it failed once where no mutant had run.")
-        row = Row(number=number, mutant=mutant, outcome=outcome, cells=tuple(watched.cells))
+        row = Row(number=number, mutant=mutant, outcome=outcome, cells=tuple(tested.cells))
         entries = self._suite.project.accepted_mutants
         reason = next((each.reason for each in entries if _names(each, mutant)), None)
         if reason is not None and row.caught:
@@ -168,11 +165,10 @@ class _Campaign:
             if seconds and row.is_hole and row.outcome == "survived"
             if (version := self._version(row.mutant))
         ]
-        hunts = (functools.partial(hunt_version, self._suite, v, seconds) for _, v in survivors)
-        results = in_order(workers, [Job(work, _UNLIMITED_S) for work in hunts])
+        results = in_order(workers, [job_to_hunt(self._suite, v, seconds) for _, v in survivors])
         for done, (index, _) in enumerate(survivors):
             self._progress("missing tests", done, len(survivors))
-            if found := _watched(next(results)).value:
+            if found := tested_from(next(results)).value:
                 self.rows[index] = self._saved(self.rows[index], found)
 
     def _saved(self, row: Row, found: Discovery) -> Row:
@@ -182,7 +178,7 @@ class _Campaign:
         path = store.save_scenario(scenario, self._options.out / "missing-tests")
         return replace(row, missing_test=path, missing_finding=found.finding)
 
-    def _import_and_try(self, texts: Mapping[str, str]) -> Watched:
+    def _import_and_try(self, texts: Mapping[str, str]) -> Tested:
         """For changes that no swap can make: a host of their own, on this machine, imports them."""
         version = Version(imported=tuple(texts))
         with contextlib.ExitStack() as stack:
@@ -192,10 +188,10 @@ class _Campaign:
                 raise
             except SlotsimError as error:
                 self._note(f"a version counts as red only because it would not import: {error}")
-                return Watched([Cell(test="import", kind="error", message=str(error))], True)
-            watched = _watched(call(workers, self._job(version)))
-        watched.reached = watched.value is None or watched.value.imported
-        return watched
+                return Tested([Cell(test="import", kind="error", message=str(error))], True)
+            tested = tested_from(call(workers, job_to_test(self._suite, version)))
+        tested.reached = tested.value is None or tested.value.imported
+        return tested
 
     @contextlib.contextmanager
     def _workers(self, texts: Mapping[str, str], options: Options) -> Iterator[Workers]:
@@ -205,18 +201,9 @@ class _Campaign:
         with start_workers(target, options.worker_count, ray=options.ray) as workers:
             yield workers
 
-    def _job(self, version: Version) -> Job[Watched]:
-        return Job(functools.partial(try_version, self._suite, version), _UNLIMITED_S)
-
     def _note(self, note: str) -> None:
         if note not in self.report.notes:
             self.report = replace(self.report, notes=(*self.report.notes, note))
-
-
-def _watched(value: Watched | Lost) -> Watched:
-    if isinstance(value, Lost):
-        raise SlotsimError(f"a worker {value.reason} while it ran no mutant. Is memory short?")
-    return value
 
 
 def _names(entry: Accepted, mutant: Mutant) -> bool:

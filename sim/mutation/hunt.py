@@ -13,10 +13,11 @@ from slotsim.scenarios.generate.scenarios import draw_scenario, vary
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.limits import START_LIMIT_S
 from slotsim.sim.mutation.records import Swap
+from slotsim.sim.mutation.reporter import Reporter
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.swap import in_force
-from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
 from slotsim.sim.novelty.oracle import Telling
 from slotsim.sim.runner import execute
 from slotsim.sim.search.campaign import Campaign, Discovery

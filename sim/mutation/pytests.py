@@ -12,8 +12,9 @@ import pytest
 from slotsim.backend.protocol import Engine
 from slotsim.errors import SlotsimError
 from slotsim.files import write_text
+from slotsim.sim.limits import START_LIMIT_S
+from slotsim.sim.mutation.reporter import Reporter
 from slotsim.sim.mutation.suite import COLLECTION, Suite
-from slotsim.sim.mutation.watch import START_LIMIT_S, Reporter
 from slotsim.sim.results import Result, leading
 from slotsim.sim.workers.kept import adopt
 

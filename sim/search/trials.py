@@ -20,6 +20,7 @@ from slotsim.sim.novelty.witnesses import State, survey, with_names
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call
+from slotsim.sim.workers.pulse import tell
 
 
 class Aim(Struct, frozen=True):
@@ -70,15 +71,16 @@ class Parcel:
         value: list[Trial] | Lost = self._workers.result(self._ticket)
         if not isinstance(value, Lost):
             return iter(value)
-        return map(self._alone, range(len(self.scenarios)))
+        culprit = value.notes[-1] if value.notes else None
+        indices = range(len(self.scenarios))
+        return (self._alone(index, value if index == culprit else None) for index in indices)
 
     def cancel(self) -> None:
         self._workers.cancel(self._ticket)
 
-    def _alone(self, index: int) -> Trial:
-        """A lost process is held against a scenario only if that one alone loses another."""
+    def _alone(self, index: int, lost: Lost | None) -> Trial:
         scenario = self.scenarios[index]
-        value = call(self._workers, self._job([scenario], [0] * (index in self._repeat)))
+        value = call(self._workers, self._job([scenario], [0] * (index in self._repeat)), lost=lost)
         if not isinstance(value, Lost):
             return value[0]
         try:
@@ -125,8 +127,12 @@ def _try_all(
     faults: Sequence[KnownFault],
     engine: Engine,
 ) -> list[Trial]:
-    trials = [_try(engine, scenario, faults) for scenario in scenarios]
+    trials = []
+    for index, scenario in enumerate(scenarios):
+        tell(index)
+        trials.append(_try(engine, scenario, faults))
     for index in repeat:
+        tell(index)
         first = trials[index].result
         if first is not None and execute(scenarios[index], engine).digest != first.digest:
             trials[index] = Trial(trouble="the same scenario ran differently twice.")
@@ -143,7 +149,7 @@ def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault]) -> Tr
             path = _Path()
             execute(scenario, engine, observers=[path.see])
         result = with_names(result, scenario, faults, engine)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
             return Trial(refusal=str(error))
         return Trial(trouble=str(internal_error(error)))

@@ -3,36 +3,58 @@
 SGLang takes seconds to import and patches its process for good, so it never enters the user's.
 A fork after the import takes milliseconds. The host builds no engine itself, since a fork after
 that would hang in gloo. CUDA does not survive a fork at all, so there each worker does the import.
+
+It is started as a program, since multiprocessing's own `spawn` would run the user's script again.
 """
 
-import contextlib
 import faulthandler
-import itertools
+import functools
+import multiprocessing
 import os
+import pickle
 import shutil
 import signal
-import sys
 import traceback
 from collections.abc import Callable
-from multiprocessing import Pipe
+from mmap import mmap
 from multiprocessing.connection import Connection
-from multiprocessing.reduction import recv_handle, send_handle
+from multiprocessing.process import BaseProcess
+from multiprocessing.reduction import recv_handle
 from pathlib import Path
 from typing import Any, NoReturn
+
+from msgspec import Struct
 
 from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError, internal_error
+from slotsim.sim.workers import pulse
 
 
-def main(control_fd: int, scratch: str) -> NoReturn:
-    control = Connection(control_fd)
+class Files(Struct, frozen=True):
+    """What a worker shares with its supervisor, who can still read it after a death."""
+
+    pulse: Path
+    notes: Path
+    stack: Path
+    """Written if it crashes, or when it gets SIGUSR1."""
+
+
+class Fork(Struct, frozen=True):
+    """The worker's end of a pipe follows. It answers there, with its pid and the features."""
+
+    files: Files
+    warm_up: Callable[[], None] | None
+
+
+class Kill(Struct, frozen=True):
+    pid: int
+    wants_exit_code: bool
+
+
+def main(control: Connection, scratch: str) -> NoReturn:
     try:
-        target = control.recv()
-        if target.device == "cuda":
-            _fork_before_importing(control, target, Path(scratch))
-        else:
-            _import_before_forking(control, target, Path(scratch))
+        _obey(control, control.recv())
     except (EOFError, OSError):
         pass  # The parent has finished, or was killed.
     except BaseException:
@@ -42,83 +64,71 @@ def main(control_fd: int, scratch: str) -> NoReturn:
     os._exit(0)
 
 
-def _import_before_forking(control: Connection, target: Target, scratch: Path) -> None:
-    engine = _attempt(lambda: loading.load(target))
-    control.send(engine if isinstance(engine, SlotsimError) else engine.features)
-    while not isinstance(engine, SlotsimError):
-        worker_fd = recv_handle(control)
-        _reap()
-        pid = os.fork()
-        if pid == 0:
-            control.close()
-            _serve(Connection(worker_fd), engine, scratch)
-        os.close(worker_fd)
-        control.send(pid)
+def _obey(control: Connection, target: Target) -> NoReturn:
+    load = functools.partial(_attempt, functools.partial(loading.load, target))
+    engine = None if target.device == "cuda" else load()
+    workers: dict[int | None, BaseProcess] = {}
+    while True:
+        request = control.recv()
+        if isinstance(request, Kill):
+            worker = workers.pop(request.pid)
+            worker.kill()
+            if request.wants_exit_code:
+                worker.join()
+                control.send(worker.exitcode)
+            continue
+        with Connection(recv_handle(control)) as connection:
+            ready = engine and _warmed(engine, request)
+            arguments = (control, connection, request, ready, load)
+            worker = multiprocessing.get_context("fork").Process(target=_work, args=arguments)
+            worker.start()
+            workers[worker.pid] = worker
 
 
-def _fork_before_importing(control: Connection, target: Target, scratch: Path) -> None:
-    """The first child says what the engine supports, and then is the first worker."""
-    for number in itertools.count():
-        if number:
-            control.poll(None)  # Another worker is wanted.
-        _reap()
-        ours, theirs = Pipe()
-        pid = os.fork()
-        if pid == 0:
-            control.close()
-            ours.close()
-            _import_and_serve(theirs, target, scratch)
-        theirs.close()
-        with ours:
-            reply = ours.recv()
-            if not number:
-                control.send(reply)
-            elif isinstance(reply, SlotsimError):
-                return
-            worker_fd = recv_handle(control)
-            send_handle(ours, worker_fd, pid)
-        os.close(worker_fd)
-        control.send(pid)
+def _warmed(engine: Engine | SlotsimError, request: Fork) -> Engine | SlotsimError:
+    if isinstance(engine, Engine) and request.warm_up is not None:
+        return _attempt(request.warm_up) or engine
+    return engine
 
 
-def _import_and_serve(host: Connection, target: Target, scratch: Path) -> NoReturn:
+def _work(
+    control: Connection,
+    connection: Connection,
+    request: Fork,
+    ready: Engine | SlotsimError | None,
+    load: Callable[[], Engine | SlotsimError],
+) -> NoReturn:
     try:
-        engine = _attempt(lambda: loading.load(target))
-        host.send(engine if isinstance(engine, SlotsimError) else engine.features)
-        _serve(Connection(recv_handle(host)), engine, scratch)
+        control.close()
+        engine = ready or _warmed(load(), request)
+        if isinstance(engine, SlotsimError):
+            connection.send((os.getpid(), engine))
+        else:
+            _serve(connection, engine, request.files)
     finally:
-        os._exit(0)
+        os._exit(1)
 
 
-def stack_file(scratch: Path, pid: int) -> Path:
-    """Where a worker writes its stack if it crashes, or when it gets SIGUSR1."""
-    return scratch / f"{pid}.stack"
-
-
-def _serve(connection: Connection, engine: Engine, scratch: Path) -> NoReturn:
-    try:
-        with stack_file(scratch, os.getpid()).open("w") as stack:
-            faulthandler.enable(stack, all_threads=False)
-            faulthandler.register(signal.SIGUSR1, stack, all_threads=False)
-            while True:
-                connection.send(_attempt(lambda: connection.recv()(engine)))
-    finally:
-        os._exit(0)
+def _serve(connection: Connection, engine: Engine, files: Files) -> NoReturn:
+    with (
+        files.stack.open("w") as stack,
+        files.notes.open("ab", buffering=0) as notes,
+        files.pulse.open("r+b") as shared,
+    ):
+        faulthandler.enable(stack, all_threads=False)
+        faulthandler.register(signal.SIGUSR1, stack, all_threads=False)
+        memory = mmap(shared.fileno(), pulse.SIZE)
+        pulse.here.pulse = pulse.Pulse(memory, lambda note: pickle.dump(note, notes))
+        connection.send((os.getpid(), engine.features))
+        while True:
+            value = _attempt(lambda: connection.recv()(engine))
+            notes.truncate(0)
+            connection.send(value)
 
 
 def _attempt(work: Callable[[], Any]) -> Any:
     """The work's value, or its error in a form that pickles."""
     try:
         return work()
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         return internal_error(error)
-
-
-def _reap() -> None:
-    with contextlib.suppress(ChildProcessError):
-        while os.waitpid(-1, os.WNOHANG)[0]:
-            pass
-
-
-if __name__ == "__main__":
-    main(int(sys.argv[1]), sys.argv[2])

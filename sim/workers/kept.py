@@ -1,24 +1,27 @@
 """The workers that single calls use, kept from one call to the next."""
 
 import atexit
+import contextlib
+import functools
 import os
-from collections.abc import Callable
+import threading
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from typing import TypeVar
 
 from slotsim.backend.code import code_of
 from slotsim.backend.loading import load, needs_own_process
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError, internal_error
-from slotsim.sim.workers.inline import InlineWorkers
+from slotsim.sim.workers.inline import InlineWorkers, OneAtATime
 from slotsim.sim.workers.local import LocalWorkers
-from slotsim.sim.workers.protocol import Job, Lost, Workers, call
+from slotsim.sim.workers.protocol import Job, Lost, Workers, call, once
 
 Value = TypeVar("Value")
 
 KEPT_HOSTS = 3
 """How many imported engines stay ready for the next call. Each can take 500 MB."""
 
-_hosts: dict[Target, LocalWorkers] = {}
 _adopted: dict[Target, Engine] = {}
 
 
@@ -27,13 +30,10 @@ def adopt(target: Target, engine: Engine) -> None:
     _adopted[target] = engine
 
 
-def perform(target: Target, work: Callable[[Engine], Value], timeout_s: float) -> Value | Lost:
+def perform(target: Target, work: Callable[[Engine], Value], limit_s: float) -> Value | Lost:
     """Call `work` with the target's engine. For one in another process it must pickle."""
     try:
-        return call(workers_for(target), Job(work, timeout_s))
-    except KeyboardInterrupt:
-        close_kept_workers()
-        raise
+        return call(workers_for(target), Job(work, limit_s))
     except SlotsimError:
         raise
     except (Exception, SystemExit) as error:  # A backend's sys.exit(0) must not be ours.
@@ -66,19 +66,68 @@ def _adopted_engine(target: Target) -> Engine | None:
     return None
 
 
-def kept_workers(target: Target) -> LocalWorkers:
+def kept_workers(target: Target) -> Workers:
     """A worker for this target that outlives the call, so that the import is paid for once."""
-    workers = _hosts.pop(target, None) or LocalWorkers(target)
-    _hosts[target] = workers
-    while len(_hosts) > KEPT_HOSTS:
-        _hosts.pop(next(iter(_hosts))).close()
-    return workers
+    with _shelf.borrowed(target) as workers:
+        return OneAtATime(target, workers.features, functools.partial(_run, target))
 
 
-@atexit.register
-def close_kept_workers() -> None:
-    while _hosts:
-        _hosts.popitem()[1].close()
+def _run(target: Target, job: Job[Value]) -> Value | Lost:
+    with _shelf.borrowed(target) as workers:
+        return once(workers, job)
 
 
-os.register_at_fork(after_in_child=_hosts.clear)
+@dataclass
+class _Kept:
+    turn: threading.Lock = field(default_factory=threading.Lock)
+    borrowers: int = 0
+    workers: LocalWorkers | None = None
+
+    def close(self) -> None:
+        if self.workers is not None:
+            self.workers.close()
+            self.workers = None
+
+
+class _Shelf:
+    """The hosts, the one that was used last at the end. Threads take turns at each."""
+
+    def __init__(self) -> None:
+        self.forget()
+
+    def forget(self) -> None:
+        self._lock = threading.Lock()
+        self._kept: dict[Target, _Kept] = {}
+
+    @contextlib.contextmanager
+    def borrowed(self, target: Target) -> Iterator[LocalWorkers]:
+        with self._lock:
+            kept = self._kept[target] = self._kept.pop(target, _Kept())
+            kept.borrowers += 1
+        try:
+            with kept.turn:
+                kept.workers = kept.workers or LocalWorkers(target)
+                try:
+                    yield kept.workers
+                except SlotsimError:
+                    raise
+                except BaseException:  # Such as Ctrl-C, which leaves the job running.
+                    kept.close()
+                    raise
+        finally:
+            with self._lock:
+                kept.borrowers -= 1
+                unused = [key for key, each in self._kept.items() if not each.borrowers]
+                started = [key for key in unused if self._kept[key].workers]
+                for key in set(unused) - set(started[-KEPT_HOSTS:]):
+                    self._kept.pop(key).close()
+
+    def close(self) -> None:
+        with self._lock:
+            while self._kept:
+                self._kept.popitem()[1].close()
+
+
+_shelf = _Shelf()
+atexit.register(_shelf.close)
+os.register_at_fork(after_in_child=_shelf.forget)

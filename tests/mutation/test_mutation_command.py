@@ -130,6 +130,26 @@ def test_a_hang_or_a_death_costs_only_its_mutant_and_unreached_is_kept_apart(mut
     assert found["4 for 3: return os._exit(3) if queue else None"]["outcome"] == "not-reached"
 
 
+KILLED_ONCE = """\
+import os, pathlib, signal, shop
+
+def test_it():
+    calls = pathlib.Path("calls")
+    calls.write_text(calls.read_text() + "x" if calls.exists() else "x")
+    shop.unused(type("Pool", (), {"free": list}))
+    if calls.read_text() == "xx":  # The first mutant's run, after the control's.
+        os.kill(os.getpid(), signal.SIGKILL)
+"""
+
+
+def test_a_test_process_that_is_killed_once_kills_no_mutant(mutate, tmp_path):
+    arguments = ("--target=shop:unused", "--tests=test_shop.py", "--hunt=0", "--json")
+    done = mutate(*arguments, shop_py=DRAIN, test_shop_py=KILLED_ONCE)
+    outcomes = [each["outcome"] for each in done.json["mutants"]]
+    assert (done.returncode, set(outcomes)) == (1, {"survived"})
+    assert len((tmp_path / "calls").read_text()) == len(outcomes) + 2
+
+
 def test_an_accepted_survivor_does_not_fail_the_run_and_shards_share_the_mutants(mutate):
     accepted = """
         [[tool.slotsim.accepted_mutants]]

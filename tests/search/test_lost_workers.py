@@ -17,6 +17,7 @@ from slotsim.sim.workers.protocol import Job, Lost, call, in_order
 ENGINE = Site("sglang/srt/managers/scheduler.py", 1, "run_batch")
 ADAPTER = Site("backend/sglang/model/forward.py", 2, "forward")
 LIBRARY = Site("module.py", 3, "call")
+SGLANG = Target(backend="sglang")
 
 
 def test_workers_that_were_killed_while_idle_are_not_held_against_the_next_job():
@@ -32,10 +33,10 @@ def test_workers_that_were_killed_while_idle_are_not_held_against_the_next_job()
 
 def test_a_death_is_the_engines_only_if_its_frame_is_inside_ours():
     scenario = slotsim.load("refusal-leak")
-    (finding,) = result_of(Lost("died", (ADAPTER, ENGINE, LIBRARY)), Target(), scenario).findings
+    (finding,) = result_of(Lost("died", (ADAPTER, ENGINE, LIBRARY)), SGLANG, scenario).findings
     assert (finding.kind, finding.frames) == ("crash", (ENGINE,))
     with pytest.raises(slotsim.SlotsimError, match="in slotsim's own code"):
-        result_of(Lost("died", (ENGINE, ADAPTER, LIBRARY)), Target(), scenario)
+        result_of(Lost("died", (ENGINE, ADAPTER, LIBRARY)), SGLANG, scenario)
 
 
 @pytest.mark.parametrize(("events", "injected"), [("", False), ('{ do = "retract" }', True)])

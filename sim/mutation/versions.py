@@ -1,4 +1,4 @@
-"""A worker's job: put one version of the code in force in a child, and run the tests on it."""
+"""The jobs that put one version of the code in force, in a process of its own, and test it."""
 
 import contextlib
 import functools
@@ -7,7 +7,7 @@ import importlib.metadata
 import inspect
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 
@@ -17,14 +17,15 @@ from slotsim.backend.protocol import Engine, Info
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.blame import examine
-from slotsim.sim.limits import time_limit_s
+from slotsim.sim.limits import START_LIMIT_S, time_limit_s
 from slotsim.sim.mutation import hunt, swap
 from slotsim.sim.mutation.records import Swap
+from slotsim.sim.mutation.reporter import Reporter, Tested, reported
 from slotsim.sim.mutation.suite import FUZZ, Suite
-from slotsim.sim.mutation.watch import Reporter, Watched, watch
 from slotsim.sim.novelty.likeness import has_failure
 from slotsim.sim.novelty.witnesses import with_names
 from slotsim.sim.results import Result, leading
+from slotsim.sim.workers.protocol import Job
 
 _LIBRARIES = ("torch", "numpy", "pytest", "_pytest", "hypothesis", "slotsim")
 
@@ -37,11 +38,11 @@ class Version(Struct, frozen=True, kw_only=True):
     imported: tuple[str, ...] = ()
     """Modules that the host takes from text. Such a change has run once its module is imported."""
     late_imports: tuple[str, ...] = ()
-    """What the control had to import as it ran, which every other child is better born with."""
+    """What the control had to import as it ran, which every other process is better born with."""
 
 
 class Facts(Struct, kw_only=True):
-    """What a child that lived to the end has to tell."""
+    """What a process that lived to the end has to tell."""
 
     needs_import: bool = False
     info: Info | None = None
@@ -52,34 +53,40 @@ class Facts(Struct, kw_only=True):
     """The runs that had a finding, by scenario."""
 
 
-def try_version(suite: Suite, version: Version, engine: Engine) -> Watched:
-    prepare(suite, version)
-    return watch(functools.partial(_run_tests, suite, version, engine))
+def job_to_test(suite: Suite, version: Version) -> Job[Tested]:
+    return _job(suite, version, functools.partial(_run_tests, suite, version))
 
 
-def hunt_version(suite: Suite, version: Version, seconds: float, engine: Engine) -> Watched:
-    prepare(suite, version)
+def job_to_hunt(suite: Suite, version: Version, seconds: float) -> Job[Tested]:
     sources = [each for each in suite.sources if each.name in (version.likely or ())]
-    return watch(
-        functools.partial(hunt.missing_test, suite, version.swaps, sources, seconds, engine)
-    )
+    work = functools.partial(hunt.missing_test, suite, version.swaps, sources, seconds)
+    return _job(suite, version, work)
 
 
-def prepare(suite: Suite, version: Version) -> None:
-    """Do in the worker, once, what every child would otherwise do again."""
+def _job(suite: Suite, version: Version, work: Callable[[Engine, Reporter], object]) -> Job[Tested]:
+    modules = tuple(dict.fromkeys(each.module for each in version.swaps))
+    warm_up = functools.partial(_warm_up, suite.folder, modules, version.late_imports)
+    return Job(functools.partial(_report_on, work), START_LIMIT_S, warm_up)
+
+
+def _report_on(work: Callable[[Engine, Reporter], object], engine: Engine) -> Tested:
+    return reported(functools.partial(work, engine))
+
+
+def _warm_up(folder: str, mutated: Sequence[str], late_imports: Sequence[str]) -> None:
     with contextlib.suppress(OSError):  # A cluster's node may not have the folder.
-        os.chdir(suite.folder)
-    for module in dict.fromkeys(each.module for each in version.swaps):
+        os.chdir(folder)
+    for module in mutated:
         try:
             live_functions(module)
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             cause = f"{type(error).__name__}: {error}"
             raise SlotsimError(f"cannot import {module} to mutate it: {cause}") from None
-    for module in version.late_imports:
+    for module in late_imports:
         if module not in sys.modules:
             with contextlib.suppress(Exception):
                 importlib.import_module(module)
-    inspect.getmodule(prepare.__code__)  # The first look-up of any source resolves every module.
+    inspect.getmodule(_warm_up.__code__)  # The first look-up of any source resolves every module.
 
 
 def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporter) -> Facts:
@@ -114,11 +121,12 @@ def _run_tests(suite: Suite, version: Version, engine: Engine, reporter: Reporte
 def _run_scenario(
     source: Source, suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
 ) -> Result | None:
-    reporter.begin(source.name, suite.limit_s(source.name, time_limit_s(source.scenario)))
+    limit_s = suite.limit_s(source.name, time_limit_s(source.scenario))
+    reporter.begin(source.name, limit_s, whole=source.name in suite.control_seconds)
     try:
         with located(source.name, source.text):
             result = examine(engine, source.scenario)
-    except Exception as error:
+    except (Exception, SystemExit) as error:
         failure = internal_error(error)
         if strict:
             raise failure from None

@@ -46,23 +46,41 @@ Variants = Callable[[Sim, Config, Set[str]], Iterable[Config]]
 """Other configurations for the same traffic. The last argument has the keys that are held."""
 
 
+def _nothing(*_: object) -> tuple[()]:
+    return ()
+
+
+def _as_given(_: Sim, config: Mapping[str, Value]) -> Config:
+    return dict(config)
+
+
+def _plain_shape(*_: object) -> Shape:
+    return Shape()
+
+
+def _always(_: object) -> bool:
+    return True
+
+
 class Geometry(Struct, frozen=True, kw_only=True):
-    draw: Callable[[Draft], object] = lambda _: None
+    """It goes to workers with a plan, so its functions must pickle, which a lambda does not."""
+
+    draw: Callable[[Draft], object] = _nothing
     """Draw settings that the engine starts with. Tight pools take the paths that go wrong."""
-    complete: Callable[[Sim, Mapping[str, Value]], Config] = lambda _, config: dict(config)
+    complete: Callable[[Sim, Mapping[str, Value]], Config] = _as_given
     """The `[config]` with every default filled in."""
-    shape: Callable[[Sim, Config], Shape] = lambda *_: Shape()
+    shape: Callable[[Sim, Config], Shape] = _plain_shape
     """It is given a complete `[config]`."""
     sizes: tuple[str, ...] = ()
     """Keys that shrinking never leaves out, since a tight pool needs fewer events to fill."""
-    tighter: Variants = lambda *_: ()
+    tighter: Variants = _nothing
     """With smaller pools, for shrinking."""
-    retimed: Variants = lambda *_: ()
+    retimed: Variants = _nothing
     """With the same pools, but other batches and orders. The gate tries these on the base."""
     aimed_at: tuple[str, ...] = ()
     """Keys that traffic is drawn for, and that stay when its other settings are drawn again."""
     themes: Mapping[str, Theme] = {}
-    go_together: Callable[[Mapping[str, Any]], bool] = lambda _: True
+    go_together: Callable[[Mapping[str, Any]], bool] = _always
     """Whether the engine starts with the settings of several themes at once."""
 
     def shape_of(self, sim: Sim, config: Mapping[str, Value]) -> Shape:

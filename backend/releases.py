@@ -22,6 +22,12 @@ def is_release(engine: str) -> bool:
     return RELEASE.fullmatch(engine) is not None
 
 
+def release_named(typed: str) -> str | None:
+    """The release that a user means, who may have copied its tag, such as `v1.0.1`."""
+    name = typed.strip().lower().removeprefix("v")
+    return name if is_release(name) else None
+
+
 def cache_folder(record: EngineRecord) -> Path:
     root = os.environ.get("SLOTSIM_CACHE") or platformdirs.user_cache_path("slotsim")
     # A release's compiled parts are built for one version of Python.
@@ -52,14 +58,16 @@ def locate(record: EngineRecord, engine: str | None) -> Path | None:
 
 def folder_in(record: EngineRecord, checkout: str) -> Path | None:
     """A checkout may be named by its top, by the package's folder, or by the one above that."""
-    path = Path(checkout).expanduser().resolve()
+    if not os.path.isdir(checkout):  # noqa: PTH112 (Path's own raises for some bad paths)
+        return None
+    path = Path(checkout).resolve()
     inner = (path / each for each in record.checkout_folders)
     above = [path.parent] * (path.name == record.package)
     return next(filter(record.is_in, (*inner, path, *above)), None)
 
 
 def _checkout(record: EngineRecord, engine: str) -> Path:
-    if not Path(engine).expanduser().is_dir():
+    if not os.path.isdir(engine):  # noqa: PTH112
         advice = suggest(Path(engine).name, record.releases)
         raise SlotsimError(f"--engine {engine} is neither a release nor a folder. {advice}")
     if folder := folder_in(record, engine):

@@ -1,5 +1,6 @@
 """Decide which engine a run is for, from the flags and a scenario's `[replay]` table."""
 
+import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
@@ -8,7 +9,8 @@ from slotsim.backend import registry
 from slotsim.backend.protocol import Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.registry import BUILT_IN
-from slotsim.backend.releases import folder_in, is_release
+from slotsim.backend.releases import folder_in, is_release, release_named
+from slotsim.backend.variables import Choice, variables_for
 from slotsim.errors import SlotsimError, suggest
 from slotsim.scenarios.scenario import Replay
 
@@ -30,6 +32,11 @@ def choose(
     """
     replay = replay or Replay()
     planted = fault not in (None, "none")
+    engine = None if engine is None else _version_named(engine)
+    for plugin in plugins:
+        _check_code("--plugin", plugin, "function")
+    if backend is not None and (":" in backend or backend.endswith(".py")):
+        _check_code("--backend", backend, "factory")
     if backend is None:
         if engine is not None:
             backend = _backend_of(engine)
@@ -51,8 +58,6 @@ def choose(
             _require(record, flag, "real tensors", lambda each: each.has_tensors)
     if engine is None and implied_backend(replay) == backend and record.releases:
         engine = replay.engine
-    if engine is not None and engine != "installed" and not is_release(engine):
-        engine = str(Path(engine).expanduser().absolute())
     return Target(
         backend=backend,
         device=(device or replay.device or "cpu") if record.has_tensors else "cpu",
@@ -89,12 +94,60 @@ def replay_table(target: Target) -> Replay:
     return Replay(**table)
 
 
+def flags_for(target: Target, replay: Replay) -> dict[str, str]:
+    """The flags that choose `target` over this table, with today's variables or without them."""
+    implied, record = choose(replay), registry.record_of(target)
+    names_version = target.engine != implied.engine and bool(record.releases)
+    whole = {
+        "backend": target.backend,
+        "engine": (target.engine or "installed") if record.releases else None,
+        "device": target.device,
+        "fault": (target.fault or "none") if target.backend in BUILT_IN else None,
+        "check": target.check or "none",
+    }
+    differs = {
+        "backend": target.backend != (registry.DEFAULT if names_version else implied.backend),
+        "engine": names_version,
+        "device": target.device != implied.device,
+        "fault": target.fault != implied.fault,
+        "check": target.check != implied.check,
+    }
+    needed = {flag: value for flag, value in whole.items() if value and differs[flag]}
+    if variables_for(Choice(*map(needed.get, Choice._fields))):
+        needed = {
+            flag: each for flag, each in whole.items() if each and flag in Choice._fields
+        } | needed
+    return needed
+
+
 def title_of(target: Target) -> str:
     """What `Info.engine` would say, for a report on an engine that could not say it."""
     record = registry.record_of(target)
     if target.backend in BUILT_IN:
         return "built-in"
     return f"{record.title} {target.engine or '(installed)'}" if record.releases else record.title
+
+
+def _version_named(engine: str) -> str:
+    """A release, `installed`, or a whole path. A folder that is named like a tag is a folder."""
+    if not engine.strip():
+        raise SlotsimError("--engine is empty. Name a release or a checkout.")
+    if engine == "installed" or is_release(engine):
+        return engine
+    path = os.path.expanduser(engine)  # noqa: PTH111 (Path's own raises for a wrong user)
+    if os.path.isdir(path):  # noqa: PTH112
+        return str(Path(path).absolute())
+    return release_named(engine) or (path if path.startswith("~") else str(Path(path).absolute()))
+
+
+def _check_code(flag: str, name: str, what: str) -> None:
+    """Say what is wrong with `module:function` now, and not after the engine's import."""
+    where, _, attribute = name.rpartition(":") if ":" in name else (name, "", "")
+    if not (where and attribute):
+        example = f"{where or 'module'}:{attribute or what.upper()}"
+        raise SlotsimError(f"{flag} {name}: name both the code and its {what}, as in {example}.")
+    if where.endswith(".py") and not os.path.isfile(where):  # noqa: PTH113
+        raise SlotsimError(f"{flag} {name}: there is no file {where}.")
 
 
 def _backend_of(engine: str) -> str:

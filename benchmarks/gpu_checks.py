@@ -43,7 +43,7 @@ def check(name: str, summary: str, problems: list[str], **details: Any) -> Check
 
 def specimens(device: str) -> Check:
     target, names = Target(backend="torch", device=device), specimen_names()
-    tried = [try_specimen(read_specimen(name), target, named=True) for name in names]
+    tried = [try_specimen(read_specimen(name), target, alone=True) for name in names]
     problems = [f"{one.source.name}: {problem}" for one in tried for problem in one.problems]
     return check("specimens", f"{len(tried)}, each with and without its fault", problems)
 

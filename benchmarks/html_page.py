@@ -18,9 +18,10 @@ from playwright.sync_api import sync_playwright
 from slotsim.backend import loading
 from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
-from slotsim.reports.runs import Ran
 from slotsim.scenarios.reader import Source, read_one
+from slotsim.sim.ran import Ran
 from slotsim.sim.runner import execute
+from slotsim.sim.timeline.replay import record_runs
 
 TARGET = Target(fault="refusal-leak")
 BATCH = 32
@@ -64,7 +65,7 @@ def measure_recording(source: Source, path: Path) -> None:
     print(f"{result.steps:,} steps, ending in: {result.findings[0].message}")
     print(f"the run alone     {plain_s:6.1f} s CPU, peak {plain_mb:.0f} MB", flush=True)
     started = time.process_time()
-    path.write_text(runs_page("run", [Ran(source, TARGET, result)]), encoding="utf-8")
+    path.write_text(runs_page("run", record_runs([Ran(source, TARGET, result)])), encoding="utf-8")
     page_s = time.process_time() - started
     ratio = f"{page_s / plain_s:.2f} x the run"
     print(f"replay and page   {page_s:6.1f} s CPU, peak {peak_mb():.0f} MB ({ratio})")

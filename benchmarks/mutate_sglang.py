@@ -15,7 +15,7 @@ import time
 from pathlib import Path
 
 from slotsim.backend.protocol import Target
-from slotsim.scenarios.reader import read_all
+from slotsim.scenarios.reader import read_one
 from slotsim.sim.mutation.campaign import Options, mutate
 from slotsim.sim.mutation.fix import from_targets
 from slotsim.sim.mutation.suite import Suite
@@ -60,7 +60,7 @@ def main() -> None:
     Path("test_it.py").write_text(TEST)
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # It would slow only the fresh processes.
     measure("mutate --tests", Suite(target=target, pytest_arguments=("test_it.py",)))
-    measure("mutate SCENARIO", Suite(target=target, sources=tuple(read_all([SPECIMEN]))))
+    measure("mutate SCENARIO", Suite(target=target, sources=(read_one(SPECIMEN),)))
 
 
 if __name__ == "__main__":

@@ -11,8 +11,10 @@ from slotsim.reports.console import plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, show_finding
 from slotsim.reports.junit import Case
+from slotsim.reports.regression import Regression
 from slotsim.reports.specimens import brief
-from slotsim.sim.bisect import Release
+from slotsim.scenarios.reader import Source
+from slotsim.sim.ran import Release
 
 
 def changes(releases: Sequence[Release]) -> list[str]:
@@ -25,12 +27,18 @@ def changes(releases: Sequence[Release]) -> list[str]:
     ]
 
 
+def summary_of(releases: Sequence[Release]) -> list[str]:
+    which = "was run" if any(release.is_error for release in releases) else "can run it"
+    fails = any(release.outcome == "fail" for release in releases)
+    return changes(releases) or [f"every release that {which} {'fails' if fails else 'passes'}"]
+
+
 def show_bisect(releases: Sequence[Release]) -> Group:
     rows = table("release", "result", "finding", "site")
     for release in releases:
         name, result = text(release.name), release.result
         if result is None:
-            rows.add_row(name, text("unsupported", "yellow"), text(release.why_unsupported))
+            rows.add_row(name, text(release.outcome, "yellow"), text(release.why_not_run))
         elif result.findings:
             rows.add_row(
                 name, verdict(False), brief(result.findings), text(result.findings[0].site)
@@ -38,10 +46,9 @@ def show_bisect(releases: Sequence[Release]) -> Group:
         else:
             rows.add_row(name, verdict(True))
     results = [release.result for release in releases if release.result]
-    same = "every release that can run it " + ("fails" if results[0].findings else "passes")
     info = results[-1].info
     tested = f"backend {info.backend}, tree core {info.tree_core}, device {info.device}"
-    summary = [text(line, "bold") for line in changes(releases) or [same]]
+    summary = [text(line, "bold") for line in summary_of(releases)]
     return Group(rows, Text(), text(tested, "dim"), *summary)
 
 
@@ -62,13 +69,21 @@ def bisect_cases(releases: Sequence[Release]) -> list[Case]:
             tested=describe_engine(release.result.info, release.target),
         )
         if release.result
-        else Case(release.name, skipped=release.why_unsupported)
+        else Case(release.name, error=release.why_not_run)
+        if release.is_error
+        else Case(release.name, skipped=release.why_not_run)
         for release in releases
     ]
 
 
+def bisect_regressions(source: Source, releases: Sequence[Release]) -> list[Regression]:
+    """On the newest release that fails."""
+    failing = [release for release in releases if release.outcome == "fail"]
+    return [Regression(source.name, source.scenario, release.target) for release in failing[-1:]]
+
+
 def _details(release: Release) -> dict[str, Any]:
     if release.result is None:
-        return {"reason": release.why_unsupported}
+        return {"reason": release.why_not_run}
     findings = [finding_json(finding) for finding in release.result.findings]
     return engine_json(release.result.info, release.target) | {"findings": findings}

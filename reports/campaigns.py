@@ -1,4 +1,4 @@
-"""The reports of `slotsim fuzz` and `slotsim shrink`."""
+"""The report of `slotsim fuzz`, and what other searches' reports share with it."""
 
 import textwrap
 from collections.abc import Sequence
@@ -11,13 +11,16 @@ from rich.text import Text
 from slotsim.backend import targets
 from slotsim.backend.protocol import Info, Target
 from slotsim.reports import gate
-from slotsim.reports.console import count, plain_text, text, verdict
+from slotsim.reports.console import count, incomplete, plain_text, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, replay_command, show_finding
 from slotsim.reports.junit import Case
+from slotsim.reports.regression import Regression
+from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import event_text, toml_value
 from slotsim.sim.results import Finding
 from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
+from slotsim.sim.search.store import as_saved
 
 EVENTS_SHOWN = 12
 
@@ -35,6 +38,10 @@ def findings_of(discovery: Discovery) -> list[Finding]:
         return [replace(discovery.finding, why=discovery.why)]
     first, *others = (each for each in discovery.result.findings if each.kind != "sync")
     return [replace(first, why=discovery.why), *others]
+
+
+def saved_scenario(discovery: Discovery, target: Target) -> Scenario:
+    return as_saved(discovery.scenario, target, discovery.result, discovery.finding)
 
 
 def command_for(discovery: Discovery, target: Target) -> str:
@@ -124,12 +131,12 @@ def warnings_of(campaign: Campaign) -> list[str]:
 
 def _verdict(campaign: Campaign) -> Text:
     if campaign.exit_code not in (0, 1):
-        return text("INCOMPLETE", "bold yellow")
+        return incomplete()
     doubts = gate.caveats(campaign.comparison, campaign.ran, campaign.newly_refused)
     return verdict(not campaign.new, doubts)
 
 
-def show_coverage(campaign: Campaign) -> Group:
+def show_coverage(campaign: Campaign, outcome: Text | None = None) -> Group:
     """What was searched and what was not, so that a pass says how much it means."""
     info, missed = info_of(campaign), campaign.never_reached
     totals = (
@@ -156,7 +163,7 @@ def show_coverage(campaign: Campaign) -> Group:
     ]
     warnings += ["interrupted: everything found so far is saved"] * campaign.interrupted
     return Group(
-        Text.assemble(_verdict(campaign), text(totals)),
+        Text.assemble(outcome or _verdict(campaign), text(totals)),
         *[text(f"      {why_empty(campaign)}", "bold yellow")] * campaign.is_empty,
         *(text(f"      {line}", "dim") for line in facts),
         *(text(f"      {line}", "yellow") for line in warnings),
@@ -225,6 +232,15 @@ def campaign_cases(campaign: Campaign) -> list[Case]:
     cases += [Case("slotsim itself", failure=trouble.message) for trouble in errors_of(campaign)]
     skipped = "interrupted" if campaign.interrupted else None
     return cases or [Case(f"seed {campaign.seed}", campaign.seconds, None, skipped, tested)]
+
+
+def regression_of(discovery: Discovery, target: Target) -> Regression:
+    name = discovery.path or discovery.finding.kind
+    return Regression(name, saved_scenario(discovery, target), target)
+
+
+def campaign_regressions(campaign: Campaign) -> list[Regression]:
+    return [regression_of(discovery, campaign.target) for discovery in campaign.new]
 
 
 def _known_entry(finding: Finding) -> str:

@@ -1,6 +1,8 @@
 """Print to a terminal. Nothing is ever read as markup, so users' text stays text."""
 
 import io
+import sys
+from typing import TextIO
 
 from rich import box
 from rich.console import Console, RenderableType
@@ -8,11 +10,21 @@ from rich.table import Table
 from rich.text import Text
 
 
-def console(*, stderr: bool = False) -> Console:
-    made = Console(stderr=stderr, markup=False, highlight=False, emoji=False, soft_wrap=True)
+def console(file: TextIO) -> Console:
+    made = Console(file=file, markup=False, highlight=False, emoji=False, soft_wrap=True)
     if not made.is_terminal:
         made.width = 200  # A file or a CI log has no edge to squeeze tables into.
     return made
+
+
+def note(words: str) -> None:
+    """Progress and asides, which go to standard error."""
+    console(sys.stderr).print(text(words, "dim"))
+
+
+def complain(error: str) -> None:
+    for line in f"error: {error}".split("\n"):
+        console(sys.stderr).print(text(line, "red"))
 
 
 def plain_text(renderable: RenderableType) -> str:
@@ -44,6 +56,11 @@ def table(*headings: str, right: tuple[str, ...] = ()) -> Table:
 
 def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def incomplete() -> Text:
+    """The verdict of a job that slotsim could not finish, which is no pass."""
+    return text("INCOMPLETE", "bold yellow")
 
 
 def verdict(passed: bool, caveats: str = "") -> Text:

@@ -7,8 +7,9 @@ from msgspec.structs import replace
 from rich.console import Group
 from rich.text import Text
 
-from slotsim.backend import registry, targets
+from slotsim.backend import targets
 from slotsim.backend.protocol import Info, Target
+from slotsim.files import STANDARD_INPUT
 from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
 from slotsim.scenarios.reader import Source
@@ -103,19 +104,10 @@ def replay_command(
     name: str, target: Target, replay: Replay, assignments: Sequence[str] = ()
 ) -> str:
     """The command that runs a file on `target`, with a flag wherever its `[replay]` differs."""
-    words = ["slotsim", "run", f"./{name}" if name.startswith("-") else name]
-    implied = targets.choose(replay)
-    names_version = target.engine != implied.engine and bool(registry.record_of(target).releases)
-    if target.backend != (registry.DEFAULT if names_version else implied.backend):
-        words += ["--backend", target.backend]
-    if names_version:
-        words += ["--engine", target.engine or "installed"]
-    if target.device != implied.device:
-        words += ["--device", target.device]
-    if target.fault != implied.fault and target.backend in registry.BUILT_IN:
-        words += ["--fault", target.fault or "none"]
-    if target.check != implied.check:
-        words += ["--check", target.check or "none"]
+    file = "-" if name == STANDARD_INPUT else f"./{name}" if name.startswith("-") else name
+    words = ["slotsim", "run", file]
+    for flag, value in targets.flags_for(target, replay).items():
+        words += [f"--{flag}", value]
     for flag, values in (("--plugin", target.plugins), ("--set", assignments)):
         words += [word for value in values for word in (flag, value)]
     return shlex.join(words)

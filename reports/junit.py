@@ -16,13 +16,15 @@ class Case(Struct, frozen=True):
     skipped: str | None = None
     tested: str = ""
     """The backend, engine, tree core and device."""
+    error: str | None = None
+    """Why slotsim could not run it."""
 
 
 def junit_text(command: str, cases: Sequence[Case]) -> str:
     totals = {
         "tests": str(len(cases)),
         "failures": str(sum(case.failure is not None for case in cases)),
-        "errors": "0",
+        "errors": str(sum(case.error is not None for case in cases)),
         "skipped": str(sum(case.skipped is not None for case in cases)),
         "time": f"{sum(case.seconds for case in cases):.3f}",
     }
@@ -31,10 +33,11 @@ def junit_text(command: str, cases: Sequence[Case]) -> str:
     for case in cases:
         names = {"classname": f"slotsim.{command}", "name": visible(case.name)}
         element = ElementTree.SubElement(suite, "testcase", names, time=f"{case.seconds:.3f}")
-        if case.failure is not None:
+        if report := case.failure or case.error:
             # XML has no way to write most control characters.
-            lines = [visible(line) for line in case.failure.split("\n")]
-            ElementTree.SubElement(element, "failure", message=lines[0]).text = "\n".join(lines)
+            lines = [visible(line) for line in report.split("\n")]
+            tag = "failure" if case.failure else "error"
+            ElementTree.SubElement(element, tag, message=lines[0]).text = "\n".join(lines)
         elif case.skipped is not None:
             ElementTree.SubElement(element, "skipped", message=visible(case.skipped))
         if case.tested:

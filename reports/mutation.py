@@ -2,23 +2,24 @@
 
 import contextlib
 import re
+import sys
 import time
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
-from rich.console import Group, RenderableType
+from msgspec import Struct
+from rich.console import Console, ConsoleOptions, Group, RenderableType, RenderResult
 from rich.text import Text
 
 from slotsim.backend.targets import title_of
-from slotsim.reports.console import console, count, plain_text, table, text, verdict
+from slotsim.reports.console import console, count, incomplete, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, show_finding
 from slotsim.reports.findings import headline as finding_headline
 from slotsim.reports.junit import Case
 from slotsim.reports.progress import LINE_EVERY_S
 from slotsim.scenarios.writer import toml_value
-from slotsim.sim.mutation.campaign import Progress
 from slotsim.sim.mutation.records import Cell, Report, Row
 from slotsim.sim.mutation.suite import COLLECTION
 
@@ -54,7 +55,7 @@ def show_report(report: Report) -> Group:
     parts: list[RenderableType] = [text(f"fix       {report.fix}")]
     parts += _stages(report)
     if report.rows:
-        parts += [Text(), *_matrix(report)]
+        parts += [Text(), _Matrix(report)]
     for row in report.rows:
         if row.is_hole and row.outcome == "survived":
             parts += [Text(), *_hole(row)]
@@ -66,7 +67,8 @@ def show_report(report: Report) -> Group:
         parts += [text(f"  {_short(line.site)}  {line.text}", "dim") for line in report.unmutated]
     parts += [Text(), *(text(f"note: {note}", "yellow") for note in report.notes)]
     closing = text(f"  {headline(report)} ({report.seconds:.1f} s)", "bold")
-    parts += [Text.assemble(verdict(report.exit_code == 0), closing)]
+    is_open = not (report.complete or report.exit_code)
+    parts += [Text.assemble(incomplete() if is_open else verdict(not report.exit_code), closing)]
     return Group(*parts, text(f"      {tested(report)}", "dim"))
 
 
@@ -104,9 +106,9 @@ def report_cases(report: Report) -> list[Case]:
 
 
 @contextlib.contextmanager
-def mutation_progress() -> Iterator[Progress]:
+def mutation_progress() -> Iterator[Callable[[str, int, int], None]]:
     """On standard error: live on a terminal, and elsewhere a line for each stage or ten seconds."""
-    errors = console(stderr=True)
+    errors = console(sys.stderr)
     last_line = 0.0
 
     def show(stage: str, done: int, total: int) -> None:
@@ -139,10 +141,19 @@ def _stages(report: Report) -> Iterator[RenderableType]:
         yield text(f"reverted  red, as it should be: {_why(red[0])}{more}", "green")
 
 
-def _matrix(report: Report) -> Iterator[RenderableType]:
+class _Matrix(Struct, frozen=True):
+    """It is laid out when it is printed, since that depends on the width."""
+
+    report: Report
+
+    def __rich_console__(self, _: Console, options: ConsoleOptions) -> RenderResult:
+        return _matrix(self.report, options.max_width)
+
+
+def _matrix(report: Report, width: int) -> Iterator[RenderableType]:
     tests = [cell.test for cell in _columns(report)]
     # Where the findings' names do not fit, a cell is one letter.
-    is_wide = len(tests) > 1 and _LEAST_ROW_WIDTH + _CELL_WIDTH * len(tests) > console().width
+    is_wide = len(tests) > 1 and _LEAST_ROW_WIDTH + _CELL_WIDTH * len(tests) > width
     if len(tests) > MOST_COLUMNS:
         useful = {cell.test for row in report.rows for cell in row.killers}
         tests = [test for test in tests if test in useful]

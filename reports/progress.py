@@ -1,8 +1,9 @@
 """Show a search as it goes, on standard error: live on a terminal, and as plain lines elsewhere."""
 
 import contextlib
+import sys
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 from rich.live import Live
 from rich.spinner import Spinner
@@ -10,14 +11,13 @@ from rich.spinner import Spinner
 from slotsim.reports.console import console, count, text
 from slotsim.reports.gate import title_of
 from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.search.fuzz import Progress
 
 LINE_EVERY_S = 10
 
 
 @contextlib.contextmanager
-def search_progress() -> Iterator[Progress]:
-    errors = console(stderr=True)
+def search_progress() -> Iterator[Callable[[Campaign, str], None]]:
+    errors = console(sys.stderr)
     spinner = Spinner("dots", text("starting the engine"))
     last_line = time.monotonic()
 

@@ -7,7 +7,8 @@ import msgspec
 from rich.console import Group
 from rich.text import Text
 
-from slotsim.reports.console import text
+from slotsim.reports.console import plain_text, text
+from slotsim.reports.junit import Case
 from slotsim.scenarios.logs.reading import Boot, LoggedTraffic, PoolSum, Reading, Sighting
 from slotsim.scenarios.settings import CONFIG_TYPES
 from slotsim.scenarios.writer import toml_value
@@ -23,6 +24,13 @@ _ALSO_SHOWN = (
     "disaggregation_mode",
     "tp_size",
 )
+
+
+def reading_cases(reading: Reading) -> list[Case]:
+    symptom = reading.boot.symptom
+    if reading.boot.faulty:
+        return [Case(reading.name, failure=plain_text(show_reading(reading)))]
+    return [Case(reading.name, skipped=symptom.summary if symptom.verdict == "unknown" else None)]
 
 
 def reading_json(reading: Reading) -> dict[str, Any]:

@@ -15,14 +15,16 @@ from slotsim.reports.campaigns import (
     command_for,
     discoveries_json,
     info_of,
+    regression_of,
     show_coverage,
     show_discovery,
 )
-from slotsim.reports.console import count, plain_text, text
+from slotsim.reports.console import count, incomplete, plain_text, text
 from slotsim.reports.findings import describe_engine, headline
 from slotsim.reports.gate import cause_text
 from slotsim.reports.junit import Case
 from slotsim.reports.reading import format_settings, labelled, reading_json, show_verdict
+from slotsim.reports.regression import Regression
 from slotsim.sim.novelty.likeness import identity
 from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
@@ -41,7 +43,7 @@ def show_repro(repro: Repro) -> Group:
     parts: list[RenderableType] = [*show_verdict(repro.reading.boot), Text()]
     parts += [*(labelled(label, words) for label, words in _setting(repro)), Text()]
     parts += _candidates(repro) if repro.among_known_faults else _reproductions(repro)
-    parts += [Text(), show_coverage(repro.campaign)]
+    parts += [Text(), show_coverage(repro.campaign, _outcome(repro))]
     if repro.reproductions:
         parts.append(text(f"replay: {_command(repro.reproductions[0])}"))
     return Group(*parts)
@@ -49,6 +51,7 @@ def show_repro(repro: Repro) -> Group:
 
 def repro_json(repro: Repro) -> dict[str, Any]:
     document = campaign_json(repro.campaign) | {
+        "summary": _outcome(repro).plain,
         "findings": [finding for found in repro.reproductions for finding in _findings(found)],
         "log": {key: value for key, value in reading_json(repro.reading).items() if key != "boots"},
         "config": repro.setting.values,
@@ -64,6 +67,9 @@ def repro_json(repro: Repro) -> dict[str, Any]:
 
 def repro_cases(repro: Repro) -> list[Case]:
     campaign = repro.campaign
+    if campaign.exit_code == 0:
+        tested = describe_engine(info_of(campaign), campaign.target)
+        return [Case(f"seed {campaign.seed}", campaign.seconds, None, "not reproduced", tested)]
     return [
         Case(
             found.target.fault or cause_text(found.finding),
@@ -73,6 +79,19 @@ def repro_cases(repro: Repro) -> list[Case]:
         )
         for found in repro.reproductions
     ] or campaign_cases(campaign)
+
+
+def repro_regressions(repro: Repro) -> list[Regression]:
+    return [regression_of(found, found.target) for found in repro.reproductions]
+
+
+def _outcome(repro: Repro) -> Text:
+    """The log shows a fault, so a search that finds none is no pass."""
+    if not repro.reproductions:
+        return incomplete() if repro.campaign.exit_code else text("not reproduced", "bold yellow")
+    if repro.among_known_faults:
+        return text(count(len(repro.reproductions), "candidate"), "bold red")
+    return text("reproduced", "bold red")
 
 
 def _findings(found: Reproduction) -> list[dict[str, Any]]:

@@ -4,17 +4,13 @@ from collections.abc import Collection, Sequence
 from typing import Any
 
 import msgspec
-from msgspec import Struct
 from rich.console import Group, RenderableType
 from rich.table import Table
 from rich.text import Text
 
-from slotsim.backend import targets
 from slotsim.backend.probes import Statement
-from slotsim.backend.protocol import Target
-from slotsim.backend.registry import record_of
 from slotsim.reports import gate
-from slotsim.reports.console import count, plain_text, table, text, verdict
+from slotsim.reports.console import count, incomplete, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
     describe_engine,
@@ -24,39 +20,12 @@ from slotsim.reports.findings import (
     show_outcome,
 )
 from slotsim.reports.junit import Case
-from slotsim.scenarios.reader import Source
+from slotsim.reports.regression import Regression
 from slotsim.sim.gate.comparison import Comparison
-from slotsim.sim.novelty.listing import Listing
-from slotsim.sim.results import Finding, Result, TraceLine, joined_digest, leading
+from slotsim.sim.ran import NotRun, Ran, Replays
+from slotsim.sim.results import Result, TraceLine, joined_digest, leading
 
 WARNINGS_SHOWN = 10
-
-
-class Ran(Struct, frozen=True):
-    """A scenario, what it ran on, and what came of it."""
-
-    source: Source
-    target: Target
-    result: Result
-    assignments: tuple[str, ...] = ()
-    allowed: tuple[Finding, ...] = ()
-    """The findings that a list excuses. They are not among the result's."""
-    comparison: Comparison | None = None
-    listing: Listing = Listing()
-
-    @property
-    def differs(self) -> bool:
-        """It ran where `[replay]` says that it failed, and did not show what `[expect]` says."""
-        scenario = self.source.scenario
-        there, here = targets.choose(scenario.replay), self.target
-        places = [
-            (one.engine, one.fault, one.check, record_of(one).package) for one in (there, here)
-        ]
-        same_place = places[0] == places[1]
-        if scenario.expect is None or not same_place:
-            return False
-        shown = (*self.result.findings, *self.result.inherited, *self.allowed)
-        return not any(finding.matches(scenario.expect) for finding in shown)
 
 
 def warnings_of(result: Result) -> list[str]:
@@ -111,14 +80,27 @@ def excused_of(ran: Ran) -> list[tuple[str, str]]:
 
 def compared(runs: Sequence[Ran]) -> tuple[Comparison | None, set[Statement]]:
     """The sides, and the statements that any of the runs reached."""
-    return runs[0].comparison, {statement for ran in runs for statement in ran.result.ran}
+    comparison = runs[0].comparison if runs else None
+    return comparison, {statement for ran in runs for statement in ran.result.ran}
 
 
-def show_totals(runs: Sequence[Ran]) -> Group:
-    comparison, statements = compared(runs)
-    failed = sum(bool(ran.result.findings) for ran in runs)
-    words = f"{count(len(runs), 'scenario')}: {len(runs) - failed} pass, {failed} fail"
-    if failed:
+def tally(runs: Sequence[Ran], not_run: Sequence[NotRun]) -> str:
+    failed, total = sum(bool(ran.result.findings) for ran in runs), len(runs) + len(not_run)
+    words = f"{count(total, 'scenario')}: {len(runs) - failed} pass, {failed} fail"
+    return f"{words}, {len(not_run)} not run" if not_run else words
+
+
+def show_totals(replays: Replays) -> Group:
+    """What follows the runs, each of which was shown as it ended."""
+    if len(replays.each) == 1:
+        return Group()
+    comparison, statements = compared(replays.runs)
+    words = tally(replays.runs, replays.not_run)
+    if replays.not_run:
+        lines = [text(f"not run  {each.name}", "yellow") for each in replays.not_run]
+        closing = Text.assemble(incomplete(), text(f"  {words}", "bold"))
+        return Group(*lines, closing, *_sides(comparison, statements))
+    if replays.exit_code:
         return Group(text(words, "bold red"), *_sides(comparison, statements))
     doubts = gate.caveats(comparison, statements)
     lines = [verdict(True, doubts)] * bool(doubts)
@@ -135,13 +117,15 @@ def _sides(comparison: Comparison | None, ran: Collection[Statement]) -> list[Te
     ]
 
 
-def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
-    each = [_run_json(ran) for ran in runs]
-    if len(each) == 1:
-        return each[0]
+def runs_json(replays: Replays) -> dict[str, Any]:
+    runs = replays.runs
+    every = [run_json(one) if isinstance(one, Ran) else _not_run_json(one) for one in replays.each]
+    if len(every) == 1:
+        return every[0]
+    each = [one for one in every if one["verdict"] != "error"]
     shared = ("backend", "engine", "tree_core", "device")
     return {
-        "verdict": "fail" if any(ran.result.findings for ran in runs) else "pass",
+        "verdict": "fail" if replays.exit_code else "pass",
         "steps": sum(ran.result.steps for ran in runs),
         "seconds": round(sum(ran.result.seconds for ran in runs), 4),
         "digest": joined_digest(ran.result.digest for ran in runs),
@@ -150,24 +134,37 @@ def runs_json(runs: Sequence[Ran]) -> dict[str, Any]:
         "fixed": [name for one in each for name in one["fixed"]],
         **gate.comparison_json(*compared(runs)),
         **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
-        "scenarios": each,
+        "errors": [{"message": one.error, "scenario": one.name} for one in replays.not_run],
+        "scenarios": every,
     }
 
 
-def runs_cases(runs: Sequence[Ran]) -> list[Case]:
+def runs_cases(replays: Replays) -> list[Case]:
     return [
-        Case(
-            ran.source.name,
-            ran.result.seconds,
-            plain_text(show_run(ran)) if ran.result.findings else None,
-            tested=describe_engine(ran.result.info, ran.target)
-            + (f"; {gate.sides_text(ran.comparison)}" if ran.comparison else ""),
-        )
-        for ran in runs
+        run_case(one) if isinstance(one, Ran) else Case(one.name, error=one.error)
+        for one in replays.each
     ]
 
 
-def _run_json(ran: Ran) -> dict[str, Any]:
+def runs_regressions(replays: Replays) -> list[Regression]:
+    return [Regression(ran.source.name, ran.source.scenario, ran.target) for ran in replays.runs]
+
+
+def run_case(ran: Ran) -> Case:
+    return Case(
+        ran.source.name,
+        ran.result.seconds,
+        plain_text(show_run(ran)) if ran.result.findings else None,
+        tested=describe_engine(ran.result.info, ran.target)
+        + (f"; {gate.sides_text(ran.comparison)}" if ran.comparison else ""),
+    )
+
+
+def _not_run_json(one: NotRun) -> dict[str, Any]:
+    return {"verdict": "error", "scenario": one.name, "error": one.error, "findings": []}
+
+
+def run_json(ran: Ran) -> dict[str, Any]:
     result, name = ran.result, ran.source.name
     return {
         "verdict": result.verdict,

@@ -11,13 +11,13 @@ from slotsim.reports.console import count, table, text
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import describe_engine, show_finding
 from slotsim.reports.junit import Case
+from slotsim.sim.ran import Specimen, SpecimenRun
 from slotsim.sim.results import Finding
-from slotsim.sim.specimens import Specimen, Trial
 
 
 def show_specimens(specimens: Sequence[Specimen]) -> Group:
-    trials = [trial for specimen in specimens for trial in specimen.trials]
-    planted = any(trial.target.fault for trial in trials)
+    runs = [run for specimen in specimens for run in specimen.runs]
+    planted = any(run.target.fault for run in runs)
     columns = ("with its fault", "without", "digests") if planted else ("result", "expected")
     rows = table("specimen", *columns, "")
     notes: list[RenderableType] = []
@@ -28,11 +28,11 @@ def show_specimens(specimens: Sequence[Specimen]) -> Group:
             notes.append(text(f"skipped {specimen.source.name}: {specimen.skipped}", "yellow"))
             continue
         mark = text("UNEXPECTED", "bold red") if specimen.problems else text("ok", "green")
-        rows.add_row(name, *_cells(specimen.trials), mark)
+        rows.add_row(name, *_cells(specimen.runs), mark)
         notes += [text(f"{specimen.source.name}: {each}", "red") for each in specimen.problems]
         if specimen.problems:
             notes += [show_finding(finding) for finding in _findings(specimen)]
-    tested = dict.fromkeys(_tested(trial) for trial in trials)
+    tested = dict.fromkeys(_tested(run) for run in runs)
     unexpected = sum(bool(specimen.problems) for specimen in specimens)
     tried = count(sum(not specimen.skipped for specimen in specimens), "specimen")
     total = f"{tried} replayed, {unexpected} unexpected. See one with: slotsim run NAME"
@@ -50,9 +50,9 @@ def specimens_json(specimens: Sequence[Specimen]) -> dict[str, Any]:
                 "problems": specimen.problems,
                 "skipped": specimen.skipped,
                 "runs": [
-                    engine_json(trial.result.info, trial.target)
-                    | {"verdict": trial.result.verdict, "digest": trial.result.digest}
-                    for trial in specimen.trials
+                    engine_json(run.result.info, run.target)
+                    | {"verdict": run.result.verdict, "digest": run.result.digest}
+                    for run in specimen.runs
                 ],
             }
             for specimen in specimens
@@ -64,10 +64,10 @@ def specimens_cases(specimens: Sequence[Specimen]) -> list[Case]:
     return [
         Case(
             specimen.source.name,
-            sum(trial.result.seconds for trial in specimen.trials),
+            sum(run.result.seconds for run in specimen.runs),
             "\n".join(specimen.problems) or None,
             specimen.skipped,
-            "; ".join(dict.fromkeys(map(_tested, specimen.trials))),
+            "; ".join(dict.fromkeys(map(_tested, specimen.runs))),
         )
         for specimen in specimens
     ]
@@ -83,20 +83,20 @@ def brief(findings: Sequence[Finding]) -> Text:
     return text(f"red: {kinds}{pool}{station}", "red")
 
 
-def _tested(trial: Trial) -> str:
-    return describe_engine(trial.result.info, replace(trial.target, fault=None, check=None))
+def _tested(run: SpecimenRun) -> str:
+    return describe_engine(run.result.info, replace(run.target, fault=None, check=None))
 
 
 def _findings(specimen: Specimen) -> tuple[Finding, ...]:
     """The findings on the last backend, with any where there should be none first."""
-    red = [trial for trial in specimen.trials if trial.result.findings]
-    unexpected = [trial for trial in red if not trial.should_fail]
+    red = [run for run in specimen.runs if run.result.findings]
+    unexpected = [run for run in red if not run.should_fail]
     return (unexpected or red)[-1].result.findings if red else ()
 
 
-def _cells(trials: Sequence[Trial]) -> list[Text]:
-    if len(trials) == 1:
-        return [brief(trials[0].result.findings), text("red" if trials[0].should_fail else "green")]
-    digests = [trial.result.digest for trial in trials]
-    agreement = "-" if len(trials) == 2 else "equal" if digests[:2] == digests[2:] else "DIFFER"
-    return [brief(trials[-2].result.findings), brief(trials[-1].result.findings), text(agreement)]
+def _cells(runs: Sequence[SpecimenRun]) -> list[Text]:
+    if len(runs) == 1:
+        return [brief(runs[0].result.findings), text("red" if runs[0].should_fail else "green")]
+    digests = [run.result.digest for run in runs]
+    agreement = "-" if len(runs) == 2 else "equal" if digests[:2] == digests[2:] else "DIFFER"
+    return [brief(runs[-2].result.findings), brief(runs[-1].result.findings), text(agreement)]

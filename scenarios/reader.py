@@ -48,18 +48,14 @@ def read_one(name: str) -> Source:
     raise SlotsimError(f"{name!r} is neither a file nor a specimen. {advice}")
 
 
-def read_all(names: list[str]) -> list[Source]:
-    """Files, specimens, and the scenarios in folders. All are read before any is run."""
-    sources = []
-    for name in names:
-        if not (_exists(name) and Path(name).is_dir()):
-            sources.append(read_one(name))
-            continue
-        paths = [path for path in sorted(Path(name).rglob("*")) if _is_scenario(path, Path(name))]
-        if not paths:
-            raise SlotsimError(f"{name} holds no .toml scenario. Name a file or another folder.")
-        sources += [read_one(str(path)) for path in paths]
-    return sources
+def names_in(name: str) -> list[str]:
+    """The scenario files in a folder. Any other name stands for itself."""
+    if not (_exists(name) and Path(name).is_dir()):
+        return [name]
+    paths = [path for path in sorted(Path(name).rglob("*")) if _is_scenario(path, Path(name))]
+    if not paths:
+        raise SlotsimError(f"{name} holds no .toml scenario. Name a file or another folder.")
+    return list(map(str, paths))
 
 
 def parse(text: str, name: str) -> Source:

@@ -5,33 +5,18 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 
-from msgspec import Struct
 from msgspec.structs import replace
 from packaging.version import Version
 
 from slotsim.backend.protocol import Target
-from slotsim.errors import ScenarioError
+from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_with
-from slotsim.sim.results import Result
+from slotsim.sim.ran import Release
 from slotsim.sim.workers.local import LocalWorkers
 
 MOST_AT_ONCE = 4
 """Each release takes about 500 MB while it is imported."""
-
-
-class Release(Struct, frozen=True):
-    target: Target
-    result: Result | None = None
-    why_unsupported: str = ""
-
-    @property
-    def name(self) -> str:
-        return self.target.engine or ""
-
-    @property
-    def outcome(self) -> str:
-        return self.result.verdict if self.result else "unsupported"
 
 
 def oldest_first(releases: Sequence[str]) -> list[str]:
@@ -54,4 +39,6 @@ def _try(scenario: Scenario, target: Target) -> Release:
         with LocalWorkers(target) as workers:
             return Release(target, run_with(workers, scenario))
     except ScenarioError as error:
-        return Release(target, why_unsupported=str(error))
+        return Release(target, why_not_run=str(error))
+    except SlotsimError as error:
+        return Release(target, why_not_run=str(error), is_error=True)

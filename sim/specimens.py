@@ -2,7 +2,6 @@
 
 import importlib.util
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend import registry
@@ -10,35 +9,22 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import ConfigRefused, MissingExtra, SlotsimError, Uncheckable, Unsupported
 from slotsim.scenarios.reader import Source, located
 from slotsim.sim.dispatch import run_on
-from slotsim.sim.results import Result
+from slotsim.sim.ran import Specimen, SpecimenRun
 
 
-class Trial(Struct, frozen=True):
-    target: Target
-    result: Result
-    should_fail: bool
-
-
-class Specimen(Struct, frozen=True):
-    source: Source
-    trials: tuple[Trial, ...] = ()
-    problems: tuple[str, ...] = ()
-    skipped: str | None = None
-
-
-def try_specimen(source: Source, asked: Target | None, *, named: bool) -> Specimen:
-    """Try it on `asked`, or on both built-in backends. One that is `named` is never skipped."""
+def try_specimen(source: Source, asked: Target | None, *, alone: bool) -> Specimen:
+    """Try it on `asked`, or on both built-in backends. One that is `alone` is never skipped."""
     try:
         with located(source.name, source.text):
-            trials = tuple(
-                Trial(target, run_on(target, source.scenario), should_fail)
+            runs = tuple(
+                SpecimenRun(target, run_on(target, source.scenario), should_fail)
                 for target, should_fail in _plan(source, asked)
             )
     except (MissingExtra, Unsupported, ConfigRefused) as error:
-        if named or (asked is not None and isinstance(error, MissingExtra | Uncheckable)):
+        if alone or (asked is not None and isinstance(error, MissingExtra | Uncheckable)):
             raise
         return Specimen(source, skipped=str(error).removeprefix(source.name).lstrip(",: "))
-    return Specimen(source, trials, tuple(_problems(source, trials)))
+    return Specimen(source, runs, tuple(_problems(source, runs)))
 
 
 def _plan(source: Source, asked: Target | None) -> list[tuple[Target, bool]]:
@@ -64,18 +50,18 @@ def _plan(source: Source, asked: Target | None) -> list[tuple[Target, bool]]:
     return [(replace(base, fault=fault), red) for base in bases for fault, red in faults]
 
 
-def _problems(source: Source, trials: tuple[Trial, ...]) -> list[str]:
+def _problems(source: Source, runs: tuple[SpecimenRun, ...]) -> list[str]:
     problems = []
     digests: dict[str | None, str] = {}
-    for trial in trials:
-        findings, target = trial.result.findings, trial.target
-        expect = source.scenario.expect if trial.should_fail else None
-        if findings and not trial.should_fail:
+    for run in runs:
+        findings, target = run.result.findings, run.target
+        expect = source.scenario.expect if run.should_fail else None
+        if findings and not run.should_fail:
             problems.append(f"red on {target.backend} with no fault planted")
-        elif trial.should_fail and not findings:
+        elif run.should_fail and not findings:
             problems.append(f"green on {target.backend}, where it should be red")
         elif expect and not any(finding.matches(expect) for finding in findings):
             problems.append(f"red on {target.backend}, but not as [expect] says")
-        if digests.setdefault(target.fault, trial.result.digest) != trial.result.digest:
+        if digests.setdefault(target.fault, run.result.digest) != run.result.digest:
             problems.append(f"the digests of reference and {target.backend} differ")
     return problems

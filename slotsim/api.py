@@ -13,9 +13,10 @@ from typing import Any
 import msgspec
 from msgspec.structs import replace
 
-from slotsim.backend import registry, targets
+from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.backend.settings import check_safe
+from slotsim.backend.variables import Choice, with_variables
 from slotsim.errors import SlotsimError
 from slotsim.reports import gate
 from slotsim.reports.console import plain_text
@@ -141,29 +142,15 @@ def target_for(
     plugins: Sequence[str] = (),
 ) -> Target:
     """An argument wins, then the variable that pytest's `--slotsim-*` sets, then `[replay]`."""
-
-    def variable(name: str) -> str | None:
-        return os.environ.get(f"SLOTSIM_{name}") or None
-
-    if backend is None and engine is None:
-        backend = variable("BACKEND")
-        if fault not in (None, "none") and backend not in registry.BUILT_IN:
-            backend = "reference" if backend or variable("ENGINE") else None
-    if engine is None and (backend is None or registry.record_named(backend).releases):
-        engine = variable("ENGINE")
-    if engine is None and backend in (None, *registry.BUILT_IN):
-        fault = fault or variable("FAULT")
-    if backend != "reference":
-        device = device or variable("DEVICE")
+    choice = with_variables(
+        Choice(backend, None if engine is None else os.fspath(engine), device, fault)
+    )
     return targets.choose(
         replay,
-        backend=backend,
-        engine=None if engine is None else os.fspath(engine),
-        device=device,
-        fault=fault,
+        **choice._asdict(),
         check=check,
         plugins=[plugins] if isinstance(plugins, str) else plugins,
-        project_plugins=read_project(engine=None if engine is None else os.fspath(engine)).plugins,
+        project_plugins=read_project(engine=choice.engine).plugins,
     )
 
 

@@ -2,12 +2,16 @@
 
 import json
 import os
+import stat
 from pathlib import Path
 from typing import Any
 
 from boltons.fileutils import atomic_save
 
 from slotsim.errors import SlotsimError
+
+STANDARD_INPUT = "standard input"
+"""What a report calls the file `-`."""
 
 
 def encoding_of(data: bytes) -> str:
@@ -41,12 +45,14 @@ def read_text(path: Path, *, limit_bytes: int = 64 << 20) -> str:
 def check_writable(path: Path) -> None:
     """Refuse an output file before the work that would fill it."""
     try:
-        is_folder = path.is_dir()
+        is_folder = stat.S_ISDIR(path.stat().st_mode)
+    except (FileNotFoundError, NotADirectoryError):
+        is_folder = False
     except OSError as error:
         raise SlotsimError(f"cannot write {path}: {error.strerror}.") from None
     if is_folder:
         raise SlotsimError(f"cannot write {path}: it is a folder. Name a file.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    folder = next(parent for parent in Path(os.path.realpath(path)).parents if parent.exists())
     if not folder.is_dir():
         raise SlotsimError(f"cannot write {path}: {folder} is not a folder.")
     if not path.exists() and not os.access(folder, os.W_OK):

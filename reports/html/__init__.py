@@ -1,7 +1,7 @@
 """`--html`: each command's report as one page that needs no network and no other file.
 
 pages       one function for each command
-exhibits    a run or a finding, with its timeline
+sections    the part of a page that shows one run
 render      templates, assets and escaping
 templates/  the pages' text, which reads without scripts
 assets/     the style, and the scripts that draw a timeline

@@ -1,4 +1,4 @@
-"""One page for each command. Those that show a run replay it to record its timeline."""
+"""One page for each command."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -7,53 +7,53 @@ from msgspec.structs import replace
 
 from slotsim.invariants.situations import SITUATIONS
 from slotsim.reports import gate, mutation
-from slotsim.reports.bisect import changes
+from slotsim.reports.bisect import summary_of
 from slotsim.reports.campaigns import facts_of, info_of, met_only_listed, warnings_of, why_empty
 from slotsim.reports.findings import describe_engine
-from slotsim.reports.html.exhibits import (
-    Exhibit,
-    add_timelines,
-    discovery_exhibit,
-    reproduction_exhibit,
-    run_exhibit,
-)
 from slotsim.reports.html.render import render
+from slotsim.reports.html.sections import (
+    Section,
+    discovery_section,
+    reproduction_section,
+    run_section,
+)
 from slotsim.reports.repro import repro_json
-from slotsim.reports.runs import Ran, compared
+from slotsim.reports.runs import compared, tally
 from slotsim.scenarios.logs.reading import Reading
-from slotsim.sim.bisect import Release
 from slotsim.sim.mutation.records import Report
-from slotsim.sim.repro.records import Repro
-from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.specimens import Specimen
+from slotsim.sim.ran import NotRun, Ran, Release, Specimen
+from slotsim.sim.repro.records import Repro, Reproduction
+from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.timeline.records import Recorded
 
 
-def runs_page(command: str, runs: Sequence[Ran]) -> str:
-    failing_first = sorted(runs, key=lambda ran: not ran.result.findings)
-    exhibits = [run_exhibit(ran) for ran in failing_first]
-    tested = [exhibit.tested for exhibit in exhibits]
+def runs_page(
+    command: str, recorded: Sequence[Recorded[Ran]], not_run: Sequence[NotRun] = ()
+) -> str:
+    runs, sections = [each.run for each in recorded], list(map(run_section, recorded))
+    tested = [section.tested for section in sections]
     comparison, ran = compared(runs)
     notes = [line for each in runs for line in gate.listing_warnings(each.listing)]
     if comparison is not None:
         tested += [gate.sides_text(comparison), gate.reach_text(comparison, ran)]
         notes += gate.comparison_warnings(comparison, ran)
     doubts = gate.caveats(comparison, ran)
-    return _with_timelines("runs", command, tested, exhibits, caveats=doubts, notes=notes)
+    values = {"caveats": doubts, "notes": notes, "not_run": not_run, "tally": tally(runs, not_run)}
+    return _with_timelines("runs", command, tested, sections, **values)
 
 
-def campaign_page(campaign: Campaign) -> str:
-    shown = (*campaign.new, *campaign.having("known"))
-    exhibits = [discovery_exhibit(each, campaign.target) for each in shown]
+def campaign_page(campaign: Campaign, recorded: Sequence[Recorded[Discovery]]) -> str:
+    sections = [discovery_section(each, campaign.target) for each in recorded]
     notes = [*[why_empty(campaign)] * campaign.is_empty, *warnings_of(campaign)]
     notes += [gate.ONLY_LISTED] * met_only_listed(campaign)
     doubts = gate.caveats(campaign.comparison, campaign.ran, campaign.newly_refused)
-    return _search_page("fuzz", campaign, exhibits, caveats=doubts, notes=notes)
+    return _search_page("fuzz", campaign, sections, caveats=doubts, notes=notes)
 
 
-def repro_page(repro: Repro) -> str:
-    exhibits = [reproduction_exhibit(found, repro) for found in repro.reproductions]
+def repro_page(repro: Repro, recorded: Sequence[Recorded[Reproduction]]) -> str:
+    sections = [reproduction_section(each, repro) for each in recorded]
     campaign = repro.campaign
-    return _search_page("repro", campaign, exhibits, repro=repro, document=repro_json(repro))
+    return _search_page("repro", campaign, sections, repro=repro, document=repro_json(repro))
 
 
 def mutation_page(report: Report) -> str:
@@ -64,9 +64,9 @@ def mutation_page(report: Report) -> str:
 
 def specimens_page(specimens: Sequence[Specimen]) -> str:
     tested = [
-        describe_engine(trial.result.info, replace(trial.target, fault=None))
+        describe_engine(run.result.info, replace(run.target, fault=None))
         for specimen in specimens
-        for trial in specimen.trials
+        for run in specimen.runs
     ]
     return render("specimens", "specimens", tested, specimens=specimens)
 
@@ -74,7 +74,7 @@ def specimens_page(specimens: Sequence[Specimen]) -> str:
 def bisect_page(name: str, releases: Sequence[Release]) -> str:
     tested = [describe_engine(one.result.info, one.target) for one in releases if one.result]
     return render(
-        "bisect", "bisect", tested, name=name, releases=releases, changes=changes(releases)
+        "bisect", "bisect", tested, name=name, releases=releases, summary=summary_of(releases)
     )
 
 
@@ -83,16 +83,15 @@ def reading_page(reading: Reading) -> str:
 
 
 def _search_page(
-    command: str, campaign: Campaign, exhibits: Sequence[Exhibit], **values: Any
+    command: str, campaign: Campaign, sections: Sequence[Section], **values: Any
 ) -> str:
     tested = [describe_engine(info_of(campaign), campaign.target), *facts_of(campaign)]
     values |= {"campaign": campaign, "meanings": SITUATIONS}
-    return _with_timelines(command, command, tested, exhibits, **values)
+    return _with_timelines(command, command, tested, sections, **values)
 
 
 def _with_timelines(
-    template: str, command: str, tested: Sequence[str], exhibits: Sequence[Exhibit], **values: Any
+    template: str, command: str, tested: Sequence[str], sections: Sequence[Section], **values: Any
 ) -> str:
-    add_timelines(exhibits)
-    scripted = any(exhibit.timeline for exhibit in exhibits)
-    return render(template, command, tested, scripted=scripted, exhibits=exhibits, **values)
+    scripted = any(section.recorded.timeline for section in sections)
+    return render(template, command, tested, scripted=scripted, sections=sections, **values)

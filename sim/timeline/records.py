@@ -1,10 +1,12 @@
 """What a timeline keeps. It is plain data, so it pickles back from a worker and encodes as JSON."""
 
-from typing import Literal
+from typing import Generic, Literal, TypeVar
 
 from msgspec import Struct
 
 from slotsim.invariants.holds import Tier
+
+Run = TypeVar("Run")
 
 Packed = bytes
 """A `tables.Table`, packed. Its first column is the step."""
@@ -103,3 +105,11 @@ class Timeline(Struct, frozen=True, kw_only=True):
     nodes: list[Span]
     locks: list[Span]
     loans: list[Span]
+
+
+class Recorded(Struct, Generic[Run], frozen=True):
+    """A run or a discovery, with its timeline or else the reason why it has none."""
+
+    run: Run
+    timeline: Timeline | None = None
+    why_no_timeline: str = ""

@@ -4,13 +4,15 @@ import importlib.metadata
 import os
 import signal
 import sys
+from pathlib import Path
 from typing import Annotated
 
 import typer
 
 from slotsim.cli import bisect, fuzz, known, mutate, read, repro, run, shrink, specimens
-from slotsim.errors import internal_error
-from slotsim.reports.console import console, text
+from slotsim.cli.shared.streams import guarded_streams
+from slotsim.errors import SlotsimError, internal_error
+from slotsim.reports.console import complain
 
 app = typer.Typer(
     add_completion=False,
@@ -53,10 +55,18 @@ def main() -> None:
     # A CI server stops a job with SIGTERM, which should lose as little as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
     try:
-        app(prog_name="slotsim")
+        with guarded_streams():
+            _check_folder()
+            app(prog_name="slotsim")
     except Exception as error:
         if os.environ.get("SLOTSIM_DEBUG"):
             raise
-        for line in f"error: {internal_error(error)}".split("\n"):
-            console(stderr=True).print(text(line, "red"))
+        complain(str(internal_error(error)))
         sys.exit(2)
+
+
+def _check_folder() -> None:
+    try:
+        Path.cwd()
+    except OSError as error:
+        raise SlotsimError(f"cannot use the current folder: {error.strerror}.") from None

@@ -1,59 +1,65 @@
 """`slotsim bisect`."""
 
-import functools
+import dataclasses
 from typing import Annotated
 
-import typer
-
 from slotsim.backend import registry
-from slotsim.backend.releases import is_release
-from slotsim.cli import options
-from slotsim.cli.forms import Forms
+from slotsim.backend.releases import release_named
+from slotsim.backend.variables import variable
+from slotsim.cli.shared import flags
+from slotsim.cli.shared.engine_flags import EngineFlags
+from slotsim.cli.shared.inputs import Assignments, OneScenario, read_scenario, settings_from
+from slotsim.cli.shared.outputs import Outputs
+from slotsim.cli.shared.publish import Forms, publish
 from slotsim.errors import SlotsimError, suggest
-from slotsim.reports.bisect import bisect_cases, bisect_json, show_bisect
+from slotsim.reports.bisect import bisect_cases, bisect_json, bisect_regressions, show_bisect
+from slotsim.reports.console import note
 from slotsim.reports.html import bisect_page
-from slotsim.scenarios.reader import read_one
-from slotsim.scenarios.writer import with_settings
 from slotsim.sim.bisect import oldest_first, try_releases
+from slotsim.sim.ran import Release
 
 
+@flags.command(without=("engine", "fault"))
 def command(
-    scenario: Annotated[str, typer.Argument(metavar="SCENARIO", help="A file or a specimen.")],
+    scenario: OneScenario,
+    *,
     releases: Annotated[
         str | None,
-        options.option("--releases", "A,B,...", "Default: every release that is tested."),
+        flags.text_option("--releases", "A,B,...", "Default: every release that is tested."),
     ] = None,
-    backend: options.Backend = None,
-    device: options.Device = None,
-    check: options.Check = None,
-    plugins: options.Plugins = None,
-    assignments: options.Settings = None,
-    as_json: options.Json = False,
-    junit: options.Junit = None,
-    html: options.Html = None,
+    engine: EngineFlags,
+    assignments: Assignments = None,
+    outputs: Outputs,
 ) -> None:
     """Show which published releases of an engine fail a scenario."""
-    record = registry.record_named(backend or registry.DEFAULT)
+    record = registry.record_named(engine.backend or variable("backend") or registry.DEFAULT)
     if not record.releases:
-        raise SlotsimError(f"bisect compares releases, so --backend {backend} cannot apply.")
-    names = (releases or "").replace(",", " ").split() or list(record.releases)
-    for name in names:
-        if not is_release(name):
-            advice = suggest(name, record.releases)
-            raise SlotsimError(f"--releases: {name!r} is not a release. {advice}")
-    source = options.safe(read_one(scenario))
-    changed = with_settings(source.scenario, options.settings_from(assignments))
-    base = options.target_from(
-        changed.replay, backend=record.name, device=device, check=check, plugins=plugins
-    )
-    options.check_outputs(junit, html, inputs=[source.name])
+        raise SlotsimError(f"bisect compares releases, so --backend {record.name} cannot apply.")
+    names = []
+    for typed in (releases or "").replace(",", " ").split() or record.releases:
+        if (name := release_named(typed)) is None:
+            advice = suggest(typed, record.releases)
+            raise SlotsimError(f"--releases: {typed!r} is not a release. {advice}")
+        names.append(name)
+    source = read_scenario(scenario, settings_from(assignments))
+    on_one = dataclasses.replace(engine, backend=record.name, engine=names[0])
+    target = on_one.target(source.scenario.replay)
+    outputs.check(inputs=[source.name])
     tried = []
-    for release in try_releases(changed, base, oldest_first(names)):
-        options.note(f"{release.name}: {release.outcome}")
+    for release in try_releases(source.scenario, target, oldest_first(names)):
+        note(f"{release.name}: {release.outcome}")
         tried.append(release)
+    errors = [f"{each.name}: {each.why_not_run}" for each in tried if each.is_error]
     if not any(release.result for release in tried):
-        raise SlotsimError(f"no release can run {source.name}: {tried[-1].why_unsupported}")
-    page = functools.partial(bisect_page, source.name)
-    forms = Forms("bisect", show_bisect, bisect_json, bisect_cases, page)
-    forms.publish(tried, as_json=as_json, junit=junit, html=html)
-    raise typer.Exit(1 if any(release.outcome == "fail" for release in tried) else 0)
+        why = errors[-1] if errors else tried[-1].why_not_run
+        raise SlotsimError(f"no release can run {source.name}: {why}")
+    forms: Forms[list[Release]] = Forms(
+        "bisect",
+        show_bisect,
+        bisect_json,
+        bisect_cases,
+        lambda tried: bisect_page(source.name, tried),
+        lambda tried: bisect_regressions(source, tried),
+    )
+    failed = any(release.outcome == "fail" for release in tried)
+    publish(forms, tried, outputs, 2 if errors else 1 if failed else 0, errors)

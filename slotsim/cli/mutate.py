@@ -1,8 +1,6 @@
 """`slotsim mutate`."""
 
-import math
 import shlex
-import sys
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated
@@ -13,58 +11,62 @@ from msgspec.structs import replace
 from slotsim.backend import registry, targets
 from slotsim.backend.protocol import Target
 from slotsim.backend.record import EngineRecord
-from slotsim.cli import options
-from slotsim.cli.forms import Forms
+from slotsim.cli.shared import flags
+from slotsim.cli.shared.engine_flags import EngineFlags
+from slotsim.cli.shared.inputs import Assignments, piped, read_scenario, settings_from
+from slotsim.cli.shared.outputs import Outputs
+from slotsim.cli.shared.publish import Forms, publish
+from slotsim.cli.shared.search_flags import SearchFlags
 from slotsim.errors import SlotsimError, require_extra
-from slotsim.files import decode, read_text
+from slotsim.files import STANDARD_INPUT, read_text
+from slotsim.reports.console import note
 from slotsim.reports.html import mutation_page
 from slotsim.reports.mutation import mutation_progress, report_cases, report_json, show_report
-from slotsim.scenarios.reader import Source, read_all
+from slotsim.scenarios.reader import Source, names_in
 from slotsim.scenarios.scenario import Replay
-from slotsim.scenarios.writer import with_settings
 from slotsim.sim.mutation import fix as fixes
 from slotsim.sim.mutation.campaign import HUNT_SECONDS, Options, mutate
 from slotsim.sim.mutation.modules import checkout_of
 from slotsim.sim.mutation.suite import Suite
 from slotsim.sim.project import read_project
 from slotsim.sim.search.campaign import INTERRUPTED
-from slotsim.sim.search.plan import DEFAULT_OUT, DEFAULT_SECONDS, Plan, holding, parse_shard
+from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan, holding, parse_shard
 
 Scenarios = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SCENARIO]...", help="Tests: a file, a folder, or a specimen's name."),
+    typer.Argument(metavar="[SCENARIO]...", help="Tests: a file, a folder, a specimen, or -."),
 ]
 Diff = Annotated[
-    str | None, options.option("--diff", "FILE", "The fix: a patch, applied or not. - is stdin.")
+    str | None, flags.text_option("--diff", "FILE", "The fix: a patch, applied or not. - is stdin.")
 ]
 Base = Annotated[
     str | None,
-    options.option("--base", "REF", "The fix: the checkout's changes since REF, committed or not."),
+    flags.text_option(
+        "--base", "REF", "The fix: the checkout's changes since REF, committed or not."
+    ),
 ]
 Functions = Annotated[
     list[str] | None,
-    options.option("--target", "MODULE:QUALNAME", "The fix: a function or a class. Repeatable."),
+    flags.text_option("--target", "MODULE:QUALNAME", "The fix: a function or a class. Repeatable."),
 ]
 Tests = Annotated[
-    list[str] | None, options.option("--tests", "PYTEST_ARGS", "Tests: arguments for pytest.")
+    list[str] | None, flags.option("--tests", "PYTEST_ARGS", "Tests: arguments for pytest.")
 ]
 Time = Annotated[
-    float | None,
-    options.option("--time", "SECONDS", "Tests: fuzz each version this long.", min=0, max=10**8),
+    float | None, flags.seconds_option("--time", "Tests: fuzz each version this long.")
 ]
 Runs = Annotated[
-    int | None, options.option("--runs", "N", "Tests: fuzz each with N scenarios.", min=1)
+    int | None, flags.option("--runs", "N", "Tests: fuzz each with N scenarios.", min=1)
 ]
 Hunt = Annotated[
-    float,
-    options.option(
-        "--hunt", "SECONDS", "Fuzz for each survivor's missing test. Default 3.", min=0, max=10**8
-    ),
+    float, flags.seconds_option("--hunt", "Fuzz for each survivor's missing test. Default 3.")
 ]
 
 
+@flags.command(without=("pytest",))
 def command(
     scenarios: Scenarios = None,
+    *,
     diff: Diff = None,
     base: Base = None,
     functions: Functions = None,
@@ -75,55 +77,39 @@ def command(
     first_kill: Annotated[
         bool, typer.Option("--first-kill", help="Leave a mutant at the first test that kills it.")
     ] = False,
-    backend: options.Backend = None,
-    engine: options.Engine = None,
-    device: options.Device = None,
-    fault: options.Fault = None,
-    check: options.Check = None,
-    plugins: options.Plugins = None,
-    assignments: options.Settings = None,
-    seed: options.Seed = None,
-    worker_count: options.WorkerCount = None,
-    out: options.Out = None,
-    shard: options.Shard = None,
-    ray: options.Ray = None,
-    as_json: options.Json = False,
-    junit: options.Junit = None,
-    html: options.Html = None,
+    engine: EngineFlags,
+    assignments: Assignments = None,
+    search: SearchFlags,
+    outputs: Outputs,
 ) -> None:
     """Prove a fix: green with it, red without it, and red for each mutant of it.
 
     Exit 1 is a green revert, or a mutant that survived or was not reached. Exit 2 is a red control.
     """
-    for flag, seconds in (("--time", time_s), ("--hunt", hunt_s)):
-        if seconds is not None and not math.isfinite(seconds):
-            raise SlotsimError(f"{flag} cannot be {seconds}. Give a number of seconds.")
-    settings = options.settings_from(assignments)
-    sources = [
-        replace(source, scenario=with_settings(source.scenario, settings))
-        for source in {source.name: source for source in read_all(scenarios or [])}.values()
-    ]
+    settings = settings_from(assignments)
+    names = dict.fromkeys(name for typed in scenarios or () for name in names_in(typed))
+    sources = [read_scenario(name, settings) for name in names]
     how = Options(
-        worker_count=worker_count,
-        ray=ray,
-        shard=parse_shard(shard),
+        worker_count=search.worker_count,
+        ray=search.ray,
+        shard=parse_shard(search.shard),
         hunt_seconds=hunt_s,
-        out=out or DEFAULT_OUT,
+        out=search.folder,
     )
     inputs = [*(source.name for source in sources), *([diff] if diff else [])]
-    options.check_outputs(junit, html, how.out / "missing-tests" / "any.toml", inputs=inputs)
-    fix = _fix_from(diff, base, functions, targets.choose(backend=backend, engine=engine))
-    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
-    target = options.target_from(_replay_for(fix, sources), plugins=plugins, **flags)
+    outputs.check(inputs=inputs, folder=how.out / "missing-tests")
+    chosen = targets.choose(backend=engine.choice.backend, engine=engine.choice.engine)
+    fix = _fix_from(diff, base, functions, chosen)
+    target = engine.target(_replay_for(fix, sources))
     _check_fit(fix, target)
     for source in sources:
         if source.scenario.replay.check not in (None, target.check):
-            options.note(f"{source.name} runs without its check: add --check sync to keep it.")
+            note(f"{source.name} runs without its check: add --check sync to keep it.")
     if not (sources or tests or runs) and time_s is None:
         time_s = DEFAULT_SECONDS
-        options.note(f"No test was named, so each version is fuzzed for {time_s:.0f} s.")
+        note(f"No test was named, so each version is fuzzed for {time_s:.0f} s.")
     plan = Plan(
-        seed=seed or 0,
+        seed=search.seed,
         runs=runs,
         time_s=time_s,
         space=holding(settings),
@@ -142,8 +128,7 @@ def command(
     with mutation_progress() as progress:
         report = mutate(fix, suite, how, progress)
     forms = Forms("mutate", show_report, report_json, report_cases, mutation_page)
-    forms.publish(report, as_json=as_json, junit=junit, html=html)
-    raise typer.Exit(report.exit_code if report.complete else INTERRUPTED)
+    publish(forms, report, outputs, report.exit_code if report.complete else INTERRUPTED)
 
 
 def _fix_from(
@@ -154,8 +139,7 @@ def _fix_from(
             "name the fix in exactly one way: --diff FILE, --base REF or --target MODULE:QUALNAME."
         )
     if diff == "-":
-        text = decode(sys.stdin.buffer.read(), "standard input")
-        return fixes.from_diff(text, "standard input", target.engine)
+        return fixes.from_diff(piped("a patch"), STANDARD_INPUT, target.engine)
     if diff is not None:
         return fixes.from_diff(read_text(Path(diff)), diff, target.engine)
     if base is not None:

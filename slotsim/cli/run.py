@@ -4,72 +4,62 @@ from typing import Annotated
 
 import typer
 
-from slotsim.cli import options
-from slotsim.reports.console import console
+from slotsim.cli.shared import flags
+from slotsim.cli.shared.engine_flags import EngineFlags, GateFlags
+from slotsim.cli.shared.inputs import Assignments, read_scenarios, settings_from
+from slotsim.cli.shared.outputs import Outputs
+from slotsim.cli.shared.publish import Forms, publish
+from slotsim.errors import SlotsimError
 from slotsim.reports.html import runs_page
-from slotsim.reports.junit import junit_text
-from slotsim.reports.runs import Ran, runs_cases, runs_json, show_run, show_totals
-from slotsim.scenarios.reader import Source, located, read_all
-from slotsim.scenarios.writer import with_settings
-from slotsim.sim.novelty.listing import Listing
-from slotsim.sim.novelty.single import Runs
-from slotsim.sim.project import read_project
-from slotsim.sim.workers.kept import workers_for
+from slotsim.reports.runs import runs_cases, runs_json, runs_regressions, show_run, show_totals
+from slotsim.sim.ran import Replays
+from slotsim.sim.replayer import Replayer
+from slotsim.sim.timeline.replay import record_runs
+
+_FORMS: Forms[Replays] = Forms(
+    "run",
+    show_totals,
+    runs_json,
+    runs_cases,
+    lambda replays: runs_page("run", record_runs(replays.runs), replays.not_run),
+    runs_regressions,
+)
 
 
+@flags.command()
 def command(
     scenarios: Annotated[
         list[str],
-        typer.Argument(metavar="SCENARIO...", help="A file, a folder, or a specimen's name."),
+        typer.Argument(
+            metavar="SCENARIO...", help="A file, a folder, a specimen, or - for standard input."
+        ),
     ],
-    backend: options.Backend = None,
-    engine: options.Engine = None,
-    base: options.Base = None,
-    allow_known: options.AllowKnown = None,
-    device: options.Device = None,
-    fault: options.Fault = None,
-    check: options.Check = None,
-    plugins: options.Plugins = None,
-    assignments: options.Settings = None,
+    *,
+    engine: EngineFlags,
+    gate: GateFlags,
+    assignments: Assignments = None,
     trace: Annotated[bool, typer.Option("--trace", help="List every step.")] = False,
-    as_json: options.Json = False,
-    junit: options.Junit = None,
-    html: options.Html = None,
-    pytest: options.Pytest = None,
+    outputs: Outputs,
 ) -> None:
-    """Replay scenarios, checking every step."""
-    settings = options.settings_from(assignments)
-    sources = read_all(scenarios)
-    flags = {"backend": backend, "engine": engine, "device": device, "fault": fault, "check": check}
-    each = [options.target_from(one.scenario.replay, plugins=plugins, **flags) for one in sources]
-    options.check_outputs(junit, html, pytest=pytest, inputs=[source.name for source in sources])
-    project = read_project(engine=engine).allowing(allow_known)
-    # This command is how one looks at a finding, so the project's own list excuses only syncs.
-    on = {one: Runs(one, project, base, held=settings, own=False) for one in dict.fromkeys(each)}
-    runs: list[Ran] = []
-    for source, target in zip(sources, each, strict=True):
-        source = Source(source.name, with_settings(source.scenario, settings), source.text)
-        here = on[target]
-        with located(source.name, source.text):
-            ruled = here.run(source.scenario, trace=trace)
-        listing = Listing()
-        if all(ran.target != target for ran in runs):
-            listing = here.lists.listing(workers_for(here.target), ruled.result.info)
-        typed = tuple(assignments or ())
-        runs.append(
-            Ran(source, target, ruled.result, typed, ruled.known, here.oracle.comparison, listing)
-        )
-        if not as_json:
-            console().print(show_run(runs[-1], alone=len(sources) == 1))
-    if as_json:
-        options.print_json(runs_json(runs))
-    elif len(runs) > 1:
-        console().print(show_totals(runs))
-    if junit:
-        options.save(junit, junit_text("run", runs_cases(runs)))
-    if pytest:
-        named = [(ran.source.name, ran.source.scenario, ran.target) for ran in runs]
-        options.save_regression(pytest, named)
-    if html:
-        options.save(html, runs_page("run", runs))
-    raise typer.Exit(1 if any(ran.result.findings for ran in runs) else 0)
+    """Replay scenarios, checking every step.
+
+    One that cannot be run does not stop the others, and the exit code is then 2.
+    """
+    settings = settings_from(assignments)
+    sources = list(read_scenarios(scenarios, settings))
+    outputs.check(inputs=[source.name for source in sources])
+    replayer = Replayer(
+        engine.target,
+        engine.project.allowing(gate.allow_known),
+        base=gate.base,
+        settings=settings,
+        assignments=tuple(assignments or ()),
+        trace=trace,
+    )
+    replays = replayer.run_all(
+        sources, lambda ran: outputs.show(show_run(ran, alone=len(sources) == 1))
+    )
+    errors = list(dict.fromkeys(each.error for each in replays.not_run))
+    if not replays.runs and len(errors) == 1:
+        raise SlotsimError(errors[0])  # The command is at fault, and there is nothing to report.
+    publish(_FORMS, replays, outputs, replays.exit_code, errors)

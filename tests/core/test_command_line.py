@@ -42,7 +42,7 @@ def test_specimens_are_red_and_green_on_both_pools_with_equal_digests(cli):
 
 def test_a_specimen_that_stays_green_is_unexpected():
     text = read_specimen("refusal-leak").text.replace('"refusal-leak"', '"blind-reclaim"')
-    problems = try_specimen(parse(text, "changed"), Target(), named=True).problems
+    problems = try_specimen(parse(text, "changed"), Target(), alone=True).problems
     assert problems == ("green on reference, where it should be red",)
 
 
@@ -51,7 +51,7 @@ def test_a_release_that_is_red_for_another_reason_is_unexpected(monkeypatch):
         result = slotsim.run(shown)
         monkeypatch.setattr("slotsim.sim.specimens.run_on", lambda *_: result)
         release = Target(backend="sglang", engine="0.5.22")
-        return try_specimen(read_specimen("lazy-donation-starved"), release, named=True).problems
+        return try_specimen(read_specimen("lazy-donation-starved"), release, alone=True).problems
 
     assert problems("lazy-donation-starved") == ()
     assert problems("refusal-leak") == ("red on sglang, but not as [expect] says",)

@@ -7,12 +7,12 @@ import pytest
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Info, Target
-from slotsim.reports.html import bisect_page, exhibits, mutation_page, runs_page
-from slotsim.reports.runs import Ran
+from slotsim.reports.html import bisect_page, mutation_page, runs_page
 from slotsim.scenarios.reader import read_specimen
-from slotsim.sim.bisect import Release
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.mutation.records import Cell, Mutant, Report, Row
+from slotsim.sim.ran import Ran, Release
+from slotsim.sim.timeline.replay import record_runs
 
 HOSTILE = '<i class="x">&'
 TESTED = "backend reference, engine built-in, tree core python, device cpu"
@@ -129,20 +129,24 @@ def test_the_matrix_has_a_mark_for_each_mutant_and_test(leak):
 
 def test_control_characters_are_spelled_out(leak):
     scenario = replace(leak.source.scenario, title="a\u202eb\x00")
-    page = runs_page("run", [replace(leak, source=replace(leak.source, scenario=scenario))])
+    page = runs_page(
+        "run", record_runs([replace(leak, source=replace(leak.source, scenario=scenario))])
+    )
     assert r"a\u202eb\x00" in text_of(page)
     assert "\u202e" not in page
 
 
 def test_a_hung_engine_is_reported_and_not_run_again(leak):
-    page = runs_page("run", [replace(leak, result=replace(leak.result, steps=0, digest=""))])
+    page = runs_page(
+        "run", record_runs([replace(leak, result=replace(leak.result, steps=0, digest=""))])
+    )
     assert "No timeline: the engine's process hung or died" in text_of(page)
     assert "<script" not in page
 
 
 def test_failing_runs_get_the_timelines_first(leak, monkeypatch):
-    monkeypatch.setattr(exhibits, "MOST_TIMELINES", 1)
+    monkeypatch.setattr("slotsim.sim.timeline.replay.MOST_TIMELINES", 1)
     clean = Ran(leak.source, Target(), run_on(Target(), leak.source.scenario))
-    page = runs_page("run", [clean, leak])
+    page = runs_page("run", record_runs([clean, leak]))
     assert "2 scenarios: 1 pass, 1 fail" in text_of(page)
     assert page.index("leak: mamba") < page.index("data-timeline=") < page.index("a page holds 1")

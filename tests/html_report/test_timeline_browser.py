@@ -5,9 +5,10 @@ from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
-from slotsim.reports.runs import Ran
 from slotsim.scenarios.reader import Source, read_specimen
 from slotsim.sim.dispatch import run_on
+from slotsim.sim.ran import Ran
+from slotsim.sim.timeline.replay import record_runs
 
 TILE_AT = """(canvas, [x, y]) => {
     const left = 8 * Math.floor(x * canvas.width / 8), top = 8 * Math.floor(y * canvas.height / 8);
@@ -29,7 +30,7 @@ def ran(name="refusal-leak", *, planted=True, request_id=None, **config):
 @pytest.fixture
 def leak(show):
     """Ten Mamba slots and six steps. Slot 5 is drawn in step 5 and lost in step 6."""
-    return show(runs_page("run", [ran()]))
+    return show(runs_page("run", record_runs([ran()])))
 
 
 def plot(page, pool):
@@ -57,7 +58,7 @@ def test_it_opens_on_the_failing_step_with_every_pool_and_the_lost_slots_life(le
 
 
 def test_a_clean_run_has_no_mark_of_failure(show):
-    page = show(runs_page("run", [ran(planted=False)]))
+    page = show(runs_page("run", record_runs([ran(planted=False)])))
     assert words(page, "h1").startswith("✓ pass")
     assert words(page, ".step h3") == "Step 1: admit warm"
     assert page.locator(".failing, .failing-step, .at-fault, .finding").count() == 0
@@ -110,7 +111,9 @@ def test_owners_differ_in_pattern_and_not_only_in_colour(leak):
 
 
 def test_one_lost_slot_shows_in_a_large_pool_and_the_page_stays_small(show):
-    text = runs_page("run", [ran(max_total_tokens=758_528, max_mamba_cache_size=50_000)])
+    text = runs_page(
+        "run", record_runs([ran(max_total_tokens=758_528, max_mamba_cache_size=50_000)])
+    )
     assert len(text) < 100_000
     page = show(text)
     for _ in range(9):
@@ -123,18 +126,18 @@ def test_one_lost_slot_shows_in_a_large_pool_and_the_page_stays_small(show):
 
 
 def test_a_slot_with_two_owners_counts_for_its_node(show):
-    page = show(runs_page("run", [ran("swa-deferred-remap")]))
+    page = show(runs_page("run", record_runs([ran("swa-deferred-remap")])))
     assert "+ 16 lost + 16 owned twice" in words(page, "[data-pool=swa] .totals")
     assert words(page, ".tree tr:has-text('n4')").endswith("16 (lock 2) 16 (lock 1)")
 
 
 def test_keys_go_to_the_timeline_that_was_last_opened(show):
     names = ("lazy-donation-starved", "lazy-sentinel-freed")
-    page = show(runs_page("run", [ran(name) for name in names]))
+    page = show(runs_page("run", record_runs([ran(name) for name in names])))
     assert "The engine raised" in words(page, ".step")
-    page.locator(".exhibit > summary").nth(1).click()
-    page.wait_for_selector(".exhibit:nth-of-type(2) .step")
-    assert "id -1 from outside the pool" in words(page, ".exhibit:nth-of-type(2) .pool >> nth=0")
+    page.locator(".run > summary").nth(1).click()
+    page.wait_for_selector(".run:nth-of-type(2) .step")
+    assert "id -1 from outside the pool" in words(page, ".run:nth-of-type(2) .pool >> nth=0")
     boxes = page.get_by_label("Step number").all()
     first, second = (int(box.input_value()) for box in boxes)
     page.keyboard.press("ArrowLeft")
@@ -143,7 +146,7 @@ def test_keys_go_to_the_timeline_that_was_last_opened(show):
 
 def test_a_request_id_stays_text(show):
     hostile = "</script></title><i id=x>\"'&amp;{{7*7}}"
-    page = show(runs_page("run", [ran(request_id=hostile)]))
+    page = show(runs_page("run", record_runs([ran(request_id=hostile)])))
     page.mouse.move(*point(page, "mamba", 4.5 / 6, 0.45))
     for selector in ("h1", ".finding h3", ".step", ".life", ".requests", ".hover"):
         assert hostile in words(page, selector), selector

@@ -8,10 +8,10 @@ from html_report.test_timeline_recorder import rows_of
 import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
-from slotsim.reports.runs import Ran
 from slotsim.scenarios.reader import Source
+from slotsim.sim.ran import Ran
 from slotsim.sim.session import run_on
-from slotsim.sim.timeline.replay import timeline_of
+from slotsim.sim.timeline.replay import record_runs, timeline_of
 
 SCENARIO = slotsim.load("donate-and-free")
 
@@ -78,7 +78,7 @@ def test_a_blocks_life_names_all_who_share_it():
 
 
 def test_the_page_sums_shared_blocks_once_and_shows_no_fault(show):
-    page = show(runs_page("run", [ran("Blocks")]))
+    page = show(runs_page("run", record_runs([ran("Blocks")])))
 
     def words(selector):
         return " ".join(page.locator(selector).inner_text().split())

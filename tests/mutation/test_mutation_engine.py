@@ -10,7 +10,7 @@ from slotsim.backend.builtin import states
 from slotsim.backend.protocol import Target
 from slotsim.reports.console import plain_text
 from slotsim.reports.mutation import show_report
-from slotsim.scenarios.reader import read_all
+from slotsim.scenarios.reader import read_one
 from slotsim.sim.mutation import fix
 from slotsim.sim.mutation.campaign import Options, mutate
 from slotsim.sim.mutation.suite import Suite
@@ -30,7 +30,7 @@ def report():
         "backend.builtin.donation:Donation.release_consumed_prefix",
     ]
     names = [ACCEPTED, REFUSED, "refusal-leak", "lazy-donation-starved", BETWEEN_CHUNKS, IN_SESSION]
-    suite = Suite(target=Target(), sources=tuple(read_all(names)))
+    suite = Suite(target=Target(), sources=tuple(map(read_one, names)))
     return mutate(fix.from_targets(functions, None), suite, Options(hunt_seconds=0))
 
 

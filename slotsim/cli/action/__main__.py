@@ -79,9 +79,8 @@ def _search(job: github.Job, out: Path) -> None:
         *(f"--out={out}", f"--html={out / 'report.html'}", "--json"),
     ]
     exit_code, last_lines = _fuzz(flags, out / "report.json")
-    with contextlib.suppress(ValueError):
-        # A user's backend may print after the report, while it is replayed for the page.
-        job.report, _ = json.JSONDecoder().raw_decode(read_text(out / "report.json"))
+    with contextlib.suppress(ValueError):  # After an error there is none.
+        job.report = json.loads(read_text(out / "report.json"))
     # Python also exits with 1 when it cannot start, and that is no finding.
     if exit_code == INTERRUPTED or (job.report and exit_code in (0, 1)):
         job.exit_code = exit_code

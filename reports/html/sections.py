@@ -1,9 +1,9 @@
-"""A run or a finding as a page shows it: the report, the scenario and the timeline."""
+"""The section of a page that shows one run: its findings, its timeline and its scenario."""
 
 import base64
 import zlib
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, TypeVar
 
 import msgspec
 import numpy as np
@@ -11,26 +11,25 @@ from msgspec import Struct
 
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
-from slotsim.errors import SlotsimError
 from slotsim.reports.campaigns import command_for, findings_of
 from slotsim.reports.console import count, visible
 from slotsim.reports.findings import describe_engine, replay_command
 from slotsim.reports.gate import title_of
-from slotsim.reports.runs import Ran, excused_of
+from slotsim.reports.runs import excused_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import dumps
+from slotsim.sim.ran import Ran
 from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
-from slotsim.sim.timeline.records import Timeline
-from slotsim.sim.timeline.replay import timeline_of
+from slotsim.sim.timeline.records import Recorded, Timeline
 from slotsim.sim.timeline.tables import runs
 
-MOST_TIMELINES = 24
+Found = TypeVar("Found", bound=Discovery)
 
 
-class Exhibit(Struct, kw_only=True):
+class Section(Struct, kw_only=True):
     name: str
     summary: str
     scenario: Scenario
@@ -41,9 +40,13 @@ class Exhibit(Struct, kw_only=True):
     notes: Sequence[tuple[str, str]] = ()
     """Pairs of a label and some words."""
     known: bool = False
-    timeline: str = ""
-    """Compressed JSON in base64, an alphabet in which no user's text can end a tag."""
-    why_no_timeline: str = ""
+    recorded: Recorded[Any]
+
+    @property
+    def timeline(self) -> str:
+        """Compressed JSON in base64, an alphabet in which no user's text can end a tag."""
+        timeline = self.recorded.timeline
+        return "" if timeline is None else _encoded(timeline, self.findings)
 
     @property
     def tested(self) -> str:
@@ -54,9 +57,11 @@ class Exhibit(Struct, kw_only=True):
         return dumps(self.scenario)
 
 
-def run_exhibit(ran: Ran) -> Exhibit:
+def run_section(recorded: Recorded[Ran]) -> Section:
+    ran = recorded.run
     source, result = ran.source, ran.result
-    return Exhibit(
+    return Section(
+        recorded=recorded,
         name=source.name,
         summary=source.scenario.title,
         scenario=source.scenario,
@@ -71,9 +76,11 @@ def run_exhibit(ran: Ran) -> Exhibit:
     )
 
 
-def discovery_exhibit(discovery: Discovery, target: Target) -> Exhibit:
+def discovery_section(recorded: Recorded[Found], target: Target) -> Section:
+    discovery = recorded.run
     events = count(len(discovery.scenario.events), "event")
-    return Exhibit(
+    return Section(
+        recorded=recorded,
         name=title_of(discovery.finding),
         summary=(
             f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s; "
@@ -88,30 +95,18 @@ def discovery_exhibit(discovery: Discovery, target: Target) -> Exhibit:
     )
 
 
-def reproduction_exhibit(found: Reproduction, repro: Repro) -> Exhibit:
-    exhibit = discovery_exhibit(found, found.target)
+def reproduction_section(recorded: Recorded[Reproduction], repro: Repro) -> Section:
+    found = recorded.run
+    section = discovery_section(recorded, found.target)
     if fault := found.target.fault:
-        exhibit.name, exhibit.summary = fault, FAULTS[fault].summary
+        section.name, section.summary = fault, FAULTS[fault].summary
     notes = [("for" if clue.weight > 0 else "against", clue.words) for clue in found.clues]
     if sizes_of(repro.setting):
         large = found.at_log_sizes
         outcome = f"confirmed by {command_for(large, found.target)}" if large else "NOT confirmed"
         notes.append(("at the log's own sizes", outcome))
-    exhibit.notes = notes
-    return exhibit
-
-
-def add_timelines(exhibits: Sequence[Exhibit]) -> None:
-    """A timeline that cannot be had costs the page only its picture."""
-    for exhibit in exhibits[MOST_TIMELINES:]:
-        exhibit.why_no_timeline = f"a page holds {MOST_TIMELINES}. Run this scenario alone."
-    for exhibit in exhibits[:MOST_TIMELINES]:
-        try:
-            timeline = timeline_of(exhibit.target, exhibit.scenario, exhibit.result)
-        except SlotsimError as error:
-            exhibit.why_no_timeline = str(error)
-        else:
-            exhibit.timeline = _encoded(timeline, exhibit.findings)
+    section.notes = notes
+    return section
 
 
 def _encoded(timeline: Timeline, findings: Sequence[Finding]) -> str:

@@ -1,0 +1,59 @@
+"""What a command reads: scenarios, a log, `--set`, and standard input for `-`."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Annotated, Any
+
+import typer
+from msgspec.structs import replace
+
+from slotsim.backend.settings import check_safe
+from slotsim.cli.shared.flags import option, text_option
+from slotsim.errors import SlotsimError
+from slotsim.files import STANDARD_INPUT, decode
+from slotsim.scenarios.reader import Source, located, names_in, parse, read_one
+from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.ran import NotRun
+
+OneScenario = Annotated[
+    str, typer.Argument(metavar="SCENARIO", help="A file, a specimen, or - for standard input.")
+]
+Log = Annotated[str, typer.Argument(metavar="LOG", help="A server's log, or - for standard input.")]
+Boot = Annotated[
+    int | None, option("--boot", "N", "Which boot. Default: the last with a fault.", min=1)
+]
+Assignments = Annotated[
+    list[str] | None,
+    text_option("--set", "KEY=VALUE", "Hold a key of [sim] or [config]. Repeatable."),
+]
+
+
+def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:
+    settings = parse_settings(assignments or ())
+    with located("--set", ""):
+        check_safe(settings)
+    return settings
+
+
+def piped(what: str) -> str:
+    text = decode(sys.stdin.buffer.read(), STANDARD_INPUT)
+    if not text.strip():
+        raise SlotsimError(f"{STANDARD_INPUT} is empty. Pipe {what} into it, or name a file.")
+    return text
+
+
+def read_scenario(name: str, settings: Mapping[str, Any]) -> Source:
+    """A stranger's dangerous key is refused here, before an engine is fetched to say so."""
+    source = parse(piped("a scenario"), STANDARD_INPUT) if name == "-" else read_one(name)
+    with located(source.name, source.text):
+        check_safe(source.scenario.config)
+    return replace(source, scenario=with_settings(source.scenario, settings))
+
+
+def read_scenarios(names: Sequence[str], settings: Mapping[str, Any]) -> Iterator[Source | NotRun]:
+    """Files, specimens and the files in folders. One that cannot be read does not stop the rest."""
+    for name in (each for typed in names for each in names_in(typed)):
+        try:
+            yield read_scenario(name, settings)
+        except SlotsimError as error:
+            yield NotRun(name, str(error))

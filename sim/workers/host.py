@@ -121,9 +121,10 @@ def _serve(connection: Connection, engine: Engine, files: Files) -> NoReturn:
         pulse.here.pulse = pulse.Pulse(memory, lambda note: pickle.dump(note, notes))
         connection.send((os.getpid(), engine.features))
         while True:
-            value = _attempt(lambda: connection.recv()(engine))
+            # A value that does not pickle is an error of ours, and no death of the engine's.
+            reply = _attempt(lambda: pickle.dumps(connection.recv()(engine)))
             notes.truncate(0)
-            connection.send(value)
+            connection.send_bytes(reply if isinstance(reply, bytes) else pickle.dumps(reply))
 
 
 def _attempt(work: Callable[[], Any]) -> Any:

@@ -7,9 +7,9 @@ suspended for as long as one likes.
 """
 
 import threading
-import time
 from collections.abc import Callable
 from mmap import mmap
+from time import monotonic
 
 LOOK_S = 0.1
 """How often a watcher looks."""
@@ -69,14 +69,14 @@ class Patience:
     def __init__(self, pulse: Pulse, pid: int) -> None:
         self._cells, self._pid = pulse.cells, pid
         self._beats = self._cells[_BEATS]
-        self._looked = time.monotonic()
+        self._looked = monotonic()
         self._used_s: float | None = None
         self._spent_s = 0.0
         self.is_gone = False
         """The process has ended. Its pipe does not show that while a child of its own lives."""
 
     def has_run_out(self) -> bool:
-        now = time.monotonic()
+        now = monotonic()
         if now - self._looked < LOOK_S:
             return False
         seen_s, self._looked = min(now - self._looked, 3 * LOOK_S), now

@@ -10,7 +10,6 @@ import os
 import signal
 import sys
 import threading
-import time
 import traceback
 from collections.abc import Callable
 from typing import TypeVar
@@ -82,7 +81,7 @@ class _Watchdog:
 
     def _watch(self) -> None:
         while True:
-            time.sleep(LOOK_S)
+            threading.Event().wait(LOOK_S)  # The caller may have patched `time.sleep`.
             with self._lock:
                 if not self._wards:
                     self._is_awake = False

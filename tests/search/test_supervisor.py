@@ -1,6 +1,7 @@
 """What counts as a hang or a death, in a worker and in the caller's own process."""
 
 import json
+import operator
 import os
 import signal
 import subprocess
@@ -18,7 +19,7 @@ from slotsim.invariants.step import Step
 from slotsim.scenarios.reader import specimen_names
 from slotsim.sim import limits
 from slotsim.sim.workers.local import LocalWorkers
-from slotsim.sim.workers.protocol import Lost, confirmed
+from slotsim.sim.workers.protocol import Job, Lost, call, confirmed
 
 TOYS = toy_backend.__file__
 SCENARIO = 'events = [{ do = "submit", id = "a", prompt = "7*5", generate = 4 }]'
@@ -141,6 +142,11 @@ def test_a_loss_counts_when_the_same_one_has_happened_twice(outcomes, reason):
     values = iter([None if each == "ok" else Lost(each) for each in outcomes.split()])
     assert confirmed(next(values), values.__next__) == (reason and Lost(reason))
     assert list(values) == []
+
+
+def test_a_value_that_does_not_pickle_is_an_error_and_no_death():
+    with LocalWorkers(Target()) as workers, pytest.raises(slotsim.SlotsimError, match="pickle"):
+        call(workers, Job(operator.attrgetter("build"), 60))
 
 
 def test_a_host_that_dies_once_as_it_imports_is_started_again(tmp_path):

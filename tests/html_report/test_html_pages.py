@@ -150,3 +150,10 @@ def test_failing_runs_get_the_timelines_first(leak, monkeypatch):
     page = runs_page("run", record_runs([clean, leak]))
     assert "2 scenarios: 1 pass, 1 fail" in text_of(page)
     assert page.index("leak: mamba") < page.index("data-timeline=") < page.index("a page holds 1")
+
+
+def test_a_page_is_made_of_its_records_alone(leak):
+    (recorded,) = record_runs([leak])
+    elsewhere = replace(leak, target=Target(backend="not_on_this_machine:factory"))
+    assert "data-timeline=" in runs_page("run", [replace(recorded, run=elsewhere)])
+    assert "data-timeline=" not in runs_page("run", [replace(recorded, timeline=None)])

@@ -26,8 +26,8 @@ def with_variables(typed: Choice) -> Choice:
         backend = variable("backend")
         if fault not in (None, "none") and backend not in registry.BUILT_IN:
             backend = "reference" if backend or variable("engine") else None
-    if engine is None and (backend is None or registry.record_named(backend).releases):
-        engine = variable("engine")
+    if engine is None and (named := variable("engine")):
+        engine = named if backend is None or registry.record_named(backend).releases else None
     if engine is None and backend in (None, *registry.BUILT_IN):
         fault = fault or variable("fault")
     if backend != "reference":

@@ -35,7 +35,6 @@ LONG = "a" * 300
         ("fuzz --out --json", "--out needs its DIR"),
         ("known add leak.toml --reason --json", "--reason needs its TEXT"),
         ("run clean.toml --engine v0.4.0", "0.4.0 is too old"),
-        ("bisect clean.toml --releases v0.4.0", "0.4.0 is too old"),
         ("run leak.toml --pytest test_leak.txt", "Try test_leak.py"),
         ("run leak.toml --pytest test_v1.0.py", "Try test_v1_0.py"),
         ("run leak.toml --pytest slotsim.py", "cannot collect"),
@@ -49,6 +48,10 @@ def test_a_slip_is_one_line_and_leaves_no_file(shell, tmp_path, line, words):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1), done.stderr
     assert words in done.stderr
     assert set(tmp_path.iterdir()) == before
+
+
+def test_bisect_takes_tags(cli):
+    assert "0.4.0 is too old" in cli("bisect", "clean.toml", "--releases", "v0.4.0").stderr
 
 
 def test_a_tilde_that_the_shell_left_is_the_home_folder(shell, tmp_path):

@@ -9,8 +9,8 @@ import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.reports.html import runs_page
 from slotsim.scenarios.reader import Source
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.ran import Ran
-from slotsim.sim.session import run_on
 from slotsim.sim.timeline.replay import record_runs, timeline_of
 
 SCENARIO = slotsim.load("donate-and-free")

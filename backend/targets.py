@@ -113,10 +113,9 @@ def flags_for(target: Target, replay: Replay) -> dict[str, str]:
         "check": target.check != implied.check,
     }
     needed = {flag: value for flag, value in whole.items() if value and differs[flag]}
-    if variables_for(Choice(*map(needed.get, Choice._fields))):
-        needed = {
-            flag: each for flag, each in whole.items() if each and flag in Choice._fields
-        } | needed
+    typed = Choice(*map(needed.get, Choice._fields))
+    if any(whole[flag] != value for flag, value in variables_for(typed).items()):
+        return {flag: value for flag in Choice._fields if (value := whole[flag])} | needed
     return needed
 
 

@@ -33,7 +33,7 @@ def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> str:
     judged = set()
     found_after = "missed"
 
-    def watch(campaign: Campaign, _phase: str) -> None:
+    def watch(campaign: Campaign, _event: object) -> None:
         nonlocal found_after
         for discovery in campaign.new:
             if symptoms(discovery.result) & sought and discovery.result.digest not in judged:

@@ -11,38 +11,41 @@ from rich.spinner import Spinner
 from slotsim.reports.console import console, count, text
 from slotsim.reports.gate import title_of
 from slotsim.sim.search.campaign import Campaign
+from slotsim.sim.search.events import Found, Judging, RunEnded, SearchEvent, Shrinking
 
 LINE_EVERY_S = 10
 
 
 @contextlib.contextmanager
-def search_progress() -> Iterator[Callable[[Campaign, str], None]]:
+def search_progress() -> Iterator[Callable[[Campaign, SearchEvent], None]]:
     errors = console(sys.stderr)
     spinner = Spinner("dots", text("starting the engine"))
     last_line = time.monotonic()
 
-    def show(campaign: Campaign, phase: str) -> None:
+    def show(campaign: Campaign, event: SearchEvent) -> None:
         nonlocal last_line
-        if phase == "found":
-            found = campaign.discoveries[-1]
+        if isinstance(event, Found):
+            found = event.discovery
             if found.path:
                 errors.print(text(f"found {title_of(found.finding)}, saved as {found.path}"))
+        elif not isinstance(event, RunEnded | Judging | Shrinking):
+            return
         elif errors.is_terminal:
-            spinner.update(text=text(_status(campaign, phase)))
-        elif phase == "shrinking" or time.monotonic() - last_line > LINE_EVERY_S:
+            spinner.update(text=text(_status(campaign, event)))
+        elif isinstance(event, Shrinking) or time.monotonic() - last_line > LINE_EVERY_S:
             last_line = time.monotonic()
-            errors.print(text(_status(campaign, phase)))
+            errors.print(text(_status(campaign, event)))
 
     live = Live(spinner, console=errors, transient=True, redirect_stdout=False)
     with live if errors.is_terminal else contextlib.nullcontext():
         yield show
 
 
-def _status(campaign: Campaign, phase: str) -> str:
-    if phase == "shrinking":
+def _status(campaign: Campaign, event: SearchEvent) -> str:
+    if isinstance(event, Shrinking):
         done = sum(discovery.shrunk for discovery in campaign.new)
         return f"shrinking finding {done + 1} of {len(campaign.new)}"
-    judging = ", judging another" if phase == "judging" else ""
+    judging = ", judging another" if isinstance(event, Judging) else ""
     return (
         f"{campaign.seconds:.0f} s: {count(campaign.runs, 'run')}, "
         f"{count(campaign.steps, 'step')}, "

@@ -141,6 +141,11 @@ class Result(Struct, frozen=True, kw_only=True):
     def verdict(self) -> Literal["pass", "fail"]:
         return "fail" if self.findings else "pass"
 
+    @property
+    def is_clean(self) -> bool:
+        """No finding ended the run. A sync does not end one."""
+        return all(finding.kind == "sync" for finding in self.findings)
+
 
 def joined_digest(digests: Iterable[str]) -> str:
     """One digest for several runs, in their order."""

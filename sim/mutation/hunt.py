@@ -2,7 +2,7 @@
 
 import contextlib
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec.structs import replace
 
@@ -18,10 +18,17 @@ from slotsim.sim.mutation.records import Swap
 from slotsim.sim.mutation.reporter import Reporter
 from slotsim.sim.mutation.suite import FUZZ, Suite
 from slotsim.sim.mutation.swap import in_force
-from slotsim.sim.novelty.oracle import Telling
+from slotsim.sim.novelty.oracle import Contrast
+from slotsim.sim.results import Finding, Result
 from slotsim.sim.runner import execute
-from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.budget import Budget
+from slotsim.sim.search.campaign import Campaign, Discovery, new_campaign
+from slotsim.sim.search.consumers import consume, shrinking
+from slotsim.sim.search.feedback import Coverage
 from slotsim.sim.search.fuzz import fuzz
+from slotsim.sim.search.loop import search
+from slotsim.sim.search.plan import space_for
+from slotsim.sim.search.source import Draws
 from slotsim.sim.workers.inline import InlineWorkers
 
 NEARBY_PERCENT = 70
@@ -63,26 +70,42 @@ def missing_test(
 ) -> Discovery | None:
     """A small scenario that fails with the mutant, and is clean without it."""
     before_job = functools.partial(reporter.allow, suite.batch_limit_s)
-    plan = replace(
-        suite.plan,
-        seed=suite.plan.seed + 1,  # The suite's own seed has been tried, if it fuzzes.
-        runs=None,
-        time_s=seconds,
-        draw=functools.partial(_draw, [source.scenario for source in nearby]),
-    )
+    workers = InlineWorkers(suite.target, engine, before_job)
+    # The suite's own seed has been tried, if it fuzzes.
+    plan = replace(suite.plan, seed=suite.plan.seed + 1, runs=None, time_s=seconds)
+    campaign, space = new_campaign(workers, plan.seed), space_for(workers, plan.space)
+    fresh = functools.partial(_draw, [source.scenario for source in nearby])
+    source, feedback = Draws(campaign, plan, space, fresh), Coverage(campaign, space.geometry)
     with contextlib.ExitStack() as mutant:
-
-        def is_clean_without(scenario: Scenario) -> bool:
-            mutant.close()
-            before_job()
-            try:
-                return not execute(scenario, engine).findings
-            finally:
-                mutant.enter_context(in_force(swaps))
-
         mutant.enter_context(in_force(swaps))
-        workers = InlineWorkers(suite.target, engine, before_job)
-        return next(iter(fuzz(workers, plan, oracle=Telling(is_clean_without)).new), None)
+        oracle = _Unmutated(mutant, swaps, engine, before_job)
+        events = search(source, feedback, oracle, Budget(plan), workers=workers, campaign=campaign)
+        consume(shrinking(events, campaign, workers, space, oracle), campaign)
+    return next(iter(campaign.new), None)
+
+
+class _Unmutated(Contrast):
+    """The other version is this process, with the mutant taken out for one run."""
+
+    def __init__(
+        self,
+        mutant: contextlib.ExitStack,
+        swaps: Sequence[Swap],
+        engine: Engine,
+        before_run: Callable[[], None],
+    ) -> None:
+        super().__init__()
+        self._mutant, self._swaps = mutant, swaps
+        self._engine, self._before_run = engine, before_run
+
+    def is_inherited(self, scenario: Scenario, result: Result, finding: Finding) -> bool:
+        """The scenario is to be a test, so any failure without the mutant rules it out."""
+        self._mutant.close()
+        self._before_run()
+        try:
+            return bool(execute(scenario, self._engine).findings)
+        finally:
+            self._mutant.enter_context(in_force(self._swaps))
 
 
 def _draw(nearby: Sequence[Scenario], dice: Dice, space: Space) -> Scenario:

@@ -25,7 +25,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.listing import Listing
-from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.novelty.oracle import Contrast
 from slotsim.sim.novelty.witnesses import State
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
@@ -45,7 +45,7 @@ _HAS = ("present", "unrecognised")
 _LEAST_MOVED = math.ceil(-math.log2(WIDER_CHANCE))
 
 
-class Differential(Oracle):
+class Differential(Contrast):
     def __init__(
         self,
         sides: Sides,
@@ -83,12 +83,9 @@ class Differential(Oracle):
         if found.standing == "new":
             self._new |= {key, likeness.identity(found.finding)}
 
-    def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
-        finding = likeness.with_cause(found.finding, leading(result.findings))
-        if finding is None:
-            return None
+    def is_inherited(self, scenario: Scenario, result: Result, finding: Finding) -> bool:
         on_base = self._on_base(scenario)
-        return None if on_base and likeness.has_failure(on_base, result, finding) else finding
+        return on_base is not None and likeness.has_failure(on_base, result, finding)
 
     def see(self, scenario: Scenario, result: Result) -> None:
         self._recent.append((scenario, leading(result.findings)))

@@ -1,5 +1,6 @@
-"""Rule on findings with no base to compare with: by the known lists, or by a sought symptom."""
+"""Rule on findings: by the known lists, by a sought symptom, or by another version's runs."""
 
+import abc
 from collections.abc import Callable
 
 from slotsim.backend.protocol import Info, Target
@@ -97,16 +98,17 @@ class Seeking(Oracle):
         return super().keeps(found, scenario, result) if is_wanted else None
 
 
-class Telling(Oracle):
-    """Only a scenario that another version passes counts: it is a test that tells the two apart."""
+class Contrast(Oracle, abc.ABC):
+    """A finding is new unless another version of the engine has it: a base, or the unmutated."""
 
-    def __init__(self, passes_there: Callable[[Scenario], bool]) -> None:
-        super().__init__()
-        self._passes_there = passes_there
+    @abc.abstractmethod
+    def is_inherited(self, scenario: Scenario, result: Result, finding: Finding) -> bool:
+        """Run the scenario on that version, and say whether the finding is that version's too."""
 
     def rule(self, found: Discovery) -> None:
-        found.standing = "new" if self._passes_there(found.scenario) else "inherited"
+        is_inherited = self.is_inherited(found.scenario, found.result, found.finding)
+        found.standing = "inherited" if is_inherited else "new"
 
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
-        finding = super().keeps(found, scenario, result)
-        return finding if finding and self._passes_there(scenario) else None
+        finding = likeness.with_cause(found.finding, leading(result.findings))
+        return None if finding is None or self.is_inherited(scenario, result, finding) else finding

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.repro import themes
+from slotsim.sim.repro import topics
 from slotsim.sim.repro.records import Clue, Reproduction
 from slotsim.sim.repro.symptom import symptom_in
 from slotsim.sim.results import Finding, Result
@@ -38,21 +38,21 @@ def doubt(boot: Boot, found: Reproduction) -> tuple[Clue, ...]:
 
 
 def _from_trail(boot: Boot, finding: Finding) -> Iterator[Clue]:
-    last = themes.in_step(finding.station, finding.variant)
+    last = topics.in_step(finding.station, finding.variant)
     if finding.kind == "crash":
-        source, logged = "traceback", themes.in_text(boot.sighting.functions)
-        shown = {*last, *themes.in_text(frame.function for frame in finding.frames)}
+        source, logged = "traceback", topics.in_text(boot.sighting.functions)
+        shown = {*last, *topics.in_text(frame.function for frame in finding.frames)}
     else:
         # The releasers that a fork names may be bystanders, so only the holder's lines count.
         held = [entry.text for entry in boot.trail if "releaser=" not in entry.text]
-        source, logged = "slot's trail", themes.in_text(held)
-        life = (themes.in_step(one.station, one.variant, one.parties) for one in finding.life)
+        source, logged = "slot's trail", topics.in_text(held)
+        life = (topics.in_step(one.station, one.variant, one.parties) for one in finding.life)
         shown = set(last).union(*life)
-    if shared := [theme for theme in logged if theme in shown]:
+    if shared := [topic for topic in logged if topic in shown]:
         yield Clue(3 * len(shared), f"the {source} and the run both have {_listed(shared)}")
-    if absent := [theme for theme in logged if theme not in shown]:
+    if absent := [topic for topic in logged if topic not in shown]:
         yield Clue(-2 * len(absent), f"the {source} has {_listed(absent)}, and the run has not")
-    if logged and (unseen := [theme for theme in last if theme not in logged]):
+    if logged and (unseen := [topic for topic in last if topic not in logged]):
         yield Clue(-2, f"the run broke at {unseen[0]}, which the {source} lacks")
 
 

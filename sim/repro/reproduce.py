@@ -18,7 +18,7 @@ from slotsim.sim.repro.scaling import settle
 from slotsim.sim.repro.setting import Setting, setting_of
 from slotsim.sim.repro.symptom import require_symptom
 from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.search.fuzz import Progress
+from slotsim.sim.search.consumers import Progress
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
 from slotsim.sim.search.store import save_discovery
 from slotsim.sim.workers.inline import InlineWorkers
@@ -56,10 +56,8 @@ def reproduce(
             if setting is None:
                 setting = setting_of(reading, workers, settings)
                 settle(boot, setting, workers)
-            campaigns[one.fault], matches = hunt(
-                workers, boot, setting, share, progress, first=first
-            )
-        found = [replace(match, clues=judge(boot, match)) for match in matches]
+            campaigns[one.fault], shown = hunt(workers, boot, setting, share, progress, first=first)
+        found = [replace(each, clues=judge(boot, each)) for each in shown]
         reproductions += sorted(found, key=_rank)[:1] if built_in else found
         if campaigns[one.fault].interrupted:
             break

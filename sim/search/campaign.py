@@ -14,6 +14,7 @@ from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.results import Finding, Result, joined_digest
 from slotsim.sim.search.corpus import Corpus
+from slotsim.sim.workers.protocol import Workers
 
 INTERRUPTED = 130
 """The exit code that a shell gives for Ctrl-C."""
@@ -54,11 +55,11 @@ class Discovery(Struct, kw_only=True):
         return self.finding.kind == "stall" and self.finding.station is None
 
 
-class Trouble(Struct, frozen=True):
+class Trouble(Struct):
     """A scenario on which slotsim itself failed. It is not a finding, and not a pass."""
 
     message: str
-    path: str | None
+    path: str | None = None
 
 
 class Campaign(Struct, kw_only=True):
@@ -97,6 +98,12 @@ class Campaign(Struct, kw_only=True):
     corpus: Corpus
 
     @property
+    def changed(self) -> frozenset[Statement]:
+        """The statements that differ from the base."""
+        lines = self.comparison.lines if self.comparison else ()
+        return frozenset(line.statement for line in lines)
+
+    @property
     def new(self) -> list[Discovery]:
         return self.having("new")
 
@@ -118,6 +125,16 @@ class Campaign(Struct, kw_only=True):
     @property
     def never_reached(self) -> list[str]:
         return [situation for situation in self.situations if situation not in self.reached]
+
+
+def new_campaign(workers: Workers, seed: int, comparison: Comparison | None = None) -> Campaign:
+    return Campaign(
+        target=replace(workers.target, files=()),
+        seed=seed,
+        situations=tuple(sorted(workers.features.situations)),
+        comparison=comparison,
+        corpus=Corpus(),
+    )
 
 
 def joined(parts: Sequence[Campaign]) -> Campaign:

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 import msgspec
+from filelock import FileLock
 
 from slotsim.errors import SlotsimError
 from slotsim.files import read_text, write_text
@@ -35,8 +36,14 @@ def read_kept(out: Path) -> list[Scenario]:
 
 def write_kept(out: Path, scenarios: Iterable[Scenario]) -> None:
     """Put these ahead of the ones that are there. Only past the limit is any dropped."""
-    lines = dict.fromkeys([*map(_line_of, scenarios), *filter(str.strip, _lines(out / _NAME))])
-    write_text(out / _NAME, "".join(f"{line}\n" for line in list(lines)[: 2 * MOST_KEPT]))
+    ours = [_line_of(scenario) for scenario in scenarios]
+    try:
+        # Another campaign in this folder must not write between our read and our write.
+        with FileLock(out / f".{_NAME}.lock"):
+            lines = dict.fromkeys([*ours, *filter(str.strip, _lines(out / _NAME))])
+            write_text(out / _NAME, "".join(f"{line}\n" for line in list(lines)[: 2 * MOST_KEPT]))
+    except OSError as error:
+        raise SlotsimError(f"cannot write {out / _NAME}: {error.strerror}.") from None
 
 
 def _line_of(scenario: Scenario) -> str:

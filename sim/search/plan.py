@@ -1,7 +1,7 @@
 """What a search is asked to do."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.registry import record_of
 from slotsim.errors import SlotsimError
-from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.workers.protocol import Workers
 
 DEFAULT_SECONDS = 60.0
@@ -33,10 +31,11 @@ class Plan(Struct, frozen=True, kw_only=True):
     resume: bool = False
     """Keep the campaign's state in `out`, and go on from any that is there."""
     shrink: bool = True
-    themes: Mapping[str, int] = {}
-    """The features to lean towards, as `themes.leaning` takes them."""
-    draw: Callable[[Dice, Space], Scenario] | None = None
-    """Draws the fresh scenarios, in place of the usual generator."""
+
+    def number_of(self, run: int) -> int:
+        """A shard's run, as numbered in the whole campaign."""
+        part, parts = self.shard
+        return run * parts + part - 1
 
 
 def space_for(workers: Workers, space: Space) -> Space:

@@ -32,8 +32,22 @@ def shrink(
     on_smaller: Callable[[Discovery], None] = lambda _: None,
 ) -> int:
     """Shrink the discovery in place, leaving the held settings alone. Gives the tries."""
-    most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES
     tried: set[str] = set()
+    for _ in simplifications(workers, discovery, space, keeps, faults, tried):
+        on_smaller(discovery)
+    return len(tried)
+
+
+def simplifications(
+    workers: Workers,
+    discovery: Discovery,
+    space: Space,
+    keeps: Keeps,
+    faults: Sequence[KnownFault],
+    tried: set[str],
+) -> Iterator[None]:
+    """Yield each time that the discovery has become smaller. `tried` takes each try's text."""
+    most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES
 
     def untried(candidates: Iterator[Scenario]) -> Iterator[Scenario]:
         size = size_of(discovery.scenario)
@@ -52,7 +66,6 @@ def shrink(
                 if result and (finding := keeps(discovery, candidate, result)):
                     discovery.finding, discovery.result = finding, result
                     discovery.scenario = candidate
-                    on_smaller(discovery)
                     return True
         return False
 
@@ -63,5 +76,5 @@ def shrink(
         for simplify in PASSES:
             while improve(untried(simplify(discovery.scenario, space))):
                 improved = True
+                yield
     discovery.shrunk = len(tried) < most_tries
-    return len(tried)

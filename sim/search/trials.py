@@ -127,20 +127,26 @@ def _try_all(
     faults: Sequence[KnownFault],
     engine: Engine,
 ) -> list[Trial]:
-    trials = []
+    trials, paths = [], [_Path() for _ in scenarios]
     for index, scenario in enumerate(scenarios):
         tell(index)
-        trials.append(_try(engine, scenario, faults))
+        trials.append(_try(engine, scenario, faults, paths[index]))
     for index in repeat:
         tell(index)
         first = trials[index].result
-        if first is not None and execute(scenarios[index], engine).digest != first.digest:
+        if first is not None and not _repeats(engine, scenarios[index], first, paths[index]):
             trials[index] = Trial(trouble="the same scenario ran differently twice.")
     return trials
 
 
-def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault]) -> Trial:
-    path = _Path()
+def _repeats(engine: Engine, scenario: Scenario, first: Result, path: "_Path") -> bool:
+    """The digest leaves out the trace's words, but they too must be the same each time."""
+    details: list[str] = []
+    again = execute(scenario, engine, observers=[lambda moment: details.append(moment.step.detail)])
+    return (again.digest, details) == (first.digest, path.details)
+
+
+def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault], path: "_Path") -> Trial:
     try:
         result = examine(engine, scenario, observer=path.see)
         if not result.ran <= _ran_before:
@@ -162,12 +168,14 @@ class _Path:
 
     def __init__(self) -> None:
         self.aims: dict[Aim, str] = {}
+        self.details: list[str] = []
         self._last: tuple[str, tuple[str, ...]] = ("", ())
         self._pairs: set[tuple[object, ...]] = set()
         self._states: set[tuple[object, ...]] = set()
 
     def see(self, moment: Moment) -> None:
         step = moment.step
+        self.details.append(step.detail)
         kind = (step.station, step.variant)
         self._pairs.add((self._last, kind))
         if step.reached:

@@ -98,7 +98,7 @@ def test_ctrl_c_at_the_log_s_own_sizes_keeps_the_small_scenario(monkeypatch):
     def interrupt(*_):
         raise KeyboardInterrupt
 
-    monkeypatch.setattr("slotsim.sim.repro.hunt.run_with", interrupt)
+    monkeypatch.setattr("slotsim.sim.repro.confirm.run_with", interrupt)
     report = repro_json(repro(GATED, fault="refusal-leak"))
     assert (report["candidates"], report["interrupted"]) == (["refusal-leak"], True)
     assert not report["findings"][0]["confirmed"]

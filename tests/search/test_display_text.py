@@ -37,7 +37,7 @@ def reword(monkeypatch):
         if not isinstance(signal, Step):
             return signal
         crash = signal.crash and replace(signal.crash, message=next(words))
-        return replace(signal, detail=next(words), crash=crash)
+        return replace(signal, detail=f"flush {self.journal.step_count}", crash=crash)
 
     def report(self, violations, server):
         real_report(self, [replace(each, message=next(words)) for each in violations], server)

@@ -1,0 +1,78 @@
+"""Decide what each run tries: a replay, a variation of a kept scenario, or a fresh one."""
+
+import bisect
+from collections.abc import Callable
+from typing import Protocol
+
+from slotsim.scenarios.generate.dice import Dice, seeded
+from slotsim.scenarios.generate.scenarios import draw_scenario, vary, vary_around
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.themes import leaning
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.search.campaign import Campaign
+from slotsim.sim.search.corpus import horizon
+from slotsim.sim.search.plan import Plan
+from slotsim.sim.search.steering import Bearing
+
+VARIED_PERCENT, VARIED_PERCENT_WITH_THEMES = 45, 25
+THEMED_PERCENT = 70
+REDRAWN_PERCENT = 85
+"""A shunned scenario is sometimes run all the same, since a new bug may be beside the old one."""
+MOST_REDRAWS = 3
+UNAIMED_REPLAYS = 128
+"""Past these, a search that aims at a change gives only every other run to the opening."""
+
+Fresh = Callable[[Dice, Space], Scenario]
+
+
+class ScenarioSource(Protocol):
+    def scenario_for(self, run: int) -> Scenario:
+        """Asked once for each run, in order. It may build only on the runs within its horizon."""
+
+    def is_replay(self, run: int) -> bool:
+        """Whether that run's scenario is one that an earlier campaign kept."""
+
+
+class Draws:
+    """Draws from a seed and a campaign's corpus. With a base, it leans towards the change."""
+
+    def __init__(
+        self, campaign: Campaign, plan: Plan, space: Space, fresh: Fresh = draw_scenario
+    ) -> None:
+        self._corpus, self._plan, self._space, self._fresh = campaign.corpus, plan, space, fresh
+        self._themes = campaign.comparison.themes if campaign.comparison else {}
+        self._aims = bool(campaign.changed)
+
+    def scenario_for(self, run: int) -> Scenario:
+        if (index := self._opening_index(run)) is not None:
+            return self._corpus.opening[index]
+        dice = seeded(self._plan.seed, self._plan.number_of(run))
+        bearing = self._corpus.steering.bearing_for(horizon(run))
+        scenario = self._draw(dice, bearing, run)
+        for _ in range(MOST_REDRAWS):
+            if not (bearing.shuns(scenario, self._space.geometry) and dice.chance(REDRAWN_PERCENT)):
+                break
+            scenario = self._draw(dice, bearing, run)
+        return scenario
+
+    def is_replay(self, run: int) -> bool:
+        return self._opening_index(run) is not None
+
+    def _opening_index(self, run: int) -> int | None:
+        later = run - UNAIMED_REPLAYS if self._aims else 0
+        index = UNAIMED_REPLAYS + later // 2 if later > 0 else run
+        is_skipped = later > 0 and later % 2
+        return index if index < len(self._corpus.opening) and not is_skipped else None
+
+    def _draw(self, dice: Dice, bearing: Bearing, run: int) -> Scenario:
+        kept, space = self._corpus.scenarios, self._space
+        if bearing.aimed and dice.chance(bearing.aimed_percent):
+            index, request = dice.weighted(dict(bearing.aimed))
+            return vary_around(dice, space, kept[index], request)
+        known = bisect.bisect_left(self._corpus.runs, horizon(run))
+        if dice.chance(VARIED_PERCENT_WITH_THEMES if self._themes else VARIED_PERCENT) and known:
+            # The later a scenario was kept, the rarer what it reached.
+            return vary(dice, space, kept[max(dice.below(known), dice.below(known))])
+        if self._themes and dice.chance(THEMED_PERCENT):
+            space = leaning(dice, space, self._themes)
+        return self._fresh(dice, space)

@@ -1,0 +1,79 @@
+"""Enter each run in the campaign: its counts, its discoveries and our own troubles."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from slotsim.scenarios.events import Submit
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.novelty.likeness import identity
+from slotsim.sim.results import Result, joined_digest
+from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
+from slotsim.sim.search.events import Found, SearchEvent, Simplified, Troubled
+from slotsim.sim.search.trials import Trial
+
+REPEAT_EVERY = 50
+"""One run in this many is made twice, to check determinism."""
+MOST_TROUBLES = 10
+
+
+class Tally:
+    def __init__(self, campaign: Campaign) -> None:
+        self._campaign, self._changed = campaign, campaign.changed
+
+    def enter(
+        self, scenario: Scenario, trial: Trial, found: Sequence[Discovery]
+    ) -> list[SearchEvent]:
+        campaign, result = self._campaign, trial.result
+        is_repeated = campaign.runs % REPEAT_EVERY == 0
+        campaign.runs += 1
+        campaign.digest = joined_digest((campaign.digest, result.digest if result else ""))
+        if trial.trouble is not None:
+            return self.enter_trouble(scenario, trial.trouble)
+        if result is None:
+            campaign.refused_runs += 1
+            campaign.last_refusal = trial.refusal or ""
+            return []
+        campaign.repeated_runs += is_repeated
+        self._count(scenario, result, found)
+        return [event for discovery in found for event in self._enter_discovery(discovery)]
+
+    def enter_trouble(self, scenario: Scenario, message: str) -> list[SearchEvent]:
+        """The list is for people to read, so messages that differ only in numbers are one."""
+        troubles = self._campaign.troubles
+        shapes = {re.sub(r"\d+", "", trouble.message) for trouble in troubles}
+        if len(troubles) >= MOST_TROUBLES or re.sub(r"\d+", "", message) in shapes:
+            return []
+        troubles.append(Trouble(message))
+        return [Troubled(troubles[-1], scenario)]
+
+    def _count(self, scenario: Scenario, result: Result, found: Sequence[Discovery]) -> None:
+        campaign = self._campaign
+        campaign.info = campaign.info or result.info
+        campaign.steps += result.steps
+        campaign.ran |= result.ran & self._changed
+        campaign.tree_cores = sorted({*campaign.tree_cores, result.info.tree_core})
+        campaign.unchecked = sorted({*campaign.unchecked, *result.info.unchecked})
+        for situation in result.reached:
+            campaign.reached[situation] = campaign.reached.get(situation, 0) + 1
+        requests = sum(isinstance(event, Submit) for event in scenario.events)
+        campaign.blocked_runs += is_at_old_fault(result, found) and not result.served
+        campaign.rejected_runs += result.is_clean and 0 < requests == len(result.rejected)
+
+    def _enter_discovery(self, found: Discovery) -> Iterator[SearchEvent]:
+        for seen in self._campaign.having(found.standing):
+            if identity(seen.finding) == identity(found.finding):
+                seen.hits += 1
+                if not seen.shrunk and found.intricacy < seen.intricacy:
+                    seen.finding, seen.scenario = found.finding, found.scenario
+                    seen.result, seen.why = found.result, found.why
+                    yield Simplified(seen)
+                return
+        self._campaign.discoveries.append(found)
+        yield Found(found)
+
+
+def is_at_old_fault(result: Result, found: Sequence[Discovery]) -> bool:
+    """Whether the run ended at a fault that a list or the base has."""
+    return not result.is_clean and any(
+        each.standing in ("known", "inherited") or each.finding.name for each in found[:1]
+    )

@@ -1,5 +1,6 @@
 """`--ray` on a real cluster on loopback."""
 
+import contextlib
 import importlib.util
 import json
 import os
@@ -122,14 +123,18 @@ def test_jobs_with_a_gpu_do_not_each_import_the_engine(cluster, tmp_path):
     assert len((tmp_path / "loads").read_text().split()) <= 2
 
 
+@contextlib.contextmanager
 def searching(address, folder):
     """A long search that has found something."""
     arguments = ["fuzz", "--fault", "donate-and-free", "--keep-going", "--time", "500", "--json"]
     command = [sys.executable, "-m", "slotsim", *arguments, "--ray", address]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    process = subprocess.Popen(command, cwd=folder, env=os.environ | ON_LOOPBACK, **pipes)
-    next(line for line in process.stderr if line.startswith("found"))
-    return process
+    with subprocess.Popen(command, cwd=folder, env=os.environ | ON_LOOPBACK, **pipes) as process:
+        try:
+            next(line for line in process.stderr if line.startswith("found"))
+            yield process
+        finally:
+            process.kill()
 
 
 def test_sigterm_still_gives_the_report(cluster, tmp_path):
@@ -144,7 +149,7 @@ def test_a_search_ends_when_the_last_node_is_lost(cluster, tmp_path):
     address, head = cluster
     with searching(address, tmp_path) as process:
         print(file=head.stdin, flush=True)
-        errors = process.communicate(timeout=120)[1]
+        errors = process.communicate(timeout=60)[1]
     assert (process.returncode, "has lost every node" in errors) == (2, True), errors
     assert list(tmp_path.glob(".slotsim/findings/*.toml"))
 

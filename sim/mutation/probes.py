@@ -11,12 +11,12 @@ from slotsim.sim.mutation.functions import Definition, is_docstring
 _NAME = "__slotsim_probe__"
 _BLOCKS = ("body", "orelse", "finalbody")
 
-Place = tuple[str, int]
+ProbedLine = tuple[str, int]
 """A module and a statement's line."""
 
 
 def listen(callback: Callable[[Any], None]) -> None:
-    """Have the probes call this, with a `Place` if they are the control's."""
+    """Have the probes call this, with a `ProbedLine` if they are the control's."""
     setattr(builtins, _NAME, callback)
 
 
@@ -95,11 +95,11 @@ def _differ(old: Any, new: Any) -> bool:
 
 
 def _insert(
-    block: list[ast.stmt], index: int, place: Place | None = None, near: ast.stmt | None = None
+    block: list[ast.stmt], index: int, place: ProbedLine | None = None, near: ast.stmt | None = None
 ) -> None:
     probe = ast.Expr(_call(place))
     block.insert(index, ast.copy_location(probe, block[index] if block[index:] else near or probe))
 
 
-def _call(place: Place | None) -> ast.Call:
+def _call(place: ProbedLine | None) -> ast.Call:
     return ast.Call(ast.Name(_NAME, ast.Load()), [ast.Constant(place)], [])  # type: ignore[arg-type]

@@ -18,7 +18,7 @@ from slotsim.sim.workers.protocol import Lost
 class Tested(Struct):
     cells: list[Cell] = []
     reached: bool = False
-    places: dict[str, set[probes.Place]] = {}
+    places: dict[str, set[probes.ProbedLine]] = {}
     """The statements that each test ran, if all were probed."""
     value: Any = None
     """What the work returned, if its process lived that long."""
@@ -42,7 +42,7 @@ class Reporter:
         self.failed = False
         # The job's own pulse, since a run inside a test has another, and a test may have threads.
         self._pulse = pulse.here.pulse
-        self._places: set[probes.Place | None] = set()
+        self._places: set[probes.ProbedLine | None] = set()
         self._test = ""
         self._started = 0.0
 
@@ -57,7 +57,7 @@ class Reporter:
         self._pulse.allow(limit_s, whole=whole)
         self._note(_Begun(self._test, limit_s))
 
-    def reach(self, place: probes.Place | None) -> None:
+    def reach(self, place: probes.ProbedLine | None) -> None:
         if place not in self._places:
             self._places.add(place)
             self._note(_Reached(place))

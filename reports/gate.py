@@ -32,6 +32,8 @@ def caveats(comparison: Comparison | None, ran: Collection[Statement], refused: 
         )
     if refused:
         doubts.append(f"it refuses {count(refused, 'configuration')} that the base starts with")
+    if comparison.uncompared:
+        doubts.append(f"{count(len(comparison.uncompared), 'changed file')} could not be compared")
     if comparison.is_same:
         doubts.append("the engine is the same as its base")
     return f", but {' and '.join(doubts)}" if doubts else ""
@@ -73,14 +75,14 @@ def listing_warnings(listing: Listing) -> list[str]:
 
 
 def hidden_warning(finding: Finding) -> str:
-    """For a finding that only a four-key entry excuses."""
+    """For a finding that is excused only by its four keys."""
     this = (
         f"the listed fault {finding.name}" if finding.name else "a finding that is no listed fault"
     )
     return (
-        f"a known entry with no witness hides {this}, and would hide any new "
-        f"{cause_text(finding)}. Use --base or --allow-known, or give it a witness with "
-        "`slotsim known add`."
+        f"a known entry with no test hides {this}, and would hide any new "
+        f"{cause_text(finding)}. Use --base or --allow-known, or give it a witness and a test "
+        "with `slotsim known add --cure`."
     )
 
 

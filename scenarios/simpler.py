@@ -1,7 +1,7 @@
 """Simpler versions of a scenario, boldest first, for the shrinker to try."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import msgspec
@@ -145,7 +145,11 @@ def _swapped(scenario: Scenario, index: int, *events: ev.Event) -> Scenario:
     return with_events(scenario, scenario.events[:index] + events + scenario.events[index + 1 :])
 
 
-PASSES = (
+Pass = Callable[[Scenario, Space], Candidates]
+
+DELETIONS: tuple[Pass, ...] = (_without_injections, _without_events, plainer_latencies)
+"""These leave the settings and the remaining events as they are."""
+PASSES: tuple[Pass, ...] = (
     _without_injections,
     _without_events,
     _plainer_settings,

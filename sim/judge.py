@@ -84,7 +84,6 @@ class Judge:
         for output in step.outputs:
             violations += self._first.checker.check_output(output)
             self.outputs.setdefault(output.request, []).extend(output.tokens)
-            self.served += output.end in ("length", "stop")
             self.progress += len(output.tokens) + (output.end is not None)
             if output.end == "rejected":
                 self.rejected[output.request] = output.reason
@@ -96,6 +95,8 @@ class Judge:
             violations.append(Violation("crash", None, (), step.crash.message))
         if violations:
             self.report(violations, server)
+        else:
+            self.served += sum(output.end in ("length", "stop") for output in step.outputs)
         ran, gaps = probes.take(), probes.take_gaps()
         self.ran |= ran
         for observer in self._observers:

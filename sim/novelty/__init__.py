@@ -5,5 +5,6 @@ known.py         the entries that list a fault, by witness or by four keys
 witnesses.py     tell a listed fault from its look-alikes, by its cure or by what it needs
 oracle.py        the answer with no base: by the lists, or by a symptom that is sought
 differential.py  the answer with a base: replay there, shrink, and try the neighbours
+echoes.py        what the base does on a scenario and its neighbours
 learn.py         make a new entry from a saved finding
 """

@@ -55,6 +55,11 @@ class Entry(Keys, frozen=True, kw_only=True):
     releases: tuple[str, ...] = ()
     """For a fault that ships with slotsim: the published releases that have it."""
 
+    @property
+    def has_test(self) -> bool:
+        """Without one, it is known only by its keys, for as long as its witness fails."""
+        return bool(self.cure or self.needs or self.during)
+
     def __post_init__(self) -> None:
         if not _NAME.fullmatch(self.name):
             raise ValueError(
@@ -97,7 +102,7 @@ def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:
     if not (isinstance(table, dict) and table.keys() & {"witness", "name"}):
         return record_from(Keys, table, place, cased=True)
     entry = record_from(Entry, table, place, cased=True)
-    if not (entry.cure or entry.needs or entry.during or entry.function):
+    if not (entry.has_test or entry.function):
         raise ScenarioError(
             f"nothing tells {entry.name} from its look-alikes. Give cure, needs or during.", place
         )

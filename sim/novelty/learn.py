@@ -68,8 +68,8 @@ def learn(
 
 def _checked(workers: Workers, fault: KnownFault) -> KnownFault:
     entry = fault.entry
-    has_test = entry.cure or entry.needs or entry.during or entry.function
-    if not has_test or states_of(workers, [fault])[fault.name] != "present":
+    is_told = entry.has_test or entry.function
+    if not is_told or states_of(workers, [fault])[fault.name] != "present":
         raise SlotsimError(
             "the scenario still fails with that cure. A cure has to fit this engine as it is, "
             "and change only the bodies of functions that exist."

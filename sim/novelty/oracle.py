@@ -39,8 +39,9 @@ class Oracle:
         finding = found.finding
         found.standing = "known" if self.excuses(finding) else "new"
         # A sync's function is its very place, so there four keys hide little.
-        is_vague = finding.kind != "sync" and not self.allows_by_name(finding)
-        found.is_hidden = is_vague and self.hides(finding)
+        is_tested = any(each.name == finding.name and each.entry.has_test for each in self.faults)
+        is_sharp = finding.kind == "sync" or (is_tested and self.allows_by_name(finding))
+        found.is_hidden = found.standing == "known" and not is_sharp
 
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
         """The finding by which a smaller scenario still shows the discovery, if it does."""

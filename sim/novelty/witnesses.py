@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from slotsim.backend import edits
 from slotsim.backend.protocol import LOG_VARIABLE, Engine
-from slotsim.errors import ScenarioError, SlotsimError
+from slotsim.errors import ScenarioError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of, without
 from slotsim.sim.novelty import likeness
@@ -162,7 +162,7 @@ def _with_cures(faults: Sequence[KnownFault], scenario: Scenario, engine: Engine
 
 def _attempt(scenario: Scenario, engine: Engine) -> Result | None:
     """A test that cannot be run shows nothing, and is no error in the run that it is about."""
-    with contextlib.suppress(SlotsimError), _unlogged():
+    with contextlib.suppress(Exception), _unlogged():
         return execute(scenario, engine)
     return None
 

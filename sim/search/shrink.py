@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator, Sequence
 
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.simpler import PASSES, size_of
+from slotsim.scenarios.simpler import PASSES, Pass, size_of
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.results import Finding, Result
@@ -29,6 +29,7 @@ def shrink(
     keeps: Keeps,
     *,
     faults: Sequence[KnownFault] = (),
+    passes: Sequence[Pass] = PASSES,
     on_smaller: Callable[[Discovery], None] = lambda _: None,
 ) -> int:
     """Shrink the discovery in place, leaving the held settings alone. Gives the tries."""
@@ -73,7 +74,7 @@ def simplifications(
     improved = True
     while improved and len(tried) < most_tries:
         improved = False
-        for simplify in PASSES:
+        for simplify in passes:
             while improve(untried(simplify(discovery.scenario, space))):
                 improved = True
                 yield

@@ -43,7 +43,7 @@ def test_a_saved_finding_becomes_known_with_one_command(repo, cli):
     assert entry_in(repo)["reason"] == "mamba leak at abort in drop_running"
     done = cli(*SEARCH)
     assert (done.returncode, names(done.json, "known")) == (0, ["abort-leak"])
-    assert not any("no witness" in warning for warning in done.json["warnings"])
+    assert not any("no test" in warning for warning in done.json["warnings"])
     repo.edit(LEAKS_AT_FIVE)
     assert names(cli(*SEARCH).json, "findings") == [None]
 

@@ -1,0 +1,89 @@
+"""A new bug beside an old one with the same keys, in a change that also moves timing."""
+
+from gate.checkouts import BACKEND, CURE, GATE, LOOK_ALIKE, SLOWER
+
+_DROP = "del self.running[name]\n        del self.held[name]"
+_ABORT = """events = [
+  { do = "submit", id = "a", prompt = "7*%d", generate = %d },
+  { do = "wait", rounds = %d },
+  { do = "abort", id = "a" },
+]"""
+_ENTRY = f"""[[tool.slotsim.known]]
+name = "abort-leak"
+witness = "abort.toml"
+kind = "leak"
+cure = [{{ file = "engine.py", old = "{CURE[0]}", new = "%s" }}]
+"""
+
+
+def leaks_if(condition):
+    return (
+        "n = len(self.running.pop(name).tokens)\n"
+        f"        self.free += self.held.pop(name) * (not ({condition}))"
+    )
+
+
+def test_lengths_that_shrink_into_the_old_fault_do_not_hide_the_new_one(repo, cli):
+    repo.edit_base((_DROP, leaks_if("n < 200")))
+    repo.write("long.toml", _ABORT % (500, 6, 2))
+    repo.write("short.toml", _ABORT % (150, 3, 3))
+    repo.edit(("n < 200", "n < 200 or n > 400"), SLOWER)
+    report = cli("run", "long.toml", "short.toml", *GATE, "--json").json
+    assert [each["verdict"] for each in report["scenarios"]] == ["fail", "pass"]
+
+
+def test_a_leak_that_has_doubled_is_new_although_its_step_has_moved(repo, cli):
+    repo.write("late.toml", _ABORT % (9, 6, 6))
+    repo.edit(SLOWER)
+    assert cli("run", "late.toml", *GATE).returncode == 0
+    repo.edit(LOOK_ALIKE)
+    assert cli("run", "late.toml", *GATE).returncode == 1
+
+
+def test_a_search_goes_on_examining_after_several_old_findings_with_the_same_keys(repo, cli):
+    repo.edit_base((_DROP, leaks_if("n > 100")))
+    repo.edit(SLOWER)
+    assert cli("fuzz", *GATE, "--runs", 600).returncode == 0
+    repo.edit(("n > 100", "n > 100 or n == 9"))
+    assert cli("fuzz", *GATE, "--runs", 1000).returncode == 1
+
+
+def test_a_scenarios_verdict_does_not_depend_on_those_before_it(repo, cli):
+    repo.edit_base((_DROP, leaks_if("n > 100")))
+    repo.write("moved.toml", _ABORT % (150, 3, 3))
+    repo.edit(("n > 100", "n > 100 or n == 9"), SLOWER)
+    report = cli("run", "abort.toml", "moved.toml", *GATE, "--json").json
+    assert [each["verdict"] for each in report["scenarios"]] == ["fail", "pass"]
+
+
+def test_an_entry_does_not_excuse_a_fault_that_the_base_has_fixed(repo, cli):
+    repo.write("pyproject.toml", _ENTRY % CURE[1])
+    repo.edit_base(CURE)
+    repo.edit(CURE[::-1])
+    done = cli("fuzz", *GATE, "--runs", 100, "--allow-known", "--json")
+    assert (done.returncode, done.json["findings"][0]["name"]) == (1, "abort-leak")
+
+
+def test_a_cure_that_raises_only_stops_its_fault_from_being_recognised(repo, cli):
+    repo.write("pyproject.toml", _ENTRY % "self.free += renamed(name)")
+    done = cli("run", "plain.toml", *BACKEND)
+    assert done.returncode == 0 and "not recognised: abort-leak" in done.stdout
+
+
+def test_an_entry_that_has_only_its_keys_says_what_it_hides(repo, cli):
+    repo.edit(CURE, ("self.free += slots", "self.free += slots * (request.generate != 5)"))
+    assert "would hide" in cli("known", "add", "five.toml", *BACKEND).stdout
+    search = ("fuzz", *BACKEND, "--runs", 100, "--json")
+    done = cli(*search)
+    assert done.returncode == 0 and any("no test" in each for each in done.json["warnings"])
+    repo.edit(("request.generate != 5", "False"))
+    assert cli(*search).returncode == 2
+
+
+def test_a_pass_says_that_a_changed_data_file_was_not_compared(repo, cli):
+    repo.write("sizes.json", "1")
+    repo.edit_base()
+    repo.write("sizes.json", "2")
+    assert (
+        "pass, but 1 changed file could not be compared" in cli("run", "plain.toml", *GATE).stdout
+    )

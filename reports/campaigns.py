@@ -123,8 +123,8 @@ def warnings_of(campaign: Campaign) -> list[str]:
     warnings = gate.comparison_warnings(comparison, campaign.ran) if comparison else []
     for each in (*campaign.having("inherited"), *campaign.having("known")):
         about = f". {each.finding.about}" if each.finding.about and not comparison else ""
-        title = gate.title_of(each.finding)
-        warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{about}")
+        title, why = gate.title_of(each.finding), f" ({each.why})" if each.why else ""
+        warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{why}{about}")
         warnings += [f"warning: {gate.hidden_warning(each.finding)}"] * each.is_hidden
     return warnings + gate.listing_warnings(campaign.listing)
 

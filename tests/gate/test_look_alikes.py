@@ -1,5 +1,6 @@
 """A new bug beside an old one with the same keys, in a change that also moves timing."""
 
+import pytest
 from gate.checkouts import BACKEND, CURE, GATE, LOOK_ALIKE, SLOWER
 
 _DROP = "del self.running[name]\n        del self.held[name]"
@@ -40,6 +41,7 @@ def test_a_leak_that_has_doubled_is_new_although_its_step_has_moved(repo, cli):
     assert cli("run", "late.toml", *GATE).returncode == 1
 
 
+@pytest.mark.slow
 def test_a_search_goes_on_examining_after_several_old_findings_with_the_same_keys(repo, cli):
     repo.edit_base((_DROP, leaks_if("n > 100")))
     repo.edit(SLOWER)
@@ -72,7 +74,7 @@ def test_a_cure_that_raises_only_stops_its_fault_from_being_recognised(repo, cli
 
 def test_an_entry_that_has_only_its_keys_says_what_it_hides(repo, cli):
     repo.edit(CURE, ("self.free += slots", "self.free += slots * (request.generate != 5)"))
-    assert "would hide" in cli("known", "add", "five.toml", *BACKEND).stdout
+    assert "would pass for it" in cli("known", "add", "five.toml", *BACKEND).stdout
     search = ("fuzz", *BACKEND, "--runs", 100, "--json")
     done = cli(*search)
     assert done.returncode == 0 and any("no test" in each for each in done.json["warnings"])

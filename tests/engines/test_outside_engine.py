@@ -64,8 +64,8 @@ def test_a_search_finds_it_and_the_saved_scenario_names_the_engine(repo, cli):
 
 def test_shrink(repo, cli):
     repo.edit(STAYS_FREE, name=POOL)
-    assert cli("shrink", "hit.toml", *BACKEND, "--out", "small.toml").returncode == 1
-    assert len(tomllib.loads((repo.path / "small.toml").read_text())["events"]) == 3
+    (finding,) = cli("shrink", "hit.toml", *BACKEND, "--json").json["findings"]
+    assert len(tomllib.loads((repo.path / finding["scenario"]).read_text())["events"]) == 3
 
 
 def test_the_gate(repo, cli):

@@ -1,6 +1,6 @@
 """The scenarios that nightly campaigns keep, across engines, seeds and releases of slotsim.
 
-`first_release/` is what slotsim's first release wrote, with only five of its kept scenarios left.
+`FIRST_NIGHT` is what the first release wrote, with only five of its kept scenarios left.
 """
 
 import json
@@ -13,7 +13,7 @@ from gate.checkouts import BACKEND, CURE, GATE, LEAKS_AT_FIVE, SLOWER
 import slotsim
 from slotsim.sim.search.kept import read_kept, write_kept
 
-FIRST_NIGHT = Path(__file__).parent / "first_release" / "night"
+FIRST_NIGHT = Path(__file__).parents[1] / "first_release" / "stored" / "night"
 NIGHT = ("fuzz", "--out", "night", "--json")
 
 

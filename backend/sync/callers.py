@@ -14,8 +14,8 @@ _LOOKED_THROUGH = (f"{Path(torch.__file__).parent}/", f"{Path(__file__).parent}/
 
 
 def callers() -> Iterator[FrameType]:
-    """From the caller of torch outwards."""
-    frame: FrameType | None = sys._getframe(1)
+    """From the caller of torch outwards. The rule that asks is left out."""
+    frame: FrameType | None = sys._getframe(2)
     while frame is not None:
         filename = frame.f_code.co_filename
         if not filename.startswith(_LOOKED_THROUGH) and "warnings" not in Path(filename).stem:

@@ -34,7 +34,7 @@ def shrink(
 ) -> int:
     """Shrink the discovery in place, leaving the held settings alone. Gives the tries."""
     tried: set[str] = set()
-    for _ in simplifications(workers, discovery, space, keeps, faults, tried):
+    for _ in simplifications(workers, discovery, space, keeps, faults, tried, passes):
         on_smaller(discovery)
     return len(tried)
 
@@ -46,6 +46,7 @@ def simplifications(
     keeps: Keeps,
     faults: Sequence[KnownFault],
     tried: set[str],
+    passes: Sequence[Pass] = PASSES,
 ) -> Iterator[None]:
     """Yield each time that the discovery has become smaller. `tried` takes each try's text."""
     most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES

@@ -31,7 +31,9 @@ def caveats(comparison: Comparison | None, ran: Collection[Statement], refused: 
             f"{len(missed):,} of {count(len(comparison.lines), 'changed line')} never ran"
         )
     if refused:
-        doubts.append(f"it refuses {count(refused, 'configuration')} that the base starts with")
+        doubts.append(
+            f"it refuses at least {count(refused, 'configuration')} that the base starts with"
+        )
     if comparison.uncompared:
         doubts.append(f"{count(len(comparison.uncompared), 'changed file')} could not be compared")
     if comparison.is_same:

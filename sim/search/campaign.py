@@ -86,6 +86,8 @@ class Campaign(Struct, kw_only=True):
     interrupted: bool = False
     replayed_runs: int = 0
     """Runs of scenarios that earlier campaigns had kept."""
+    refused_replays: int = 0
+    """They were kept under other settings or for another engine, and say nothing of this one."""
     blocked_runs: int = 0
     """Runs that ended at an old fault before any request was served."""
     rejected_runs: int = 0
@@ -94,6 +96,10 @@ class Campaign(Struct, kw_only=True):
     ran: set[Statement] = set()
     newly_refused: int = 0
     """Configurations that the change would not start with, and the base would."""
+    newly_refused_models: dict[str, str] = {}
+    """Their kinds of model, each with the first refusal's words."""
+    models: set[str] = set()
+    """The kinds of model that have run."""
     listing: Listing = Listing()
     corpus: Corpus
 
@@ -111,10 +117,17 @@ class Campaign(Struct, kw_only=True):
         return [discovery for discovery in self.discoveries if discovery.standing == standing]
 
     @property
+    def lost_models(self) -> dict[str, str]:
+        """The kinds of model that the base starts with, and the change never did."""
+        refused = self.newly_refused_models
+        return {model: refused[model] for model in sorted(refused.keys() - self.models)}
+
+    @property
     def is_empty(self) -> bool:
-        """It found nothing new, but most of its runs tested next to nothing."""
-        wasted = self.refused_runs + self.blocked_runs + self.rejected_runs
-        return not self.new and 2 * wasted > self.runs
+        """It found nothing new, but most runs, or all on one model, tested next to nothing."""
+        wasted = self.refused_runs - self.refused_replays + self.blocked_runs + self.rejected_runs
+        is_wasted = 2 * wasted > self.runs - self.refused_replays
+        return not self.new and (is_wasted or bool(self.lost_models))
 
     @property
     def exit_code(self) -> int:

@@ -20,6 +20,7 @@ from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.search.corpus import MOST_KEPT
 
 _NAME = "kept.jsonl"
+_MOST_LINES = 2 * MOST_KEPT
 _LIMIT_BYTES = 1 << 30
 _FIRST_RELEASE_STATE = re.compile(r"[0-9a-f]{12}\.json")
 
@@ -27,11 +28,11 @@ _FIRST_RELEASE_STATE = re.compile(r"[0-9a-f]{12}\.json")
 def read_kept(out: Path) -> list[Scenario]:
     """Those that showed a finding come first."""
     scenarios: dict[str, Scenario] = {}
-    for place, document in (*_from_first_release(out), *_documents(out / _NAME)):
+    for place, document in (*_documents(out / _NAME), *_from_first_release(out)):
         with located(place, ""):
             scenario = scenario_from(document)
         scenarios.setdefault(_line_of(scenario), scenario)
-    return list(scenarios.values())
+    return list(scenarios.values())[:_MOST_LINES]
 
 
 def write_kept(out: Path, scenarios: Iterable[Scenario]) -> None:
@@ -41,7 +42,7 @@ def write_kept(out: Path, scenarios: Iterable[Scenario]) -> None:
         # Another campaign in this folder must not write between our read and our write.
         with FileLock(out / f".{_NAME}.lock"):
             lines = dict.fromkeys([*ours, *filter(str.strip, _lines(out / _NAME))])
-            write_text(out / _NAME, "".join(f"{line}\n" for line in list(lines)[: 2 * MOST_KEPT]))
+            write_text(out / _NAME, "".join(f"{line}\n" for line in list(lines)[:_MOST_LINES]))
     except OSError as error:
         raise SlotsimError(f"cannot write {out / _NAME}: {error.strerror}.") from None
 
@@ -64,14 +65,15 @@ def _documents(path: Path) -> Iterator[tuple[str, Any]]:
             raise SlotsimError(f"{path}, line {number}: broken JSON. Delete that line.") from None
 
 
-def _from_first_release(out: Path) -> Iterator[tuple[str, Any]]:
+def _from_first_release(out: Path) -> list[tuple[str, Any]]:
     """That release kept its scenarios only inside each campaign's state."""
+    found, others = [], []
     for path in sorted((out / "campaigns").glob("*.json")):
         if _FIRST_RELEASE_STATE.fullmatch(path.name):
             try:
                 state = json.loads(read_text(path, limit_bytes=_LIMIT_BYTES))
-                found = [discovery["scenario"] for discovery in state["discoveries"]]
-                documents = [*found, *state["corpus"]["scenarios"]]
+                found += [(str(path), each["scenario"]) for each in state["discoveries"]]
+                others += [(str(path), each) for each in state["corpus"]["scenarios"]]
             except (ValueError, KeyError, TypeError):
                 raise SlotsimError(f"{path} is damaged. Delete it to go on without it.") from None
-            yield from ((str(path), document) for document in documents)
+    return found + others

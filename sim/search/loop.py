@@ -45,8 +45,7 @@ def search(
                 found = yield from _judge(scenario, trial, oracle, budget, campaign, tally)
             is_out_of_time = budget.is_out_of_time
             with uninterrupted():
-                campaign.replayed_runs += source.is_replay(run)
-                events = tally.enter(scenario, trial, found)
+                events = tally.enter(scenario, trial, found, is_replay=source.is_replay(run))
                 feedback.learn(run, scenario, trial, found)
             yield from events
             yield RunEnded(found)
@@ -99,8 +98,10 @@ def _judge(
     """The run's findings, each with its standing. This may take long, and Ctrl-C may end it."""
     result = trial.result
     if result is None:
-        if trial.refusal is not None and campaign.refused_runs < MOST_REFUSALS_COMPARED:
-            campaign.newly_refused += oracle.is_newly_refused(scenario)
+        is_compared = trial.refusal is not None and campaign.refused_runs < MOST_REFUSALS_COMPARED
+        if is_compared and oracle.is_newly_refused(scenario):
+            campaign.newly_refused += 1
+            campaign.newly_refused_models.setdefault(scenario.sim.model, trial.refusal or "")
         return ()
     oracle.see(scenario, result)
     run, seconds = budget.number_of(campaign.runs), campaign.seconds

@@ -19,8 +19,8 @@ THEMED_PERCENT = 70
 REDRAWN_PERCENT = 85
 """A shunned scenario is sometimes run all the same, since a new bug may be beside the old one."""
 MOST_REDRAWS = 3
-UNAIMED_REPLAYS = 128
-"""Past these, a search that aims at a change gives only every other run to the opening."""
+FIRST_REPLAYS = 128
+"""Past these, only every other run is a replay, or a long list would leave no time to search."""
 
 Fresh = Callable[[Dice, Space], Scenario]
 
@@ -41,7 +41,9 @@ class Draws:
     ) -> None:
         self._corpus, self._plan, self._space, self._fresh = campaign.corpus, plan, space, fresh
         self._themes = campaign.comparison.themes if campaign.comparison else {}
-        self._aims = bool(campaign.changed)
+        self._later = list(range(FIRST_REPLAYS, len(self._corpus.opening)))
+        # A short search does not get through them, so each seed and shard has its own order.
+        self._later.sort(key=lambda index: seeded(plan.seed, plan.number_of(index)).below(2**30))
 
     def scenario_for(self, run: int) -> Scenario:
         if (index := self._opening_index(run)) is not None:
@@ -59,10 +61,10 @@ class Draws:
         return self._opening_index(run) is not None
 
     def _opening_index(self, run: int) -> int | None:
-        later = run - UNAIMED_REPLAYS if self._aims else 0
-        index = UNAIMED_REPLAYS + later // 2 if later > 0 else run
-        is_skipped = later > 0 and later % 2
-        return index if index < len(self._corpus.opening) and not is_skipped else None
+        if run < FIRST_REPLAYS:
+            return run if run < len(self._corpus.opening) else None
+        place, is_skipped = divmod(run - FIRST_REPLAYS, 2)
+        return self._later[place] if place < len(self._later) and not is_skipped else None
 
     def _draw(self, dice: Dice, bearing: Bearing, run: int) -> Scenario:
         kept, space = self._corpus.scenarios, self._space

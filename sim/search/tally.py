@@ -21,16 +21,18 @@ class Tally:
         self._campaign, self._changed = campaign, campaign.changed
 
     def enter(
-        self, scenario: Scenario, trial: Trial, found: Sequence[Discovery]
+        self, scenario: Scenario, trial: Trial, found: Sequence[Discovery], *, is_replay: bool
     ) -> list[SearchEvent]:
         campaign, result = self._campaign, trial.result
         is_repeated = campaign.runs % REPEAT_EVERY == 0
         campaign.runs += 1
+        campaign.replayed_runs += is_replay
         campaign.digest = joined_digest((campaign.digest, result.digest if result else ""))
         if trial.trouble is not None:
             return self.enter_trouble(scenario, trial.trouble)
         if result is None:
             campaign.refused_runs += 1
+            campaign.refused_replays += is_replay
             campaign.last_refusal = trial.refusal or ""
             return []
         campaign.repeated_runs += is_repeated
@@ -50,6 +52,7 @@ class Tally:
         campaign = self._campaign
         campaign.info = campaign.info or result.info
         campaign.steps += result.steps
+        campaign.models.add(scenario.sim.model)
         campaign.ran |= result.ran & self._changed
         campaign.tree_cores = sorted({*campaign.tree_cores, result.info.tree_core})
         campaign.unchecked = sorted({*campaign.unchecked, *result.info.unchecked})

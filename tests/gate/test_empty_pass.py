@@ -42,9 +42,22 @@ def test_runs_that_are_mostly_refused_are_no_pass(repo, cli):
 
 
 def test_a_pass_says_that_the_change_refuses_what_the_base_starts_with(repo, cli):
-    repo.edit(*refusing("scenario.sim.model == 'full'"))
+    repo.edit(*refusing("scenario.config.get('page_size') == 16"))
     done = cli(*SEARCH, *GATE)
     assert done.returncode == 0 and "that the base starts with" in done.stdout.split("\n")[0]
+
+
+def test_a_change_that_starts_with_no_model_of_one_kind_is_no_pass(repo, cli):
+    repo.edit(*refusing("scenario.sim.model == 'full'"))
+    done = cli(*SEARCH, *GATE)
+    assert done.returncode == 2 and "never did: no such model" in done.stdout
+
+
+def test_kept_scenarios_that_do_not_fit_the_held_settings_are_no_empty_pass(cli):
+    night = ("fuzz", "--runs", 30, "--out", "night", "--json")
+    cli(*night)
+    done = cli(*night, "--set", "page_size=64", "--set", "disable_overlap_schedule=true")
+    assert done.returncode == 0 and 2 * done.json["refused_runs"] > 30
 
 
 def test_a_change_that_rejects_every_request_is_no_pass(repo, cli):

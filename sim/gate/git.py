@@ -9,8 +9,8 @@ from pathlib import Path
 
 from slotsim.errors import SlotsimError
 
-_PLACES = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
-"""A hook inherits these, and they would make git answer for another checkout."""
+_INHERITED = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_PREFIX", "GIT_COMMON_DIR")
+"""A hook has these, and they would make git answer for another checkout."""
 
 
 def ask(folder: Path, *arguments: str) -> bytes:
@@ -65,6 +65,25 @@ def changed_since(top: Path, commit: str, *within: str) -> list[str]:
     )
 
 
+def changed_between(top: Path, start: str, end: str) -> list[str]:
+    return paths(top, "diff", "--name-only", "--no-renames", "-z", start, end, "--")
+
+
+def files_at(top: Path, commit: str) -> set[str]:
+    return set(paths(top, "ls-tree", "-r", "--name-only", "-z", commit))
+
+
+def file_at(top: Path, commit: str, path: str) -> bytes:
+    return ask(top, "cat-file", "blob", f"{commit}:{path}")
+
+
+def mentioning(top: Path, word: str, *within: str) -> list[str]:
+    """The files that have a word in them, whether or not they have been added."""
+    flags = ("--files-with-matches", "-z", "--untracked", "--no-color", "-w", "-F")
+    listed = _run(top, "grep", *flags, "-e", word, "--", *within).stdout
+    return [os.fsdecode(path) for path in listed.split(b"\0") if path]
+
+
 def _advice(top: Path, ref: str, is_shallow: bool) -> str:
     """What to do about a ref that the checkout does not have."""
     listed = ask(top, "for-each-ref", "--format=%(refname:short)", "refs/heads", "refs/remotes")
@@ -92,7 +111,7 @@ def _remotes(top: Path) -> list[str]:
 
 def _run(folder: Path, *arguments: str) -> subprocess.CompletedProcess[bytes]:
     command = ["git", "--no-optional-locks", "-C", str(folder), *arguments]
-    environment = {name: value for name, value in os.environ.items() if name not in _PLACES}
+    environment = {name: value for name, value in os.environ.items() if name not in _INHERITED}
     try:
         return subprocess.run(
             command, capture_output=True, stdin=subprocess.DEVNULL, env=environment

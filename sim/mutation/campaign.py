@@ -57,6 +57,12 @@ class _Campaign:
         self._mutants, unmutated = mutants_of(fix)
         if not self._mutants and all(change.before is None for change in fix.changes):
             raise SlotsimError(f"{fix.name} has no line that can be mutated.")
+        part, parts = options.shard
+        if part > max(len(self._mutants), 1):
+            raise SlotsimError(
+                f"--shard {part}/{parts} has no mutant, since the fix has only "
+                f"{len(self._mutants)}. Use fewer shards."
+            )
         self._fixed = {change.module: change.after for change in fix.changes}
         self._control = Tested(value=Facts())
         self.rows: list[Row] = []
@@ -134,8 +140,8 @@ class _Campaign:
         """None if there is nothing to swap, or no test runs the statement."""
         likely = None
         if mutant.statement_line is not None:
-            place = (mutant.module, mutant.statement_line)
-            likely = frozenset(test for test, ran in self._control.places.items() if place in ran)
+            line = (mutant.module, mutant.statement_line)
+            likely = frozenset(test for test, ran in self._control.places.items() if line in ran)
         if not mutant.swaps or likely == frozenset():
             return None
         late_imports = self._control.value.late_imports

@@ -9,6 +9,7 @@ from slotsim.backend import registry
 from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Target
 from slotsim.backend.releases import locate
+from slotsim.errors import SlotsimError
 
 OUR_ROOT = Path(__file__).resolve().parents[2]
 _OUR_PACKAGES = ("scenarios", "invariants", "backend", "sim", "reports")
@@ -53,6 +54,53 @@ def module_of(path: str, engine: str | None, *, new: bool = False) -> str | None
         if file is not None and (file.is_file() or (new and file.parent.is_dir())):
             return name
     return None
+
+
+def beside(module: str, path: str, other_path: str) -> str | None:
+    """The module at `other_path`, given the one at `path`. Neither file need be there."""
+    root = PurePosixPath(path).parts[: -len(shown_path(module).split("/"))]
+    parts = PurePosixPath(other_path).with_suffix("").parts
+    if parts[: len(root)] != root or not other_path.endswith(".py") or ".." in parts:
+        return None
+    is_ours = not shown_path(module).startswith("slotsim/") and module.startswith("slotsim.")
+    return ".".join(("slotsim",) * is_ours + parts[len(root) :])
+
+
+def text_of(module: str, engine: str | None) -> str:
+    """Its source, or nothing if it has no file."""
+    file = file_of(module, engine)
+    if file is None or not file.is_file():
+        return ""
+    try:
+        return decoded(file.read_bytes(), str(file))
+    except OSError as error:
+        raise SlotsimError(f"cannot read {file}: {error.strerror}.") from None
+
+
+def decoded(data: bytes, name: str) -> str:
+    """As Python reads it, which is by its `coding` line."""
+    try:
+        return importlib.util.decode_source(data)
+    except (SyntaxError, UnicodeDecodeError) as error:
+        raise SlotsimError(f"{name} is not Python source that can be read: {error}") from None
+
+
+def is_in_package(module: str, engine: str | None) -> bool:
+    """Whether it is under an `__init__.py`. Any folder imports, but that alone is no package."""
+    file, depth = file_of(module, engine), module.count(".")
+    if module.endswith(".__init__") or module.startswith("slotsim."):
+        return True
+    return file is not None and any(
+        (folder / "__init__.py").is_file() for folder in file.parents[:depth]
+    )
+
+
+def of_backend(backend: str, engine: str | None) -> set[str]:
+    """The module that `--backend` loads."""
+    where = backend.rpartition(":")[0]
+    if not where:
+        return {each.load.__module__ for each in registry.records() if each.name == backend}
+    return {module_of(where, engine) or Path(where).stem} if where.endswith(".py") else {where}
 
 
 def checkout_of(target: Target) -> Path:

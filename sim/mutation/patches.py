@@ -1,15 +1,14 @@
 """Lay a patch over a file that may or may not have it yet, to get the text on both sides."""
 
 import difflib
-import re
 from collections.abc import Sequence
 
 from msgspec import Struct
-from unidiff.errors import UnidiffParseError
 from unidiff.patch import Hunk as WrittenHunk
-from unidiff.patch import PatchedFile, PatchSet
+from unidiff.patch import PatchedFile
 
 from slotsim.errors import SlotsimError
+from slotsim.sim.mutation.diffs import parse
 
 _FUZZ_LINES = 2
 """Context that may be ignored at each end of a hunk, as `patch` does."""
@@ -30,21 +29,6 @@ class Sides(Struct, frozen=True):
     hunks: tuple[Hunk, ...]
 
 
-def parse(text: str, name: str) -> list[PatchedFile]:
-    try:
-        files = list(PatchSet(text.removesuffix("\n") + "\n"))
-    except UnidiffParseError as error:
-        raise SlotsimError(f"{name} is a broken diff: {str(error).strip()}") from None
-    if not files:
-        raise SlotsimError(f"{name} is not a unified diff. Save what `git diff` prints.")
-    return files
-
-
-def path_of(patch: PatchedFile) -> str:
-    name = patch.source_file if patch.target_file == "/dev/null" else patch.target_file
-    return re.sub(r"^[ab]/", "", name.strip('"'))
-
-
 def sides(text: str, patches: Sequence[PatchedFile], path: str) -> Sides:
     """`text` with and without the patches, which are one file's commits from the oldest on."""
     if len(patches) == 1:
@@ -62,10 +46,14 @@ def sides(text: str, patches: Sequence[PatchedFile], path: str) -> Sides:
 
 
 def between(before: str, after: str, path: str) -> Sides:
-    diff = difflib.unified_diff(lines_of(before), lines_of(after), path, path, lineterm="")
-    text = "\n".join(diff)
-    hunks = _sides(after, parse(text, path)[0], path).hunks if text else ()
-    return Sides(before, after, hunks)
+    return Sides(before, after, laid_over(after, Sides(before, after, ()), path).hunks)
+
+
+def laid_over(text: str, change: Sides, path: str) -> Sides:
+    """`text` with and without a change that was made to another version of the file."""
+    before, after = lines_of(change.before), lines_of(change.after)
+    diff = "\n".join(difflib.unified_diff(before, after, "a", "b", lineterm=""))
+    return _sides(text, parse(diff, path)[0], path) if diff else Sides(text, text, ())
 
 
 def lines_of(text: str) -> list[str]:
@@ -89,13 +77,13 @@ def _sides(text: str, patch: PatchedFile, path: str) -> Sides:
             for line in hunk
             if line.is_added or line.is_removed or line.is_context
         ]
-        place = _place(lines, done, marked, hunk)
-        if place is None:
+        found = _slice_of(lines, done, marked, hunk)
+        if found is None:
             raise SlotsimError(
                 f"hunk {number} of {path} (at line {hunk.source_start}) fits the engine neither "
                 "as applied nor as not yet applied. Name the engine that the patch was made for."
             )
-        start, end = place
+        start, end = found
         marked = _trimmed(marked, len(marked))
         before += lines[done:start]
         after += lines[done:start]
@@ -111,7 +99,7 @@ def _sides(text: str, patch: PatchedFile, path: str) -> Sides:
 _Marked = list[tuple[str, str]]
 
 
-def _place(
+def _slice_of(
     lines: list[str], done: int, marked: _Marked, hunk: WrittenHunk
 ) -> tuple[int, int] | None:
     """The slice of `lines` that is the hunk's old or new side, without its context."""

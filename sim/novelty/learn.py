@@ -17,7 +17,7 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of
 from slotsim.sim.dispatch import run_with
-from slotsim.sim.mutation import modules, patches
+from slotsim.sim.mutation import diffs, modules
 from slotsim.sim.novelty.known import Entry, KnownFault
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.results import leading
@@ -82,8 +82,8 @@ def _checked(workers: Workers, fault: KnownFault) -> KnownFault:
 def cure_from(diff: str, name: str, target: Target) -> list[Edit]:
     """Each hunk of a patch as an edit, with its file's path cut to what the engine has."""
     root, edits = code_of(target).root, []
-    for patch in patches.parse(diff, name):
-        path = patches.path_of(patch).strip()
+    for patch in diffs.parse(diff, name):
+        path = diffs.path_of(patch).strip()
         if path.endswith(".py") and not modules.is_test(path):
             parts = PurePosixPath(path).parts
             ends = ("/".join(parts[start:]) for start in range(len(parts)))

@@ -139,11 +139,13 @@ def _fix_from(
             "name the fix in exactly one way: --diff FILE, --base REF or --target MODULE:QUALNAME."
         )
     if diff == "-":
-        return fixes.from_diff(piped("a patch"), STANDARD_INPUT, target.engine)
+        return fixes.from_diff(
+            piped("a patch"), STANDARD_INPUT, target.engine, backend=target.backend
+        )
     if diff is not None:
-        return fixes.from_diff(read_text(Path(diff)), diff, target.engine)
+        return fixes.from_diff(read_text(Path(diff)), diff, target.engine, backend=target.backend)
     if base is not None:
-        return fixes.from_base(base, checkout_of(target), target.engine)
+        return fixes.from_base(base, checkout_of(target), target.engine, backend=target.backend)
     return fixes.from_targets(functions or (), target.engine)
 
 

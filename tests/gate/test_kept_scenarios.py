@@ -5,12 +5,14 @@
 
 import json
 import shutil
+import threading
 from pathlib import Path
 
 import pytest
 from gate.checkouts import BACKEND, CURE, GATE, LEAKS_AT_FIVE, SLOWER
 
 import slotsim
+from slotsim.sim.search import kept
 from slotsim.sim.search.kept import read_kept, write_kept
 
 FIRST_NIGHT = Path(__file__).parents[1] / "first_release" / "stored" / "night"
@@ -75,3 +77,23 @@ def test_a_damaged_line_is_an_error_with_its_place(tmp_path, line, words):
         file.write(line)
     with pytest.raises(slotsim.SlotsimError, match=f"kept.jsonl, {words}"):
         read_kept(tmp_path)
+
+
+def test_two_campaigns_in_one_folder_keep_each_other_s_scenarios(tmp_path, monkeypatch):
+    ours, theirs = (
+        slotsim.loads(f'events = [{{ do = "submit", id = "{name}", prompt = "7", generate = 1 }}]')
+        for name in "ab"
+    )
+    other = threading.Thread(target=write_kept, args=(tmp_path, [theirs]))
+    write_text = kept.write_text
+
+    def write_late(path, text):
+        if threading.current_thread() is not other:
+            other.start()
+            other.join(0.3)  # With no lock it ends at once, and this write would undo its own.
+        write_text(path, text)
+
+    monkeypatch.setattr(kept, "write_text", write_late)
+    write_kept(tmp_path, [ours])
+    other.join()
+    assert read_kept(tmp_path) == [theirs, ours]

@@ -8,6 +8,7 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import plain_text
 from slotsim.reports.repro import repro_json, show_repro
+from slotsim.sim.repro import confirm
 from slotsim.sim.repro.reproduce import reproduce
 from slotsim.sim.repro.symptom import symptom_in
 from slotsim.sim.results import Finding
@@ -92,6 +93,19 @@ def test_a_run_that_breaks_a_pool_which_the_log_balances_is_another_symptom():
     state, pages = (Finding(kind="leak", pool=p, ids=(1,), message="") for p in ("mamba", "kv"))
     assert symptom_in(read(LEAK).boot.symptom, [state]) is state
     assert symptom_in(read(LEAK).boot.symptom, [state, pages]) is None
+
+
+@pytest.mark.parametrize(("misses", "tries"), [(0, 1), (2, 3), (99, 4)])
+def test_the_search_goes_on_until_a_scenario_fails_at_the_log_s_sizes(monkeypatch, misses, tries):
+    tried, real = [], confirm._confirm
+
+    def miss_at_first(*arguments):
+        tried.append(arguments)
+        return real(*arguments) if len(tried) > misses else None
+
+    monkeypatch.setattr(confirm, "_confirm", miss_at_first)
+    (found,) = repro(GATED, fault="refusal-leak", runs=128).reproductions
+    assert (len(tried), found.at_log_sizes is not None) == (tries, misses < tries)
 
 
 def test_ctrl_c_at_the_log_s_own_sizes_keeps_the_small_scenario(monkeypatch):

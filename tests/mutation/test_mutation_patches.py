@@ -6,7 +6,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from slotsim.errors import SlotsimError
-from slotsim.sim.mutation import fix, modules, patches
+from slotsim.sim.mutation import diffs, fix, modules, patches
 
 BEFORE = "".join(f"line_{number} = {number}\n" for number in range(30))
 AFTER = BEFORE.replace("line_4 = 4\n", "line_4 = 40\nextra = 1\n").replace("line_20 = 20\n", "")
@@ -18,7 +18,7 @@ def diff_of(before, after, path="shop.py", context=3):
 
 
 def sides_of(on_disk, diff):
-    return patches.sides(on_disk, patches.parse(diff, "fix.diff"), "shop.py")
+    return patches.sides(on_disk, diffs.parse(diff, "fix.diff"), "shop.py")
 
 
 @pytest.mark.parametrize("on_disk", [BEFORE, AFTER], ids=["not applied", "applied"])
@@ -106,6 +106,7 @@ def test_a_base_takes_commits_uncommitted_edits_and_new_files(tmp_path, monkeypa
     git("switch", "fix")
     (tmp_path / "shop.py").write_text(f"{AFTER}uncommitted = 1\n")
     (tmp_path / "helper.py").write_text("new = 1\n")
+    (tmp_path / "test_shop.py").write_text("import helper, shop\n")
     helper, shop = fix.from_base("main", tmp_path, None).changes
     assert (helper.before, helper.lines) == ("", {1})
     assert (shop.before, shop.lines) == (BEFORE, {5, 6, 31})

@@ -13,11 +13,17 @@ from slotsim.backend.protocol import Info, Target
 from slotsim.reports import gate
 from slotsim.reports.console import count, incomplete, plain_text, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
-from slotsim.reports.findings import describe_engine, replay_command, show_finding
+from slotsim.reports.findings import (
+    UNSAVED,
+    describe_engine,
+    replay_command,
+    show_finding,
+    show_whole,
+)
 from slotsim.reports.junit import Case
 from slotsim.reports.regression import Regression
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.writer import event_text, toml_value
+from slotsim.scenarios.writer import dumps, event_text, toml_value
 from slotsim.sim.results import Finding
 from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 from slotsim.sim.search.store import as_saved
@@ -45,7 +51,15 @@ def saved_scenario(discovery: Discovery, target: Target) -> Scenario:
 
 
 def command_for(discovery: Discovery, target: Target) -> str:
-    return replay_command(discovery.path or "FILE", target, targets.replay_table(target))
+    return replay_command(discovery.path or UNSAVED, target, targets.replay_table(target))
+
+
+def show_unsaved(discovery: Discovery, target: Target) -> list[RenderableType]:
+    """The whole scenario, if its file could not be written."""
+    if not discovery.why_unsaved:
+        return []
+    why = text(f"not saved: {discovery.why_unsaved}", "yellow")
+    return [why, show_whole(saved_scenario(discovery, target), target)]
 
 
 def show_discovery(discovery: Discovery, target: Target) -> Group:
@@ -63,7 +77,7 @@ def show_discovery(discovery: Discovery, target: Target) -> Group:
         text(f"  {count(len(events), 'event')}, {state}:"),
         *(text(line, "dim") for line in [*lines, *["    ..."] * (len(events) > EVENTS_SHOWN)]),
         *(text(f"  {hint}", "dim") for hint in hints if is_listable),
-        text(f"replay: {command_for(discovery, target)}"),
+        *(show_unsaved(discovery, target) or [text(f"replay: {command_for(discovery, target)}")]),
         Text(),
     )
 
@@ -76,7 +90,8 @@ def show_campaign(campaign: Campaign) -> Group:
     for discovery in campaign.new:
         seen = f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s"
         parts.append(text(f"{gate.title_of(discovery.finding)}: {seen}", "red"))
-        parts.append(text(f"replay: {command_for(discovery, campaign.target)}"))
+        if not discovery.why_unsaved:
+            parts.append(text(f"replay: {command_for(discovery, campaign.target)}"))
     if met_only_listed(campaign):
         parts += [Text(), text(gate.ONLY_LISTED, "yellow")]
     return Group(*parts)
@@ -105,7 +120,8 @@ def why_empty(campaign: Campaign) -> str:
 
 
 def errors_of(campaign: Campaign) -> list[Trouble]:
-    return [*campaign.troubles, *[Trouble(why_empty(campaign), None)] * campaign.is_empty]
+    others = [why_empty(campaign)] * campaign.is_empty + [campaign.why_unsaved]
+    return [*campaign.troubles, *map(Trouble, filter(None, others))]
 
 
 def facts_of(campaign: Campaign) -> list[str]:
@@ -163,6 +179,7 @@ def show_coverage(campaign: Campaign, outcome: Text | None = None) -> Group:
     warnings += [
         f"error: {each.message} ({each.path or 'not saved'})" for each in campaign.troubles
     ]
+    warnings += [f"error: {campaign.why_unsaved}"] * bool(campaign.why_unsaved)
     warnings += ["interrupted: everything found so far is saved"] * campaign.interrupted
     return Group(
         Text.assemble(outcome or _verdict(campaign), text(totals)),
@@ -184,9 +201,19 @@ def discoveries_json(discoveries: Sequence[Discovery], target: Target) -> list[d
             "shrunk": discovery.shrunk,
             "replay": command_for(discovery, target) if discovery.path else None,
         }
+        | _unsaved_json(discovery, target)
         for discovery in discoveries
         for finding in findings_of(discovery)
     ]
+
+
+def _unsaved_json(discovery: Discovery, target: Target) -> dict[str, str]:
+    if not discovery.why_unsaved:
+        return {}
+    return {
+        "why_unsaved": discovery.why_unsaved,
+        "scenario_text": dumps(saved_scenario(discovery, target)),
+    }
 
 
 def campaign_json(campaign: Campaign) -> dict[str, Any]:

@@ -13,12 +13,14 @@ from slotsim.files import STANDARD_INPUT
 from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
 from slotsim.scenarios.reader import Source
-from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.results import Finding, Result
 
 FRAMES_SHOWN = 6
+UNSAVED = "failing.toml"
+"""What a replay command calls a scenario that is in no file."""
 _BLAMED_ON_A_STATION = ("leak", "lock", "counter", "content")
 
 
@@ -94,10 +96,15 @@ def failure_report(
         parts.append(text(f"replay: {replay_command(source.name, target, source.scenario.replay)}"))
     else:
         scenario = replace(source.scenario, replay=targets.replay_table(target), expect=None)
-        command = replay_command("failing.toml", target, scenario.replay)
-        parts += [Text(), text(f"replay: save this as failing.toml, then {command}"), Text()]
-        parts += [text(line) for line in dumps(scenario).split("\n")]
+        parts += [Text(), show_whole(scenario, target)]
     return Group(*parts)
+
+
+def show_whole(scenario: Scenario, target: Target) -> Group:
+    """For a scenario that is in no file."""
+    command = replay_command(UNSAVED, target, scenario.replay)
+    lines = [f"replay: save this as {UNSAVED}, then {command}", "", *dumps(scenario).split("\n")]
+    return Group(*map(text, lines))
 
 
 def replay_command(

@@ -59,7 +59,7 @@ def show_report(report: Report) -> Group:
     for row in report.rows:
         if row.is_hole and row.outcome == "survived":
             parts += [Text(), *_hole(row)]
-    unexplained = (row for row in report.rows if row.is_hole and not row.missing_test)
+    unexplained = (row for row in report.rows if row.is_hole and not row.missing_finding)
     if example := next((row for row in unexplained if row.outcome == "survived"), None):
         parts += [Text(), *_how_to_accept(example)]
     if report.unmutated and report.control_verdict == "pass":
@@ -210,9 +210,11 @@ def _hole(row: Row) -> Iterator[Text]:
     yield text(words, _STYLES[row.outcome])
     for line in mutant.diff.rstrip("\n").split("\n")[3:]:
         yield text(f"  {line.expandtabs()}", _DIFF_STYLES.get(line[:1], "dim"))
-    if row.missing_test and row.missing_finding:
-        yield text(f"  missing test: {row.missing_test}", "bold")
+    if row.missing_finding:
+        yield text(f"  missing test: {row.missing_test or 'not saved, so it follows'}", "bold")
         yield text(f"  which shows {finding_headline(row.missing_finding)}")
+    if row.unsaved_test:
+        yield from map(text, ["", *row.unsaved_test.split("\n")])
 
 
 def _how_to_accept(row: Row) -> Iterator[Text]:
@@ -236,6 +238,7 @@ def _row_json(row: Row) -> dict[str, Any]:
         "reached_by": [cell.test for cell in row.cells if cell.reached],
         "accepted": row.accepted,
         "missing_test": row.missing_test,
+        **({"scenario_text": row.unsaved_test} if row.unsaved_test else {}),
     }
 
 

@@ -28,6 +28,8 @@ def search_progress() -> Iterator[Callable[[Campaign, SearchEvent], None]]:
             found = event.discovery
             if found.path:
                 errors.print(text(f"found {title_of(found.finding)}, saved as {found.path}"))
+            elif found.why_unsaved:
+                errors.print(text(f"found {title_of(found.finding)}, but {found.why_unsaved}"))
         elif not isinstance(event, RunEnded | Judging | Shrinking):
             return
         elif errors.is_terminal:

@@ -18,6 +18,7 @@ from slotsim.reports.campaigns import (
     regression_of,
     show_coverage,
     show_discovery,
+    show_unsaved,
 )
 from slotsim.reports.console import count, incomplete, plain_text, text
 from slotsim.reports.findings import describe_engine, headline
@@ -44,7 +45,7 @@ def show_repro(repro: Repro) -> Group:
     parts += [*(labelled(label, words) for label, words in _setting(repro)), Text()]
     parts += _candidates(repro) if repro.among_known_faults else _reproductions(repro)
     parts += [Text(), show_coverage(repro.campaign, _outcome(repro))]
-    if repro.reproductions:
+    if repro.reproductions and not repro.reproductions[0].why_unsaved:
         parts.append(text(f"replay: {_command(repro.reproductions[0])}"))
     return Group(*parts)
 
@@ -131,6 +132,7 @@ def _reproductions(repro: Repro) -> Iterator[RenderableType]:
         yield from (text(f"warning: {clue.words}", "yellow") for clue in found.clues)
         if found.at_log_sizes and sizes_of(repro.setting):
             yield text(f"at the log's sizes: {command_for(found.at_log_sizes, found.target)}")
+            yield from show_unsaved(found.at_log_sizes, found.target)
     if not repro.reproductions:
         yield text("not reproduced: no scenario gave the log's symptom.", "bold yellow")
         yield text("  Search for longer with --time, or add what the log lacks with --set.")
@@ -140,6 +142,7 @@ def _reproductions(repro: Repro) -> Iterator[RenderableType]:
     for other in others:
         yield text(f"  {headline(other.finding)}")
         yield text(f"    replay: {command_for(other, repro.target)}", "dim")
+        yield from show_unsaved(other, repro.target)
 
 
 def _confirmation(repro: Repro, found: Reproduction) -> str:
@@ -163,6 +166,7 @@ def _candidates(repro: Repro) -> Iterator[RenderableType]:
         for clue in found.clues:
             yield text(f"   {'for' if clue.weight > 0 else 'against'}: {clue.words}", "dim")
         yield text(f"   {count(len(found.scenario.events), 'event')}: {_command(found)}")
+        yield from show_unsaved(found, found.target)
     yield Text()
     reasons: dict[str, list[str]] = {}
     for name, reason in _not_candidates(repro):

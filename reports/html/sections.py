@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
-from slotsim.reports.campaigns import command_for, findings_of
+from slotsim.reports.campaigns import command_for, findings_of, saved_scenario
 from slotsim.reports.console import count, visible
 from slotsim.reports.findings import describe_engine, replay_command
 from slotsim.reports.gate import title_of
@@ -86,11 +86,12 @@ def discovery_section(recorded: Recorded[Found], target: Target) -> Section:
             f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s; "
             f"{events}, {'shrunk' if discovery.shrunk else 'not fully shrunk'}"
         ),
-        scenario=discovery.scenario,
+        scenario=saved_scenario(discovery, target),
         target=target,
         result=discovery.result,
         findings=findings_of(discovery),
         command=command_for(discovery, target) if discovery.path else None,
+        notes=[("not saved", discovery.why_unsaved)] * bool(discovery.why_unsaved),
         known=discovery.standing == "known",
     )
 
@@ -105,7 +106,7 @@ def reproduction_section(recorded: Recorded[Reproduction], repro: Repro) -> Sect
         large = found.at_log_sizes
         outcome = f"confirmed by {command_for(large, found.target)}" if large else "NOT confirmed"
         notes.append(("at the log's own sizes", outcome))
-    section.notes = notes
+    section.notes = [*section.notes, *notes]
     return section
 
 

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from slotsim.backend import registry
 from slotsim.backend.code import Code, code_of
 from slotsim.backend.protocol import File, Target
-from slotsim.backend.releases import is_release
+from slotsim.backend.releases import is_release, release_named
 from slotsim.backend.targets import title_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.themes import themes_in
@@ -58,6 +58,8 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         difference = _from_folder(asked, target, code)
     elif os.path.isdir(folder) and not _is_ref(asked, code):  # noqa: PTH112
         difference = _from_folder(os.path.normpath(folder), target, code)
+    elif record.releases and (release := release_named(asked)) and not _is_ref(asked, code):
+        difference = _from_folder(release, target, code)  # A tag that no checkout here has.
     elif asked.startswith(("/", ".", "~")):  # No ref starts so.
         raise SlotsimError(f"--base: there is no folder {asked}.")
     else:

@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.errors import SlotsimError, Unsupported
+from slotsim.scenarios.writer import dumps
 from slotsim.sim.mutation.fix import Fix
 from slotsim.sim.mutation.mutants import mutants_of, mutated_text
 from slotsim.sim.mutation.records import Cell, Mutant, Outcome, Report, Row
@@ -181,7 +182,11 @@ class _Campaign:
         scenario = store.as_saved(found.scenario, self._suite.target, found.result, found.finding)
         title = f"Fails in {row.mutant.function} with: {row.mutant.change}"
         scenario = replace(scenario, title=title, expect=None)
-        path = store.save_scenario(scenario, self._options.out / "missing-tests")
+        try:
+            path = store.save_scenario(scenario, self._options.out / "missing-tests")
+        except SlotsimError as error:
+            self._note(str(error))
+            return replace(row, unsaved_test=dumps(scenario), missing_finding=found.finding)
         return replace(row, missing_test=path, missing_finding=found.finding)
 
     def _import_and_try(self, texts: Mapping[str, str]) -> Tested:

@@ -64,6 +64,8 @@ class Row(Struct, frozen=True, kw_only=True):
     missing_test: str | None = None
     """The saved scenario that kills it, and passes without it."""
     missing_finding: Finding | None = None
+    unsaved_test: str | None = None
+    """The missing test's text, if its file could not be written."""
 
     @property
     def killers(self) -> tuple[Cell, ...]:

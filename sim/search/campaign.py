@@ -37,6 +37,8 @@ class Discovery(Struct, kw_only=True):
     is_hidden: bool = False
     """It is known only by a four-key entry, which would cover a new bug as well."""
     path: str | None = None
+    why_unsaved: str = ""
+    """Its file could not be written, so a report has to hold the scenario."""
     run: int = 0
     found_after_s: float = 0.0
     hits: int = 1
@@ -83,6 +85,8 @@ class Campaign(Struct, kw_only=True):
     """Runs that were made twice and gave the same digest."""
     discoveries: list[Discovery] = []
     troubles: list[Trouble] = []
+    why_unsaved: str = ""
+    """Its state could not be written, so it cannot resume from here."""
     interrupted: bool = False
     replayed_runs: int = 0
     """Runs of scenarios that earlier campaigns had kept."""
@@ -133,7 +137,8 @@ class Campaign(Struct, kw_only=True):
     def exit_code(self) -> int:
         if self.new:
             return 1
-        return INTERRUPTED if self.interrupted else 2 if self.troubles or self.is_empty else 0
+        has_errors = self.troubles or self.is_empty or self.why_unsaved
+        return INTERRUPTED if self.interrupted else 2 if has_errors else 0
 
     @property
     def never_reached(self) -> list[str]:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search import store
@@ -60,7 +61,8 @@ def saving(events: Events, campaign: Campaign, target: Target, out: Path | None)
                 if isinstance(event, Found | Simplified):
                     save(event.discovery)
                 elif isinstance(event, Troubled):
-                    event.trouble.path = store.save_scenario(event.scenario, out / "troubles")
+                    with contextlib.suppress(SlotsimError):  # The report says "not saved".
+                        event.trouble.path = store.save_scenario(event.scenario, out / "troubles")
                 yield event
     except (KeyboardInterrupt, GeneratorExit):
         save(*campaign.discoveries)  # Ctrl-C may have come between a discovery and its event.

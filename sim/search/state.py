@@ -64,11 +64,16 @@ class StateFile:
             self._save(campaign)
 
     def _save(self, campaign: Campaign) -> None:
-        if campaign.info:
+        if not campaign.info:
+            return
+        campaign.why_unsaved = ""
+        try:
             with uninterrupted():
                 write_text(self._path, msgspec.json.encode(campaign).decode())
                 found = [discovery.scenario for discovery in campaign.new]
                 write_kept(self._out, [*found, *campaign.corpus.scenarios])
+        except SlotsimError as error:
+            campaign.why_unsaved = str(error)
 
 
 def _sources(target: Target) -> list[Path]:

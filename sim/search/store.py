@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
 from slotsim.files import write_text
 from slotsim.scenarios.scenario import Expect, Scenario
 from slotsim.scenarios.writer import dumps
@@ -38,7 +39,14 @@ def save_scenario(scenario: Scenario, folder: Path, earlier_path: str | None = N
 
 
 def save_discovery(discovery: Discovery, target: Target, out: Path) -> Scenario:
-    """Write its scenario, over the larger one that it had before. Gives what was written."""
+    """Write its scenario, over the larger one that it had before. Gives what is to be written.
+
+    A full disk must not lose a finding, so the discovery then only notes the cause.
+    """
     saved = as_saved(discovery.scenario, target, discovery.result, discovery.finding)
-    discovery.path = save_scenario(saved, out / "findings", discovery.path)
+    try:
+        discovery.path = save_scenario(saved, out / "findings", discovery.path)
+        discovery.why_unsaved = ""
+    except SlotsimError as error:
+        discovery.path, discovery.why_unsaved = None, str(error)
     return saved

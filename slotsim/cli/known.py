@@ -10,10 +10,10 @@ from slotsim.cli.shared import flags
 from slotsim.cli.shared.engine_flags import EngineFlags
 from slotsim.cli.shared.inputs import Assignments, read_scenario, settings_from
 from slotsim.cli.shared.outputs import Outputs
-from slotsim.cli.shared.publish import Forms, publish, save
+from slotsim.cli.shared.publish import Forms, publish
 from slotsim.cli.shared.search_flags import WorkerCount
 from slotsim.errors import ScenarioError, SlotsimError
-from slotsim.files import check_writable, read_text
+from slotsim.files import check_writable, read_text, write_text
 from slotsim.reports.console import note
 from slotsim.reports.known import added_json, known_json, show_added, show_known
 from slotsim.scenarios.reader import located
@@ -92,6 +92,10 @@ def add_fault(
     with start_workers(target, worker_count) as workers, located(source.name, source.text):
         own = [each for each in listed if not each.is_published]
         known = learn(workers, source.scenario, draft, cure=edits, listed=own)
-    save(path.parent / witness, dumps(known.witness))
-    save(path, with_entry(path, known.entry))
+    for file, content in (
+        (path.parent / witness, dumps(known.witness)),
+        (path, with_entry(path, known.entry)),
+    ):
+        write_text(file, content)
+        note(f"wrote {file}")
     publish(Forms("known add", show_added, added_json), known, outputs, 0)

@@ -34,7 +34,7 @@ from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan, holding, parse_shard
 
 Scenarios = Annotated[
     list[str] | None,
-    typer.Argument(metavar="[SCENARIO]...", help="Tests: a file, a folder, a specimen, or -."),
+    typer.Argument(metavar="SCENARIO", help="Tests: a file, a folder, a specimen, or -."),
 ]
 Diff = Annotated[
     str | None, flags.text_option("--diff", "FILE", "The fix: a patch, applied or not. - is stdin.")

@@ -31,7 +31,7 @@ def command(
     scenarios: Annotated[
         list[str],
         typer.Argument(
-            metavar="SCENARIO...", help="A file, a folder, a specimen, or - for standard input."
+            metavar="SCENARIO", help="A file, a folder, a specimen, or - for standard input."
         ),
     ],
     *,

@@ -21,7 +21,7 @@ _FORMS = Forms("specimens", show_specimens, specimens_json, specimens_cases, spe
 @flags.command(without=("fault", "check", "pytest"))
 def command(
     names: Annotated[
-        list[str] | None, typer.Argument(metavar="[NAME]...", help="Default: all of them.")
+        list[str] | None, typer.Argument(metavar="NAME", help="Default: all of them.")
     ] = None,
     *,
     engine: EngineFlags,

@@ -1,6 +1,7 @@
 """Whatever becomes of a stream, a file or one scenario, the rest of the result arrives."""
 
 import json
+import re
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -16,6 +17,8 @@ from slotsim.sim import bisect
 from slotsim.sim.ran import Ran
 from slotsim.sim.timeline import replay
 
+# Python would cut its own bytecode files short, and later runs would fail on them.
+LIMIT = "export PYTHONDONTWRITEBYTECODE=1; prlimit --pid $$ --fsize=100"
 TESTS = str(Path(__file__).parents[1])
 OWN_BACKEND = f"""
 import atexit, os, sys
@@ -56,6 +59,29 @@ def test_the_files_and_the_exit_code_outlive_standard_output(
     assert ElementTree.parse(tmp_path / "x.xml").find(".//testcase") is not None
     assert "data-timeline=" in (tmp_path / "x.html").read_text()
     assert ("cannot write to standard output" in done.stderr) == (exit_code == 2)
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "fuzz --fault open-group-dropped --runs 200 --out night",
+        "shrink leak.toml",
+        "repro server.log --fault refusal-leak --runs 2",
+    ],
+)
+def test_a_finding_that_cannot_be_saved_is_printed_with_its_scenario(shell, command):
+    done = shell(f"{LIMIT}; slotsim {command}")
+    assert done.returncode == 1 and "not saved: cannot write" in done.stdout
+    printed = re.search(r"^format = 1$.*?^\[expect]$.*?\n\n", done.stdout, re.MULTILINE | re.DOTALL)
+    assert slotsim.run(slotsim.loads(printed[0])).findings[0].kind == "leak"
+    (found,) = json.loads(shell(f"{LIMIT}; slotsim {command} --json").stdout)["findings"]
+    assert (found["scenario"], found["scenario_text"].strip()) == (None, printed[0].strip())
+
+
+def test_a_search_that_cannot_keep_its_state_is_reported_and_no_pass(shell):
+    done = shell(f"{LIMIT}; slotsim fuzz --runs 3 --out night")
+    assert done.returncode == 2
+    assert "INCOMPLETE  3 runs" in done.stdout and "error: cannot write night" in done.stdout
 
 
 def test_a_file_that_cannot_be_written_costs_no_other_form(shell, tmp_path):

@@ -8,6 +8,7 @@ from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.reports.findings import replay_command
 from slotsim.scenarios.scenario import Replay
+from slotsim.sim.gate.base import find_sides
 
 LONG = "a" * 300
 
@@ -52,6 +53,12 @@ def test_a_slip_is_one_line_and_leaves_no_file(shell, tmp_path, line, words):
 
 def test_bisect_takes_tags(cli):
     assert "0.4.0 is too old" in cli("bisect", "clean.toml", "--releases", "v0.4.0").stderr
+
+
+@pytest.mark.sglang
+def test_a_base_may_be_a_releases_tag():
+    sides = find_sides("v0.5.22", targets.choose(engine="0.5.23"), follow=False)
+    assert sides.base.engine == "0.5.22"
 
 
 def test_a_tilde_that_the_shell_left_is_the_home_folder(shell, tmp_path):

@@ -40,35 +40,36 @@ def publish(
     errors: Sequence[str] = (),
 ) -> NoReturn:
     """No form is lost because another could not be had. `errors` are the last thing said."""
-    unsaved = []
+    notes: list[str] = []
+    unsaved: list[str] = []
     try:
-        for save in _savers(forms, record, outputs):
+        for saver in _savers(forms, record, outputs):
             try:
-                save()
+                notes += saver()
             except Exception as error:
                 unsaved.append(str(internal_error(error)))
     finally:  # Ctrl-C while a file is being made still leaves the report.
         if outputs.as_json:
             print(json_text(forms.document(record)), file=outputs.stdout, flush=True)
         outputs.show(forms.show(record))
+    for words in notes:
+        note(words)
     for message in (*errors, *unsaved):
         complain(message)
     raise typer.Exit(2 if unsaved else exit_code)
 
 
-def save(path: Path, content: str) -> None:
-    write_text(path, content)
-    note(f"wrote {path}")
+def _savers(
+    forms: Forms[Record], record: Record, outputs: Outputs
+) -> Iterator[Callable[[], list[str]]]:
+    """Each gives what is to be said of its file. The page is last, since it takes a second run."""
 
-
-def _savers(forms: Forms[Record], record: Record, outputs: Outputs) -> Iterator[Callable[[], None]]:
-    """The page is last, since its timelines take a second run."""
-
-    def give(path: Path, content: str) -> None:
+    def give(path: Path, content: str) -> list[str]:
         if path in STANDARD_OUTPUT:
             print(content, end="", file=outputs.stdout, flush=True)
-        else:
-            save(path, content)
+            return []
+        write_text(path, content)
+        return [f"wrote {path}"]
 
     if (junit := outputs.junit) and (cases := forms.cases):
         yield lambda: give(junit, junit_text(forms.command, cases(record)))
@@ -78,15 +79,13 @@ def _savers(forms: Forms[Record], record: Record, outputs: Outputs) -> Iterator[
         yield lambda: give(html, page(record))
 
 
-def _save_regressions(path: Path, regressions: Sequence[Regression]) -> None:
+def _save_regressions(path: Path, regressions: Sequence[Regression]) -> list[str]:
     if not regressions:
-        note(f"there is no scenario to make a test of, so {path} is not written")
-        return
+        return [f"there is no scenario to make a test of, so {path} is not written"]
     earlier = read_text(path) if path.is_file() else ""
     source, names = regression_text(earlier, [_with_own_plugins(each) for each in regressions])
-    save(path, source)
-    for line in how_to_run(path, source, names):
-        note(line)
+    write_text(path, source)
+    return [f"wrote {path}", *how_to_run(path, source, names)]
 
 
 def _with_own_plugins(regression: Regression) -> Regression:

@@ -54,7 +54,7 @@ def test_a_change_that_starts_with_no_model_of_one_kind_is_no_pass(repo, cli):
 
 
 def test_kept_scenarios_that_do_not_fit_the_held_settings_are_no_empty_pass(cli):
-    night = ("fuzz", "--runs", 30, "--out", "night", "--json")
+    night = ("fuzz", "--runs", 30, "--set", "model=mamba", "--out", "night", "--json")
     cli(*night)
     done = cli(*night, "--set", "page_size=64", "--set", "disable_overlap_schedule=true")
     assert done.returncode == 0 and 2 * done.json["refused_runs"] > 30

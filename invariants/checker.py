@@ -7,11 +7,12 @@ from slotsim.invariants.holds import Census
 from slotsim.invariants.locks import check_locks
 from slotsim.invariants.outputs import Answer
 from slotsim.invariants.partition import check_partition
+from slotsim.invariants.rejections import Rejections
 from slotsim.invariants.sharing import check_sharing
 from slotsim.invariants.step import Output
 from slotsim.invariants.violation import Violation
 from slotsim.invariants.wellformed import refuse_malformed
-from slotsim.scenarios.events import Submit
+from slotsim.scenarios.events import Message, Submit
 
 
 class Checker:
@@ -20,14 +21,18 @@ class Checker:
     def __init__(self) -> None:
         self._answers: dict[str, Answer] = {}
         self._right = RightHashes()
+        self._rejections = Rejections()
 
-    def expect(self, submit: Submit) -> None:
-        self._answers[submit.id] = Answer(submit)
+    def expect(self, message: Message) -> None:
+        """Take note of what a client has sent."""
+        self._rejections.see(message)
+        if isinstance(message, Submit):
+            self._answers[message.id] = Answer(message)
 
     def check_output(self, output: Output) -> list[Violation]:
         if output.request not in self._answers:
             raise SlotsimError(f"the backend answered {output.request!r}, which was never sent.")
-        return self._answers[output.request].check(output)
+        return self._answers[output.request].check(output) + self._rejections.check(output)
 
     def check_census(self, census: Census) -> list[Violation]:
         if not census.pools:

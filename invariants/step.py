@@ -43,6 +43,21 @@ class Move(Struct, frozen=True, gc=False):
     """The caller: the nearest line that is not in the pool's own code."""
 
 
+Cause = Literal[
+    "too-long", "no-memory", "queue-full", "priority", "turn-in-flight", "session-closed"
+]
+
+
+class Excuse(Struct, frozen=True, gc=False):
+    """A cause for which an engine may reject a request."""
+
+    cause: Cause
+    limit: int = 0
+    """The tokens that surely fit, for one request or for all, or the requests that may queue."""
+    slack: int = 0
+    """For `no-memory`: how many tokens each request may take besides its own."""
+
+
 class Output(Struct, frozen=True, gc=False):
     """What a client has been sent since the last step."""
 
@@ -54,6 +69,8 @@ class Output(Struct, frozen=True, gc=False):
     """With a session turn's first tokens: the whole prompt, with the history the engine kept."""
     reason: str = ""
     """The engine's words for a rejection."""
+    excuses: tuple[Excuse, ...] | None = None
+    """The causes that those words allow. One of them must hold. With None, none has to."""
 
 
 class Raised(Struct, frozen=True, gc=False):

@@ -16,7 +16,7 @@ from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
-from slotsim.scenarios.events import Submit
+from slotsim.scenarios.events import Message
 from slotsim.sim.results import Finding, Moment, label_of
 
 Observer = Callable[[Moment], None]
@@ -65,9 +65,9 @@ class Judge:
         self._sync_counts: Counter[tuple[str, Site]] = Counter()
         self._hash = hashlib.blake2b(digest_size=8)
 
-    def expect(self, submit: Submit) -> None:
+    def expect(self, message: Message) -> None:
         for checked in self._servers.values():
-            checked.checker.expect(submit)
+            checked.checker.expect(message)
 
     def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1

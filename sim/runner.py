@@ -8,7 +8,6 @@ from slotsim.backend.operations import Lanes, Waitable
 from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Skipped, Turn
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Crash, Step
-from slotsim.scenarios.events import Submit
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.clients import Process
 from slotsim.sim.judge import Judge, Observer
@@ -128,8 +127,7 @@ class _Run:
             return
         self._lanes.actor = loop.actor
         for message in self._clients.collect():
-            if isinstance(message, Submit):
-                self._judge.expect(message)
+            self._judge.expect(message)
             receivers = self._route(message)
             self._progress.see_message(message, receivers)
             for receiver in receivers:

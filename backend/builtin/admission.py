@@ -2,8 +2,9 @@
 
 from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.journal import Steps
-from slotsim.backend.builtin.request import Holding, Queues, Request
+from slotsim.backend.builtin.request import Holding, Queues, Rejection, Request
 from slotsim.backend.builtin.tree import Node
+from slotsim.invariants.step import Excuse
 from slotsim.scenarios.events import RefusalExit
 
 Chunk = tuple[Request, int]
@@ -133,7 +134,9 @@ class Admission:
             self.forget_match(request.holding)
         self.give_back(request, exit)
         if exit == "gate":
-            self.queues.answer(request, "rejected", "too many uncached tokens")
+            limit = None if request.id in self.injected else self.settings.sim.max_uncached_tokens
+            gate = Excuse("too-long", limit or 0)
+            self.queues.answer(request, "rejected", Rejection("too many uncached tokens", gate))
         elif request is not self.queues.chunked:
             request.held = None
         injected = self.injected.pop(request.id, None) is not None

@@ -2,12 +2,12 @@
 
 import bisect
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from slotsim.backend.builtin.journal import Journal
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.tree import PrefixLock
-from slotsim.invariants.step import Output
+from slotsim.invariants.step import Excuse, Output
 
 End = Literal["length", "stop", "abort", "rejected"]
 
@@ -91,6 +91,14 @@ def by_rank(request: Request) -> tuple[int, int]:
     return request.rank
 
 
+class Rejection(NamedTuple):
+    reason: str
+    excuse: Excuse
+
+    def of(self, request: Request) -> Output:
+        return Output(request.id, end="rejected", reason=self.reason, excuses=(self.excuse,))
+
+
 class Queues:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
@@ -110,11 +118,13 @@ class Queues:
         if request is self.chunked:
             self.chunked = None
 
-    def answer(self, request: Request, end: End, reason: str = "") -> None:
+    def answer(self, request: Request, end: End, rejection: Rejection | None = None) -> None:
         self.remove(request)
         if request.session is not None:
             request.session.turn = None
-        self.journal.outputs.append(Output(request.id, end=end, reason=reason))
+        self.journal.outputs.append(
+            rejection.of(request) if rejection else Output(request.id, end=end)
+        )
         self.journal.reach("rejection", end == "rejected")
 
     def resting_sessions(self) -> list[Holding]:

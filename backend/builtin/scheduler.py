@@ -10,10 +10,10 @@ from slotsim.backend.builtin.config import PROMPT_MARGIN_TOKENS
 from slotsim.backend.builtin.donation import Donation
 from slotsim.backend.builtin.journal import Steps
 from slotsim.backend.builtin.parts import Parts
-from slotsim.backend.builtin.request import Queues, Request, Session, by_rank
+from slotsim.backend.builtin.request import Queues, Rejection, Request, Session, by_rank
 from slotsim.backend.operations import Stream
 from slotsim.backend.protocol import Skipped, Turn
-from slotsim.invariants.step import Output
+from slotsim.invariants.step import Excuse
 from slotsim.scenarios import events
 
 PREEMPTION_MARGIN = 10
@@ -140,16 +140,18 @@ class Scheduler:
         session = None if submit.session is None else self.queues.sessions.get(submit.session)
         request = self.new_request(submit, session)
         waiting = self.queues.waiting
-        reason = self.why_rejected(submit, request)
-        if reason is None and len(waiting) >= self.settings.queue_limit:
+        rejection = self.why_rejected(submit, request)
+        if rejection is None and len(waiting) >= self.settings.queue_limit:
             if request.rank < waiting[-1].rank:
                 displaced = waiting[-1]
-                self.queues.answer(displaced, "rejected", "a higher priority took its place")
+                outranked = Rejection("a higher priority took its place", Excuse("priority"))
+                self.queues.answer(displaced, "rejected", outranked)
                 yield self.journal.step("refuse", [displaced], "rejected")
             else:
-                reason = "the request queue is full"
-        if reason is not None:
-            self.journal.outputs.append(Output(request.id, end="rejected", reason=reason))
+                excuse = Excuse("queue-full", int(self.settings.queue_limit))
+                rejection = Rejection("the request queue is full", excuse)
+        if rejection is not None:
+            self.journal.outputs.append(rejection.of(request))
             self.journal.reach("rejection")
             yield self.journal.step("refuse", [request], "rejected")
             return
@@ -173,15 +175,17 @@ class Scheduler:
             session=session,
         )
 
-    def why_rejected(self, submit: events.Submit, request: Request) -> str | None:
+    def why_rejected(self, submit: events.Submit, request: Request) -> Rejection | None:
         session, length = request.session, request.prompt_length
         if submit.session is not None and (session is None or session.closing):
-            return "its session is not open"
+            return Rejection("its session is not open", Excuse("session-closed"))
         if session is not None and session.turn is not None:
-            return "its session's last turn has not finished"
+            return Rejection("its session's last turn has not finished", Excuse("turn-in-flight"))
         pool_tokens = self.settings.page_count * self.settings.page_size
         if length + PROMPT_MARGIN_TOKENS >= pool_tokens or request.final_length <= length:
-            return f"a prompt of {length:,} tokens is too long for a pool of {pool_tokens:,}"
+            reason = f"a prompt of {length:,} tokens is too long for a pool of {pool_tokens:,}"
+            longest = pool_tokens - max(PROMPT_MARGIN_TOKENS, self.settings.decode_tokens)
+            return Rejection(reason, Excuse("too-long", longest))
         return None
 
     def abort(self, request: Request) -> Steps[None]:

@@ -9,6 +9,7 @@ from array import array
 from typing import Any, Literal
 
 from slotsim.backend.sglang import source
+from slotsim.backend.sglang.excuses import Excuses
 from slotsim.backend.sglang.launch import Server
 from slotsim.invariants.step import Output
 from slotsim.scenarios import events
@@ -28,8 +29,8 @@ _OUR_ID = re.compile(r"\b[rs][0-9]{9}\b")
 
 
 class Frontend:
-    def __init__(self, server: Server) -> None:
-        self._server = server
+    def __init__(self, server: Server, excuses: Excuses) -> None:
+        self._server, self._excuses = server, excuses
         self._io = source.module("managers.io_struct")
         self.request_names: dict[str, str] = {}
         self.session_names: dict[str, str] = {}
@@ -91,7 +92,9 @@ class Frontend:
                 f"the prompt has {len(tokens):,} tokens, but with {submit.generate:,} to generate "
                 f"the server takes at most {max(room, 0):,}"
             )
-            self._outputs.append(Output(submit.id, end="rejected", reason=reason))
+            self._outputs.append(
+                Output(submit.id, end="rejected", reason=reason, excuses=self._excuses.too_long)
+            )
             return
         rid = self.live[submit.id] = f"r{len(self.request_names):09}"
         self.request_names[rid] = submit.id
@@ -157,14 +160,17 @@ class Frontend:
         if name not in self.live:
             return  # The real front end has forgotten it too.
         end: End | None = None if finish is None else finish["type"]
-        reason = ""
+        reason, excuses = "", None
         if finish is not None:
             del self.live[name]
             if end == "abort" and (finish.get("status_code") or name not in self._aborted):
                 # SGLang runs some of these on a dummy prompt. The client gets only the error.
                 end, tokens, reason = "rejected", (), self._in_users_terms(finish.get("message"))
+                excuses = self._excuses.of(finish.get("message") or "")
         context = self.contexts.pop(name, None) if tokens or end else None
-        self._outputs.append(Output(name, tokens, end, context if tokens else None, reason))
+        self._outputs.append(
+            Output(name, tokens, end, context if tokens else None, reason, excuses)
+        )
 
     def _in_users_terms(self, message: str | None) -> str:
         names = self.session_names | self.request_names

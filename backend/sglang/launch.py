@@ -29,6 +29,7 @@ class Server:
     scheduler: Any
     to_scheduler: Socket
     from_scheduler: Socket
+    config: Config
 
 
 @functools.cache
@@ -59,7 +60,7 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
         server_args.check_server_args()
         _refuse_overridden(server_args, config)
         log.arguments(server_args)
-        server = _start(server_args)
+        server = _start(server_args, config)
     except SlotsimError:
         raise
     except Exception as error:
@@ -127,7 +128,7 @@ def _refuse_overridden(server_args: Any, config: Config) -> None:
             )
 
 
-def _start(server_args: Any) -> Server:
+def _start(server_args: Any, config: Config) -> Server:
     ports = source.find("server_args:PortArgs")
     addresses: dict[str, Any] = {
         field.name: field.name
@@ -145,7 +146,7 @@ def _start(server_args: Any) -> Server:
     scheduler = source.find("managers.scheduler:Scheduler")
     rank_names = list(inspect.signature(scheduler.__init__).parameters)[3:]
     first_rank = {name: None if name == "dp_rank" else 0 for name in rank_names}
-    return Server(scheduler(server_args, ports(**addresses), **first_rank), inward, outward)
+    return Server(scheduler(server_args, ports(**addresses), **first_rank), inward, outward, config)
 
 
 def _explain(error: Exception, sim: Sim, config: Config) -> SlotsimError:

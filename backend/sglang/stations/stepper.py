@@ -13,6 +13,7 @@ import greenlet
 from slotsim.backend.protocol import Await, Skipped, Turn
 from slotsim.backend.sglang.census.holders import Holder, request_holders
 from slotsim.backend.sglang.census.reader import CensusReader
+from slotsim.backend.sglang.excuses import Excuses
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.frontend import Frontend
 from slotsim.backend.sglang.launch import Server
@@ -46,8 +47,8 @@ class Stepper:
         self, server: Server, features: Sequence[type[Feature]], sim: Sim, *, record: bool
     ) -> None:
         self.scheduler = scheduler = server.scheduler
-        self.frontend = Frontend(server)
         self.reader = CensusReader(scheduler, [pool for kind in features for pool in kind.pools])
+        self.frontend = Frontend(server, Excuses(server, self.reader.pools.values()))
         self.attention: StandInAttention = scheduler.tp_worker.model_runner.attn_backend
         outer = scheduler.token_to_kv_pool_allocator
         self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None

@@ -1,0 +1,98 @@
+"""A request is answered with an error only for a cause that the scenario gives.
+
+The backend says which causes the engine's words allow. Whether one holds follows from what the
+clients have sent and been sent, so an engine that has lost track of its own state is caught.
+"""
+
+from dataclasses import dataclass
+
+from slotsim.invariants.step import Excuse, Output
+from slotsim.invariants.violation import Violation
+from slotsim.scenarios.events import Close, Message, Open, Submit
+from slotsim.scenarios.prompts import prompt_length
+
+_UNFOUNDED = {
+    "too-long": "it has at most {tokens:,} tokens, and {limit:,} fit",
+    "no-memory": "all requests so far have at most {all_tokens:,} tokens, and {limit:,} fit",
+    "queue-full": "at most {others:,} others were unanswered, and {limit:,} may queue",
+    "priority": "no request has a priority",
+    "turn-in-flight": "every other turn of its session had been answered",
+    "session-closed": "its session was open",
+}
+
+
+@dataclass(slots=True)
+class _Unanswered:
+    session: str | None
+    tokens: int
+    """With its whole answer, and all of its session's earlier turns."""
+    others: int = 0
+    """The most that were unanswered beside it."""
+    overlaps_a_turn: bool = False
+    was_in_open_session: bool = False
+
+
+class Rejections:
+    def __init__(self) -> None:
+        self._unanswered: dict[str, _Unanswered] = {}
+        self._session_tokens: dict[str | None, int] = {}
+        self._opened: set[str] = set()
+        self._closed: set[str] = set()
+        """An engine may put a close off, so such a session may be closed even if opened again."""
+        self._all_tokens = self._request_count = 0
+        self._has_priorities = False
+
+    def see(self, message: Message) -> None:
+        if isinstance(message, Open):
+            self._opened.add(message.session)
+        elif isinstance(message, Close):
+            self._closed.add(message.session)
+        elif isinstance(message, Submit):
+            self._submit(message)
+
+    def check(self, output: Output) -> list[Violation]:
+        request = self._unanswered.pop(output.request, None) if output.end else None
+        if request is None or output.end != "rejected" or output.excuses is None:
+            return []
+        if any(self._holds(excuse, request) for excuse in output.excuses):
+            return []
+        why_not = "the scenario gives no cause for that"
+        if len(output.excuses) == 1:
+            why_not = _UNFOUNDED[output.excuses[0].cause].format(
+                tokens=request.tokens,
+                all_tokens=self._all_tokens,
+                others=request.others,
+                limit=output.excuses[0].limit,
+            )
+        message = f'request {output.request} was rejected with "{output.reason}", but {why_not}'
+        return [Violation("content", None, (), message, requests=(output.request,))]
+
+    def _submit(self, submit: Submit) -> None:
+        tokens, session = prompt_length(submit.prompt) + submit.generate, submit.session
+        self._all_tokens += tokens
+        self._request_count += 1
+        self._has_priorities |= submit.priority is not None
+        if session is not None:
+            tokens = self._session_tokens[session] = self._session_tokens.get(session, 0) + tokens
+        new = _Unanswered(session, tokens, was_in_open_session=session in self._opened)
+        self._unanswered[submit.id] = new
+        for each in self._unanswered.values():
+            each.others = max(each.others, len(self._unanswered) - 1)
+            if session is not None and each is not new and each.session == session:
+                new.overlaps_a_turn = True
+
+    def _holds(self, excuse: Excuse, request: _Unanswered) -> bool:
+        match excuse.cause:
+            case "too-long":
+                return request.tokens > excuse.limit
+            case "no-memory":
+                return self._all_tokens + self._request_count * excuse.slack > excuse.limit
+            case "queue-full":
+                return request.others >= excuse.limit
+            case "priority":
+                return self._has_priorities
+            case "turn-in-flight":
+                return request.overlaps_a_turn
+            case "session-closed":
+                is_open = request.was_in_open_session and request.session not in self._closed
+                return request.session is not None and not is_open

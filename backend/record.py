@@ -40,6 +40,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     releases: tuple[str, ...] = ()
     """The published ones that are tested, oldest first. With any, `--engine` picks a version."""
 
+    pools: tuple[str, ...] = ()
+    """All the names that its census can have, so that a slip in a `known` entry is noticed."""
     settings: Mapping[str, Any] = {}
     """The keys of `[config]` that a scenario may set, each with its type."""
     withheld: frozenset[str] = frozenset()

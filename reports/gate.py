@@ -73,6 +73,10 @@ def listing_warnings(listing: Listing) -> list[str]:
             f"not recognised: {name}, whose witness fails, but no longer passes its own test"
             for name in listing.unrecognised
         ),
+        *(
+            f"never matches here: a known entry with the pool {pool!r}, which this engine lacks"
+            for pool in listing.foreign_pools
+        ),
     ]
 
 

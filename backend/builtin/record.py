@@ -18,6 +18,7 @@ REFERENCE = EngineRecord(
     name="reference",
     title="the built-in engine",
     load=_load,
+    pools=("kv", "swa", "mamba", "checkpoint", "req"),
     settings=CONFIG_TYPES,
     geometry=GEOMETRY,
 )

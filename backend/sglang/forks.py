@@ -17,11 +17,7 @@ def register_holder(name: str, pool: str, read: Callable[[Any], Any]) -> None:
 
     They may be a tensor, a list of ints or of tensors, or None. With pages, an id is a page.
     """
-    # The pools import torch, which a plugin's module should not pay for until it is called.
-    from slotsim.backend.sglang.census.pools import with_core_pools
-
-    pools = with_core_pools([each for kind in features.kinds() for each in kind.pools])
-    names = [each.name for each in pools]
+    names = features.pool_names()
     if pool not in names:
         raise SlotsimError(f"register_holder: there is no pool {pool!r}. {suggest(pool, names)}")
     DECLARED.append((name, pool, read))

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
-from slotsim.backend.sglang import settings
+from slotsim.backend.sglang import features, settings
 from slotsim.backend.sglang.dialect import DIALECT
 from slotsim.backend.sglang.geometry import GEOMETRY
 
@@ -30,6 +30,7 @@ RECORD = EngineRecord(
     ownership=tuple(f"sglang/srt/{folder}/" for folder in _OWNERSHIP),
     checkout_folders=("python",),
     releases=("0.5.18", "0.5.19", "0.5.20", "0.5.21", "0.5.22", "0.5.23", "1.0.1"),
+    pools=features.pool_names(),
     settings=settings.TYPES,
     withheld=settings.WITHHELD,
     unlisted="numbers",

@@ -1,8 +1,9 @@
 """The entries of a `known` list, a project's own or the one that ships for an engine."""
 
+import difflib
 import functools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,12 @@ class Keys(Struct, frozen=True, kw_only=True):
     function: str | None = None
     pool: str | None = None
     reason: str = ""
+
+    def __post_init__(self) -> None:
+        if self.function is not None and not self.function.strip("<>").isidentifier():
+            raise ValueError(
+                f"function cannot be {self.function[:80]!r}. Give its name alone, as findings do"
+            )
 
     def covers(self, finding: Finding) -> bool:
         return (
@@ -61,6 +68,7 @@ class Entry(Keys, frozen=True, kw_only=True):
         return bool(self.cure or self.needs or self.during)
 
     def __post_init__(self) -> None:
+        Keys.__post_init__(self)
         if not _NAME.fullmatch(self.name):
             raise ValueError(
                 f"name cannot be {self.name[:80]!r}. Use up to 80 letters, digits and hyphens"
@@ -111,6 +119,21 @@ def entry_from(table: Any, place: Place, folder: Path) -> Keys | KnownFault:
         return KnownFault(entry, parse(read_text(path), str(path)).scenario)
     except SlotsimError as error:
         raise ScenarioError(f"the witness of {entry.name}: {error}", place) from None
+
+
+def foreign_pools(entries: Iterable[Keys], target: Target) -> tuple[str, ...]:
+    """The pools that entries name and this engine lacks. They may be another engine's."""
+    record = registry.record_of(target)
+    pools = (*record.pools, "none")
+    named = dict.fromkeys(each.pool for each in entries if each.pool is not None and record.pools)
+    foreign = tuple(pool for pool in named if pool not in pools)
+    for pool in foreign:
+        if meant := difflib.get_close_matches(pool.lower(), pools, n=1, cutoff=0.75):
+            raise SlotsimError(
+                f"[tool.slotsim] known: {record.title} has no pool {pool!r}, so that entry would "
+                f"never match. Did you mean {meant[0]!r}?"
+            )
+    return foreign
 
 
 def published_faults(target: Target) -> tuple[KnownFault, ...]:

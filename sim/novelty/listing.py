@@ -14,15 +14,17 @@ class Listing(Struct, frozen=True):
     """Their witnesses pass now."""
     unrecognised: tuple[str, ...] = ()
     """Their witnesses fail, but their tests no longer fit, so their findings carry no name."""
+    foreign_pools: tuple[str, ...] = ()
+    """Entries name them, and this engine has none such."""
 
 
 def expected_on(info: Info, faults: Sequence[KnownFault]) -> list[KnownFault]:
     return [fault for fault in faults if fault.is_expected_on(info)]
 
 
-def listing_of(states: Mapping[str, State]) -> Listing:
+def listing_of(states: Mapping[str, State], foreign_pools: tuple[str, ...] = ()) -> Listing:
     fixed, unrecognised = (
         tuple(name for name, state in states.items() if state == wanted)
         for wanted in ("fixed", "unrecognised")
     )
-    return Listing(fixed, unrecognised)
+    return Listing(fixed, unrecognised, foreign_pools)

@@ -7,7 +7,7 @@ from slotsim.backend.protocol import Info, Target
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty import likeness
-from slotsim.sim.novelty.known import KnownFault, published_faults
+from slotsim.sim.novelty.known import KnownFault, foreign_pools, published_faults
 from slotsim.sim.novelty.listing import Listing, expected_on, listing_of
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
@@ -26,6 +26,7 @@ class Oracle:
     ) -> None:
         """Without `own`, the project's entries name findings, and excuse only syncs."""
         self.project, self._own = project or Project(), own
+        self._foreign_pools = foreign_pools(self.project.known, target) if target else ()
         listed = (*self.project.faults, *published_faults(target)) if target else ()
         by_name: dict[str, KnownFault] = {}
         for fault in listed:
@@ -60,7 +61,8 @@ class Oracle:
         relied_on = [
             each for each in self.faults if self.project.allow_known or not each.is_published
         ]
-        return listing_of(states_of(workers, expected_on(info, relied_on)))
+        states = states_of(workers, expected_on(info, relied_on))
+        return listing_of(states, self._foreign_pools)
 
     @property
     def rules(self) -> object:

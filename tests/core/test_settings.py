@@ -95,3 +95,10 @@ def test_it_is_refused_before_sglang_is_even_fetched(cli, tmp_path, command, lin
     assert done.returncode == 2
     assert line.partition(" ")[0] in done.stderr
     assert not cache.exists()
+
+
+def test_each_feature_of_sglang_names_the_pools_that_it_brings():
+    from slotsim.backend.sglang import features
+
+    brought = [pool.name for kind in features.kinds() for pool in kind.pools]
+    assert features.pool_names() == ("kv", *brought, "req")

@@ -207,3 +207,19 @@ def test_a_witness_that_names_no_engine_is_for_the_projects_own(repo):
     for backend, applies in (("engine.py:Engine", True), ("sglang", True), ("reference", False)):
         listed = [fault.name for fault in Oracle(Target(backend=backend), project).faults]
         assert ("abort-leak" in listed) == applies
+
+
+@pytest.mark.parametrize(
+    ("keys", "code", "words"),
+    [
+        ('pool = "Mamba"', 2, "Did you mean 'mamba'?"),
+        ('pool = "blocks"', 0, "never matches here"),
+        ('function = "Admission.refuse"', 2, "Give its name alone"),
+        ('pool = "mamba", function = "refuse"', 0, "pass"),
+    ],
+)
+def test_an_entry_that_could_never_match_is_pointed_out(tmp_path, cli, keys, code, words):
+    table = f'[tool.slotsim]\nknown = [{{ kind = "leak", {keys} }}]'
+    (tmp_path / "pyproject.toml").write_text(table)
+    done = cli("fuzz", "--runs", 8)
+    assert done.returncode == code and words in done.stdout + done.stderr

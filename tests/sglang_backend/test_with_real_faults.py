@@ -10,12 +10,13 @@ from sglang_backend.traffic import scenario, submit
 
 import slotsim
 from slotsim.backend import edits
-from slotsim.backend.sglang.releases import RELEASES
+from slotsim.backend.sglang.record import RECORD
 from slotsim.sim.blame import examine
+from slotsim.sim.dispatch import run_on
 from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.novelty.witnesses import survey, with_names
 from slotsim.sim.search.trials import states_of
-from slotsim.sim.session import run_on, workers_for
+from slotsim.sim.workers.kept import workers_for
 
 pytestmark = pytest.mark.sglang
 
@@ -125,7 +126,7 @@ def test_the_page_has_a_row_and_a_scenario_for_each_fault():
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", RECORD.releases)
 def test_a_release_has_the_faults_that_are_listed_for_it_and_no_other(release):
     target, listed = replace(NEWEST, engine=release), faults_of(release)
     states = states_of(workers_for(target), FAULTS)

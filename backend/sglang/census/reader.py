@@ -7,8 +7,9 @@ import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import Holder
-from slotsim.backend.sglang.census.pools import with_core_pools
 from slotsim.backend.sglang.census.pools.base import EnginePool, Survey
+from slotsim.backend.sglang.census.pools.pages import KvPool
+from slotsim.backend.sglang.census.pools.rows import RowPool
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
 from slotsim.invariants.holds import Census, Prefix
@@ -18,7 +19,7 @@ class CensusReader:
     def __init__(self, scheduler: Any, other_pools: Sequence[type[EnginePool]]) -> None:
         self._scheduler = scheduler
         self.tree = _tree_of(scheduler)
-        kinds = with_core_pools(other_pools)
+        kinds = [KvPool, *other_pools, RowPool]
         self.pools = {
             kind.name: kind(scheduler, allocator)
             for kind in kinds

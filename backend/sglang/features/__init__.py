@@ -1,11 +1,12 @@
 """What SGLang does only for some models or settings. To add a feature, add its folder to `NAMES`.
 
-A folder's `__init__.py` imports no torch, and has the `SETTINGS` that only this feature reads. Its
-`feature.py` has `FEATURE`, a subclass of `base.Feature`, which brings all the rest.
+A folder's `__init__.py` imports no torch, and has the `SETTINGS` that only this feature reads and
+the names of its `POOLS`. Its `feature.py` has `FEATURE`, a subclass of `base.Feature`, for the rest.
 """
 
 import functools
 import importlib
+from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from slotsim.backend.sglang.model.configs import PLAIN, ModelKind
@@ -18,8 +19,16 @@ NAMES = ("window", "mamba", "sessions", "speculation")
 
 
 def settings() -> dict[str, Any]:
-    folders = (importlib.import_module(f"{__name__}.{name}") for name in NAMES)
-    return {key: kind for each in folders for key, kind in getattr(each, "SETTINGS", {}).items()}
+    return {key: kind for each in _folders() for key, kind in getattr(each, "SETTINGS", {}).items()}
+
+
+def pool_names() -> tuple[str, ...]:
+    """With those that every model has."""
+    return ("kv", *(name for each in _folders() for name in getattr(each, "POOLS", ())), "req")
+
+
+def _folders() -> list[ModuleType]:
+    return [importlib.import_module(f"{__name__}.{name}") for name in NAMES]
 
 
 @functools.cache

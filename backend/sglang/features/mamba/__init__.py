@@ -4,6 +4,7 @@ from typing import Any
 
 from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Size
 
+POOLS = ("mamba", "checkpoint")
 SETTINGS: dict[str, Any] = {
     "disable_mamba_decode_tracking": bool,
     "hybrid_cache_checkpoints_level": Count,

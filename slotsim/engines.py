@@ -8,7 +8,7 @@ from slotsim.backend.record import EngineRecord
 from slotsim.backend.sites import crash_of, site_of
 from slotsim.errors import Unsupported
 from slotsim.invariants.holds import Census, Contents, Counter, Entry, Hold, Lock, Pool, Prefix
-from slotsim.invariants.step import Move, Output, Step
+from slotsim.invariants.step import Excuse, Move, Output, Step
 from slotsim.scenarios.events import Abort, Message, Submit
 from slotsim.scenarios.generate.geometry import Geometry, Shape
 from slotsim.scenarios.scenario import Scenario, Station
@@ -25,6 +25,7 @@ __all__ = [
     "Engine",
     "EngineRecord",
     "Entry",
+    "Excuse",
     "Features",
     "Geometry",
     "Hold",

@@ -20,29 +20,27 @@ from pathlib import Path
 
 from checkout import Change, changes_in, check_out
 
-FIRST_RELEASE = "cbd1c0a"
+sys.path.append(str(Path(__file__).resolve().parents[1]))
+import first_release
+
 SEARCH = ("fuzz", "--engine", ".", "--time", "60", "--workers", "2", "--json")
 VERDICTS = {0: "green", 1: "red"}
 
 
 def unpack_first_release(folder: Path, checkout: Path) -> None:
-    archive = subprocess.check_output(
-        ["git", "archive", FIRST_RELEASE], cwd=Path(__file__).parent.parent.parent
-    )
-    folder.mkdir()
-    subprocess.run(["tar", "-x"], input=archive, cwd=folder, check=True)
+    first_release.unpack(folder)
     manual = (folder / "docs" / "sglang-findings.md").read_text()
     (block,) = re.findall(r"```toml\n(\[tool\.slotsim\].*?)```", manual, re.DOTALL)
     (checkout / "pyproject.toml").write_text(block)
 
 
-def judge(checkout: Path, seed: int, first_release: Path | None) -> tuple[str, str]:
+def judge(checkout: Path, seed: int, baseline: Path | None) -> tuple[str, str]:
     """The verdict, and a table cell that has it with the seconds that the whole command took."""
     command = [sys.executable, "-m", "slotsim", *SEARCH, "--seed", str(seed)]
-    environment = {**os.environ, "PYTHONPATH": str(first_release)} if first_release else None
+    environment = {**os.environ, "PYTHONPATH": str(baseline)} if baseline else None
     started = time.monotonic()
     done = subprocess.run(
-        command if first_release else [*command, "--base", "main"],
+        command if baseline else [*command, "--base", "main"],
         cwd=checkout,
         env=environment,
         capture_output=True,
@@ -69,14 +67,14 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as scratch:
         checkout = Path(scratch) / "sglang"
         check_out(checkout)
-        first_release = Path(scratch) / "first" if asked.first_release else None
-        if first_release:
-            unpack_first_release(first_release, checkout)
+        baseline = Path(scratch) / "first" if asked.first_release else None
+        if baseline:
+            unpack_first_release(baseline, checkout)
         for change in (each for each in changes if each.name in (asked.only or [each.name])):
             check_out(checkout, change)
             kind = "harmless" if change.harmless else "bug"
             verdicts, cells = zip(
-                *(judge(checkout, seed, first_release) for seed in asked.seeds), strict=True
+                *(judge(checkout, seed, baseline) for seed in asked.seeds), strict=True
             )
             tally.update((kind, verdict) for verdict in verdicts)
             print(f"| `{change.name}` | {kind} | {' | '.join(cells)} |", flush=True)

@@ -105,6 +105,7 @@ RECORD = engines.EngineRecord(
     title="blocklet",
     package="blocklet",
     load=lambda target: engines.Engine(Blocklet, FEATURES),
+    pools=("blocks",),
     settings={"block_count": engines.Size},
     geometry=engines.Geometry(
         draw=lambda draft: draft.choose("block_count", (32, 16, 8)),

@@ -59,7 +59,8 @@ def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(muta
         by["always: slot >= 0"] == by["undo: if slot >= 0:"] == ["test_shop.py::test_the_sentinel"]
     )
     assert (tmp_path / "shop.py").read_text() == BROKEN
-    assert {path.name for path in tmp_path.iterdir()} == {"fix.diff", "out.html", "shop.py"}
+    names = {path.name for path in tmp_path.iterdir()} - {"__pycache__"}
+    assert names == {"fix.diff", "out.html", "shop.py"}
     assert "always: slot &gt;= 0" in (tmp_path / "out.html").read_text()
 
 

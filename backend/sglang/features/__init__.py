@@ -1,7 +1,7 @@
 """What SGLang does only for some models or settings. To add a feature, add its folder to `NAMES`.
 
 A folder's `__init__.py` imports no torch, and has the `SETTINGS` that only this feature reads and
-the names of its `POOLS`. Its `feature.py` has `FEATURE`, a subclass of `base.Feature`, for the rest.
+the names of its `POOLS`. Its `feature.py` has `FEATURE`, a `base.Feature` with all the rest.
 """
 
 import functools

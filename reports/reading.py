@@ -23,6 +23,7 @@ _ALSO_SHOWN = (
     "schedule_policy",
     "disaggregation_mode",
     "tp_size",
+    "context_length",
 )
 
 
@@ -38,6 +39,7 @@ def reading_json(reading: Reading) -> dict[str, Any]:
     chosen = _boot_json(reading.boot)
     return {
         **chosen,
+        "engine": reading.boot.engine or reading.engine,
         "notes": [*chosen["notes"], *reading.notes],
         "boot": reading.chosen + 1,
         "boots": [{"starts_at_line": boot.line, **_boot_json(boot)} for boot in reading.boots],
@@ -47,8 +49,10 @@ def reading_json(reading: Reading) -> dict[str, Any]:
 def _boot_json(boot: Boot) -> dict[str, Any]:
     return {
         **_sighting_json(boot.sighting),
+        "notes": [*boot.symptom.notes, *boot.notes],
         "leaked_ids": None if boot.leaked_ids is None else list(boot.leaked_ids),
         "config": boot.config,
+        "implied": boot.implied,
         "model": boot.model,
         "tree_core": boot.tree_core,
         "release": boot.release,
@@ -65,6 +69,8 @@ def _sighting_json(sighting: Sighting) -> dict[str, Any]:
         "pool": symptom.pool,
         "delta": symptom.delta,
         "message": symptom.summary,
+        "exception": symptom.exception or None,
+        "function": symptom.function or next(reversed(sighting.functions), None),
         "pools": {
             one.pool: {
                 "total": one.total,
@@ -144,7 +150,8 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
         yield "seen", _place(boot.sighting)
     for other in boot.others:
         yield "also", f"{other.symptom.summary} ({_place(other)})"
-    yield "release", f"{reading.engine} {boot.release}" if boot.release else "not in the log"
+    release = boot.release and f"{reading.engine} {boot.release}"
+    yield "release", release or boot.engine or "not in the log"
     if boot.model:
         yield "model", boot.model
     shown = {
@@ -157,7 +164,7 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     yield "config", (format_settings(shown) + more).strip() or "not in the log"
     if traffic := _traffic(boot.traffic):
         yield "traffic", traffic
-    for note in reading.notes:
+    for note in (*boot.notes, *reading.notes):
         yield "note", note
 
 

@@ -29,7 +29,7 @@ from slotsim.reports.regression import Regression
 from slotsim.sim.novelty.likeness import identity
 from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
-from slotsim.sim.repro.setting import NOT_OURS
+from slotsim.sim.repro.setting import NOT_OURS, OTHER_MODEL
 from slotsim.sim.search.campaign import Discovery
 
 _SEARCHED = "large sizes were scaled down, and the rest was searched over"
@@ -120,9 +120,13 @@ def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
         rest = len(plain) - _DROPPED_SHOWN
         more = f", and {rest} more (see --json)" if rest > 0 else ""
         yield "dropped", ", ".join(plain[:_DROPPED_SHOWN]) + more
+    if unused := [key for key, reason in setting.dropped.items() if reason == OTHER_MODEL]:
+        yield "dropped", f"{', '.join(unused)}, as for another model (choose with --set model=KIND)"
     for key, reason in setting.dropped.items():
-        if reason != NOT_OURS:
+        if reason not in (NOT_OURS, OTHER_MODEL):
             yield "dropped", f"{key}, since {reason}"
+    for note in repro.reading.boot.notes:
+        yield "note", note
 
 
 def _reproductions(repro: Repro) -> Iterator[RenderableType]:

@@ -6,7 +6,7 @@ from msgspec import Struct
 
 from slotsim.scenarios.settings import Config, Model
 
-Verdict = Literal["leak", "surplus", "exhaustion", "balanced", "unknown"]
+Verdict = Literal["leak", "surplus", "exhaustion", "crash", "balanced", "unknown"]
 
 
 class PoolSum(Struct, frozen=True, kw_only=True):
@@ -34,6 +34,11 @@ class Symptom(Struct, frozen=True, kw_only=True):
     sums: tuple[PoolSum, ...] = ()
     wording: str = ""
     """The engine's own phrase, for an error that carries no sum."""
+    exception: str = ""
+    function: str = ""
+    """What the pool code raised and where, for an error that is known only by these."""
+    token_counts: tuple[int, ...] = ()
+    """The free and evictable tokens of a pool that ran out."""
     notes: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
 
@@ -85,11 +90,19 @@ class Boot(Struct, frozen=True, kw_only=True):
     """The effective scheduling, cache and parallelism arguments."""
     other_arguments: tuple[str, ...] = ()
     """The names of the remaining arguments that were set. Their values are never kept."""
+    unread_arguments: tuple[str, ...] = ()
+    """Those that a launch command sets to what cannot be read. A note says why."""
+    implied: Config = {}
+    """Arguments that the log does not give, but that its counts point to."""
     all_arguments: bool = False
     """The whole arguments line is there, so one that is not in `config` was not set."""
     model: Model | None = None
     tree_core: str | None = None
     release: str | None = None
+    engine: str | None = None
+    """Who wrote it, if that is not the dialect's own engine."""
+    notes: tuple[str, ...] = ()
+    """What could not be read, and what was read in doubt."""
     traffic: LoggedTraffic = LoggedTraffic()
     trail: tuple[TrailLine, ...] = ()
 

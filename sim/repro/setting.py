@@ -1,7 +1,7 @@
 """The log's configuration as one that slotsim can run: what is kept, and what is dropped."""
 
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, get_args
 
 from msgspec import Struct
 
@@ -9,13 +9,14 @@ from slotsim.backend import registry
 from slotsim.backend.settings import check_config
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.logs.reading import Reading
-from slotsim.scenarios.settings import CONFIG_TYPES
+from slotsim.scenarios.settings import CONFIG_TYPES, Model
 from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.scenarios.writer import checked_settings
 from slotsim.sim.workers.protocol import Workers
 
 _DRAFTS = "speculative_num_draft_tokens"
 NOT_OURS = "not a scheduling or cache argument that this engine takes"
+OTHER_MODEL = "the log does not show the kind of model that it is for"
 
 
 class Setting(Struct, kw_only=True):
@@ -45,6 +46,10 @@ def setting_of(reading: Reading, workers: Workers, forced: Mapping[str, Any]) ->
     }
     absent = set(optional - logged.keys() if boot.all_arguments else ())
     dropped = dict.fromkeys(boot.other_arguments, NOT_OURS)
+    dropped |= dict.fromkeys(boot.unread_arguments, "its value could not be read")
+    for_any_model = {key for kind in get_args(Model) for key in dialect.settings(boot, kind)}
+    left_out = (for_any_model & boot.config.keys()) - logged.keys()
+    dropped |= {key: OTHER_MODEL for key in sorted(left_out) if boot.config[key] is not False}
     values: dict[str, Any] = {"model": model} if model else {}
     if "tree_core" in features.keys and boot.tree_core in features.tree_cores:
         values["tree_core"] = boot.tree_core
@@ -67,5 +72,5 @@ def setting_of(reading: Reading, workers: Workers, forced: Mapping[str, Any]) ->
         values=values | dict(forced),
         forced=frozenset(forced),
         absent=frozenset(absent - forced.keys()),
-        dropped=dropped,
+        dropped={key: reason for key, reason in dropped.items() if key not in forced},
     )

@@ -28,9 +28,7 @@ def require_symptom(reading: Reading) -> None:
 def resembles(logged: Symptom, finding: Finding) -> bool:
     """Whether the engine would have logged this finding as that symptom."""
     if finding.raised is not None:
-        line = io.BytesIO(f"Error: {finding.raised}".encode("utf-8", "replace"))
-        reading = read_stream(line, "the crash", registry.dialects())
-        return _gist(reading.boot.symptom) == _gist(logged)
+        return _is_the_same_error(logged, _as_logged(finding))
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:
         return False
     if _is_a_negative_counter(logged):
@@ -50,8 +48,21 @@ def symptom_in(logged: Symptom, findings: Sequence[Finding]) -> Finding | None:
     return next((finding for finding in findings if resembles(logged, finding)), None)
 
 
-def _gist(symptom: Symptom) -> tuple[str, str | None, str]:
-    return symptom.verdict, symptom.pool, symptom.wording
+def _as_logged(finding: Finding) -> Symptom:
+    """A crash's traceback, read as the log's was."""
+    lines = [f'File "{one.file}", line {one.line}, in {one.function}' for one in finding.frames]
+    text = "\n".join([*lines, str(finding.raised)]).encode("utf-8", "replace")
+    return read_stream(io.BytesIO(text), "the crash", registry.dialects()).boot.symptom
+
+
+def _is_the_same_error(logged: Symptom, raised: Symptom) -> bool:
+    """By its words, which outlast a function's name, or else by its function and exception."""
+    if logged.function and not (logged.wording and raised.wording):
+        return (raised.exception, raised.function) == (logged.exception, logged.function)
+    if logged.exception:
+        return (raised.exception, raised.wording) == (logged.exception, logged.wording)
+    gists = {(one.verdict, one.pool, one.wording) for one in (logged, raised)}
+    return len(gists) == 1
 
 
 def _is_a_negative_counter(logged: Symptom) -> bool:

@@ -146,6 +146,22 @@ SAMPLES = {
         "Available swa tokens: 12 (swa_available_size=12 + swa_evictable_size=0)",
         *("exhaustion", "swa", None, None),
     ),
+    "a shared page": (
+        "AssertionError: segment at 64 shares a page with the one ending at 70",
+        *("surplus", "kv", None, None),
+    ),
+    "a state freed twice": (
+        "AssertionError: double free? mamba_index is None",
+        *("surplus", "mamba", None, None),
+    ),
+    "a window's pages freed twice": (
+        "KV double free: sub-pool 1 has 3 duplicate pages.",
+        *("surplus", "swa", None, None),
+    ),
+    "a guard with no count": (
+        "AssertionError: Mamba release hit lock_ref=0 on node 12",
+        *("crash", "mamba", None, None),
+    ),
     "routine lines": (f"[Mem Check (BUSY)] {KV}\n" * 3, "balanced", None, 0, None),
 }
 

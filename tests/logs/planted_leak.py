@@ -30,6 +30,16 @@ def _forget_a_refused_state(real, component, req, is_finished, insert_result=Non
     return real(component, req, is_finished, insert_result, **others)
 
 
+def _lose_the_parameters(real, cache, parameters):
+    return real(cache, None if cache.full_evictable_size() else parameters)
+
+
+def plant_a_crash():
+    """Once the tree holds something, a match fails with no message of SGLang's own."""
+    place = "mem_cache.unified_radix_cache:UnifiedRadixCache.match_prefix"
+    source.wrap(place, around=_lose_the_parameters)
+
+
 def plant():
     place = "mem_cache.unified_cache.components.mamba:MambaComponent.cleanup_after_caching_req"
     source.wrap(place, around=_forget_a_refused_state)

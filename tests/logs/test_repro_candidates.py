@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
+from slotsim.invariants.step import Raised, Site
 from slotsim.reports.console import plain_text
 from slotsim.reports.repro import repro_json, show_repro
 from slotsim.sim.repro import confirm
@@ -80,6 +81,48 @@ def test_speculation_maps_to_drafts_and_the_rest_is_dropped_by_name():
     assert {"model_path", "port", "tp_size", "api_key"} <= set(repro_json(done)["dropped"])
     assert "hush" not in plain_text(show_repro(done))
     assert "speculative_num_draft_tokens" in repro(WHOLE, fault="refusal-leak").setting.absent
+
+
+KV_ONLY = "[full] total=4099, available=90, evictable=4001, protected=0\n"
+
+
+def test_the_flags_tell_the_model_and_none_is_dropped_in_silence():
+    command = "sglang serve m --max-mamba-cache-size 20 --page-size $P\n"
+    done = repro(command + KV_ONLY, fault="refusal-leak", runs=1)
+    report = repro_json(done)
+    assert report["config"].items() >= {"model": "mamba", "max_mamba_cache_size": 20}.items()
+    assert report["dropped"] == ["page_size"]
+    assert "--page-size (line 1) was not read" in plain_text(show_repro(done))
+    other = repro(command + KV_ONLY, fault="refusal-leak", runs=1, model="full")
+    assert "max_mamba_cache_size" in repro_json(other)["dropped"]
+
+
+def test_the_page_size_that_the_counts_point_to_is_held():
+    log = "[swa] total=51200, available=768, evictable=48384, protected=2304\n"
+    assert repro(log, fault="refusal-leak", runs=1).setting.values["page_size"] == 256
+    assert repro(log, fault="refusal-leak", runs=1, page_size=4).setting.values["page_size"] == 4
+
+
+def crash(exception, text, function):
+    frames = (Site("sglang/srt/mem_cache/tree.py", 7, function),)
+    return Finding(kind="crash", message="", frames=frames, raised=Raised(exception, text))
+
+
+def test_a_plain_traceback_is_matched_by_its_function_and_exception():
+    log = 'File "/x/sglang/srt/mem_cache/tree.py", line 90, in evict\n  del x[y]\nKeyError: 41'
+    logged = read(log).boot.symptom
+    assert symptom_in(logged, [crash("KeyError", "3", "evict")])
+    assert not symptom_in(logged, [crash("KeyError", "41", "insert")])
+    assert not symptom_in(logged, [crash("KeyError", "41", "evict_host")])
+    assert not symptom_in(logged, [crash("IndexError", "41", "evict")])
+
+
+def test_a_guard_s_message_is_matched_by_its_words():
+    logged = read("AssertionError: Mamba release hit lock_ref=0 on node 812").boot.symptom
+    assert symptom_in(
+        logged, [crash("AssertionError", "Mamba release hit lock_ref=0 on node 2", "f")]
+    )
+    assert not symptom_in(logged, [crash("AssertionError", "free groups cannot be nested", "f")])
 
 
 def test_another_symptom_is_not_a_candidate():

@@ -38,3 +38,13 @@ def test_a_planted_leak_that_the_idle_check_reports(cli, tmp_path):
     saved = (tmp_path / finding["scenario_at_log_sizes"]).read_text()
     assert "max_total_tokens = 65536" in saved
     assert "mamba_max_states_per_path" not in saved
+
+
+@pytest.mark.slow
+def test_a_plain_traceback_from_the_pool_code(cli, tmp_path):
+    (tmp_path / "twins.toml").write_text(TRAFFIC)
+    flags = ("--engine", "1.0.1", "--plugin", f"{PLUGIN}_a_crash")
+    report, finding = round_trip(cli, tmp_path, "twins.toml", *flags)
+    log = report["log"]
+    assert (log["verdict"], log["exception"]) == ("crash", "AttributeError")
+    assert (finding["kind"], finding["function"]) == ("crash", log["function"])

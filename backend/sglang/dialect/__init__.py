@@ -27,6 +27,8 @@ def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
             "The log repeats its messages for megabytes. The first and the last were read, and "
             "those between were sampled, so there may be more repeats and boots than are counted."
         )
+    if scanner.excerpt.is_cut:
+        notes.append("The log has so many launch commands that only the first were read.")
     return [] if is_blank else scanner.finish()
 
 

@@ -1,4 +1,4 @@
-"""The server's arguments, from its arguments line or from a pasted launch command.
+"""The server's arguments, as its arguments line prints them, and which of them are kept.
 
 Nothing is evaluated. A value is kept only if its name is about scheduling, caches or parallelism
 and it is a number, a flag or a named choice, so that no key, path or address can get out.
@@ -32,10 +32,7 @@ _OF_THE_HOST_CACHE = (
 _CHOICE = re.compile(r"(?:strategy|policy|algorithm|mode|backend|dtype|layout)$")
 _RENAMED = {
     "mamba_scheduler_strategy": "mamba_radix_cache_strategy",
-    "speculative_algo": "speculative_algorithm",
     "tensor_parallel_size": "tp_size",
-    "tp": "tp_size",
-    "dp": "dp_size",
 }
 _UNSET = ("none", "null", "false", "''", '""', "[]", "{}", "'{}'")
 
@@ -47,9 +44,6 @@ _SCALAR = re.compile(rf"{_STRING}|<[^<>]{{0,200}}>|[\w.+*-]*")
 _NESTING = re.compile(rf"{_STRING}|[(\[{{]|[)\]}}]")
 _AFTER = re.compile(r"\s*([,)}])")
 _NEXT = re.compile(r", (?='\w+': |\w+=)")
-_FLAG = re.compile(
-    rf"[\s\\]*--([a-z][\w-]{{0,80}}?)(?=--|[^\w-]|$)(?:[ =]+(?!--)({_STRING}|[^\s\\]+))?"
-)
 _NESTED_CHARACTERS = 8192
 
 
@@ -58,22 +52,38 @@ class Arguments:
     config: Config = field(default_factory=dict)
     other_names: list[str] = field(default_factory=list)
     whole: bool = False
+    is_printed: bool = False
+    """They are from the arguments line, and not as somebody typed them."""
+    unread: list[str] = field(default_factory=list)
+    """The names of those that would be kept, but whose values cannot be read."""
+    notes: list[str] = field(default_factory=list)
 
     def add(self, name: str, text: str) -> None:
         name = _RENAMED.get(name.lower(), name.lower())
         if name.startswith("_"):
             return
-        is_public = name in (*TYPES, *_OF_THE_HOST_CACHE) or not could_reach_out(name)
-        value = _value(name, text) if is_public and _KEPT.search(name) else None
+        value = _value(name, text) if is_kept(name) else None
         if value is not None:
             self.config.setdefault(name, value)
         elif text.lower() not in _UNSET:
             self.other_names.append(name)
 
+    def as_typed(self, line: int) -> "Arguments":
+        """As the keywords of a call in a user's program, which may be any expression."""
+        unread = [name for name in self.other_names if name in TYPES]
+        notes = [f"{name} (line {line}) was not read: it is no plain value." for name in unread]
+        return Arguments(self.config, self.other_names, unread=unread, notes=notes)
+
+
+def is_kept(name: str) -> bool:
+    name = _RENAMED.get(name, name)
+    is_public = name in TYPES or name in _OF_THE_HOST_CACHE or not could_reach_out(name)
+    return is_public and _KEPT.search(name) is not None
+
 
 def parse_arguments(page: Page, position: int) -> tuple[Arguments, int]:
     """Read `a=1, b='x')` or `'a': 1}`, as far as it keeps that form. Also give where it ends."""
-    arguments, text, start = Arguments(), page.text, position
+    arguments, text, start = Arguments(is_printed=True), page.text, position
     while name := _NAME.match(text, position):
         end = _value_end(text, name.end())
         after = _AFTER.match(text, end)
@@ -92,15 +102,6 @@ def parse_arguments(page: Page, position: int) -> tuple[Arguments, int]:
             arguments.whole = "..." not in text[start:position]
             break
     return arguments, position
-
-
-def parse_command(command: str) -> Arguments:
-    """Read `--a 1 --b`."""
-    arguments, position = Arguments(), 0
-    while flag := _FLAG.match(command, position):
-        arguments.add(flag[1].replace("-", "_"), flag[2] or "True")
-        position = flag.end()
-    return arguments
 
 
 def _value_end(text: str, start: int) -> int:

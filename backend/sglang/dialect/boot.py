@@ -6,6 +6,8 @@ from dataclasses import dataclass, field
 from msgspec.structs import replace
 
 from slotsim.backend.sglang.dialect.arguments import Arguments
+from slotsim.backend.sglang.dialect.crashes import TRACEBACK_LINES
+from slotsim.backend.sglang.dialect.implied import model_by_arguments, page_size_by_counts
 from slotsim.backend.sglang.dialect.page import Line
 from slotsim.backend.sglang.dialect.release import ReleaseClues
 from slotsim.backend.sglang.dialect.traffic import TrafficMeter
@@ -18,8 +20,6 @@ _MOST_OTHERS = 8
 _MOST_RANKS = 1024
 _MOST_TRAIL_LINES = 50_000
 _CHECKS = ("_report_leak", "check_memory", "_check_idle_pools", "_check_busy_pools")
-_TRACEBACK_LINES = 12
-"""A frame belongs to an error if only this many lines part it from the error or the next frame."""
 
 
 @dataclass
@@ -44,7 +44,18 @@ class BootNotes:
 
     @property
     def given(self) -> Arguments:
-        return self.arguments or self.command or Arguments()
+        """The arguments line has the last word. A command fills in for one that is cut short."""
+        line, command = self.arguments, self.command
+        if line is None or command is None or line.whole:
+            return line or command or Arguments()
+        names = command.other_names + line.other_names
+        unread = [name for name in command.unread if name not in line.config]
+        return Arguments(command.config | line.config, names, False, True, unread, command.notes)
+
+    @property
+    def failed_at(self) -> int | None:
+        """The line of the symptom that gives the verdict."""
+        return self._ranked()[-1].line if self.sightings else None
 
     def see(self, symptom: Symptom, line: Line, *, quoted: bool = False) -> None:
         """Note a symptom. One in quotes is a traceback's source line, and is not a repeat."""
@@ -73,30 +84,55 @@ class BootNotes:
             self.sightings[last.symptom] = replace(last, functions=(function, *last.functions))
 
     def close(self) -> Boot:
-        seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
-        # A stable sort, so that the last of equally telling symptoms leads.
-        ranked = sorted(seen, key=lambda one: _weight(one.symptom))
+        ranked = self._ranked()
+        model = self._model(ranked)
         lead = ranked.pop() if ranked else Sighting(symptom=self._silence(), line=0, repeats=0)
         others = [one for one in ranked if _adds_to(one.symptom, lead.symptom)]
         others.sort(key=lambda one: one.line)
+        given = self.given
+        config = dict(sorted({**given.config, **self.effective}.items()))
+        implied, remarks = page_size_by_counts(lead.symptom, config)
+        release, doubts = self.clues.release()
+        engine = self._other_engine()
+        if engine:
+            release, doubts = (
+                None,
+                (f"{engine} wrote this log, so it is from no release of SGLang.",),
+            )
         boot = Boot(
             line=self.line,
             sighting=lead,
             others=tuple(others[:1] + others[1:][1 - _MOST_OTHERS :]),
-            config=dict(sorted({**self.given.config, **self.effective}.items())),
-            other_arguments=tuple(sorted(set(self.given.other_names))),
-            all_arguments=self.given.whole,
-            model=self._model(seen),
+            config=config,
+            other_arguments=tuple(sorted(set(given.other_names))),
+            unread_arguments=tuple(name for name in given.unread if name not in config),
+            implied=implied,
+            all_arguments=given.whole,
+            model=model or model_by_arguments(self.command or given) or model_by_arguments(given),
             tree_core=self.tree_core,
-            release=self.clues.release(),
+            release=release,
+            engine=engine,
+            notes=(*given.notes, *remarks, *doubts),
             traffic=self.meter.traffic(),
         )
         return replace(boot, trail=follow(self.trail_lines, boot.leaked_ids or ()))
 
+    def _ranked(self) -> list[Sighting]:
+        seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
+        # A stable sort, so that the last of equally telling symptoms leads.
+        return sorted(seen, key=lambda one: _weight(one.symptom))
+
+    def _other_engine(self) -> str | None:
+        """A report on SGLang may mention vLLM, and SGLang has used its code."""
+        if "SGLang-JAX" in self.clues.engines:
+            return "SGLang-JAX"
+        is_ours = self.served or self.arguments or self.effective
+        return "vLLM" if "vLLM" in self.clues.engines and not is_ours else None
+
     def _traceback(self, number: int) -> tuple[str, ...]:
         functions: list[str] = []
         for line, function in reversed(self.frames):
-            if number - line > _TRACEBACK_LINES:
+            if number - line > TRACEBACK_LINES:
                 break
             functions.insert(0, function)
             number = line
@@ -113,6 +149,9 @@ class BootNotes:
         return "full" if "full" in signs else None
 
     def _silence(self) -> Symptom:
+        if self._other_engine() == "vLLM":
+            summary = "this is a log of vLLM, and slotsim reads only SGLang's"
+            return Symptom(verdict="unknown", pool=None, summary=summary, missing=("SGLang's log",))
         notes = []
         if self.meter.traffic().retractions:
             notes.append("A retraction is how the engine copes with a full pool, and is no fault.")
@@ -132,9 +171,9 @@ class BootNotes:
 def _weight(symptom: Symptom) -> tuple[int, int]:
     """A wrong sum explains a pool that later runs out, and a whole message beats a part of one."""
     if symptom.delta:
-        kind = 4
+        kind = 5
     else:
-        kind = {"surplus": 3, "exhaustion": 2, "unknown": 1}.get(symptom.verdict, 0)
+        kind = {"surplus": 4, "exhaustion": 3, "crash": 2, "unknown": 1}.get(symptom.verdict, 0)
     detail = sum(len(one.terms) for one in symptom.sums) if symptom.sums else len(symptom.notes)
     return kind, detail
 
@@ -145,4 +184,4 @@ def _adds_to(symptom: Symptom, lead: Symptom) -> bool:
         return bool(symptom.wording)
     if symptom.sums:
         return not set(symptom.sums) <= set(lead.sums)
-    return bool(symptom.notes or symptom.wording != lead.wording)
+    return bool(symptom.notes or symptom.summary != lead.summary)

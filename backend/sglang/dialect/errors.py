@@ -17,34 +17,62 @@ _WORDINGS: tuple[tuple[str, Verdict, str | None], ...] = (
     ("Prefill out of memory.", "exhaustion", "kv"),
     ("Decode out of memory.", "exhaustion", "kv"),
     ("Out of memory. Try to lower your batch size", "exhaustion", "kv"),
-    ("KV double free: sub-pool 0", "surplus", "kv"),
-    ("KV double free: sub-pool 1", "surplus", "swa"),
+    ("Cannot alloc mamba for load_back", "exhaustion", "mamba"),
+    ("free_pages is empty but the batch requires new pages", "exhaustion", "kv"),
+    ("alloc_with_virtual: out of physical room", "exhaustion", "kv"),
+    ("failed to allocate logical KV slots", "exhaustion", "kv"),
+    ("Hisparse allocation failed in alloc", "exhaustion", "kv"),
+    ("Logical allocation failed in alloc", "exhaustion", "kv"),
+    ("Retraction host KV pool exhausted", "exhaustion", "host"),
+    ("Retraction auxiliary host allocation failed", "exhaustion", "host"),
+    ("Not enough host memory for a mamba host-only checkpoint", "exhaustion", "host"),
+    ("host mem pool alloc failed", "exhaustion", "host"),
+    ("KV double free: sub-pool", "surplus", "kv"),
+    ("shares a page with the one ending at", "surplus", "kv"),
+    ("double free: duplicate pages in class", "surplus", "kv"),
+    ("double-free or never-allocated", "surplus", "kv"),
+    ("double free? mamba_index is None", "surplus", "mamba"),
+    ("request must have req_pool_idx", "surplus", "req"),
+    ("Double-alloc detected", "surplus", "host"),
+    ("Double-free detected", "surplus", "host"),
+    ("Host pages cannot be freed more than once", "surplus", "host"),
     ("KV page use-after-free", "surplus", "kv"),
     ("MambaSlotDoubleFree", "surplus", "mamba"),
-    ("pool-bytes memory leak detected", "unknown", None),
-    ("KV length out of bounds", "unknown", None),
+    ("pool-bytes memory leak detected", "crash", None),
+    ("KV length out of bounds", "crash", None),
 )
 ERRORS = {
-    phrase(words.lower().replace(".", r"\.")): (words.rstrip("."), verdict, pool)
+    phrase(re.sub(r"[.?]", r"\\\g<0>", words.lower())): (words.rstrip("."), verdict, pool)
     for words, verdict, pool in _WORDINGS
 }
 
+_SQUEEZED = {pattern: words.lower().replace(" ", "") for pattern, (words, *_) in ERRORS.items()}
+
+_BAND = re.compile(r"(?:band|allocator)\('?(swa|window|mamba)\w*'?\)")
 _NUMBER = r"(\d{1,18})"
 _WANTED = phrase(rf"(?:try to allocate |num_reqs=|len\(needing\)=){_NUMBER}")
+_TRACKED = phrase(rf"len\(untracked\)={_NUMBER}, per_request={_NUMBER}")
 _FREE = phrase(rf"available_size(?:\(\))?={_NUMBER}")
 _EVICTABLE = phrase(rf"evictable_size_?(?:\(\))?={_NUMBER}")
 _AVAILABLE = phrase(rf"ava(?:il|li)able (full|swa|mamba|) (?:tokens)? : {_NUMBER}")
 
 
-def read_error(pattern: re.Pattern[str], following: str) -> Symptom:
-    """The symptom for one of `ERRORS`, given the text after its words, in lower case."""
+def errors_in(lower: str) -> list[re.Pattern[str]]:
+    """Those of `ERRORS` that a text has. This is quicker than a search for each."""
+    squeezed = lower.replace(" ", "")
+    return [pattern for pattern, words in _SQUEEZED.items() if words in squeezed]
+
+
+def read_error(pattern: re.Pattern[str], preceding: str, following: str) -> Symptom:
+    """The symptom for one of `ERRORS`, given the text around its words, in lower case."""
     wording, verdict, pool = ERRORS[pattern]
-    if verdict == "unknown":
-        summary = f'the engine reports "{wording}", which is not a count of slots'
-        missing = ("a balance check's counts",)
-        return Symptom(
-            verdict=verdict, pool=None, summary=summary, wording=wording, missing=missing
-        )
+    if wording.endswith("sub-pool") and re.match(r" ?[1-9]", following):
+        pool = "swa"
+    elif pool == "kv" and (band := _BAND.search(preceding)):
+        pool = "swa" if band[1] == "window" else band[1]
+    if verdict == "crash":
+        summary = f'the engine\'s own check failed ("{wording}")'
+        return Symptom(verdict=verdict, pool=None, summary=summary, wording=wording)
     if verdict == "surplus":
         summary = f'a {pool} slot has two owners, or is free twice ("{wording}")'
         return Symptom(verdict=verdict, pool=pool, summary=summary, wording=wording)
@@ -52,11 +80,22 @@ def read_error(pattern: re.Pattern[str], following: str) -> Symptom:
     following = pattern.split(following, maxsplit=1)[0]
     wanted = _first(_WANTED, following)
     notes: tuple[str, ...] = ()
+    counts: tuple[int, ...] = ()
     if wanted is not None:
+        if tracked := _TRACKED.search(following):
+            wanted += int(tracked[1]) * int(tracked[2])
         pool, free, evictable = _short_pool(pool, wanted, following)
         notes = (_explain(wanted, free, evictable),) if free is not None else ()
+        counts = (free or 0, evictable) if pool in ("kv", "swa") else ()
     summary = f'{pool} ran out ("{wording}")'
-    return Symptom(verdict=verdict, pool=pool, summary=summary, wording=wording, notes=notes)
+    return Symptom(
+        verdict=verdict,
+        pool=pool,
+        summary=summary,
+        wording=wording,
+        notes=notes,
+        token_counts=counts,
+    )
 
 
 def _first(pattern: re.Pattern[str], text: str) -> int | None:

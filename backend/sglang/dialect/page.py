@@ -8,8 +8,9 @@ import bisect
 import html
 import json
 import re
+import shlex
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
 _RANK = r"(?:attn_cp|moe_dp|[dtpec]p|rank)[ =]?\d{1,5}"
@@ -25,7 +26,7 @@ _PREFIX = re.compile(
       | (?:[\w.-]{{1,64}}\ )?[\w.@-]{{1,64}}\[\d+\]:                # host unit[pid]:
       | (?:debug|info|warn|warning|error|critical)(?:\ \d+(?=\ \[)|:|(?=\s))
       | std(?:out|err)\ [FP]\b                                      # containerd
-      | [\w.-]{{1,64}}\ *\|                                         # docker compose
+      | \w[\w.-]{{0,63}}\ *\|                                       # docker compose
       | \d{{1,7}}(?::\ |\t)                                         # srun, numbered lines
       | [>|](?=\s)
     )){{1,10}}""",
@@ -59,7 +60,9 @@ class Line(NamedTuple):
 class Page:
     """Cleaned lines joined into one text, which remembers where each began."""
 
-    def __init__(self) -> None:
+    def __init__(self, each_line: Callable[[int, str, str], None]) -> None:
+        """`each_line` is told the number, the prefix and the text of every line, even a blank."""
+        self._each_line = each_line
         self.text = ""
         self.lower = ""
         self._lines = [Line(0, 1, "")]
@@ -67,10 +70,12 @@ class Page:
     def add(self, data: bytes, first_line: int) -> None:
         pieces, end, last = [self.text], len(self.text), self.text[-1:]
         rank = self._lines[-1].rank
-        raw_lines = _COLOUR.sub("", data.decode("utf-8", "replace")).split("\n")
+        whole = _COLOUR.sub("", data.decode("utf-8", "replace"))
+        raw_lines = re.split(r"\r*\n", whole.removesuffix("\n"))
         for number, raw in enumerate(raw_lines, first_line):
             for prefix, text in _cleaned(raw):
                 rank = " ".join(_RANKS.findall(prefix)).upper() or rank
+                self._each_line(number, prefix, text)
                 if not text:
                     continue
                 if last.isdigit() and text[0].isdigit() and not _REST_OF_NUMBER.match(text):
@@ -93,6 +98,13 @@ class Page:
     def line_end(self, position: int) -> int:
         following = self._index(position) + 1
         return self._lines[following].start if following < len(self._lines) else len(self.text)
+
+    def lines_with(self, word: str, start: int, end: int) -> Iterator[tuple[str, str]]:
+        """Each line that has the word, and the line below it, in lower case."""
+        while (at := self.lower.find(word, start, end)) >= 0:
+            start = self.line_end(at)
+            line = self.lower[max(self.line_at(at).start, at - 400) : start]
+            yield line, self.lower[start : self.line_end(start)]
 
     def _index(self, position: int) -> int:
         return bisect.bisect_right(self._lines, position, key=lambda line: line.start) - 1
@@ -117,6 +129,8 @@ def _cleaned(raw: str) -> Iterator[tuple[str, str]]:
         if "\\" in part:
             part = _ESCAPE.sub(lambda match: match[2] or chr(int(match[1], 16)), part)
         prefix = match[0] if (match := _PREFIX.match(part)) else ""
+        if part.lstrip().startswith("|") and part.rstrip().endswith("|"):
+            prefix = part[: part.index("|") + 1]  # A table's row, whose first cell is no prefix.
         text = part[len(prefix) :]
         yield prefix, (text if text.isprintable() else text.translate(_CONTROLS)).strip()
 
@@ -143,6 +157,8 @@ def _strings(value: object, key: str) -> Iterator[tuple[str, str]]:
     elif isinstance(value, dict):
         for name, inner in value.items():
             yield from _strings(inner, name)
+    elif isinstance(value, list) and key.lower() in ("command", "args", "cmd", "entrypoint"):
+        yield "message", f"{key}: {shlex.join(map(str, value))}"
     elif isinstance(value, list):
         for inner in value:
             yield from _strings(inner, key)

@@ -2,11 +2,23 @@
 
 import re
 
+from slotsim.backend.sglang.dialect.guards import Guard
+
+Numbers = tuple[int, ...]
+
 _VERSION = r"(\d{1,3}\.\d{1,3}\.\d{1,3}(?:\.post\d{1,2}|rc\d{1,2}|\.dev\d{1,8})?)(?!\.?\d)"
-_STATED = (
-    re.compile(rf"sglang(?:[ _]version)?(?:==|[-:=/ @]) ?v?{_VERSION}"),
-    re.compile(rf"/v?{_VERSION}/(?:python/)?sglang/srt/"),
+_IN_A_PATH = re.compile(rf"(?:/|sglang[-_])v?{_VERSION}/(?:python/)?sglang/srt/")
+_STATED = re.compile(
+    r"sglang(?:\[[\w,]+\])?(?:[ _.]{1,3}version_*\)?[\"']?)?"
+    rf"(?:==|[-/@]|[\s:=|*`\"']{{1,60}}(?:is |version:? )?[\"'`]?)v?{_VERSION}"
 )
+_BESIDE = re.compile(
+    rf"(?:\b(?:on|to|from|in|with|since|and|or|at|but|not)|->) v?(?=[01]\.){_VERSION}"
+)
+"""A bare number, in a sentence about SGLang."""
+_CLAUSE = re.compile(r"[,;\n]|\.(?!\d)|\bbut\b|\band\b|\bwhile\b")
+_WORKS = re.compile(r"\b(?:work(?:s|ed|ing)?|fine|ok|good|fixed|passe[sd]|downgrad\w+ to)\b")
+_FAILS = re.compile(r"\b(?:not|no longer|stopped|never|fail\w*|crash\w*|broke\w*)\b|n't")
 _CLUES = {
     "token_to_kv_pool_allocator memory leak": (None, (0, 5, 17)),
     "kv cache pool leak detected": (None, (0, 5, 17)),
@@ -20,30 +32,94 @@ _CLUES = {
     "stateslotsexhausted": ((1, 0, 0), None),
 }
 """Text, and the first and last releases that can print it."""
+_FIRST = {"0.5.18": None, "1.0.1": (1, 0, 0)}
+"""A guard's first published release, where it may well be older."""
+_NEWEST = "1.0.1"
+_OTHER_ENGINES = {
+    "SGLang-JAX": re.compile(r"sgl_jax|sglang[-_]jax|expected=\d+, ?avail="),
+    "vLLM": re.compile(
+        r"/vllm/(?:v1|engine|core)/|enginecore|\bvllm serve\b|vllm\.entrypoints"
+        r"|gpu kv cache size:|cannot get \d+ free blocks"
+    ),
+}
+_MOST_STATED = 16
 
 
 class ReleaseClues:
     def __init__(self) -> None:
-        self._stated: str | None = None
-        self._clues: set[str] = set()
+        self.engines: set[str] = set()
+        """The other engines that the log shows signs of."""
+        self._stated: dict[str, int] = {}
+        """Each release that is named: 2 in a traceback's path, 0 if said to work, and else 1."""
+        self._bounds: set[tuple[Numbers | None, Numbers | None]] = set()
 
     def add(self, lower: str) -> None:
-        self._clues.update(clue for clue in _CLUES if clue in lower)
-        for pattern in _STATED:
-            if self._stated is None and (match := pattern.search(lower)):
-                self._stated = match[1]
+        """Text whose lines are joined, since a phrase may be wrapped."""
+        squeezed = lower.replace(" ", "")
+        self._bounds.update(_CLUES[clue] for clue in _CLUES if clue.replace(" ", "") in squeezed)
+        self.engines.update(name for name, sign in _OTHER_ENGINES.items() if sign.search(lower))
+        self._stated |= dict.fromkeys(_IN_A_PATH.findall(lower)[:_MOST_STATED], 2)
 
-    def release(self) -> str | None:
-        if self._stated:
-            return self._stated
-        first = max((low for clue in self._clues if (low := _CLUES[clue][0])), default=None)
-        last = min((high for clue in self._clues if (high := _CLUES[clue][1])), default=None)
-        if first and last:
-            return f"{_dotted(first)} to {_dotted(last)}" if first <= last else None
-        if first:
-            return f"{_dotted(first)} or later"
-        return f"{_dotted(last)} or earlier" if last else None
+    def add_line(self, line: str, below: str) -> None:
+        """A line that names SGLang, in lower case. `pip show` has the version in the next."""
+        is_a_heading = re.search(r"(?:^name: sglang|version_*\W*)$", line)
+        text = f"{line[:2000]} {below[:80]}" if is_a_heading else line[:2000]
+        for match in (*_STATED.finditer(text), *_BESIDE.finditer(text)):
+            ahead = _CLAUSE.split(text[: match.start(1)])[-1]
+            clause = ahead + " " + _CLAUSE.split(text[match.end() :])[0]
+            works = _WORKS.search(clause) and not _FAILS.search(clause)
+            left = re.search(r"(?:upgrad|updat|mov|bump)\w+ .*from (?:sglang )?v?$", ahead)
+            if len(self._stated) < _MOST_STATED and self._stated.get(match[1], 1) == 1:
+                self._stated[match[1]] = 0 if works or left else 1
+
+    def add_guard(self, guard: Guard) -> None:
+        last = None if guard.last == _NEWEST else _numbers(guard.last)
+        self._bounds.add((_FIRST.get(guard.first, _numbers(guard.first)), last))
+
+    def release(self) -> tuple[str | None, tuple[str, ...]]:
+        """A release, a choice of them or a range, and a note if the log leaves any doubt."""
+        first = max((low for low, _ in self._bounds if low), default=None)
+        last = min((high for _, high in self._bounds if high), default=None)
+        if first and last and first > last:
+            first = last = None
+        stated = sorted(self._stated, key=_numbers)
+        ranks = {
+            one: rank
+            for one, rank in self._stated.items()
+            if rank == 2 or _is_allowed(one, first, last)
+        }
+        best = [one for one in stated if ranks.get(one) == max(ranks.values(), default=0)]
+        if best and not ranks[best[0]] and not (len(best) == 1 < len(stated)):
+            best = []
+        release = " or ".join(best) or _range(first, last)
+        names = f"The log names SGLang {' and '.join(stated)}"
+        if len(best) > 1:
+            return release, (f"{names}, and it is ambiguous which of them failed.",)
+        if best == stated:
+            return release, ()
+        if best:
+            return release, (f"{names}. By its wording, {release} is the one that failed.",)
+        why = "as one that works" if ranks else "but the failure's wording is another release's"
+        return release, (f"{names}, {why}.",)
 
 
-def _dotted(version: tuple[int, ...]) -> str:
+def _is_allowed(release: str, first: Numbers | None, last: Numbers | None) -> bool:
+    """A build from source may have the number of the release before it or after it."""
+    numbers = _numbers(release)
+    return ".dev" in release or (first or numbers) <= numbers <= (last or numbers)
+
+
+def _range(first: Numbers | None, last: Numbers | None) -> str | None:
+    if first and last:
+        return _dotted(first) if first == last else f"{_dotted(first)} to {_dotted(last)}"
+    if first:
+        return f"{_dotted(first)} or later"
+    return f"{_dotted(last)} or earlier" if last else None
+
+
+def _numbers(release: str) -> Numbers:
+    return tuple(map(int, re.findall(r"\d+", release)[:3]))
+
+
+def _dotted(version: Numbers) -> str:
     return ".".join(map(str, version))

@@ -1,12 +1,16 @@
 """Find the engine's phrases in a page of the log, in order, and hand each to its reader."""
 
 import re
+import sys
 from collections.abc import Callable
 
-from slotsim.backend.sglang.dialect.arguments import parse_arguments, parse_command
+from slotsim.backend.sglang.dialect.arguments import parse_arguments
 from slotsim.backend.sglang.dialect.balances import Balances, Check, Context, judge
 from slotsim.backend.sglang.dialect.boot import BootNotes
-from slotsim.backend.sglang.dialect.errors import ERRORS, REACH_CHARACTERS, read_error
+from slotsim.backend.sglang.dialect.command import Commands
+from slotsim.backend.sglang.dialect.crashes import Tracebacks
+from slotsim.backend.sglang.dialect.errors import REACH_CHARACTERS, errors_in, read_error
+from slotsim.backend.sglang.dialect.excerpt import Excerpt
 from slotsim.backend.sglang.dialect.page import Line, Page, phrase
 from slotsim.backend.sglang.dialect.skim import Block, squeeze
 from slotsim.backend.sglang.dialect.sums import pool_of
@@ -26,19 +30,20 @@ _COUNT = r"(\d{1,18})"
 class Scanner:
     def __init__(self) -> None:
         self.skipped_cues = False
-        self._boots: list[Boot] = []
+        self.excerpt = Excerpt()
+        self._boots: list[BootNotes] = []
         self._boot = BootNotes(1)
-        self._page = Page()
+        self._page = Page(self.excerpt.add)
+        self._tracebacks = Tracebacks(self._page)
         self._balances = Balances(self._see_check)
         self._used = self._metered = self._number_end = 0
         self._torn = False
         self._handlers = {phrase(text): handler for text, handler in self._phrases().items()}
-        self._handlers |= dict.fromkeys(ERRORS, self._error)
 
     def _phrases(self) -> dict[str, Handler]:
         return {
             r"server_args = \{|serverargs\(": self._arguments,
-            r"sglang(?:\.launch_server| serve)(?=[\s\\]*--)": self._command,
+            r"sgl(?:ang)?\.engine\(": self._engine_call,
             rf"mamba cache is allocated\. max_mamba_cache_size: {_COUNT}": self._mamba_pool,
             rf"kv cache is allocated\.[^#]{{0,80}}#tokens: {_COUNT}": self._kv_pool,
             r"use sliding window memory pool": self._window_pool,
@@ -62,7 +67,9 @@ class Scanner:
             r"rows=\{((?:'[a-z]{1,20}': \d{1,18},? ){1,12})\}": self._row_states,
             r"leaked_(full|mamba|swa)_pages=[{\[]([\d,\s]{0,60000})[}\]]": self._ids,
             r"slack_allowed=true": self._slack,
-            r'\.py"?, line \d+, in (\w{1,80})': self._frame,
+            r'\.py(?:"?, line \d+,|:\d+:?) in (<\w+>|\w{1,80})': self._frame,
+            r"traceback \(most recent": self._tracebacks.begin,
+            r"e(?:rror|xception|xhausted)|stopiteration": self._exception,
             r"rid=(?<![a-z_.]rid=)|station=|leak_owners=": self._station,
         }
 
@@ -80,7 +87,16 @@ class Scanner:
     def finish(self) -> list[Boot]:
         self._scan(len(self._page.text))
         self._balances.finish()
-        return [*self._boots, self._boot.close()]
+        boots = [*self._boots, self._boot]
+        commands, since = Commands(self.excerpt), 0
+        for boot, end in zip(boots, [*(one.line for one in boots[1:]), sys.maxsize], strict=True):
+            # A command comes ahead of its boot's lines, but a paste may have it below the error.
+            is_last = boot is self._boot
+            until = boot.failed_at or (end if is_last else boot.line)
+            behind = range(until + 1, end if is_last else 0)
+            boot.command = commands.arguments(range(since, until + 1), behind) or boot.command
+            since = until + 1
+        return [boot.close() for boot in boots]
 
     def _scan(self, limit: int) -> None:
         """Handle the phrases that begin before `limit`, then forget the text up to there."""
@@ -90,10 +106,11 @@ class Scanner:
         if limit < len(page.text):
             # Never between a key and its number: the key is read backwards from the `=`.
             limit = page.lower.rfind(",", 0, limit) + 1 or limit
-        found = [one for pattern in self._handlers for one in pattern.finditer(page.lower)]
+        handlers = self._handlers | dict.fromkeys(errors_in(page.lower), self._error)
+        found = [one for pattern in handlers for one in pattern.finditer(page.lower)]
         for match in sorted(found, key=re.Match.start):
             if self._used <= match.start() < limit:
-                used = self._handlers[match.re](match)
+                used = handlers[match.re](match)
                 self._used = match.end() if used is None else used
         self._measure(limit)
         page.drop(limit)
@@ -104,6 +121,8 @@ class Scanner:
         text = self._page.lower[self._metered : end]
         self._boot.meter.add(squeeze(text.encode()))
         self._boot.clues.add(text)
+        for line, below in self._page.lines_with("sglang", self._metered, end):
+            self._boot.clues.add_line(line, below)
         self._metered = end
 
     def _line(self, match: Match) -> Line:
@@ -115,7 +134,7 @@ class Scanner:
         self._measure(max(self._metered, self._line(match).start))
         boot, line = self._boot, self._line(match)
         if again or boot.served or line.rank in boot.ready_ranks:
-            self._boots.append(boot.close())
+            self._boots.append(boot)
             self._boot = BootNotes(line.number)
         return self._boot
 
@@ -129,11 +148,9 @@ class Scanner:
         self._booting(match, again=again).arguments = arguments
         return end
 
-    def _command(self, match: Match) -> None:
-        page, end = self._page, self._page.line_end(match.end() - 1)
-        while end < len(page.text) and (page.text[end - 1] == "\\" or page.text[end] == "-"):
-            end = page.line_end(end)
-        self._boot.command = self._boot.command or parse_command(page.text[match.end() : end])
+    def _engine_call(self, match: Match) -> None:
+        given, _ = parse_arguments(self._page, match.end())
+        self._boot.command = given.as_typed(self._line(match).number)
 
     def _mamba_pool(self, match: Match) -> None:
         boot = self._booting(match)
@@ -217,9 +234,18 @@ class Scanner:
             tally.excuse = "the engine allows slack here, since its ranks count in other units."
 
     def _frame(self, match: Match) -> int:
-        end = min(match.end(), self._page.line_end(match.start(1)))
-        self._boot.frame(self._page.text[match.start(1) : end], self._line(match).number)
-        return end
+        frame = self._tracebacks.frame(match)
+        self._boot.frame(frame.function, frame.line)
+        return match.start(1) + len(frame.function)
+
+    def _exception(self, match: Match) -> int:
+        crash, guard = self._tracebacks.exception(match.end())
+        if guard:
+            self._boot.clues.add_guard(guard)
+        if crash:
+            self._balances.finish()
+            self._boot.see(crash, self._line(match))
+        return match.start()
 
     def _station(self, match: Match) -> None:
         line, end = self._line(match), self._page.line_end(match.start())
@@ -231,10 +257,13 @@ class Scanner:
     def _error(self, match: Match) -> None:
         self._balances.finish()
         lower = self._page.lower
-        symptom = read_error(match.re, lower[match.end() : match.end() + REACH_CHARACTERS])
+        preceding = lower[max(match.start() - 120, 0) : match.start()]
+        following = lower[match.end() : match.end() + REACH_CHARACTERS]
+        symptom = read_error(match.re, preceding, following)
         quoted = lower[match.start() - 1 : match.start()] in ('"', "'")
         self._boot.see(symptom, self._line(match), quoted=quoted)
 
     def _see_check(self, check: Check) -> None:
         decode_server = self._boot.given.config.get("disaggregation_mode") == "decode"
+        decode_server = decode_server or self.excerpt.launches_a_decode_server
         self._boot.see(judge(check, decode_server=decode_server), check.line)

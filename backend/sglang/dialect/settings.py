@@ -9,7 +9,7 @@ _DRAFTS = "speculative_num_draft_tokens"
 
 def settings_of(boot: Boot, model: Model | None) -> Config:
     """With what the log's messages imply, and any speculation as the stand-in's drafts."""
-    config = dict(boot.config)
+    config = boot.implied | boot.config
     # The number of drafts has a value in some releases even while speculation is off.
     drafts = config.pop(_DRAFTS, None)
     if config.pop("speculative_algorithm", None) or (drafts and not boot.all_arguments):

@@ -1,0 +1,147 @@
+"""SGLang's launch command, read as its own parser would, with a note for all that is not.
+
+>>> command = read_command("sglang serve m --page-size 4 --context-len 8k --max-running $MOST")
+>>> command.config, command.unread
+({'page_size': 4, 'context_length': 8000}, ['max_running_requests'])
+
+`flags.txt` has the flags of the published releases' parsers. `tests/logs/published.py` writes it.
+"""
+
+import functools
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from decimal import Decimal
+from pathlib import Path
+
+from slotsim.backend.sglang.dialect.arguments import Arguments, is_kept
+from slotsim.backend.sglang.dialect.excerpt import PROGRAM, Excerpt
+from slotsim.backend.sglang.dialect.page import Page
+from slotsim.scenarios.logs.launch.commands import Run, launches_in
+from slotsim.scenarios.logs.launch.flags import Given
+from slotsim.scenarios.logs.launch.parser import Parser
+
+_MOST_NOTES = 12
+_REMARKS = {"is unknown": "is no flag of a published release"}
+
+
+def read_command(text: str) -> Arguments:
+    """The arguments of the last launch command in a script, a manifest or a paste."""
+    excerpt = Excerpt()
+    Page(excerpt.add).add(text.encode("utf-8", "replace"), 1)
+    return Commands(excerpt).arguments(range(1, text.count("\n") + 2)) or Arguments()
+
+
+class Commands:
+    """All the launch commands of one log."""
+
+    def __init__(self, excerpt: Excerpt) -> None:
+        self._numbers = excerpt.numbers
+        self._found = launches_in(excerpt.lines, PROGRAM, parser()) if excerpt.lines else None
+
+    def arguments(self, ahead: range, behind: range = range(0)) -> Arguments | None:
+        """Those of the last command in the lines `ahead`, or else of the first one `behind`."""
+        if self._found is None:
+            return None
+        commands, loose, defaults = self._found
+        near = self._within(commands, ahead) + self._within(commands, behind)
+        chosen = self._within(commands, ahead)[-1:] or near[:1]
+        # A variable may hold the start of a command, and a later line the whole.
+        chosen = [run for run in near if _extends(run, chosen[0])][-1:]
+        alone = self._within(loose, ahead) + self._within(loose, behind)
+        given = [one for command in chosen for one in command.given]
+        notes = []
+        if _leaves_room(given):
+            sure = [one for run in alone if not run.is_doubtful for one in _telling(run)]
+            if any(is_kept(one.name) for one in sure):
+                given = sure + given
+                notes.append(f"Flags were read from {self._lines(sure)}, outside any command.")
+        values = {one.name: one.value for one in given}
+        if others := [run for run in near if _differs(run.given, values)]:
+            notes.append(
+                f"The launch command on {self._lines(chosen)} was read. "
+                f"Another, on {self._lines(others)}, differs from it."
+            )
+        unread = (one for run in alone for one in _telling(run) if _differs([one], values))
+        notes += [f"{self._flag(one)} was not read: it is outside the command." for one in unread]
+        notes += self._problems(given)
+        if given:
+            last = max(one.line for one in given)
+            names = [name for line, name in defaults.items() if line <= last]
+            notes += [f"${name} is not set here, so its default was taken." for name in names]
+        return _arguments(given, notes) if given or notes else None
+
+    def _within(self, runs: list[Run], lines: range) -> list[Run]:
+        return [run for run in runs if self._numbers[run.line] in lines]
+
+    def _problems(self, given: list[Given]) -> Iterator[str]:
+        last = {one.name: one for one in given}
+        for one in given:
+            if one.remark:
+                ending = "" if one.name else ", and was not read"
+                yield f"{self._flag(one)} {_REMARKS.get(one.remark, one.remark)}{ending}."
+            elif not one.name:
+                yield f"Any flags in {self._flag(one)} were not read: its value is not known."
+            if one.problem and is_kept(one.name) and last[one.name] is one:
+                yield f"{self._flag(one)} was not read: it {one.problem}."
+            if one.name == "config":
+                yield f"The file that {self._flag(one)} names was not opened. Paste its lines in."
+
+    def _flag(self, one: Given) -> str:
+        return f"{one.spelling} ({self._lines([one])})"
+
+    def _lines(self, places: Sequence[Given | Run]) -> str:
+        first, last = (pick(self._numbers[one.line] for one in places) for pick in (min, max))
+        return f"line {first}" if first == last else f"lines {first} to {last}"
+
+
+@functools.cache
+def parser() -> Parser:
+    return Parser(Path(__file__).with_name("flags.txt").read_text(), {"count": _count})
+
+
+def _count(text: str) -> int:
+    """SGLang's sizes: `8k` is 8,000 and `8Ki` is 8,192. It refuses `8K` and `1.5Ki`."""
+    if match := re.fullmatch(r"(\d{1,18}(?:\.\d{1,18})?)([kMGT])", text.strip()):
+        return int(Decimal(match[1]).scaleb(3 + 3 * "kMGT".index(match[2])))
+    if match := re.fullmatch(r"(\d{1,18})([KMGT])i", text.strip()):
+        return int(match[1]) << (10 + 10 * "KMGT".index(match[2]))
+    return int(text)
+
+
+def _leaves_room(given: list[Given]) -> bool:
+    """Whether a command says nothing of the pools, or has more flags in a file."""
+    names = [one.name for one in given]
+    return "config" in names or not any(map(is_kept, names))
+
+
+def _extends(run: Run, other: Run) -> bool:
+    start = [(one.name, one.value) for one in run.given[: len(other.given)]]
+    return start == [(one.name, one.value) for one in other.given]
+
+
+def _telling(run: Run) -> list[Given]:
+    """Prose names a flag without giving it a value, and other programs have other flags."""
+    return [
+        one
+        for one in run.given
+        if (one.value is not None or re.search(r"set by|value [-+]?\d|word", one.problem))
+        and (one.remark != "is unknown" or is_kept(one.name))
+    ]
+
+
+def _differs(given: Iterable[Given], values: Mapping[str, object]) -> bool:
+    last = {one.name: one.value for one in given if is_kept(one.name)}
+    return any(name not in values or values[name] != value for name, value in last.items())
+
+
+def _arguments(given: list[Given], notes: list[str]) -> Arguments:
+    notes = list(dict.fromkeys(notes))
+    if len(notes) > _MOST_NOTES:
+        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more such notes."]
+    arguments = Arguments(notes=notes)
+    for name, one in {one.name: one for one in given if one.name}.items():
+        if one.problem and is_kept(name):
+            arguments.unread.append(name)
+        else:
+            arguments.add(name, str(one.value))
+    return arguments

@@ -1,0 +1,53 @@
+"""Keep the lines of a log that a launch command may be in, in bounded memory."""
+
+import re
+from collections import deque
+
+PROGRAM = re.compile(
+    r"(?:sglang|sgl_jax|sglang_router)[./]launch_server(?:\.py)?"
+    r"|\bsglang serve\b|\bdynamo\.sglang\b"
+)
+_FLAGS = re.compile(r"(?<![\w-])--[a-z]|^[a-z]+[-_][a-z_-]+: \S+$")
+_RAISED = re.compile(r'(?:Error|Warning|Exhausted):|^(?:raise |assert |File ")')
+_ADVISES = re.compile(r"\b(?:use|try|set|or|with|for|increase|add|pass|consider)$", re.IGNORECASE)
+_MODE = re.compile(r"--disaggregation-mode\W+(\w+)")
+_NEAR_LINES = 300
+"""How far a variable may be from the command."""
+_LONGEST_LINE = 1 << 14
+_MOST_CHARACTERS = 1 << 19
+
+
+class Excerpt:
+    def __init__(self) -> None:
+        self.lines: list[str] = []
+        self.numbers: list[int] = []
+        self.is_cut = False
+        """A command came when there was no more room."""
+        self.launches_a_decode_server = False
+        self._recent: deque[tuple[int, str]] = deque(maxlen=_NEAR_LINES)
+        self._following = self._characters = 0
+        self._advising = False
+
+    def add(self, number: int, prefix: str, text: str) -> None:
+        text = text[:_LONGEST_LINE]
+        launches = PROGRAM.search(text) is not None and 'File "' not in text
+        is_logged = prefix.strip("|> ") or _RAISED.search(text.partition(" #")[0])
+        # The engine's own messages name flags too, as advice.
+        if not launches and (self._advising or (is_logged and not text.startswith(("-", "+ ")))):
+            self._advising, text = _ADVISES.search(text, len(text) - 10) is not None, ";"
+        if mode := "--disagg" in text and _MODE.search(text):
+            self.launches_a_decode_server = mode[1] == "decode"
+        # Half of the room is kept for real commands.
+        if launches or (self._characters < _MOST_CHARACTERS // 2 and _FLAGS.search(text)):
+            self._following = _NEAR_LINES
+        self._recent.append((number, text))
+        if self._characters >= _MOST_CHARACTERS:
+            self.is_cut = self.is_cut or launches
+        elif self._following:
+            self._following -= 1
+            while self._recent:
+                number, text = self._recent.popleft()
+                if text != ";" or self.lines[-1:] != [";"]:
+                    self.numbers.append(number)
+                    self.lines.append(text)
+                    self._characters += len(text) + 1

@@ -1,0 +1,116 @@
+"""Put in the variables that a text itself sets. Whatever would have to be run stays as it is."""
+
+import re
+
+_NAME = r"[A-Za-z_]\w{0,80}"
+_STRING = r"""'[^']{0,8000}+'|"(?:[^"\\]|\\[\s\S]){0,8000}+\""""
+_SUBSTITUTION = r"\$\((?:[^()\n]|\([^()\n]{0,200}\)){0,200}+\)|\$\{[^{}\n]{0,200}\}|`[^`\n]{0,200}`"
+_REFERENCE = re.compile(
+    rf""""\$\{{(?P<array>{_NAME})\[[@*]\]\}}"
+      | \$?\$\{{(?P<braced>\w{{1,80}})(?:\[[@*]\])?
+            (?:(?P<sign>:?[-=+?])(?P<other>(?:[^{{}}\n]|\{{\w+\}}){{0,200}}))?\}}
+      | \$?\$(?:env:)?(?P<bare>{_NAME})
+      | \$\((?P<round>{_NAME})\)                                   # Kubernetes, make
+      | %(?P<batch>{_NAME})%
+      | (?<!\{{)\{{(?P<field>{_NAME})\}} | \bstr\((?P<python>{_NAME})\)""",
+    re.VERBOSE,
+)
+_STATEMENT = re.compile(
+    rf"""(?P<comment>(?<!\S)\#\s.*|^\#.*)
+      | (?:^|(?<=;)|(?<=;\ ))(?P<keyword>if|case|elif|else|fi|esac)(?=[\s;]|$)(?!.*:$)|(?P<arm>;;)
+      | (?P<guard>(?:&&|\|\|)\s*(?:export\ )?)?(?<![^\s;&|])(?P<name>{_NAME})(?P<adds>\+)?=
+            (?P<value>\((?:[^()'"\#]|\#.*|{_STRING}|\([^()]*\)){{0,8000}}+\)
+              | (?:{_STRING}|{_SUBSTITUTION}|[^\s;&|'"]){{0,8000}}+)
+      | ^(?:\$(?:env:)?)?(?P<spaced>{_NAME})\ (?P<extends>\+)?[:?]?=\ (?P<rest>(?:.*\\\n)*.*)
+      | {_REFERENCE.pattern}""",
+    re.VERBOSE | re.MULTILINE,
+)
+_DECLARED = [
+    re.compile(pattern, re.MULTILINE)
+    for pattern in (
+        rf"""^(?:- )?"?name"?: ["']?({_NAME})["']?,?\n"?value"?: (.*?),?$""",
+        r"^([A-Z][A-Z0-9_]{0,80}): +(\S.*)$",
+        rf"^(?:ENV|ARG) ({_NAME}) (.*)$",
+        rf"""^(?:- |Environment=)({_NAME})=(.*)$""",
+        rf"""(?<![^\s=\[])["']({_NAME})=([^"'\n]*)["']""",
+    )
+]
+"""The environments of Kubernetes, compose, Docker and systemd, which may follow the command."""
+_LONGEST_VALUE = 1 << 14
+_MOST_CHARACTERS = 1 << 20
+_MOST_DEFAULTS = 64
+
+
+class Variables:
+    def __init__(self, text: str) -> None:
+        self.defaults: dict[int, str] = {}
+        """By line, from 0: a variable that the text does not set, whose default was taken."""
+        self._text = text
+        self._values = {name: _plain(value) for p in _DECLARED for name, value in p.findall(text)}
+        self._branches: list[dict[str, str]] = []
+        """For each open `if` or `case`, the values from before it."""
+        self._room = _MOST_CHARACTERS
+
+    def expanded(self) -> str:
+        """The text with its values put in, line for line."""
+        return _STATEMENT.sub(self._statement, self._text)
+
+    def _statement(self, match: re.Match[str]) -> str:
+        if match["keyword"] or match["arm"]:
+            self._branch(match["keyword"])
+        elif match["name"] or match["spaced"]:
+            return self._assign(match)
+        elif not match["comment"]:
+            return self._reference(match, match.start())
+        return match[0]
+
+    def _assign(self, match: re.Match[str]) -> str:
+        name, group = (match["name"], "value") if match["name"] else (match["spaced"], "rest")
+        text = _REFERENCE.sub(lambda one: self._reference(one, match.start()), match[group])
+        value, before = _plain(text), self._values.get(name, "")
+        if group == "rest" and not re.match(r"""-|["']|[\w.-]+\s*(?:#|$)""", text):
+            value = f"${name}"  # An expression.
+        if match["adds"] or match["extends"]:
+            value = f"{before} {value}".strip()
+        if match["guard"]:
+            value = _either(name, before, value)
+        self._values[name] = value if len(value) <= _LONGEST_VALUE else f"${name}"
+        return self._text[match.start() : match.start(group)] + text
+
+    def _branch(self, keyword: str | None) -> None:
+        """What a branch sets holds within it. After it, nobody can say without running it."""
+        if keyword in ("if", "case"):
+            self._branches = [*self._branches[-8:], dict(self._values)]
+        elif self._branches:
+            before = self._branches.pop() if keyword in ("fi", "esac") else self._branches[-1]
+            for name, value in self._values.items():
+                if value != before.get(name):
+                    self._values[name] = _either(name, before.get(name, ""), value)
+
+    def _reference(self, match: re.Match[str], position: int) -> str:
+        groups = ("array", "braced", "bare", "round", "batch", "field", "python")
+        name = next(filter(None, match.group(*groups)))
+        value, sign = self._values.get(name), (match["sign"] or " ")[-1]
+        if sign == "+" and value is not None and "$" not in value:
+            value = value and match["other"]
+        elif sign in "-=" and not value:
+            value = _REFERENCE.sub(lambda one: self._reference(one, position), match["other"])
+            if value and len(self.defaults) < _MOST_DEFAULTS:
+                self.defaults[self._text.count("\n", 0, position)] = name
+        if value is None or len(value) > self._room:
+            return match[0] if match["field"] else f"${name}"
+        self._room -= len(value)
+        return value
+
+
+def _either(name: str, before: str, after: str) -> str:
+    """What is sure of a variable that has one of two values. Flags that both have stay."""
+    return f"{before} ${name}" if "--" in before and after.startswith(before) else f"${name}"
+
+
+def _plain(value: str) -> str:
+    """On one line, without its comments and the quotes or brackets around it."""
+    value = re.sub(r"(?<!\S)#.*|\\?\n", " ", value).strip()
+    if value[:1] + value[-1:] in ('""', "''", "()") and len(value) > 1:
+        value = value[1:-1].strip()
+    return re.sub(_SUBSTITUTION, lambda one: one[0] if one[0][1] == "{" else "$(...)", value)

@@ -33,6 +33,7 @@ COMMANDS = {
     "repeated": f"{RUN} --page-size 1 --max-running-requests $N {FLAGS}",
     "serve": f"sglang serve org/m {FLAGS}",
     "serve, over lines": f"uv run sglang serve \\\n  org/m \\\n  {FLAGS}",
+    "serve, with a variable": f'sglang serve "$MODEL" --model-type llm {FLAGS}',
     "comments": f"""{RUN} \\
         # it's too small: --page-size 1 \\
         --page-size 16 \\  # raise, or Error: --page-size 2
@@ -130,6 +131,7 @@ FLAGS_ALONE = {
     "bare": "--page-size 16 \\\n--max-running-requests 8",
     "bullets": "Flags:\n* `--page-size 16` (for the kernel)\n2. **--max-running-requests**: `8`",
     "a table": "| Flag | Is |\n|---|---|\n| --page-size | 16 |\n| `--max-running-requests` | 8 |",
+    "values outside the code": "- `--page-size`: 16\n- `--max-running-requests`=8",
     "prose": "We serve it with `--page-size 16`, and we set --max-running-requests=8.",
     "an image's own entry point": f"docker run --gpus all lmsysorg/sglang --model-path m {FLAGS}",
     "a configuration file": "model-path: m\npage-size: 16\nmax_running_requests: 8",
@@ -151,6 +153,7 @@ DOUBTS = {
     "unset": (f"{RUN} {FLAGS} --page-size $P", {"max_running_requests": 8}, "is set by $P"),
     "unset flags": (f'{RUN} $EXTRA {FLAGS} "$@"', WANTED, "Any flags in $EXTRA"),
     "a default": (f"P=${{P:-16}}\n{RUN} --page-size $P", {"page_size": 16}, "its default"),
+    "a default that is set": (f': "${{P:=4}}"\n{RUN} --page-size $P', {"page_size": 4}, "default"),
     "arithmetic": (f"T=$((4 * 1024))\n{RUN} --max-total-tokens $T {FLAGS}", WANTED, "expression"),
     "python's arithmetic": (f'{WORDS!r}, "--max-total-tokens", 4 * 1024', WANTED, "more than one"),
     "a python variable": (f't = 4 * 8\n{WORDS!r}, "--max-total-tokens", str(t)', WANTED, "set by"),
@@ -162,7 +165,9 @@ DOUBTS = {
     ),
     "a file": (f"{RUN} --config /etc/a.yaml {FLAGS}", WANTED, "was not opened"),
     "a trial": (f"{RUN} {FLAGS}\n\nIt works with `--page-size 1`.", WANTED, "outside the command"),
-    "trials": ("Workarounds:\n- `--disable-radix-cache`", {}, "--disable-radix-cache (line 2)"),
+    "trials": ("Workarounds:\n- `--tp 1`\n- `--page-size 1`", {}, "--page-size (line 3)"),
+    "a remark": (f"{RUN} {FLAGS}\n- `--disable-radix-cache` cures it", WANTED, "outside the"),
+    "a bare remark": (f"{RUN} {FLAGS}\n--page-size 1 works", WANTED, "outside the command"),
     "a comparison": (f"Fails: {RUN} {FLAGS} (with --page-size 1 it runs)", WANTED, "outside the"),
     "two commands": (f"{RUN} --page-size 1\n{RUN} {FLAGS}", WANTED, "Another, on line 1, differs"),
     "the offline engine": ("sgl.Engine(page_size=size, tp_size=2)", {"tp_size": 2}, "page_size"),

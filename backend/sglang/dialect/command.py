@@ -21,6 +21,8 @@ from slotsim.scenarios.logs.launch.flags import Given
 from slotsim.scenarios.logs.launch.parser import Parser
 
 _MOST_NOTES = 12
+_OF_SERVE = "0.5.18-1.0.1 --model-type model_type 1 text"
+"""`sglang serve` takes this one out before its parser sees the rest."""
 _REMARKS = {"is unknown": "is no flag of a published release"}
 
 
@@ -80,7 +82,7 @@ class Commands:
                 ending = "" if one.name else ", and was not read"
                 yield f"{self._flag(one)} {_REMARKS.get(one.remark, one.remark)}{ending}."
             elif not one.name:
-                yield f"Any flags in {self._flag(one)} were not read: its value is not known."
+                yield f"Any flags in {self._flag(one)} were not read: its value is unknown."
             if one.problem and is_kept(one.name) and last[one.name] is one:
                 yield f"{self._flag(one)} was not read: it {one.problem}."
             if one.name == "config":
@@ -96,7 +98,7 @@ class Commands:
 
 @functools.cache
 def parser() -> Parser:
-    return Parser(Path(__file__).with_name("flags.txt").read_text(), {"count": _count})
+    return Parser(Path(__file__).with_name("flags.txt").read_text() + _OF_SERVE, {"count": _count})
 
 
 def _count(text: str) -> int:

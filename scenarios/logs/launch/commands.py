@@ -13,6 +13,7 @@ from slotsim.scenarios.logs.launch.words import END, Word, words_of
 _COMPLETED_BY = {"command": ("args",), "entrypoint": ("command", "cmd", "args")}
 _KEY_WORDS = 8
 """How far a manifest's key may be ahead of the program's name."""
+_LIST_LINES = 20
 _ADVICE = re.compile(
     r"(?<![\w/=.-])(?:try|tried|trying|without|work(?:s|ed|ing|arounds?)?|fix(?:es|ed)?|avoids?|fine"
     r"|away|helps?|instead|should|consider|please|remov\w+|unless|if|disappears?)(?![\w/=-])",
@@ -44,7 +45,7 @@ def launches_in(lines: Sequence[str], program: re.Pattern[str], parser: Parser) 
     """`program` matches the end of what starts a server, in words joined by a space."""
     variables = Variables("\n".join(_past_a_prompt(lines, program)))
     lines = [_as_flag(line, parser) for line in variables.expanded().split("\n")]
-    words = words_of(lines)
+    words = words_of([_apart(*pair) for pair in itertools.pairwise(["", *lines])])
     starts = [at + 1 for at in range(len(words)) if _ends_in(program, words, at)]
     commands: list[Run] = []
     loose: list[Run] = []
@@ -76,6 +77,14 @@ def _as_flag(line: str, parser: Parser) -> str:
     return {"true": f"{END} {flag}", "false": END}.get(match[2].lower(), f"{END} {flag} {match[2]}")
 
 
+def _apart(above: str, line: str) -> str:
+    """A remark on a flag may come right below a command, and is no part of it."""
+    is_remark = re.match(r"[-*? ]*`--", line) or (
+        re.match(r"[-*? ]*--", line) and _ADVICE.search(line.partition(" #")[0])
+    )
+    return f"{END} {line}" if is_remark and not above.endswith("\\") else line
+
+
 def _ends_in(program: re.Pattern[str], words: Sequence[Word], at: int) -> bool:
     text = f"{words[at - 1].text if at else ''} {words[at].text}"
     return any(match.end() == len(text) for match in program.finditer(text))
@@ -93,8 +102,13 @@ def _loose(reader: FlagReader, words: Sequence[Word], lines: Sequence[str]) -> I
         ahead = " ".join(each.text for each in words[max(opening, at - 40) : at])
         given = reader.run()
         if not _ANOTHER_PROGRAM.search(ahead.lstrip(f"{END} ")):
-            heading = next(filter(None, reversed(lines[max(word.line - 3, 0) : word.line])), "")
-            around = lines[word.line].partition(" #")[0] + f" {heading}" * heading.endswith(":")
+            above = reversed(lines[max(word.line - _LIST_LINES, 0) : word.line])
+            heading = next(
+                (line for line in above if re.match(r"(?!\d+\.|[-*?`]+[ -]).", line)), ""
+            )
+            around = lines[word.line].partition(" #")[0] + f" {heading}" * heading.rstrip(
+                "*"
+            ).endswith(":")
             yield Run(word.line, given, words[opening].key, bool(_ADVICE.search(around)))
 
 

@@ -48,7 +48,8 @@ class FlagReader:
             if word.opens and not word.text.startswith("$") and not self._is_a_tail(given):
                 break
             self.position += 1
-            if variable := _VARIABLE.fullmatch(word.text):
+            is_the_model = not given and re.search(r"model|path|ckpt", word.text, re.IGNORECASE)
+            if not is_the_model and (variable := _VARIABLE.fullmatch(word.text)):
                 given.append(Given(_named(variable[0]), "", word.line))
             prose += word.text.isalpha() + (word.text.lower() in _CONTRASTS)
         return given
@@ -132,7 +133,9 @@ class FlagReader:
                 text, self.position = text + rest.text, self.position + 1
                 rest = beyond
         if variable := _VARIABLE.search(text):
-            return given._replace(problem=f"is set by {_named(variable[0])}")
+            return given._replace(
+                problem=f"is set by {_named(variable[0])}, whose value is unknown"
+            )
         is_one_line = rest.line == self._words[self.position - 1].line
         goes_on = re.fullmatch(r"[-+*/]+|\d{3}|[kKMG]i?", rest.text) and rest.text not in "--"
         if text.isdigit() and is_one_line and goes_on and flags[-1].takes == "1":

@@ -95,6 +95,8 @@ class Variables:
             value = value and match["other"]
         elif sign in "-=" and not value:
             value = _REFERENCE.sub(lambda one: self._reference(one, position), match["other"])
+            if sign == "=":
+                self._values[name] = value
             if value and len(self.defaults) < _MOST_DEFAULTS:
                 self.defaults[self._text.count("\n", 0, position)] = name
         if value is None or len(value) > self._room:

@@ -95,6 +95,7 @@ def _without_markup(text: str) -> str:
         text = text.replace("|", " ")
     if "`" not in text:
         return text
+    text = re.sub(r"`(--[\w-]+)`=`?", r"\1=", text)
     if not any("--" in code for code in text.split("`")[1::2]):
         text = re.sub(r"(--[\w-]+[ =])`(?!\d+`)[^`]+`", r"\1$(...)", text)
     # Prose follows a whole command in backticks. A lone flag in them may have its value outside.

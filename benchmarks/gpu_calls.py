@@ -8,7 +8,6 @@ import torch
 from slotsim.backend.sync.debug_mode import DebugMode
 from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.backend.sync.predictor import Predictor
-from slotsim.backend.sync.rules import INDEXED_SCALAR_WAITS
 
 SETUP = """
 x = torch.arange(8, device=device); i = x[:2] + 1; m = x > 3; s = x[2] + 0
@@ -35,6 +34,12 @@ WAITING = [
     *("torch.isin(x, many)", "x.repeat_interleave(x)", "x.bincount()"),
     *("torch.zeros_like(x).tolist()", "x.split(2)[0].tolist()", "next(iter(x)).item()"),
     *("h.to(device, non_blocking=True).tolist()", "torch.cat([x, x]).max().item()"),
+    *("x[i] = 0", "x.index_fill_(0, i, s)", "x.masked_fill_(m, s)", "x.masked_fill(m, s)"),
+    *("x.new_zeros(s)", "x.new_zeros((2, s))", "torch.full_like(x, s)", "x.topk(s)", "x.roll(s)"),
+    *("torch.nn.functional.pad(x, (0, s))", "torch.add(x, x, alpha=s)", "x.view(s, -1)"),
+    *("torch.zeros(size=(s,))", "torch.full((2,), s, device=device)", "x.repeat(s)", "h.roll(s)"),
+    *("h.type_as(x)", "x.type_as(h)", "torch.tensor([1], device=str(x.device))"),
+    *("h.to(x.device.type)", "name = str(x.device); torch.ones(1, device=name); h.to(name)"),
 ]
 NOT_WAITING = [
     *("h.tolist()", "h[0].item()", "h[[0, 1]]", "h[h > 3]", "h.unique()", "h[0] = 5", "h.cpu()"),
@@ -46,9 +51,11 @@ NOT_WAITING = [
     *("torch.where(m, x, 0)", "torch.isin(x, i)", "x.repeat_interleave(2)"),
     *("x.repeat_interleave(x, output_size=28)", "torch.full((2,), 7, device=device)"),
     *("none.tolist()", "torch.tensor([], device=device)"),
+    *("x + s", "x.fill_(s)", "torch.where(m, x, s)", "x.clamp(max=s)", "torch.stack([s, s])"),
+    *("x.index_fill_(0, i, h[1])", "x.roll(h[1])", "s.view(1)", "x.index_select(0, s)", "x > s"),
+    *("x.type_as(i)", "h.type_as(h)", "h.to(str(h.device))", "x[:1].sum()", "x[:1].max()"),
 ]
 CALLS = dict.fromkeys(WAITING, True) | dict.fromkeys(NOT_WAITING, False)
-CALLS["x[i] = 0"] = INDEXED_SCALAR_WAITS
 
 
 def waits(call: str, device: str) -> bool:

@@ -10,6 +10,7 @@ import tomlkit
 from msgspec import Struct
 from msgspec.structs import replace
 
+from slotsim import rootdir
 from slotsim.backend import registry
 from slotsim.errors import ScenarioError, SlotsimError, suggest
 from slotsim.files import read_text
@@ -79,7 +80,8 @@ def with_entry(path: Path, entry: Entry) -> str:
 def _candidates(start: Path | None, engine: str | None) -> Iterator[Path]:
     """An engine may keep its pyproject.toml in `python/`, and have commands typed one level up."""
     checkout = os.path.expanduser(engine or "")  # noqa: PTH111 (Path's own raises for a wrong user)
-    starts = [start or Path.cwd(), *([Path(checkout)] if os.path.isdir(checkout) else [])]  # noqa: PTH112
+    starts = [start] if start else rootdir.starts()
+    starts += [Path(checkout)] * os.path.isdir(checkout)  # noqa: PTH112
     for first in map(Path.absolute, starts):
         for folder in (first, *first.parents):
             inner = (

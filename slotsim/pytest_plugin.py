@@ -5,12 +5,14 @@ pytest loads this at every start, so it imports the rest of slotsim only once it
 
 import os
 import re
-from collections.abc import Iterator
+import shlex
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pytest
 
+from slotsim import rootdir
 from slotsim.errors import SlotsimError
 
 if TYPE_CHECKING:
@@ -38,7 +40,35 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption("--slotsim-allow-known", action="store_const", const="1", help=words)
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """pytest picks its rootdir before it knows our options, and takes a path after one for a test.
+
+    It has then read the wrong settings, so it starts again with an `=` in place of that space.
+    """
+    typed = list(map(str, config.invocation_params.args))
+    added = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
+    if (_with_equals(typed), _with_equals(added)) == (typed, added):
+        return None
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("PYTEST_ADDOPTS", shlex.join(_with_equals(added)))
+        return pytest.main(_with_equals(typed), list(config.invocation_params.plugins or ()))
+
+
+def _with_equals(arguments: Sequence[str]) -> list[str]:
+    joined: list[str] = []
+    for argument in arguments:
+        is_value = bool(joined) and joined[-1] in [f"--slotsim-{name}" for name in _OPTIONS]
+        if is_value and os.path.exists(argument):  # noqa: PTH110 (Path's own can raise)
+            joined[-1] += f"={argument}"
+        else:
+            joined.append(argument)
+    return joined
+
+
 def pytest_configure(config: pytest.Config) -> None:
+    rootdir.SESSIONS.append(rootdir.Session(config.rootpath, config.invocation_params.dir))
+    config.add_cleanup(rootdir.SESSIONS.pop)  # type: ignore[arg-type]
     config.addinivalue_line("markers", "slotsim: a scenario file, run as a test")
     chosen = _chosen(config)
     if not chosen:

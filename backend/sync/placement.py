@@ -30,10 +30,6 @@ _NAMED |= {id(DEVICE_NAME): Place.DEVICE, id(HOST_NAME): Place.HOST}
 _MARK = "_slotsim_place"
 
 
-def place_named(device: object) -> Place:
-    return _NAMED.get(id(device), Place.UNKNOWN)
-
-
 def tensors_in(values: Iterable[Any]) -> Iterator[Tensor]:
     """A long list of numbers is judged by its first, or every call would walk a whole prompt."""
     for value in values:
@@ -48,6 +44,18 @@ class Placement:
         """`unmarked` is where a tensor is if no call that we saw made it, as with `from_numpy`."""
         self._unmarked = unmarked
         self.has_seen_device = False
+        self.last_device = Place.UNKNOWN
+        """Whose `.device` was read, if no other call has been made since."""
+        self._texts: dict[int, str] = {}
+        """The device's names that were made from a device object. Keeping one keeps its id."""
+
+    def named(self, device: object) -> Place:
+        """`str(x.device)` and `x.device.type` are out of sight, but follow a read of `.device`."""
+        if id(device) in _NAMED:
+            return _NAMED[id(device)]
+        if isinstance(device, str) and self.last_device is Place.DEVICE:
+            self._texts[id(device)] = device
+        return Place.DEVICE if id(device) in self._texts else Place.UNKNOWN
 
     def of(self, value: object) -> Place:
         """Anything but a tensor is on the host."""

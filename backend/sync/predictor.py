@@ -8,10 +8,11 @@ from torch import Tensor
 from torch.overrides import TorchFunctionMode
 
 from slotsim.backend.sync import rules
-from slotsim.backend.sync.placement import DEVICE_OBJECTS, Place, Placement, place_named
+from slotsim.backend.sync.placement import DEVICE_OBJECTS, Place, Placement, tensors_in
+from slotsim.backend.sync.scalars import scalar_reads
 
 _FROM_DATA = {"tensor", "as_tensor", "asarray"}
-_TRANSFERS = {"to", "cpu", "copy_", "new_tensor", *_FROM_DATA}
+_TRANSFERS = {"to", "cpu", "type_as", "copy_", "new_tensor", *_FROM_DATA}
 _ONLY_METADATA = {"__len__", "numel", "size", "dim", "stride", "data_ptr", "is_contiguous"}
 
 
@@ -31,29 +32,44 @@ class Predictor(TorchFunctionMode):
     ) -> Any:
         keywords, name, placement = dict(kwargs or {}), func.__name__, self.placement
         keywords.pop("pin_memory", None)  # There is no driver to pin with.
-        result = func(*args, **keywords)
         if name in _ONLY_METADATA:
-            return result
+            return func(*args, **keywords)
+        given = (*args, *keywords.values())
+        result, reads_a_scalar = self._call(func, args, keywords)
         if isinstance(result, torch.device):
             return self._device_object(result, args[0] if args else None)
         if name in _TRANSFERS and isinstance(result, Tensor):
-            return self._transfer(name, args, keywords, result)
-        place = placement.of_result((*args, *keywords.values()))
-        indexing = name in ("__getitem__", "__setitem__")
-        if (place is Place.DEVICE or indexing) and (
-            why := rules.why_call_waits(name, args, keywords, placement)
-        ):
-            self._on_wait(why)
-        if keywords.get("device") is not None:
-            place = place_named(keywords["device"])
-        placement.mark(result, placement.of(args[0]) if indexing else place)
+            result = self._transfer(name, args, keywords, result)
+        else:
+            place, indexing = placement.of_result(given), name in ("__getitem__", "__setitem__")
+            if reads_a_scalar:
+                self._on_wait(rules.SCALAR_READ)
+            elif (place is Place.DEVICE or indexing) and (
+                why := rules.why_call_waits(name, args, keywords, placement)
+            ):
+                self._on_wait(why)
+            if keywords.get("device") is not None:
+                place = placement.named(keywords["device"])
+            placement.mark(result, placement.of(args[0]) if indexing else place)
+        placement.last_device = Place.UNKNOWN
         return result
+
+    def _call(self, func: Any, arguments: Sequence[Any], keywords: Any) -> tuple[Any, bool]:
+        """The result, and whether the call read one of its device arguments as a number."""
+        on_device = filter(self.placement.on_device, tensors_in((*arguments, *keywords.values())))
+        if func.__name__ in rules.BY_NAME_ALONE or all(each.numel() != 1 for each in on_device):
+            return func(*arguments, **keywords), False
+        with scalar_reads() as read:
+            result = func(*arguments, **keywords)
+        return result, any(map(self.placement.on_device, read))
 
     def _device_object(self, device: torch.device, origin: object) -> torch.device:
         """For `tensor.device` and `torch.device(name)`."""
         if device.type != "cpu" or device.index is not None:
             return device
-        place = self.placement.of(origin) if isinstance(origin, Tensor) else place_named(origin)
+        placement = self.placement
+        place = placement.of(origin) if isinstance(origin, Tensor) else placement.named(origin)
+        placement.last_device = place
         return DEVICE_OBJECTS[place]
 
     def _transfer(
@@ -84,11 +100,11 @@ class Predictor(TorchFunctionMode):
         if name == "cpu":
             return Place.HOST
         if keywords.get("device") is not None:
-            return place_named(keywords["device"])
+            return self.placement.named(keywords["device"])
         if name in ("copy_", "new_tensor"):
             return self.placement.of(given[0])
-        if name == "to" and len(given) > 1 and isinstance(given[1], Tensor):
+        if name in ("to", "type_as") and len(given) > 1 and isinstance(given[1], Tensor):
             return self.placement.of(given[1])
         if name == "to" and len(given) > 1 and isinstance(given[1], str | torch.device):
-            return place_named(given[1])
+            return self.placement.named(given[1])
         return origin if isinstance(given[0], Tensor) else Place.HOST

@@ -22,9 +22,6 @@ HOST_INDEX = (
 SCALAR_WRITE = "It assigns a Python scalar, which is copied up. Use fill_ or index_fill_."
 DYNAMIC_SHAPE = "The size of its result depends on values on the device. Use a fixed-size form."
 
-INDEXED_SCALAR_WAITS = torch.__version__ < "2.14"
-"""Whether `x[index] = 0` copies its scalar up. Later versions fill on the device."""
-
 _SCALAR_READS = {
     *("item", "__int__", "__float__", "__bool__", "__index__", "is_nonzero"),
     *("__contains__", "equal", "allclose"),
@@ -33,8 +30,15 @@ _DOWNLOADS = {"tolist", "numpy", "__array__", "__repr__", "__format__"}
 _DYNAMIC_SHAPES = {
     *("nonzero", "argwhere", "masked_select", "bincount", "unique", "unique_consecutive"),
 }
-_SIZED_FACTORIES = {"arange", "zeros", "ones", "empty", "full"}
-_SIZED_METHODS = {"narrow", "select", "view", "reshape", "expand", "repeat", "split", "new_full"}
+BY_NAME_ALONE = {
+    "__getitem__",
+    "__setitem__",
+    "index_put",
+    "index_put_",
+    *_SCALAR_READS,
+    *_DOWNLOADS,
+}
+"""The rules here decide these. A CPU reads scalars inside them that a GPU would not."""
 
 
 def why_transfer_waits(origin: Place, target: Place, *, blocking: bool) -> str | None:
@@ -53,9 +57,6 @@ def why_call_waits(
         return _why_indexing_waits(first, rest[0], rest[1:], placement)
     if name in ("index_put", "index_put_"):
         return _why_indexing_waits(first, tuple(rest[0]), rest[1:2], placement)
-    if name in _SIZED_FACTORIES or name in _SIZED_METHODS:
-        sizes = arguments if name in _SIZED_FACTORIES else rest
-        return SCALAR_READ if placement.of_result(sizes) is Place.DEVICE else None
     if isinstance(first, Tensor) and not first.numel():
         return None
     if name in _SCALAR_READS:
@@ -103,10 +104,8 @@ def _why_indexing_waits(
         return HOST_INDEX
     if not scalar:
         return UPLOAD if from_host and len(assigned[0]) else None
-    if arrays:
-        return SCALAR_WRITE if INDEXED_SCALAR_WAITS else None
-    # One element is copied. Several are filled.
-    return SCALAR_WRITE if tensor[index].ndim == 0 else None
+    # A slice is filled on the device. For one element, or with an index, the scalar is copied up.
+    return SCALAR_WRITE if arrays or tensor[index].ndim == 0 else None
 
 
 def _scalars_in(parts: Sequence[Any]) -> list[Tensor]:

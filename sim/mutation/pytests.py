@@ -11,15 +11,14 @@ import pytest
 
 from slotsim.backend.protocol import Engine
 from slotsim.errors import SlotsimError
-from slotsim.files import write_text
 from slotsim.sim.limits import START_LIMIT_S
+from slotsim.sim.mutation import mirror
 from slotsim.sim.mutation.reporter import Reporter
 from slotsim.sim.mutation.suite import COLLECTION, Suite
 from slotsim.sim.results import Result, leading
 from slotsim.sim.workers.kept import adopt
 
 _FIRST_TIME_LIMIT_S = 3600.0
-_PATCH_FOLDER = "slotsim-patch"
 
 
 def run_pytest(suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool) -> None:
@@ -29,7 +28,7 @@ def run_pytest(suite: Suite, engine: Engine, reporter: Reporter, *, strict: bool
     scratch = Path(tempfile.mkdtemp())
     _aim_tests_here(suite, engine, scratch)
     arguments = [
-        *(_from_patch(argument, suite) for argument in suite.pytest_arguments),
+        *mirror.mirrored(suite.pytest_arguments, suite.patch_tests, scratch),
         *("-o", f"cache_dir={scratch / 'cache'}", f"--basetemp={scratch / 'tests'}"),
         *("-W", "ignore::pytest.PytestAssertRewriteWarning", "--tb=line", "--color=no"),
         *(["--exitfirst"] if suite.first_kill else []),
@@ -63,17 +62,6 @@ def _aim_tests_here(suite: Suite, engine: Engine, scratch: Path) -> None:
     logging.disable(logging.NOTSET)
 
 
-def _from_patch(argument: str, suite: Suite) -> str:
-    """Where an argument names a test that only the unapplied patch has, a copy of that test."""
-    path, separator, node = argument.partition("::")
-    for name, text in suite.patch_tests.items():
-        if f"/{path}".endswith(f"/{name}") and not os.path.lexists(path):
-            copy = Path(tempfile.gettempdir(), _PATCH_FOLDER, Path(name).name)
-            write_text(copy, text)
-            return f"{copy}{separator}{node}"
-    return argument
-
-
 class _Recorder:
     def __init__(self, suite: Suite, reporter: Reporter) -> None:
         self._suite, self._reporter = suite, reporter
@@ -100,7 +88,7 @@ class _Recorder:
         self._end()
 
     def pytest_runtest_logstart(self, nodeid: str) -> None:
-        test = nodeid.rpartition(f"{_PATCH_FOLDER}/")[2]
+        test = nodeid.rpartition(f"{mirror.FOLDER}/")[2]
         self._reporter.begin(test, self._suite.limit_s(test, _FIRST_TIME_LIMIT_S))
 
     def pytest_runtest_logreport(self, report: pytest.TestReport) -> None:

@@ -56,12 +56,28 @@ def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(muta
     assert set(outcomes(done).values()) == {"killed"}
     by = {each["change"]: [one["test"] for one in each["by"]] for each in done.json["mutants"]}
     assert (
-        by["always: slot >= 0"] == by["undo: if slot >= 0:"] == ["test_shop.py::test_the_sentinel"]
+        by["always: slot >= 0"]
+        == by["undo: if slot >= 0:"]
+        == ["test/test_shop.py::test_the_sentinel"]
     )
     assert (tmp_path / "shop.py").read_text() == BROKEN
     names = {path.name for path in tmp_path.iterdir()} - {"__pycache__"}
     assert names == {"fix.diff", "out.html", "shop.py"}
     assert "always: slot &gt;= 0" in (tmp_path / "out.html").read_text()
+
+
+def test_a_test_that_only_the_patch_has_keeps_its_conftest_and_settings(mutate, tmp_path):
+    fixture = "import pytest\n\n@pytest.fixture\ndef {}(): ...\n".format
+    (tmp_path / "test").mkdir()
+    (tmp_path / "test" / "conftest.py").write_text(fixture("inner"))
+    (tmp_path / "pytest.ini").write_text("[pytest]\naddopts = --strict-markers\nmarkers = ours\n")
+    more = "\nimport pytest\n\n@pytest.mark.ours\ndef test_more(inner, outer, pytestconfig):\n"
+    more += "    assert pytestconfig.inipath.name == 'pytest.ini'\n"
+    patch = diff_of(BROKEN, FIXED) + diff_of("", GOOD_TESTS + more, "test/test_shop.py")
+    files = {"shop_py": BROKEN, "fix_diff": patch, "conftest_py": fixture("outer")}
+    done = mutate("--diff=fix.diff", "--tests=test/test_shop.py", "--json", **files)
+    assert (done.returncode, done.json["control"]) == (0, "pass")
+    assert not (tmp_path / "test" / "test_shop.py").exists()
 
 
 def test_a_green_revert_is_the_headline(mutate, tmp_path):

@@ -13,7 +13,6 @@ from slotsim.backend import loading
 from slotsim.backend.builtin import host_sync, torch_device
 from slotsim.backend.builtin.torch_pool import TorchMemory
 from slotsim.backend.protocol import Target
-from slotsim.backend.sync.rules import INDEXED_SCALAR_WAITS
 from slotsim.cli import app
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.dice import seeded
@@ -50,8 +49,6 @@ def test_drawn_scenarios_show_no_sync_and_keep_references_digest():
 
 @pytest.mark.parametrize("method", PATTERNS)
 def test_each_pattern_alone_is_caught_at_its_line(monkeypatch, method):
-    if method == "clear_states" and not INDEXED_SCALAR_WAITS:
-        pytest.skip("this torch fills on the device")
     function, code, why = PATTERNS[method]
     clean = slotsim.check("host-sync", fault="none")
     monkeypatch.setattr(TorchMemory, method, getattr(host_sync.HostSync, method))

@@ -56,6 +56,8 @@ class Info(Struct, frozen=True, kw_only=True):
     backend: str
     engine: str
     """`built-in`, or a name and release such as `SGLang 0.5.22`."""
+    version: str = ""
+    """The release alone, by which its listed faults are known."""
     tree_core: str = "python"
     device: str = "cpu"
     config: Mapping[str, Value] = {}

@@ -4,6 +4,7 @@ The backend says which causes the engine's words allow. Whether one holds follow
 clients have sent and been sent, so an engine that has lost track of its own state is caught.
 """
 
+from collections import Counter
 from dataclasses import dataclass
 
 from slotsim.invariants.step import Excuse, Output
@@ -26,20 +27,24 @@ class _Unanswered:
     session: str | None
     tokens: int
     """With its whole answer, and all of its session's earlier turns."""
-    others: int = 0
-    """The most that were unanswered beside it."""
-    overlaps_a_turn: bool = False
-    was_in_open_session: bool = False
+    number: int
+    """How many were sent before it."""
+    overlaps_a_turn: bool
+    was_in_open_session: bool
 
 
 class Rejections:
     def __init__(self) -> None:
         self._unanswered: dict[str, _Unanswered] = {}
         self._session_tokens: dict[str | None, int] = {}
+        self._turn_counts: Counter[str | None] = Counter()
+        """Of the unanswered ones, by session."""
+        self._crowds: list[int] = []
+        """For each request in turn, how many others were unanswered when it was sent."""
         self._opened: set[str] = set()
         self._closed: set[str] = set()
         """An engine may put a close off, so such a session may be closed even if opened again."""
-        self._all_tokens = self._request_count = 0
+        self._all_tokens = 0
         self._has_priorities = False
 
     def see(self, message: Message) -> None:
@@ -52,7 +57,10 @@ class Rejections:
 
     def check(self, output: Output) -> list[Violation]:
         request = self._unanswered.pop(output.request, None) if output.end else None
-        if request is None or output.end != "rejected" or output.excuses is None:
+        if request is None:
+            return []
+        self._turn_counts[request.session] -= 1
+        if output.end != "rejected" or output.excuses is None:
             return []
         if any(self._holds(excuse, request) for excuse in output.excuses):
             return []
@@ -61,7 +69,7 @@ class Rejections:
             why_not = _UNFOUNDED[output.excuses[0].cause].format(
                 tokens=request.tokens,
                 all_tokens=self._all_tokens,
-                others=request.others,
+                others=max(self._crowds[request.number :]),
                 limit=output.excuses[0].limit,
             )
         message = f'request {output.request} was rejected with "{output.reason}", but {why_not}'
@@ -70,25 +78,24 @@ class Rejections:
     def _submit(self, submit: Submit) -> None:
         tokens, session = prompt_length(submit.prompt) + submit.generate, submit.session
         self._all_tokens += tokens
-        self._request_count += 1
         self._has_priorities |= submit.priority is not None
         if session is not None:
             tokens = self._session_tokens[session] = self._session_tokens.get(session, 0) + tokens
-        new = _Unanswered(session, tokens, was_in_open_session=session in self._opened)
+        overlaps = session is not None and self._turn_counts[session] > 0
+        new = _Unanswered(session, tokens, len(self._crowds), overlaps, session in self._opened)
+        self._crowds.append(len(self._unanswered))
+        self._turn_counts[session] += 1
         self._unanswered[submit.id] = new
-        for each in self._unanswered.values():
-            each.others = max(each.others, len(self._unanswered) - 1)
-            if session is not None and each is not new and each.session == session:
-                new.overlaps_a_turn = True
 
     def _holds(self, excuse: Excuse, request: _Unanswered) -> bool:
         match excuse.cause:
             case "too-long":
                 return request.tokens > excuse.limit
             case "no-memory":
-                return self._all_tokens + self._request_count * excuse.slack > excuse.limit
+                return self._all_tokens + len(self._crowds) * excuse.slack > excuse.limit
             case "queue-full":
-                return request.others >= excuse.limit
+                later = range(request.number, len(self._crowds))
+                return any(self._crowds[number] >= excuse.limit for number in later)
             case "priority":
                 return self._has_priorities
             case "turn-in-flight":

@@ -26,14 +26,16 @@ from slotsim.scenarios.scenario import Scenario
 _RUN_ON_STEPS = 100_000
 
 
-def engine(device: str) -> Engine:
-    return Engine(functools.partial(SGLangBackend, device=device), support.offer(device))
+def engine(device: str, *, has_plugins: bool) -> Engine:
+    is_fork = has_plugins or support.has_own_arguments()
+    build = functools.partial(SGLangBackend, device=device, is_fork=is_fork)
+    return Engine(build, support.offer(device))
 
 
 class SGLangBackend:
     _newest: "SGLangBackend | None" = None
 
-    def __init__(self, scenario: Scenario, *, record: bool, device: str) -> None:
+    def __init__(self, scenario: Scenario, *, record: bool, device: str, is_fork: bool) -> None:
         config = with_defaults(scenario.sim, scenario.config)
         support.check(scenario, config, device)
         if SGLangBackend._newest is not None:
@@ -41,7 +43,9 @@ class SGLangBackend:
         log.start(replay=record)
         try:
             server = launch(scenario.sim, config, device)
-            stepper = Stepper(server, features.kinds(), scenario.sim, record=record)
+            stepper = Stepper(
+                server, features.kinds(), scenario.sim, record=record, is_fork=is_fork
+            )
         except AttributeError as error:
             raise source.unknown_layout(str(error)) from error
         tree = stepper.reader.tree
@@ -54,6 +58,7 @@ class SGLangBackend:
         self.info = Info(
             backend="sglang",
             engine=source.engine_name(),
+            version=source.version(),
             tree_core=tree.core,
             device=device,
             config=config,

@@ -6,7 +6,6 @@ from collections.abc import Iterable
 from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.census.pools.pages import PagedPool
 from slotsim.backend.sglang.launch import Server
-from slotsim.backend.sglang.settings import TYPES
 from slotsim.invariants.step import Cause, Excuse
 
 _WORDS: dict[Cause, re.Pattern[str]] = {
@@ -17,12 +16,14 @@ _WORDS: dict[Cause, re.Pattern[str]] = {
     "turn-in-flight": re.compile(r"session already has an active request"),
     "session-closed": re.compile(r"session id \w+ does not exist|close was requested for session"),
 }
+_TIMEOUT = re.compile(r"Request \w+ timeout reached")
+"""Variables set these, and a scenario does not record them."""
 _SPARE_TOKENS = 8
 """SGLang's length checks keep up to this many back, besides a spare page and room for drafts."""
 
 
 class Excuses:
-    def __init__(self, server: Server, pools: Iterable[EnginePool]) -> None:
+    def __init__(self, server: Server, pools: Iterable[EnginePool], *, is_fork: bool) -> None:
         config = server.config
         paged = [pool for pool in pools if isinstance(pool, PagedPool)]
         drafts = int(config.get("speculative_num_draft_tokens", 0))
@@ -42,11 +43,11 @@ class Excuses:
             "abort_on_priority_when_disabled"
         ):
             self._possible.append(Excuse("priority"))
-        self._has_forks_setting = not config.keys() <= TYPES.keys()
+        self._is_fork = is_fork
 
     def of(self, words: str) -> tuple[Excuse, ...] | None:
-        """Words that are new may mean any cause, or a limit that a fork's own setting gives."""
+        """Words that are new may mean any cause, or a limit of a fork's or a plugin's own."""
         named = [cause for cause, pattern in _WORDS.items() if pattern.search(words)]
-        if not named and self._has_forks_setting:
+        if _TIMEOUT.search(words) or (self._is_fork and not named):
             return None
         return tuple(each for each in self._possible if not named or each.cause in named)

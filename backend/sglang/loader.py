@@ -41,7 +41,7 @@ def load(target: Target) -> Engine:
     CLOCK.install()
     # SGLang collects several times as it starts. With the imports frozen, that costs nothing.
     gc.freeze()
-    engine = backend.engine(target.device)
+    engine = backend.engine(target.device, has_plugins=bool(target.plugins))
     if target.check != "sync":
         return engine
     from slotsim.backend.sglang import syncs

@@ -21,7 +21,11 @@ class Hook(NamedTuple):
 
 
 def engine_name() -> str:
-    return f"SGLang {getattr(sys.modules['sglang'], '__version__', 'of unknown version')}"
+    return f"SGLang {version() or 'of unknown version'}"
+
+
+def version() -> str:
+    return str(getattr(sys.modules["sglang"], "__version__", ""))
 
 
 @functools.cache

@@ -6,7 +6,7 @@ import importlib.util
 from slotsim.backend.protocol import Features
 from slotsim.backend.sglang import features, source
 from slotsim.backend.sglang.launch import argument_choices, argument_defaults
-from slotsim.backend.sglang.settings import TYPES, WITHHELD
+from slotsim.backend.sglang.settings import PUBLISHED, TYPES, WITHHELD
 from slotsim.errors import Unsupported, suggest
 from slotsim.scenarios import events
 from slotsim.scenarios.safety import could_reach_out
@@ -38,6 +38,10 @@ def offer(device: str) -> Features:
         tree_cores=("python", "rust") if _has_rust_core() else ("python",),
         situations=_SITUATIONS.union(*(kind.situations for kind in features.kinds())),
     )
+
+
+def has_own_arguments() -> bool:
+    return any(key not in PUBLISHED and not key.startswith("_") for key in argument_defaults())
 
 
 @functools.cache

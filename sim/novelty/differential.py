@@ -89,7 +89,9 @@ class Differential(Contrast):
         self._recent.append((scenario, leading(result.findings)))
 
     def is_newly_refused(self, scenario: Scenario) -> bool:
-        return self._base.run(scenario) is not None
+        """A base that breaks on it, where the change refuses it in words, did not run it either."""
+        (result,) = self._base.run_all([scenario])
+        return result is not None
 
     def listing(self, workers: Workers, info: Info) -> Listing:
         """The base says which faults there were to fix."""

@@ -88,10 +88,10 @@ class KnownFault(Struct, frozen=True):
 
     def is_expected_on(self, info: Info) -> bool:
         """A version that is no published release is taken for the newest."""
-        release = info.engine.rpartition(" ")[2]
         if not self.among:
             return True
-        return (release if release in self.among else self.among[-1]) in self.entry.releases
+        release = info.version if info.version in self.among else self.among[-1]
+        return release in self.entry.releases
 
     def is_for(self, target: Target) -> bool:
         """A witness says which engine it failed on, and on another it would seem to be fixed.

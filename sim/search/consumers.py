@@ -9,7 +9,7 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search import store
-from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 from slotsim.sim.search.events import Events, Found, SearchEvent, Shrinking, Simplified, Troubled
 from slotsim.sim.search.shrink import simplifications
 from slotsim.sim.workers.protocol import Workers
@@ -18,13 +18,17 @@ Progress = Callable[[Campaign, SearchEvent], None]
 
 
 def consume(events: Events, campaign: Campaign, progress: Progress = lambda *_: None) -> None:
-    """Take the events to their end. After Ctrl-C the campaign has what was done until then."""
+    """Take the events to their end. After Ctrl-C or an error, the campaign has what was done."""
     try:
         with contextlib.closing(events):
             for event in events:
                 progress(campaign, event)
     except KeyboardInterrupt:
         campaign.interrupted = True
+    except SlotsimError as error:
+        if campaign.info is None:
+            raise
+        campaign.troubles.append(Trouble(f"the search ended early: {error}"))
 
 
 def shrinking(

@@ -19,6 +19,8 @@ class Corpus(Struct):
     marks: set[int] = set()
     opening: list[Scenario] = []
     """What earlier campaigns have kept, to be replayed first."""
+    first_replays: int = 0
+    """How many of them come before any new run."""
     steering: Steering = field(default_factory=Steering)
 
     def offer(self, run: int, scenario: Scenario, marks: frozenset[int], *, is_rare: bool) -> None:

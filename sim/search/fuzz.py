@@ -22,7 +22,7 @@ def fuzz(
     state = None
     if plan.resume and plan.out:
         state = StateFile(plan.out, workers.target, plan, oracle.rules)
-        campaign = state.resume(campaign, space)
+        campaign = state.resume(campaign, workers, space)
     source, feedback = Draws(campaign, plan, space), Coverage(campaign, space.geometry)
     events = search(source, feedback, oracle, Budget(plan), workers=workers, campaign=campaign)
     if plan.shrink:

@@ -58,7 +58,7 @@ def search(
 
 def _is_over(campaign: Campaign, budget: Budget) -> bool:
     if campaign.info is None:
-        return campaign.runs >= GIVE_UP_RUNS
+        return campaign.runs - campaign.refused_replays >= GIVE_UP_RUNS
     return budget.ends_at_a_finding and bool(campaign.new)
 
 
@@ -98,7 +98,8 @@ def _judge(
     """The run's findings, each with its standing. This may take long, and Ctrl-C may end it."""
     result = trial.result
     if result is None:
-        is_compared = trial.refusal is not None and campaign.refused_runs < MOST_REFUSALS_COMPARED
+        drawn_refusals = campaign.refused_runs - campaign.refused_replays
+        is_compared = trial.refusal is not None and drawn_refusals < MOST_REFUSALS_COMPARED
         if is_compared and oracle.is_newly_refused(scenario):
             campaign.newly_refused += 1
             campaign.newly_refused_models.setdefault(scenario.sim.model, trial.refusal or "")

@@ -30,13 +30,10 @@ def shrink(
     *,
     faults: Sequence[KnownFault] = (),
     passes: Sequence[Pass] = PASSES,
-    on_smaller: Callable[[Discovery], None] = lambda _: None,
-) -> int:
-    """Shrink the discovery in place, leaving the held settings alone. Gives the tries."""
-    tried: set[str] = set()
-    for _ in simplifications(workers, discovery, space, keeps, faults, tried, passes):
-        on_smaller(discovery)
-    return len(tried)
+) -> None:
+    """Shrink the discovery in place, leaving the held settings alone."""
+    for _ in simplifications(workers, discovery, space, keeps, faults, set(), passes):
+        pass
 
 
 def simplifications(

@@ -19,8 +19,6 @@ THEMED_PERCENT = 70
 REDRAWN_PERCENT = 85
 """A shunned scenario is sometimes run all the same, since a new bug may be beside the old one."""
 MOST_REDRAWS = 3
-FIRST_REPLAYS = 128
-"""Past these, only every other run is a replay, or a long list would leave no time to search."""
 
 Fresh = Callable[[Dice, Space], Scenario]
 
@@ -41,7 +39,7 @@ class Draws:
     ) -> None:
         self._corpus, self._plan, self._space, self._fresh = campaign.corpus, plan, space, fresh
         self._themes = campaign.comparison.themes if campaign.comparison else {}
-        self._later = list(range(FIRST_REPLAYS, len(self._corpus.opening)))
+        self._later = list(range(self._corpus.first_replays, len(self._corpus.opening)))
         # A short search does not get through them, so each seed and shard has its own order.
         self._later.sort(key=lambda index: seeded(plan.seed, plan.number_of(index)).below(2**30))
 
@@ -61,9 +59,9 @@ class Draws:
         return self._opening_index(run) is not None
 
     def _opening_index(self, run: int) -> int | None:
-        if run < FIRST_REPLAYS:
-            return run if run < len(self._corpus.opening) else None
-        place, is_skipped = divmod(run - FIRST_REPLAYS, 2)
+        if run < self._corpus.first_replays:
+            return run
+        place, is_skipped = divmod(run - self._corpus.first_replays, 2)
         return self._later[place] if place < len(self._later) and not is_skipped else None
 
     def _draw(self, dice: Dice, bearing: Bearing, run: int) -> Scenario:

@@ -14,13 +14,14 @@ from slotsim.backend.protocol import Target
 from slotsim.backend.releases import is_release
 from slotsim.errors import SlotsimError
 from slotsim.files import read_text, write_text
-from slotsim.scenarios.generate.scenarios import fitted
 from slotsim.scenarios.generate.space import Space
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.events import Events, RunEnded
 from slotsim.sim.search.interrupts import uninterrupted
 from slotsim.sim.search.kept import read_kept, write_kept
+from slotsim.sim.search.opening import open_with
 from slotsim.sim.search.plan import Plan
+from slotsim.sim.workers.protocol import Workers
 
 CHECKPOINT_S = 10
 
@@ -35,11 +36,10 @@ class StateFile:
             hashed.update(file.read_bytes())
         self._out, self._path = out, out / "campaigns" / f"state-{hashed.hexdigest()}.json"
 
-    def resume(self, fresh: Campaign, space: Space) -> Campaign:
+    def resume(self, fresh: Campaign, workers: Workers, space: Space) -> Campaign:
         """The saved campaign, or else the fresh one, to open with what others have kept here."""
         if not self._path.exists():
-            earlier = (fitted(scenario, space) for scenario in read_kept(self._out))
-            fresh.corpus.opening = [scenario for scenario in earlier if scenario]
+            open_with(fresh.corpus, read_kept(self._out), workers, space)
             return fresh
         try:
             saved = msgspec.json.decode(read_text(self._path, limit_bytes=1 << 30), type=Campaign)

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 import slotsim
+from slotsim.backend.loading import load
 from slotsim.backend.protocol import Engine, Target
-from slotsim.backend.targets import load
 from slotsim.sim.runner import execute
 
 BACKENDS = ["reference", "torch"]

@@ -4,6 +4,12 @@ from xml.etree import ElementTree
 
 from gate.checkouts import BACKEND, CURE, GATE, NEVER_SERVES, RENAME
 
+from slotsim.backend.builtin.record import REFERENCE
+from slotsim.scenarios.generate.dice import seeded
+from slotsim.scenarios.generate.scenarios import draw_scenario
+from slotsim.scenarios.generate.space import Space
+from slotsim.sim.search.kept import write_kept
+
 STALLS_ARE_KNOWN = '[tool.slotsim]\nknown = [{ kind = "stall" }]'
 SEARCH = ("fuzz", "--runs", 40)
 
@@ -53,11 +59,31 @@ def test_a_change_that_starts_with_no_model_of_one_kind_is_no_pass(repo, cli):
     assert done.returncode == 2 and "never did: no such model" in done.stdout
 
 
-def test_kept_scenarios_that_do_not_fit_the_held_settings_are_no_empty_pass(cli):
-    night = ("fuzz", "--runs", 30, "--set", "model=mamba", "--out", "night", "--json")
-    cli(*night)
-    done = cli(*night, "--set", "page_size=64", "--set", "disable_overlap_schedule=true")
-    assert done.returncode == 0 and 2 * done.json["refused_runs"] > 30
+def keep_mamba_scenarios(folder):
+    space = Space(geometry=REFERENCE.geometry, held={"model": "mamba"})
+    folder.mkdir()
+    write_kept(folder, [draw_scenario(seeded(1, run), space) for run in range(130)])
+
+
+def test_kept_scenarios_that_the_engine_refuses_do_not_hold_up_a_search(repo, cli):
+    keep_mamba_scenarios(repo.path / "night")
+    repo.edit(CURE, *refusing("scenario.sim.model == 'mamba' and len(scenario.events) > 1"))
+    done = cli(*SEARCH, *BACKEND, "--out", "night", "--set", "page_size=1", "--json")
+    assert done.json["refused_runs"] < 30 and done.json["steps"] > 100
+
+
+def test_nor_do_they_hide_a_change_that_refuses_nearly_everything(repo, cli):
+    keep_mamba_scenarios(repo.path / "night")
+    repo.edit(*refusing("len(scenario.events) > 3"))
+    assert cli(*SEARCH, *GATE, "--out", "night").returncode == 2
+
+
+def test_a_change_may_refuse_in_words_what_the_base_broke_on(repo, cli):
+    repo.edit_base(
+        *refusing("scenario.config.get('page_size') == 16"), ("Unsupported(", "KeyError(")
+    )
+    repo.edit(("KeyError(", "Unsupported("))
+    assert cli(*SEARCH, *GATE).returncode == 0
 
 
 def test_a_change_that_rejects_every_request_is_no_pass(repo, cli):

@@ -10,8 +10,9 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.themes import leaning, themes_in
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.corpus import Corpus
+from slotsim.sim.search.opening import FIRST_REPLAYS
 from slotsim.sim.search.plan import Plan
-from slotsim.sim.search.source import FIRST_REPLAYS, Draws
+from slotsim.sim.search.source import Draws
 
 SPACE = Space(geometry=REFERENCE.geometry)
 
@@ -55,7 +56,8 @@ def test_the_features_that_changed_code_speaks_of_are_drawn_more_often(code, set
 
 def test_a_long_list_of_kept_scenarios_leaves_room_to_search_and_is_replayed_whole():
     opening = [draw_scenario(seeded(9, run), SPACE) for run in range(FIRST_REPLAYS + 20)]
-    campaign = Campaign(target=None, seed=0, situations=(), corpus=Corpus(opening=opening))
+    corpus = Corpus(opening=opening, first_replays=FIRST_REPLAYS)
+    campaign = Campaign(target=None, seed=0, situations=(), corpus=corpus)
 
     def replayed(plan):
         draws = Draws(campaign, plan, SPACE)

@@ -45,7 +45,7 @@ def run_with_edits(changes, case, engine):
 
 def run_as_release(release, case, engine):
     result = examine(engine, case)
-    result = replace(result, info=replace(result.info, engine=f"SGLang {release}"))
+    result = replace(result, info=replace(result.info, version=release))
     return with_names(result, case, FAULTS, engine)
 
 

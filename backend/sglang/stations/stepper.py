@@ -44,11 +44,18 @@ class Stepper:
     """The state that the hooks share during one run."""
 
     def __init__(
-        self, server: Server, features: Sequence[type[Feature]], sim: Sim, *, record: bool
+        self,
+        server: Server,
+        features: Sequence[type[Feature]],
+        sim: Sim,
+        *,
+        record: bool,
+        is_fork: bool,
     ) -> None:
         self.scheduler = scheduler = server.scheduler
         self.reader = CensusReader(scheduler, [pool for kind in features for pool in kind.pools])
-        self.frontend = Frontend(server, Excuses(server, self.reader.pools.values()))
+        excuses = Excuses(server, self.reader.pools.values(), is_fork=is_fork)
+        self.frontend = Frontend(server, excuses)
         self.attention: StandInAttention = scheduler.tp_worker.model_runner.attn_backend
         outer = scheduler.token_to_kv_pool_allocator
         self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None

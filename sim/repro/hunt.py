@@ -15,6 +15,7 @@ from slotsim.sim.novelty.likeness import identity
 from slotsim.sim.novelty.oracle import Seeking
 from slotsim.sim.repro.confirm import Confirmer
 from slotsim.sim.repro.records import Reproduction
+from slotsim.sim.repro.resize import for_pages
 from slotsim.sim.repro.scaling import spaces_for
 from slotsim.sim.repro.setting import Setting
 from slotsim.sim.repro.symptom import resembles
@@ -39,6 +40,8 @@ def hunt(
 ) -> tuple[Campaign, list[Reproduction]]:
     """Search within the plan's budget, starting with the traffic of the `first` scenarios."""
     campaign = new_campaign(workers, plan.seed)
+    page_size = setting.values.get("page_size", 1)
+    first = tuple(each for scenario in first for each in for_pages(scenario, page_size))
     spaces = [space_for(workers, space) for space in spaces_for(boot, setting)]
     source = _Alternating([Draws(campaign, plan, each, _drawing(deque(first))) for each in spaces])
     feedback = Coverage(campaign, spaces[0].geometry)

@@ -14,6 +14,9 @@ from slotsim.tokens import TOKEN_LIMIT
 _MOST_TOKENS = 400_000
 _MOST_COPIES = 256
 _TOKENS_APART = 1009
+_SMALL_PAGE_TOKENS = 16
+_MOST_LENGTHENING = 16
+_STRETCHES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
 
 
 def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[Scenario]:
@@ -27,13 +30,23 @@ def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[
     yield large
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     tokens = sum(prompt_length(submit.prompt) + submit.generate for submit in submits)
-    stretches = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
-    for factor in dict.fromkeys(map(growth, stretches)):
+    for factor in dict.fromkeys(map(growth, _STRETCHES)):
         if factor > 1 and factor * tokens <= _MOST_TOKENS:
             yield _stretched(large, factor)
     for copies in dict.fromkeys(map(growth, ("max_running_requests", "max_mamba_cache_size"))):
         if 1 < copies <= _MOST_COPIES and copies * tokens <= _MOST_TOKENS:
             yield _crowded(large, copies)
+
+
+def for_pages(scenario: Scenario, page_size: int) -> Iterator[Scenario]:
+    """A scenario as it is, and then longer, since traffic for small pages may fill no large one."""
+    yield scenario
+    factor = page_size // max(int(scenario.config.get("page_size", 1)), _SMALL_PAGE_TOKENS)
+    if 1 < factor <= _MOST_LENGTHENING:
+        sizes = {
+            key: int(scenario.config[key]) * factor for key in _STRETCHES if key in scenario.config
+        }
+        yield _stretched(replace(scenario, config=scenario.config | sizes), factor)
 
 
 def _stretched(scenario: Scenario, factor: int) -> Scenario:

@@ -99,7 +99,8 @@ def test_the_flags_tell_the_model_and_none_is_dropped_in_silence():
 
 def test_the_page_size_that_the_counts_point_to_is_held():
     log = "[swa] total=51200, available=768, evictable=48384, protected=2304\n"
-    assert repro(log, fault="refusal-leak", runs=1).setting.values["page_size"] == 256
+    (found,) = repro(log, fault="swa-deferred-remap").reproductions
+    assert found.scenario.config["page_size"] == 256
     assert repro(log, fault="refusal-leak", runs=1, page_size=4).setting.values["page_size"] == 4
 
 

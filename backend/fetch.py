@@ -37,6 +37,8 @@ def is_fetched(record: EngineRecord, release: str, folder: Path) -> bool:
 
 def fetch(record: EngineRecord, release: str, folder: Path) -> None:
     """Unpack the wheel beside its place and then rename it, so the cache is never half-made."""
+    if not record.distribution:
+        raise SlotsimError(f"{record.title}'s record names no distribution. Use --engine PATH.")
     print(f"Fetching {record.title} {release}, once, into {folder}", file=sys.stderr)
     draft = folder.with_name(f".draft-{release}")
     try:
@@ -59,7 +61,7 @@ def fetch(record: EngineRecord, release: str, folder: Path) -> None:
 
 
 def _unpack(record: EngineRecord, release: str, draft: Path) -> None:
-    wanted, failure = f"{record.package}=={release}", f"cannot fetch {record.title} {release}"
+    wanted, failure = f"{record.distribution}=={release}", f"cannot fetch {record.title} {release}"
     said = _download(wanted, draft, is_foreign=False)
     is_foreign = said is not None and bool(_NO_WHEEL.search(said)) and not _NETWORK.search(said)
     if is_foreign:
@@ -115,6 +117,6 @@ def _cause(record: EngineRecord, said: str) -> str:
 
 
 def _other_version_in(record: EngineRecord, release: str, folder: Path) -> str | None:
-    found = importlib.metadata.distributions(name=record.package, path=[str(folder)])
+    found = importlib.metadata.distributions(name=record.distribution, path=[str(folder)])
     versions = (each.version for each in found)
     return next((each for each in versions if Version(each).public != str(Version(release))), None)

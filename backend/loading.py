@@ -7,7 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from slotsim.backend import overlay, registry
-from slotsim.backend.protocol import Backend, Deployment, Engine, Target
+from slotsim.backend.protocol import Backend, Deployment, Engine, Features, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.releases import locate
 from slotsim.backend.settings import check_config
@@ -15,11 +15,15 @@ from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Sim
+
+_PLAIN = Sim()
 
 
 def needs_own_process(target: Target) -> bool:
     """A process can hold one version of an engine, and some engines patch it for good."""
-    return bool(target.engine or target.files) or registry.record_of(target).patches_process
+    is_apart = bool(target.engine or target.files or target.isolated)
+    return is_apart or registry.record_of(target).patches_process
 
 
 def load(target: Target) -> Engine:
@@ -41,9 +45,20 @@ def _build(
 ) -> Backend | Deployment:
     check_config(of, scenario.config)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
-    # A bare factory need not say which events it takes.
-    for index, event in enumerate(scenario.events) if ":" not in of.name else ():
-        if isinstance(event, Message) and event.do not in engine.features.events:
-            backend.close()
-            raise Unsupported(f"{of.title} takes no {event.do} event.", ("events", index, "do"))
+    # A bare factory need not say what it takes.
+    if ":" not in of.name and (refusal := _refusal(of.title, engine.features, scenario)):
+        backend.close()
+        raise refusal
     return backend
+
+
+def _refusal(title: str, features: Features, scenario: Scenario) -> Unsupported | None:
+    """A run must not pass without a setting or an event that the engine has only ignored."""
+    for key in Sim.__struct_fields__:
+        is_set = getattr(scenario.sim, key) != getattr(_PLAIN, key)
+        if is_set and key != "latency_ms" and key not in features.keys:
+            return Unsupported(f"{title} has no setting {key!r}. Remove it.", ("sim", key))
+    for index, event in enumerate(scenario.events):
+        if isinstance(event, Message) and event.do not in features.events:
+            return Unsupported(f"{title} takes no {event.do} event.", ("events", index, "do"))
+    return None

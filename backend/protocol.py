@@ -178,6 +178,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """Modules, each with the text to import in place of its file's. `mutate` patches this way."""
     files: tuple[File, ...] = ()
     """The same by path, for any code that the engine imports. `--base` makes both sides so."""
+    isolated: bool = False
+    """Run it in a worker even if it need not be, so that its death is a finding."""
 
 
 Loader = Callable[[Target], Engine]

@@ -37,6 +37,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """How the paths start of the modules that schedule, allocate, cache or transfer."""
     checkout_folders: tuple[str, ...] = ()
     """Where a checkout has the package and its pyproject.toml, if not at its top."""
+    distribution: str = ""
+    """Its name on PyPI. Without one nothing is fetched, since its package's may be another's."""
     releases: tuple[str, ...] = ()
     """The published ones that are tested, oldest first. With any, `--engine` picks a version."""
 

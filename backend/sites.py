@@ -4,12 +4,16 @@ import functools
 import inspect
 import itertools
 import re
+import sysconfig
+import traceback
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from types import CodeType, TracebackType
 
 from slotsim.backend import registry
 from slotsim.invariants.step import Crash, Site
+
+_LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 
 
 @functools.lru_cache(maxsize=4096)
@@ -36,13 +40,26 @@ def _definition(code: CodeType) -> Site:
 
 
 def crash_of(error: Exception, package: str) -> Crash:
-    """The crash, if the engine in this package raised. The adapter's own error is raised again."""
-    sites = [site_at(code, line) for code, line in frames_of(error.__traceback__)]
-    engine = [site for site in sites if site.file.startswith(f"{package}/")]
-    last = next(site for site in reversed(sites) if site in engine or site.file == sites[0].file)
-    if last not in engine:
+    """The crash, if the engine in this package raised. The adapter's own error is raised again.
+
+    What a library raises belongs to whichever of the two called it.
+    """
+    frames = list(traceback.walk_tb(error.__traceback__))
+    owners = [frame.f_globals.get("__name__", "").partition(".")[0] for frame, _ in frames]
+    callers = [
+        owner
+        for owner, (frame, _) in zip(owners, frames, strict=True)
+        if owner in (package, owners[0], "slotsim") or not is_library(frame.f_code.co_filename)
+    ]
+    if callers[-1] != package:
         raise error
-    return crash_at(error, engine)
+    ours = (each for each, owner in zip(frames, owners, strict=True) if owner == package)
+    return crash_at(error, [site_at(frame.f_code, line) for frame, line in ours])
+
+
+def is_library(filename: str) -> bool:
+    """Python's own code, an installed package's, or what one of those has generated."""
+    return filename.startswith("<") or any(map(Path(filename).resolve().is_relative_to, _LIBRARIES))
 
 
 def crash_at(error: BaseException, sites: Sequence[Site]) -> Crash:
@@ -50,18 +67,14 @@ def crash_at(error: BaseException, sites: Sequence[Site]) -> Crash:
     return Crash.of(error, sites, re.sub(r" at 0x[0-9a-f]+", "", str(error)))
 
 
-def frames_of(traceback: TracebackType | None) -> list[tuple[CodeType, int]]:
+def frames_of(start: TracebackType | None) -> list[tuple[CodeType, int]]:
     """The code and line of each frame, outermost first."""
-    frames = []
-    while traceback is not None:
-        frames.append((traceback.tb_frame.f_code, traceback.tb_lineno))
-        traceback = traceback.tb_next
-    return frames
+    return [(frame.f_code, line) for frame, line in traceback.walk_tb(start)]
 
 
 @functools.lru_cache(maxsize=1024)
 def short_path(filename: str) -> str:
-    """The path from an engine's package or slotsim's checkout down, or else the file's name."""
+    """The path from an engine's package or slotsim's checkout down, or else from its package."""
     path = Path(filename).resolve()
     ours = Path(__file__).resolve().parents[1]
     if path.is_relative_to(ours / "backend"):
@@ -69,4 +82,5 @@ def short_path(filename: str) -> str:
     for parent, record in itertools.product(path.parents, registry.records()):
         if parent.name == record.package and record.is_in(parent.parent):
             return path.relative_to(parent.parent).as_posix()
-    return path.name
+    packages = itertools.takewhile(lambda each: (each / "__init__.py").is_file(), path.parents)
+    return "/".join(path.parts[-1 - len(list(packages)) :])

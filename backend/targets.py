@@ -68,6 +68,14 @@ def choose(
     )
 
 
+def named_by(replay: Replay) -> Target | None:
+    """Where the table alone would run, or None if that backend is not installed here."""
+    try:
+        return choose(replay)
+    except SlotsimError:
+        return None
+
+
 def implied_backend(replay: Replay) -> str | None:
     """The one that the table names, or else the one that its other keys need."""
     if replay.backend is not None:
@@ -96,7 +104,7 @@ def replay_table(target: Target) -> Replay:
 
 def flags_for(target: Target, replay: Replay) -> dict[str, str]:
     """The flags that choose `target` over this table, with today's variables or without them."""
-    implied, record = choose(replay), registry.record_of(target)
+    implied, record = named_by(replay) or Target(backend=""), registry.record_of(target)
     names_version = target.engine != implied.engine and bool(record.releases)
     whole = {
         "backend": target.backend,

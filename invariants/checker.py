@@ -35,12 +35,10 @@ class Checker:
         return self._answers[output.request].check(output) + self._rejections.check(output)
 
     def check_census(self, census: Census) -> list[Violation]:
-        if not census.pools:
-            raise SlotsimError("the backend's census has no pool, so nothing would be checked.")
+        refuse_malformed(census)
         self._right.update(census.prefixes)
         found = []
         for pool in census.pools:
-            refuse_malformed(pool)
             found += check_partition(pool)
             found += check_locks(pool)
             found += check_sharing(pool)

@@ -50,6 +50,7 @@ refcounted  As in vLLM. Each hold is a reference, and an id is on the free list 
 """
 
 Tier = Literal["device", "host"]
+Counted = Literal["free", "tree", "locked", "unlocked", "session"]
 
 
 class Hold(Struct, frozen=True, gc=False):
@@ -89,7 +90,7 @@ class Counter(Struct, frozen=True, gc=False):
 
     name: str
     value: int
-    counts: Literal["free", "tree", "locked", "unlocked", "session"]
+    counts: Counted
     """`free` is the whole free list. In a refcounted pool, a cached id is `locked` while held."""
     unit: int = 1
     """What one id adds to it: the page size, for a total in tokens."""

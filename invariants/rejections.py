@@ -7,6 +7,7 @@ clients have sent and been sent, so an engine that has lost track of its own sta
 from collections import Counter
 from dataclasses import dataclass
 
+from slotsim.errors import SlotsimError, suggest
 from slotsim.invariants.step import Excuse, Output
 from slotsim.invariants.violation import Violation
 from slotsim.scenarios.events import Close, Message, Open, Submit
@@ -103,3 +104,5 @@ class Rejections:
             case "session-closed":
                 is_open = request.was_in_open_session and request.session not in self._closed
                 return request.session is not None and not is_open
+        advice = suggest(str(excuse.cause), _UNFOUNDED)
+        raise SlotsimError(f"the backend gave the unknown excuse {excuse.cause!r}. {advice}")

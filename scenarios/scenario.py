@@ -10,17 +10,18 @@ from slotsim.scenarios.settings import Config, Sim
 FORMAT = 1
 
 Kind = Literal[
-    "leak",
-    "double-owner",
-    "double-free",
+    "crash",
     "foreign-id",
+    "double-free",
+    "double-owner",
+    "leak",
     "lock",
     "counter",
     "content",
     "stall",
-    "crash",
     "sync",
 ]
+"""The gravest is first. It stands for a step's cause, since the later ones often follow from it."""
 Station = Literal[
     "admit",
     "refuse",

@@ -4,6 +4,7 @@ import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import get_args
 
 from msgspec.structs import replace
 
@@ -17,15 +18,12 @@ from slotsim.invariants.step import Site, Step, Sync
 from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
 from slotsim.scenarios.events import Message
+from slotsim.scenarios.scenario import Kind
 from slotsim.sim.results import Finding, Moment, label_of
 
 Observer = Callable[[Moment], None]
 
-_GRAVEST_FIRST = (
-    *("crash", "foreign-id", "double-free", "double-owner", "leak"),
-    *("lock", "counter", "content", "stall", "sync"),
-)
-"""The first finding of a step stands for its cause, and the later kinds often follow from it."""
+_GRAVEST_FIRST = get_args(Kind)
 
 
 @dataclass(slots=True)

@@ -2,9 +2,7 @@
 
 from msgspec import Struct
 
-from slotsim.backend import targets
 from slotsim.backend.protocol import Target
-from slotsim.backend.registry import record_of
 from slotsim.scenarios.reader import Source
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty.listing import Listing
@@ -23,20 +21,8 @@ class Ran(Struct, frozen=True):
     """The findings that a list excuses. They are not among the result's."""
     comparison: Comparison | None = None
     listing: Listing = Listing()
-
-    @property
-    def differs(self) -> bool:
-        """It ran where `[replay]` says that it failed, and did not show what `[expect]` says."""
-        scenario = self.source.scenario
-        there, here = targets.choose(scenario.replay), self.target
-        places = [
-            (one.engine, one.fault, one.check, record_of(one).package) for one in (there, here)
-        ]
-        same_place = places[0] == places[1]
-        if scenario.expect is None or not same_place:
-            return False
-        shown = (*self.result.findings, *self.result.inherited, *self.allowed)
-        return not any(finding.matches(scenario.expect) for finding in shown)
+    differs: bool = False
+    """It ran where `[replay]` says that it failed, and did not show what `[expect]` says."""
 
 
 class NotRun(Struct, frozen=True):

@@ -1,25 +1,29 @@
 """`slotsim run`: replay each scenario on its target, whatever becomes of the others."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from msgspec.structs import replace
+
+from slotsim.backend import targets
+from slotsim.backend.loading import needs_own_process
 from slotsim.backend.protocol import Target
-from slotsim.backend.registry import record_of
+from slotsim.backend.registry import BUILT_IN, record_of
 from slotsim.backend.settings import check_config
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.scenarios.reader import Source, located
-from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
-from slotsim.sim.ran import NotRun, Ran, Replays
+from slotsim.sim.ran import NotRun, Ran
+from slotsim.sim.results import Finding
 from slotsim.sim.workers.kept import workers_for
 
 
 @dataclass
 class Replayer:
-    target_for: Callable[[Replay], Target]
     project: Project
     base: str | None
     settings: Mapping[str, Any]
@@ -29,29 +33,13 @@ class Replayer:
     _started: dict[Target, Runs | SlotsimError] = field(default_factory=dict)
     _listed: set[Target] = field(default_factory=set)
 
-    def run_all(self, sources: Sequence[Source | NotRun], on_ran: Callable[[Ran], None]) -> Replays:
-        """After Ctrl-C it gives what it has, if that is anything."""
-        done: list[Ran | NotRun] = []
+    def run(self, source: Source, target: Target) -> Ran | NotRun:
         try:
-            for source in sources:
-                done.append(self._attempt(source) if isinstance(source, Source) else source)
-                if isinstance(done[-1], Ran):
-                    on_ran(done[-1])
-        except KeyboardInterrupt:
-            if not Replays(tuple(done)).runs:
-                raise
-            rest = (NotRun(source.name, "interrupted") for source in sources[len(done) :])
-            return Replays((*done, *rest), interrupted=True)
-        return Replays(tuple(done))
-
-    def _attempt(self, source: Source) -> Ran | NotRun:
-        try:
-            return self._run(source)
+            return self._run(source, target)
         except SlotsimError as error:
             return NotRun(source.name, str(error))
 
-    def _run(self, source: Source) -> Ran:
-        target = self.target_for(source.scenario.replay)
+    def _run(self, source: Source, target: Target) -> Ran:
         with located(source.name, source.text):
             check_config(record_of(target), source.scenario.config)  # Before any fetch or import.
         runs = self._start(target)
@@ -61,15 +49,22 @@ class Replayer:
         if target not in self._listed:
             listing = runs.lists.listing(workers_for(runs.target), ruled.result.info)
             self._listed.add(target)
-        comparison = runs.oracle.comparison
-        return Ran(source, target, ruled.result, self.assignments, ruled.known, comparison, listing)
+        result, comparison = ruled.result, runs.oracle.comparison
+        differs = _differs(
+            source.scenario, target, (*result.findings, *result.inherited, *ruled.known)
+        )
+        return Ran(
+            source, target, result, self.assignments, ruled.known, comparison, listing, differs
+        )
 
     def _start(self, target: Target) -> Runs:
         """An engine that does not start is tried once, and not again for each scenario."""
         if target not in self._started:
+            is_users = target.backend not in BUILT_IN and not needs_own_process(target)
+            isolated = replace(target, isolated=is_users)
             try:
                 # This is how one looks at a finding, so the project's own list excuses only syncs.
-                runs = Runs(target, self.project, self.base, held=self.settings, own=False)
+                runs = Runs(isolated, self.project, self.base, held=self.settings, own=False)
                 workers_for(runs.target)
                 self._started[target] = runs
             except (Exception, SystemExit) as error:  # A backend's sys.exit(0) must not be ours.
@@ -77,3 +72,11 @@ class Replayer:
         if isinstance(started := self._started[target], SlotsimError):
             raise started
         return started
+
+
+def _differs(scenario: Scenario, here: Target, shown: Sequence[Finding]) -> bool:
+    there = targets.named_by(scenario.replay)
+    if scenario.expect is None or there is None:
+        return False
+    places = {(one.engine, one.fault, one.check, record_of(one).package) for one in (there, here)}
+    return len(places) == 1 and not any(finding.matches(scenario.expect) for finding in shown)

@@ -20,17 +20,17 @@ def encoding_of(data: bytes) -> str:
     return json.detect_encoding(data if any(data[:4]) else b"")
 
 
-def decode(data: bytes, name: str) -> str:
+def decode(data: bytes, name: str, errors: str = "strict") -> str:
     """The text, without its byte order mark and with plain line ends."""
     try:
-        text = data.decode(encoding_of(data))
+        text = data.decode(encoding_of(data), errors)
     except UnicodeDecodeError as error:
         line = data.count(b"\n", 0, error.start) + 1
         raise SlotsimError(f"{name}, line {line}: this is not UTF-8. Save it as UTF-8.") from None
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
-def read_text(path: Path, *, limit_bytes: int = 64 << 20) -> str:
+def read_text(path: Path, *, limit_bytes: int = 64 << 20, errors: str = "strict") -> str:
     """The text of a user's file."""
     try:
         with path.open("rb") as file:
@@ -39,7 +39,7 @@ def read_text(path: Path, *, limit_bytes: int = 64 << 20) -> str:
         raise SlotsimError(f"cannot read {path}: {error.strerror}.") from None
     if len(data) > limit_bytes:
         raise SlotsimError(f"{path} is larger than the limit of {limit_bytes >> 20} MiB.")
-    return decode(data, str(path))
+    return decode(data, str(path), errors)
 
 
 def check_writable(path: Path) -> None:

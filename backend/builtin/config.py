@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 
+from slotsim.backend.registry import DEFAULT
 from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
 from slotsim.errors import ConfigRefused, Unsupported
 from slotsim.scenarios.events import Evict, Open
@@ -80,7 +81,8 @@ def _check_keys(scenario: Scenario) -> None:
     for key in ("idle_check", "tree_core"):
         if getattr(scenario.sim, key) != getattr(Sim(), key):
             raise Unsupported(
-                f"{key} is not a setting of the built-in engine. Remove it, or add --engine.",
+                f"{key} is not a setting of the built-in engine. "
+                f"Remove it, or add --backend {DEFAULT}.",
                 ("sim", key),
             )
 

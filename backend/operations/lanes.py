@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, get_args
 import simpy
 
 from slotsim.backend.operations.order import Actor, has_passed
-from slotsim.backend.sites import site_at
+from slotsim.backend.sites import crash_at, site_at
 from slotsim.errors import SlotsimError, suggest
 from slotsim.invariants.step import Crash
 from slotsim.scenarios.latencies import Lane, Latencies
@@ -32,7 +32,7 @@ def _crash_of(error: BaseException) -> Crash:
         for frame, line in traceback.walk_tb(error.__traceback__)
         if Path(frame.f_code.co_filename).parent != Path(__file__).parent
     ]
-    return Crash.of(error, sites)
+    return crash_at(error, sites)
 
 
 def _cannot_pause(_: Waitable) -> None:

@@ -70,7 +70,9 @@ class Thread(Waitable):
             self._body.switch()
         except SlotsimError:
             raise
-        except (Exception, SystemExit) as error:
+        except SystemExit:
+            pass  # As in Python, this ends only the thread.
+        except Exception as error:
             self.lanes.on_crash(self._actor.server, self.lanes.explain(error))
         if self.done:
             self.lanes.threads.remove(self)

@@ -1,15 +1,13 @@
 """Tell the engine's frames from ours and from libraries', for tracebacks and for blame."""
 
 import functools
-import sysconfig
 from pathlib import Path
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sites import crash_at, frames_of, site_at
+from slotsim.backend.sites import crash_at, frames_of, is_library, site_at
 from slotsim.invariants.step import Crash
 
 _ADAPTER = Path(__file__).resolve().parent
-_LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
 _PASS_THROUGH = ("wrapper",)
 """Our functions that only hand their arguments on, so that what fails below them is not ours."""
 
@@ -25,9 +23,7 @@ def is_engine_file(filename: str) -> bool:
     path = Path(filename).resolve()
     if path.is_relative_to(source.package_folder().resolve()):
         return True
-    if filename.startswith("<") or is_adapter_file(filename):
-        return False
-    return not any(map(path.is_relative_to, _LIBRARIES))
+    return not (is_library(filename) or is_adapter_file(filename))
 
 
 def raised_by_adapter(error: BaseException) -> bool:

@@ -4,6 +4,7 @@ import functools
 
 from msgspec.structs import replace
 
+from slotsim.backend.sglang import features
 from slotsim.backend.shared import draws, geometry
 from slotsim.scenarios.generate.draft import Draft
 
@@ -21,8 +22,7 @@ def _draw_policies(draft: Draft) -> None:
     draft.sometimes("schedule_conservativeness", 35, (0.0,))
     draft.sometimes("radix_eviction_policy", 8, ("lfu",))
     draft.sometimes("prefill_max_requests", 5, (1, 2))
-    draft.sometimes("hybrid_cache_checkpoints_level", 50, (3,))
-    draft.sometimes("mamba_max_states_per_path", 8, (1, 2))
+    features.draw(draft)
 
 
 GEOMETRY = replace(

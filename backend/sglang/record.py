@@ -29,6 +29,7 @@ RECORD = EngineRecord(
     entry="sglang/srt/managers/scheduler.py",
     ownership=tuple(f"sglang/srt/{folder}/" for folder in _OWNERSHIP),
     checkout_folders=("python",),
+    distribution="sglang",
     releases=("0.5.18", "0.5.19", "0.5.20", "0.5.21", "0.5.22", "0.5.23", "1.0.1"),
     pools=features.pool_names(),
     settings=settings.TYPES,

@@ -23,10 +23,10 @@ from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import sizes_of
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
-from slotsim.sim.timeline.records import Recorded, Timeline
+from slotsim.sim.timeline.records import Recorded, Timeline, on_server
 from slotsim.sim.timeline.tables import runs
 
-Found = TypeVar("Found", bound=Discovery)
+Shown = TypeVar("Shown", bound=Discovery)
 
 
 class Section(Struct, kw_only=True):
@@ -76,7 +76,7 @@ def run_section(recorded: Recorded[Ran]) -> Section:
     )
 
 
-def discovery_section(recorded: Recorded[Found], target: Target) -> Section:
+def discovery_section(recorded: Recorded[Shown], target: Target) -> Section:
     discovery = recorded.run
     events = count(len(discovery.scenario.events), "event")
     return Section(
@@ -112,7 +112,12 @@ def reproduction_section(recorded: Recorded[Reproduction], repro: Repro) -> Sect
 
 def _encoded(timeline: Timeline, findings: Sequence[Finding]) -> str:
     marks = [
-        {"kind": one.kind, "step": one.step, "pool": one.pool, "ids": _id_runs(one.ids)}
+        {
+            "kind": one.kind,
+            "step": one.step,
+            "pool": one.pool and on_server(one.server, one.pool),
+            "ids": _id_runs(one.ids),
+        }
         for one in findings
     ]
     document = _all_visible(msgspec.to_builtins(timeline) | {"findings": marks})

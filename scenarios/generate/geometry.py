@@ -63,7 +63,7 @@ def _always(_: object) -> bool:
 
 
 class Geometry(Struct, frozen=True, kw_only=True):
-    """It goes to workers with a plan, so its functions must pickle, which a lambda does not."""
+    """The default one goes to workers with a plan, so its functions have names, and pickle."""
 
     draw: Callable[[Draft], object] = _nothing
     """Draw settings that the engine starts with. Tight pools take the paths that go wrong."""

@@ -2,6 +2,7 @@
 
 import codecs
 import gzip
+import io
 import itertools
 from collections.abc import Iterator
 from typing import IO, Any
@@ -38,6 +39,8 @@ def blocks(file: IO[bytes], name: str, notes: list[str]) -> Iterator[bytes]:
 
 
 def _unpacked(file: Any, name: str, notes: list[str]) -> Iterator[bytes]:
+    if not file.seekable():  # A pipe may hold only part of the format's mark when xopen looks.
+        file = io.BufferedReader(_Whole(file))
     unpacked: Any = xopen(file, "rb", threads=0)
     if isinstance(unpacked, gzip.GzipFile):
         # xopen's faster reader would drop the last lines of a file that is cut short.
@@ -51,6 +54,16 @@ def _unpacked(file: Any, name: str, notes: list[str]) -> Iterator[bytes]:
         if unpacked is file:
             raise
         raise SlotsimError(f"cannot unpack {name}: {error}.") from None
+
+
+class _Whole(io.RawIOBase):
+    """A pipe, each read of which waits until its buffer is full."""
+
+    def __init__(self, pipe: Any) -> None:
+        self.readinto = pipe.readinto  # type: ignore[method-assign]
+
+    def readable(self) -> bool:
+        return True
 
 
 def _as_utf8(chunks: Iterator[bytes], name: str) -> Iterator[bytes]:

@@ -146,17 +146,11 @@ def _from_git(ref: str, target: Target, code: Code) -> _Difference:
         if path.suffix == ".py" and (path.is_relative_to(package) or path in plugins):
             if path in tracked:
                 before[path] = _decoded(git.ask(top, "cat-file", "blob", f"{fork}:{name}"), path)
-            elif path.is_file() and not _is_installed(path, top):
+            elif path.is_file():
                 before[path] = "" if path.stem == "__init__" and path.parent in folders else None
         elif path.name.endswith(_COMPILED) or (path in tracked and path.is_relative_to(package)):
             others.append(path)
     return _Difference(Side(ref, fork), before, tuple(others))
-
-
-def _is_installed(path: Path, top: Path) -> bool:
-    """An environment in the checkout is no part of the change, even if git does not ignore it."""
-    folders = (top / folder for folder in path.relative_to(top).parents[:-1])
-    return any(each.name == "__pycache__" or (each / "pyvenv.cfg").exists() for each in folders)
 
 
 def _from_folder(name: str, target: Target, code: Code) -> _Difference:

@@ -60,9 +60,14 @@ def fork_point(top: Path, ref: str, head: str = "HEAD") -> str:
 def changed_since(top: Path, commit: str, *within: str) -> list[str]:
     """The files that differ from a commit, whether or not they are committed, or even added."""
     listed = paths(top, "diff", "--name-only", "--no-renames", "-z", commit, "--", *within)
-    return sorted(
-        {*listed, *paths(top, "ls-files", "-z", "-o", "--exclude-standard", "--", *within)}
-    )
+    untracked = paths(top, "ls-files", "-z", "-o", "--exclude-standard", "--", *within)
+    return sorted({*listed, *(path for path in untracked if not _is_installed(top, path))})
+
+
+def _is_installed(top: Path, path: str) -> bool:
+    """An environment in the checkout is no part of a change, even if git does not ignore it."""
+    folders = (top / folder for folder in Path(path).parents[:-1])
+    return any(each.name == "__pycache__" or (each / "pyvenv.cfg").exists() for each in folders)
 
 
 def changed_between(top: Path, start: str, end: str) -> list[str]:

@@ -23,7 +23,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.simpler import DELETIONS
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.novelty import likeness
-from slotsim.sim.novelty.echoes import HAS, Base
+from slotsim.sim.novelty.echoes import HAS, BaseRuns
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.novelty.oracle import Contrast
 from slotsim.sim.project import Project
@@ -57,7 +57,7 @@ class Differential(Contrast):
         self._sides = sides
         self.comparison = sides.comparison
         self._change, self._held = change, space or Space()
-        self._base = Base(sides, change, base, self.faults, self._held)
+        self._base = BaseRuns(sides, change, base, self.faults, self._held)
         self._new: set[Hashable] = set()
         self._moved: Counter[Hashable] = Counter()
         self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)

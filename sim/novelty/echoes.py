@@ -22,7 +22,7 @@ HAS = ("present", "unrecognised")
 """The states in which an engine has a listed fault."""
 
 
-class Base:
+class BaseRuns:
     def __init__(
         self,
         sides: Sides,

@@ -43,7 +43,7 @@ class Keys(Struct, frozen=True, kw_only=True):
             finding.kind in ((self.kind,) if isinstance(self.kind, str) else self.kind)
             and self.station in (None, finding.station)
             and self.function in (None, finding.function)
-            and self.pool in (None, finding.pool or "none")
+            and (self.pool is None or self.pool.lower() == (finding.pool or "none").lower())
         )
 
 
@@ -126,7 +126,7 @@ def foreign_pools(entries: Iterable[Keys], target: Target) -> tuple[str, ...]:
     record = registry.record_of(target)
     pools = (*record.pools, "none")
     named = dict.fromkeys(each.pool for each in entries if each.pool is not None and record.pools)
-    foreign = tuple(pool for pool in named if pool not in pools)
+    foreign = tuple(pool for pool in named if pool.lower() not in map(str.lower, pools))
     for pool in foreign:
         if meant := difflib.get_close_matches(pool.lower(), pools, n=1, cutoff=0.75):
             raise SlotsimError(

@@ -22,6 +22,7 @@ from slotsim.sim.timeline.records import (
     StepLine,
     Timeline,
 )
+from slotsim.sim.timeline.servers import qualified
 from slotsim.sim.timeline.slots import SlotLog, place_of
 from slotsim.sim.timeline.tables import Numbering, Table
 
@@ -50,7 +51,8 @@ class Recorder:
         self._loans: _Spans[Loan] = _Spans()
 
     def __call__(self, moment: Moment) -> None:
-        step = moment.step
+        moment = qualified(moment)
+        step, server = moment.step, moment.server
         site = place_of(step.site)
         self._steps.append(
             StepLine(
@@ -58,13 +60,12 @@ class Recorder:
             )
         )
         self._requests.see(moment.number, step)
-        if moment.census is None:
-            # A dead engine has no census, so the picture stays as it last was.
-            for spans in (self._nodes, self._locks, self._loans):
-                spans.carry_on(moment.number)
-        else:
-            self._see_pools(moment.number, moment.census)
-            self._see_tree(moment.number, moment.census)
+        if moment.census is not None:
+            self._see_pools(moment.number, server, moment.census)
+            self._see_tree(moment.number, server, moment.census)
+        # The other servers, and a dead one, stay as they last were.
+        for spans in (self._nodes, self._locks, self._loans):
+            spans.carry_on(moment.number)
         for pool in self._pools.values():
             pool.see_moves(moment.number, step.moves)
         row_count = len(self._requests.progress) + sum(map(len, self._pools.values()))
@@ -85,7 +86,7 @@ class Recorder:
             loans=self._loans.spans,
         )
 
-    def _see_pools(self, number: int, census: Census) -> None:
+    def _see_pools(self, number: int, server: str | None, census: Census) -> None:
         borrowed: Counter[tuple[str, str]] = Counter()
         for pool in census.pools:
             if pool.name not in self._pools:
@@ -96,9 +97,9 @@ class Recorder:
                 if hold.mode == "shared" and pool.rule == "one-owner":
                     borrowed[pool.name, holder_name(hold.party, hold.name)] += len(hold.ids)
         loans = (Loan(pool, label, count) for (pool, label), count in borrowed.items() if count)
-        self._loans.see(number, loans, lambda loan: loan)
+        self._loans.see(number, server, loans, lambda loan: loan)
 
-    def _see_tree(self, number: int, census: Census) -> None:
+    def _see_tree(self, number: int, server: str | None, census: Census) -> None:
         prefixes = census.prefixes
         tokens = {
             (one.name, prefixes[one.parent].name if one.parent >= 0 else None, len(one.tokens)): (
@@ -106,13 +107,13 @@ class Recorder:
             )
             for one in prefixes
         }
-        self._nodes.see(number, tokens, lambda key: Node(*key, _first_tokens(tokens[key])))
+        self._nodes.see(number, server, tokens, lambda key: Node(*key, _first_tokens(tokens[key])))
         locks = (
             NodeLock(pool.name, lock.node, lock.count)
             for pool in census.pools
             for lock in pool.locks
         )
-        self._locks.see(number, locks, lambda lock: lock)
+        self._locks.see(number, server, locks, lambda lock: lock)
 
     def _begin_at(self, step: int) -> None:
         del self._steps[: step - self._first_step]
@@ -154,22 +155,27 @@ class _Spans(Generic[Key]):
 
     def __init__(self) -> None:
         self.spans: list[Span] = []
-        self._open: dict[Key, Span] = {}
+        self._open: dict[str | None, dict[Key, Span]] = {}
+        """By server."""
 
     def see(
-        self, number: int, keys: Iterable[Key], describe: Callable[[Key], Node | NodeLock | Loan]
+        self,
+        number: int,
+        server: str | None,
+        keys: Iterable[Key],
+        describe: Callable[[Key], Node | NodeLock | Loan],
     ) -> None:
-        before, self._open = self._open, {}
+        before, self._open[server] = self._open.get(server, {}), {}
         for key in keys:
             if (span := before.get(key)) is None:
                 span = Span(describe(key), number, number)
                 self.spans.append(span)
-            self._open[key] = span
-        self.carry_on(number)
+            self._open[server][key] = span
 
     def carry_on(self, number: int) -> None:
-        for span in self._open.values():
-            span.last = number
+        for spans in self._open.values():
+            for span in spans.values():
+                span.last = number
 
 
 def _first_tokens(tokens: Sequence[int]) -> str:

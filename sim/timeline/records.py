@@ -113,3 +113,8 @@ class Recorded(Struct, Generic[Run], frozen=True):
     run: Run
     timeline: Timeline | None = None
     why_no_timeline: str = ""
+
+
+def on_server(server: str | None, name: str) -> str:
+    """What a timeline calls a pool or a node."""
+    return name if server is None else f"{server} {name}"

@@ -7,6 +7,7 @@ that would hang in gloo. CUDA does not survive a fork at all, so there each work
 It is started as a program, since multiprocessing's own `spawn` would run the user's script again.
 """
 
+import contextlib
 import faulthandler
 import functools
 import multiprocessing
@@ -15,13 +16,13 @@ import pickle
 import shutil
 import signal
 import traceback
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from mmap import mmap
 from multiprocessing.connection import Connection
 from multiprocessing.process import BaseProcess
 from multiprocessing.reduction import recv_handle
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import IO, Any, NoReturn
 
 from msgspec import Struct
 
@@ -66,7 +67,8 @@ def main(control: Connection, scratch: str) -> NoReturn:
 
 def _obey(control: Connection, target: Target) -> NoReturn:
     load = functools.partial(_attempt, functools.partial(loading.load, target))
-    engine = None if target.device == "cuda" else load()
+    with _while_the_parent_lives():
+        engine = None if target.device == "cuda" else load()
     workers: dict[int | None, BaseProcess] = {}
     while True:
         request = control.recv()
@@ -83,6 +85,25 @@ def _obey(control: Connection, target: Target) -> NoReturn:
             worker = multiprocessing.get_context("fork").Process(target=_work, args=arguments)
             worker.start()
             workers[worker.pid] = worker
+
+
+@contextlib.contextmanager
+def _while_the_parent_lives() -> Iterator[None]:
+    """An import may hang, and nobody reads the parent's pipe meanwhile. A thread bars forks."""
+    parent = os.getppid()
+    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os.killpg(0, signal.SIGKILL))
+    signal.setitimer(signal.ITIMER_REAL, 1, 1)
+    try:
+        yield
+    finally:
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        signal.signal(signal.SIGALRM, signal.SIG_DFL)
+
+
+def _leave(notes: IO[bytes], note: object) -> None:
+    """A note matters only after a death, so a full disk must not fail the job that leaves one."""
+    with contextlib.suppress(OSError):
+        pickle.dump(note, notes)
 
 
 def _warmed(engine: Engine | SlotsimError, request: Fork) -> Engine | SlotsimError:
@@ -118,7 +139,7 @@ def _serve(connection: Connection, engine: Engine, files: Files) -> NoReturn:
         faulthandler.enable(stack, all_threads=False)
         faulthandler.register(signal.SIGUSR1, stack, all_threads=False)
         memory = mmap(shared.fileno(), pulse.SIZE)
-        pulse.here.pulse = pulse.Pulse(memory, lambda note: pickle.dump(note, notes))
+        pulse.here.pulse = pulse.Pulse(memory, functools.partial(_leave, notes))
         connection.send((os.getpid(), engine.features))
         while True:
             # A value that does not pickle is an error of ours, and no death of the engine's.

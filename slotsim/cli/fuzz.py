@@ -7,7 +7,7 @@ from slotsim.cli.shared.engine_flags import EngineFlags, GateFlags
 from slotsim.cli.shared.inputs import Assignments, settings_from
 from slotsim.cli.shared.outputs import Outputs
 from slotsim.cli.shared.publish import Forms, publish
-from slotsim.cli.shared.search_flags import Budget, SearchFlags
+from slotsim.cli.shared.search_flags import BudgetFlags, SearchFlags
 from slotsim.reports.campaigns import (
     campaign_cases,
     campaign_json,
@@ -41,7 +41,7 @@ def command(
     engine: EngineFlags,
     gate: GateFlags,
     assignments: Assignments = None,
-    budget: Budget,
+    budget: BudgetFlags,
     search: SearchFlags,
     outputs: Outputs,
 ) -> None:

@@ -138,12 +138,12 @@ def _fix_from(
         raise SlotsimError(
             "name the fix in exactly one way: --diff FILE, --base REF or --target MODULE:QUALNAME."
         )
-    if diff == "-":
-        return fixes.from_diff(
-            piped("a patch"), STANDARD_INPUT, target.engine, backend=target.backend
-        )
     if diff is not None:
-        return fixes.from_diff(read_text(Path(diff)), diff, target.engine, backend=target.backend)
+        # A patch may also touch files that are in other encodings, and no part of the fix.
+        is_piped = diff == "-"
+        text = piped("a patch", "replace") if is_piped else read_text(Path(diff), errors="replace")
+        name = STANDARD_INPUT if is_piped else diff
+        return fixes.from_diff(text, name, target.engine, backend=target.backend)
     if base is not None:
         return fixes.from_base(base, checkout_of(target), target.engine, backend=target.backend)
     return fixes.from_targets(functions or (), target.engine)

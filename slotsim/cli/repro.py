@@ -6,7 +6,7 @@ from slotsim.cli.shared.engine_flags import EngineFlags
 from slotsim.cli.shared.inputs import Assignments, Boot, Log, settings_from
 from slotsim.cli.shared.outputs import Outputs
 from slotsim.cli.shared.publish import Forms, publish
-from slotsim.cli.shared.search_flags import Budget, SearchFlags
+from slotsim.cli.shared.search_flags import BudgetFlags, SearchFlags
 from slotsim.reports.console import note
 from slotsim.reports.html import repro_page
 from slotsim.reports.progress import search_progress
@@ -33,7 +33,7 @@ def command(
     boot: Boot = None,
     engine: EngineFlags,
     assignments: Assignments = None,
-    budget: Budget,
+    budget: BudgetFlags,
     search: SearchFlags,
     outputs: Outputs,
 ) -> None:

@@ -1,5 +1,6 @@
 """`slotsim run`."""
 
+from collections.abc import Sequence
 from typing import Annotated
 
 import typer
@@ -12,7 +13,8 @@ from slotsim.cli.shared.publish import Forms, publish
 from slotsim.errors import SlotsimError
 from slotsim.reports.html import runs_page
 from slotsim.reports.runs import runs_cases, runs_json, runs_regressions, show_run, show_totals
-from slotsim.sim.ran import Replays
+from slotsim.scenarios.reader import Source
+from slotsim.sim.ran import NotRun, Ran, Replays
 from slotsim.sim.replayer import Replayer
 from slotsim.sim.timeline.replay import record_runs
 
@@ -49,17 +51,40 @@ def command(
     sources = list(read_scenarios(scenarios, settings))
     outputs.check(inputs=[source.name for source in sources])
     replayer = Replayer(
-        engine.target,
         engine.project.allowing(gate.allow_known),
         base=gate.base,
         settings=settings,
         assignments=tuple(assignments or ()),
         trace=trace,
     )
-    replays = replayer.run_all(
-        sources, lambda ran: outputs.show(show_run(ran, alone=len(sources) == 1))
-    )
+    replays = _run_all(replayer, sources, engine, outputs)
     errors = list(dict.fromkeys(each.error for each in replays.not_run))
     if not replays.runs and len(errors) == 1:
         raise SlotsimError(errors[0])  # The command is at fault, and there is nothing to report.
     publish(_FORMS, replays, outputs, replays.exit_code, errors)
+
+
+def _run_all(
+    replayer: Replayer, sources: Sequence[Source | NotRun], engine: EngineFlags, outputs: Outputs
+) -> Replays:
+    """Each is shown as it ends. After Ctrl-C it gives what it has, if that is anything."""
+    done: list[Ran | NotRun] = []
+    try:
+        for source in sources:
+            done.append(_run(replayer, source, engine) if isinstance(source, Source) else source)
+            if isinstance(done[-1], Ran):
+                outputs.show(show_run(done[-1], alone=len(sources) == 1))
+    except KeyboardInterrupt:
+        if not Replays(tuple(done)).runs:
+            raise
+        rest = (NotRun(source.name, "interrupted") for source in sources[len(done) :])
+        return Replays((*done, *rest), interrupted=True)
+    return Replays(tuple(done))
+
+
+def _run(replayer: Replayer, source: Source, engine: EngineFlags) -> Ran | NotRun:
+    try:
+        target = engine.target(source.scenario.replay)
+    except SlotsimError as error:
+        return NotRun(source.name, str(error))
+    return replayer.run(source, target)

@@ -232,3 +232,16 @@ def test_counters_count_a_shared_block_once(counts, right):
 def test_a_misused_record_is_the_backends_error(pool, words):
     with pytest.raises(SlotsimError, match=words):
         check(pool)
+
+
+@pytest.mark.parametrize(
+    ("pools", "words"),
+    [
+        ([Pool("kv", 1, [], holds=[Hold("Extra", "x", [1])])], "unknown party"),
+        ([Pool("kv", 1, [1], counters=[Counter("n", 1, "available")])], "a counter of"),
+        ([Pool("kv", 1, [1])] * 2, "two pools with one name"),
+    ],
+)
+def test_a_slip_in_a_census_is_the_backends_error(pools, words):
+    with pytest.raises(SlotsimError, match=words):
+        Checker().check_census(Census(pools))

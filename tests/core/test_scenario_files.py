@@ -168,7 +168,7 @@ def test_a_failed_write_leaves_the_old_file(tmp_path, monkeypatch):
         raise OSError(28, "No space left on device")
 
     write_text(tmp_path / "kept", "old")
-    monkeypatch.setattr("pathlib.Path.replace", fail)
+    monkeypatch.setattr("os.fsync", fail)
     with contextlib.suppress(slotsim.SlotsimError):
         write_text(tmp_path / "kept", "new")
     assert [path.read_text() for path in tmp_path.iterdir()] == ["old"]

@@ -110,3 +110,58 @@ def test_pip_installs_it(tmp_path, cli, monkeypatch):
     assert cli("fuzz", *BACKEND, "--runs", 20).returncode == 2
     monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     assert cli("fuzz", *BACKEND, "--runs", 20).returncode == 0
+
+
+@pytest.mark.parametrize("setting", ["model=swa", "tree_core=rust", "max_uncached_tokens=4"])
+def test_a_setting_of_slotsims_that_it_would_ignore_is_refused(repo, cli, setting):
+    done = cli("run", "hit.toml", *BACKEND, "--set", setting)
+    assert done.returncode == 2 and "blocklet has no setting" in done.stderr
+
+
+def test_an_error_in_another_file_of_the_adapter_is_no_crash(repo, cli):
+    repo.write("helper.py", "def model(tokens):\n    return {}[0]\n")
+    stand_in = "lambda tokens: engines.continuation(tokens, 1)[0]"
+    repo.edit((stand_in, "__import__('helper').model"), name="blocklet_slotsim.py")
+    assert cli("run", "hit.toml", *BACKEND).returncode == 2
+
+
+def test_its_crash_is_a_finding_for_a_bare_factory_too(repo, cli):
+    shutil.rmtree(repo.path / "blocklet-1.0.dist-info")
+    repo.edit(("self.free.pop(0)", "self.free.pop(99)"), name=POOL)
+    done = cli("run", "hit.toml", "--backend", "blocklet_slotsim:Blocklet", "--json")
+    assert done.json["findings"][0]["site"] == repo.place_of("pop(99)", POOL)
+
+
+def test_an_engine_that_ends_its_process_does_not_end_the_command(repo, cli):
+    repo.edit(("block = self.free.pop(0)", "__import__('os')._exit(0)"), name=POOL)
+    done = cli("run", "hit.toml", *BACKEND, "--json")
+    assert (done.returncode, done.json["findings"][0]["kind"]) == (1, "crash")
+
+
+def test_where_it_is_not_installed_its_scenario_costs_no_other_result(tmp_path, cli):
+    (tmp_path / "hit.toml").write_text(
+        f'{HIT}\n[replay]\nbackend = "blocklet"\n[expect]\nkind = "leak"'
+    )
+    (tmp_path / "empty").mkdir()
+    batch = ("run", "refusal-leak", "hit.toml", "--json")
+    assert len(cli(*batch, "--backend", "reference").json["scenarios"]) == 2
+    done = cli(*batch, "empty")
+    assert (done.returncode, done.json["findings"][0]["kind"]) == (2, "leak")
+
+
+def test_mutate_leaves_an_environment_in_the_checkout_alone(repo, cli, monkeypatch):
+    repo.edit(STAYS_FREE, name=POOL)
+    repo.git("branch", "--force", "main", repo.commit())
+    repo.git("checkout", "HEAD~", "--", POOL)
+    repo.write("venv/pyvenv.cfg", "")
+    repo.write("venv/site/dependency/__init__.py", "def unreached(x):\n    return x.free(1)\n")
+    monkeypatch.setenv("PYTHONPATH", str(repo.path / "venv" / "site"), prepend=os.pathsep)
+    assert cli("mutate", "hit.toml", *BACKEND, "--base", "main").returncode == 0
+
+
+def test_a_patch_may_also_touch_a_file_in_another_encoding(repo, cli):
+    (repo.path / "notes.txt").write_bytes(b"caf\xe9\n")
+    repo.edit(STAYS_FREE, name=POOL)
+    repo.commit()
+    repo.git("diff", "--output=fix.diff", "HEAD", "HEAD~")
+    assert cli("mutate", "hit.toml", *BACKEND, "--diff", "fix.diff").returncode == 0

@@ -212,7 +212,7 @@ def test_a_witness_that_names_no_engine_is_for_the_projects_own(repo):
 @pytest.mark.parametrize(
     ("keys", "code", "words"),
     [
-        ('pool = "Mamba"', 2, "Did you mean 'mamba'?"),
+        ('pool = "Mambas"', 2, "Did you mean 'mamba'?"),
         ('pool = "blocks"', 0, "never matches here"),
         ('function = "Admission.refuse"', 2, "Give its name alone"),
         ('pool = "mamba", function = "refuse"', 0, "pass"),
@@ -223,3 +223,8 @@ def test_an_entry_that_could_never_match_is_pointed_out(tmp_path, cli, keys, cod
     (tmp_path / "pyproject.toml").write_text(table)
     done = cli("fuzz", "--runs", 8)
     assert done.returncode == code and words in done.stdout + done.stderr
+
+
+def test_an_entrys_pool_is_read_in_any_letter_case(repo, cli):
+    repo.write("pyproject.toml", '[tool.slotsim]\nknown = [{ kind = "leak", pool = "Mamba" }]')
+    assert names(cli(*SEARCH).json, "known") == [None]

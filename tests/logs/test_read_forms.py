@@ -32,6 +32,7 @@ from slotsim.errors import SlotsimError
 from slotsim.reports.console import plain_text
 from slotsim.reports.reading import reading_json, show_reading
 from slotsim.scenarios.logs import read_log, stream
+from slotsim.scenarios.logs.stream import blocks
 
 TEXTS = [sample[0] for sample in SAMPLES.values()] + list(UNDECIDED.values())
 
@@ -185,3 +186,16 @@ def test_any_bytes_give_a_reading_or_a_clear_error(data):
         assert sum(counts) - 2 * terms["total"] == report["delta"]
         assert (report["delta"] < 0) == (report["verdict"] == "leak")
     assert plain_text(show_reading(reading)).startswith(report["verdict"])
+
+
+def test_a_compressed_pipe_whose_first_read_is_short():
+    class Dripping(io.RawIOBase):
+        rest = io.BytesIO(gzip.compress(LEAK.encode()))
+
+        def readable(self):
+            return True
+
+        def readinto(self, buffer):
+            return self.rest.readinto(memoryview(buffer)[:1])
+
+    assert b"".join(blocks(io.BufferedReader(Dripping()), "pipe", [])) == LEAK.encode()

@@ -149,8 +149,8 @@ def test_a_search_ends_when_the_last_node_is_lost(cluster, tmp_path):
     address, head = cluster
     with searching(address, tmp_path) as process:
         print(file=head.stdin, flush=True)
-        errors = process.communicate(timeout=60)[1]
-    assert (process.returncode, "has lost every node" in errors) == (2, True), errors
+        report = process.communicate(timeout=60)[0]
+    assert (process.returncode, "has lost every node" in report) == (1, True), report
     assert list(tmp_path.glob(".slotsim/findings/*.toml"))
 
 

@@ -19,7 +19,7 @@ class CensusReader:
     def __init__(self, scheduler: Any, other_pools: Sequence[type[EnginePool]]) -> None:
         self._scheduler = scheduler
         self.tree = _tree_of(scheduler)
-        kinds = [KvPool, *other_pools, RowPool]
+        kinds: list[type[EnginePool]] = [KvPool, *other_pools, RowPool]
         self.pools = {
             kind.name: kind(scheduler, allocator)
             for kind in kinds

@@ -18,6 +18,7 @@ _KEPT = re.compile(
     r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length"
     r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )
+_SECRET = re.compile(r"key(_|$)|secret|passw|credential|auth|(?<!per)_token$")
 _OF_THE_HOST_CACHE = (
     "hicache_host_memory_fraction",
     "hicache_host_memory_mode",
@@ -77,7 +78,7 @@ class Arguments:
 
 def is_kept(name: str) -> bool:
     name = _RENAMED.get(name, name)
-    is_public = name in TYPES or name in _OF_THE_HOST_CACHE or not could_reach_out(name)
+    is_public = name in TYPES or name in _OF_THE_HOST_CACHE or not _is_private(name)
     return is_public and _KEPT.search(name) is not None
 
 
@@ -127,3 +128,7 @@ def _value(name: str, text: str) -> Value | None:
     if _CHOICE.search(name) and re.fullmatch(r"[\w-]{1,24}", word) and word.lower() not in _UNSET:
         return word
     return None
+
+
+def _is_private(name: str) -> bool:
+    return could_reach_out(name) or _SECRET.search(name) is not None

@@ -1,7 +1,7 @@
 """What SGLang does only for some models or settings. To add a feature, add its folder to `NAMES`.
 
-A folder's `__init__.py` imports no torch, and has the `SETTINGS` that only this feature reads and
-the names of its `POOLS`. Its `feature.py` has `FEATURE`, a `base.Feature` with all the rest.
+A folder's `__init__.py` imports no torch. It may have the `SETTINGS` that only this feature reads,
+a `draw` for them, and the names of its `POOLS`. Its `feature.py` has `FEATURE`, with all the rest.
 """
 
 import functools
@@ -10,6 +10,7 @@ from types import ModuleType
 from typing import TYPE_CHECKING, Any
 
 from slotsim.backend.sglang.model.configs import PLAIN, ModelKind
+from slotsim.scenarios.generate.draft import Draft
 
 if TYPE_CHECKING:
     from slotsim.backend.sglang.features.base import Feature
@@ -22,11 +23,18 @@ def settings() -> dict[str, Any]:
     return {key: kind for each in _folders() for key, kind in getattr(each, "SETTINGS", {}).items()}
 
 
+def draw(draft: Draft) -> None:
+    for each in _folders():
+        if hasattr(each, "draw"):
+            each.draw(draft)
+
+
 def pool_names() -> tuple[str, ...]:
     """With those that every model has."""
     return ("kv", *(name for each in _folders() for name in getattr(each, "POOLS", ())), "req")
 
 
+@functools.cache
 def _folders() -> list[ModuleType]:
     return [importlib.import_module(f"{__name__}.{name}") for name in NAMES]
 

@@ -35,8 +35,8 @@ def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:
     return settings
 
 
-def piped(what: str) -> str:
-    text = decode(sys.stdin.buffer.read(), STANDARD_INPUT)
+def piped(what: str, errors: str = "strict") -> str:
+    text = decode(sys.stdin.buffer.read(), STANDARD_INPUT, errors)
     if not text.strip():
         raise SlotsimError(f"{STANDARD_INPUT} is empty. Pipe {what} into it, or name a file.")
     return text
@@ -52,8 +52,14 @@ def read_scenario(name: str, settings: Mapping[str, Any]) -> Source:
 
 def read_scenarios(names: Sequence[str], settings: Mapping[str, Any]) -> Iterator[Source | NotRun]:
     """Files, specimens and the files in folders. One that cannot be read does not stop the rest."""
-    for name in (each for typed in names for each in names_in(typed)):
+    for typed in names:
         try:
-            yield read_scenario(name, settings)
+            found = list(names_in(typed))
         except SlotsimError as error:
-            yield NotRun(name, str(error))
+            yield NotRun(typed, str(error))
+            continue
+        for name in found:
+            try:
+                yield read_scenario(name, settings)
+            except SlotsimError as error:
+                yield NotRun(name, str(error))

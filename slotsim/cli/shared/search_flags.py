@@ -15,7 +15,7 @@ WorkerCount = Annotated[
 
 
 @dataclass(frozen=True)
-class Budget:
+class BudgetFlags:
     """Apart from the rest, since `mutate` and `shrink` spend theirs on something else."""
 
     runs: Annotated[int | None, option("--runs", "N", "Stop after this many scenarios.", min=1)] = (
@@ -47,7 +47,7 @@ class SearchFlags:
     def folder(self) -> Path:
         return self.out or DEFAULT_OUT
 
-    def plan(self, budget: Budget) -> Plan:
+    def plan(self, budget: BudgetFlags) -> Plan:
         return Plan(
             seed=self.seed,
             runs=budget.runs,

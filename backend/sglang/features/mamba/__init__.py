@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Size
 
 POOLS = ("mamba", "checkpoint")
@@ -11,3 +12,8 @@ SETTINGS: dict[str, Any] = {
     "int8_mamba_ckpt_size": Size,
     "mamba_max_states_per_path": CountOrNoLimit,
 }
+
+
+def draw(draft: Draft) -> None:
+    draft.sometimes("hybrid_cache_checkpoints_level", 50, (3,))
+    draft.sometimes("mamba_max_states_per_path", 8, (1, 2))

@@ -29,7 +29,9 @@ _CONFIG = {
 
 
 class Mamba(Feature):
-    models: ClassVar = {"mamba": ModelKind("Qwen3NextForCausalLM", lambda _: _CONFIG)}
+    models: ClassVar = {
+        "mamba": ModelKind("Qwen3NextForCausalLM", lambda _: _CONFIG, ("kv", "mamba"))
+    }
     layers = (StateLayer,)
     pools = (StatePool, CheckpointPool)
     situations = frozenset(

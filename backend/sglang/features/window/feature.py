@@ -29,7 +29,7 @@ def _equip(model: Any) -> None:
 
 
 class Window(Feature):
-    models: ClassVar = {"swa": ModelKind("GptOssForCausalLM", _config, _equip)}
+    models: ClassVar = {"swa": ModelKind("GptOssForCausalLM", _config, ("kv", "swa"), _equip)}
     layers = (WindowLayer,)
     pools = (WindowPool,)
     situations = frozenset({"eviction-swa", "window-freed", "window-remap"})

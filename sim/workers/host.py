@@ -91,7 +91,12 @@ def _obey(control: Connection, target: Target) -> NoReturn:
 def _while_the_parent_lives() -> Iterator[None]:
     """An import may hang, and nobody reads the parent's pipe meanwhile. A thread bars forks."""
     parent = os.getppid()
-    signal.signal(signal.SIGALRM, lambda *_: os.getppid() == parent or os.killpg(0, signal.SIGKILL))
+
+    def look(*_: object) -> None:
+        if os.getppid() != parent:
+            os.killpg(0, signal.SIGKILL)
+
+    signal.signal(signal.SIGALRM, look)
     signal.setitimer(signal.ITIMER_REAL, 1, 1)
     try:
         yield

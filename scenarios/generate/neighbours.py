@@ -46,6 +46,7 @@ def _one_step(scenario: Scenario, space: Space) -> list[Scenario]:
     kinds = (
         _rescheduled(scenario, space),
         _repaced(scenario, space),
+        _reordered(scenario),
         _resized(scenario),
         retimed(scenario, space),
     )
@@ -75,6 +76,16 @@ def _repaced(scenario: Scenario, space: Space) -> Iterator[Scenario]:
             waits = [until(last.id) for until in (ev.Prefill, ev.Decode, ev.Finish)]
         for pause in (*pauses, *waits):
             yield with_events(scenario, (*before, last, pause, *after))
+
+
+def _reordered(scenario: Scenario) -> Iterator[Scenario]:
+    """A request arrives at quite another point, as if the queue had been sorted another way."""
+    events = scenario.events
+    for index, event in enumerate(events):
+        others = (*events[:index], *events[index + 1 :])
+        for place in range(len(events)) if isinstance(event, ev.Submit) else ():
+            if abs(place - index) > 1:
+                yield with_events(scenario, (*others[:place], event, *others[place:]))
 
 
 def _resized(scenario: Scenario) -> Iterator[Scenario]:

@@ -30,7 +30,7 @@ from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.campaign import Discovery, Standing
 from slotsim.sim.search.shrink import shrink
-from slotsim.sim.search.trials import states_of
+from slotsim.sim.search.trials import states_of, try_each
 from slotsim.sim.workers.protocol import Workers
 
 MOST_EXAMINED = 3
@@ -64,10 +64,12 @@ class Differential(Contrast):
 
     def rule(self, found: Discovery) -> None:
         on_base = self._base.run(found.scenario)
-        key = likeness.identity(found.finding)
         if on_base and likeness.has_failure(on_base, found.result, found.finding):
             found.standing, found.why = "inherited", "the base fails in the same way"
-        elif self._is_accepted(found.finding, on_base):
+            return
+        self._name_again(found)
+        key = likeness.identity(found.finding)
+        if self._is_accepted(found.finding, on_base):
             found.standing = "known"
         elif self._recent and key in self._new:
             found.standing, found.why = "new", _difference(on_base)
@@ -106,6 +108,18 @@ class Differential(Contrast):
     def rules(self) -> object:
         return super().rules, self._sides.base, self.comparison
 
+    def _name_again(self, found: Discovery) -> None:
+        """The run was not tested for a listed fault whose witness fails only on the base."""
+        if found.finding.name or found.hangs:
+            return
+        faults = self._base.vouched_faults
+        if any(fault.is_vouched_for for fault in faults):
+            (trial,) = try_each(self._change(), [found.scenario], faults)
+            if trial.result and (
+                named := likeness.with_cause(found.finding, trial.result.findings)
+            ):
+                found.finding, found.result = named, trial.result
+
     def _is_accepted(self, finding: Finding, on_base: Result | None) -> bool:
         """No list excuses what the change brought, except a fault that the base's release lacks.
 
@@ -131,7 +145,7 @@ class Differential(Contrast):
         if found.hangs or found.finding.kind == "sync":
             return  # Each try of a hang costs its whole limit, and timing moves no sync.
         make_smaller = functools.partial(
-            shrink, self._change(), found, self._held, self.keeps, faults=self.faults
+            shrink, self._change(), found, self._held, self.keeps, faults=self._base.vouched_faults
         )
         make_smaller(passes=DELETIONS)
         deleted = copy.copy(found)

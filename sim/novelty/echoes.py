@@ -84,6 +84,18 @@ class BaseRuns:
         return None
 
     @functools.cached_property
+    def vouched_faults(self) -> list[KnownFault]:
+        """The list, for naming the change's findings. A change may only have moved a witness."""
+        return [
+            replace(fault, is_vouched_for=True) if self._has_moved(fault) else fault
+            for fault in self._faults
+        ]
+
+    def _has_moved(self, fault: KnownFault) -> bool:
+        is_gone = self.states_on_change[fault.name] != "present"
+        return is_gone and bool(fault.entry.cure) and self.states[fault.name] == "present"
+
+    @functools.cached_property
     def states(self) -> dict[str, State]:
         return states_of(self.workers(), self._faults)
 

@@ -81,6 +81,8 @@ class KnownFault(Struct, frozen=True):
     is_published: bool = False
     among: tuple[str, ...] = ()
     """For a published one: all of its engine's releases, those without the fault too."""
+    is_vouched_for: bool = False
+    """The base has it, so its cure is test enough, even if other timing lets its witness pass."""
 
     @property
     def name(self) -> str:

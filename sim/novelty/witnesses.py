@@ -96,7 +96,7 @@ def _likely(
         fault
         for fault in faults
         if _has_needs(fault, finding, result, traits_of(scenario, engine.geometry))
-        and _state_of(fault, engine) == "present"
+        and (fault.is_vouched_for or _state_of(fault, engine) == "present")
     ]
 
 

@@ -89,3 +89,13 @@ def test_a_pass_says_that_a_changed_data_file_was_not_compared(repo, cli):
     assert (
         "pass, but 1 changed file could not be compared" in cli("run", "plain.toml", *GATE).stdout
     )
+
+
+def test_a_listed_fault_is_still_known_when_other_timing_lets_its_witness_pass(repo, cli):
+    """The change serves the witness's request before its abort comes."""
+    repo.write("pyproject.toml", _ENTRY % CURE[1])
+    repo.write("long.toml", _ABORT % (10, 3, 3))
+    repo.edit(("min(request.generate, 6)", "(1 if len(request.tokens) == 9 else 6)"))
+    assert cli("run", "abort.toml", *BACKEND).returncode == 0
+    report = cli("run", "long.toml", *GATE, "--json").json
+    assert [each["name"] for each in report["inherited"]] == ["abort-leak"]

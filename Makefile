@@ -2,6 +2,9 @@ PYTHON ?= python3
 VENV = .venv
 BIN = $(VENV)/bin
 
+# The tests start hundreds of processes, and without bytecode each would compile its imports.
+unexport PYTHONDONTWRITEBYTECODE
+
 .PHONY: demo test test-slow lint setup
 
 DEMO = $(VENV)/demo/sglang

@@ -17,6 +17,6 @@ gpu:
 # What a machine that has torch and transformers still lacks: about 55 MB, most of it SGLang.
 wheels:
 	rm -f wheels/*.whl
-	$(WHEEL_DOWNLOAD) msgspec simpy tomli-w tomlkit platformdirs unidiff \
+	$(WHEEL_DOWNLOAD) msgspec simpy tomli-w tomlkit platformdirs unidiff boltons xopen \
 		dill greenlet orjson pybase64 pydantic pyzmq setproctitle distro jiter sniffio
 	$(WHEEL_DOWNLOAD) --no-deps openai==2.8.0 sglang==$(WHEEL_SGLANG)

@@ -40,6 +40,7 @@ def test_a_broken_download_leaves_nothing_half_made(wheel):
     assert list(cache_folder(RECORD).iterdir()) == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["USER", "PREFIX", "REQUIRE_HASHES", "CONSTRAINT", "CONFIG_FILE"])
 def test_what_pip_is_set_to_do_for_installs_does_not_break_a_fetch(wheel, monkeypatch, name):
     pins, settings = wheel.with_name("pins.txt"), wheel.with_name("pip.conf")

@@ -21,6 +21,7 @@ def test_each_planted_fault_is_found_and_shrinks_to_8_events(name, tmp_path):
     assert slotsim.run(found.path, fault="none").verdict == "pass"
 
 
+@pytest.mark.slow
 def test_the_unfaulted_engine_is_clean_and_every_situation_is_reached():
     with start_workers(Target(), 1) as workers:
         campaign = fuzz(workers, Plan(runs=800, out=None))

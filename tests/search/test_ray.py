@@ -17,6 +17,7 @@ import pytest
 from gate.checkouts import ENGINE, LEAKS_AT_FIVE, Checkout
 
 pytest.importorskip("ray")
+pytestmark = pytest.mark.slow
 
 ON_LOOPBACK = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",

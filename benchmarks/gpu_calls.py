@@ -54,6 +54,7 @@ NOT_WAITING = [
     *("x + s", "x.fill_(s)", "torch.where(m, x, s)", "x.clamp(max=s)", "torch.stack([s, s])"),
     *("x.index_fill_(0, i, h[1])", "x.roll(h[1])", "s.view(1)", "x.index_select(0, s)", "x > s"),
     *("x.type_as(i)", "h.type_as(h)", "h.to(str(h.device))", "x[:1].sum()", "x[:1].max()"),
+    "name = str(h.device); x.device; torch.zeros(2, device=name).tolist()",
 ]
 CALLS = dict.fromkeys(WAITING, True) | dict.fromkeys(NOT_WAITING, False)
 

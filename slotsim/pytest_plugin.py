@@ -41,18 +41,32 @@ def pytest_addoption(parser: pytest.Parser) -> None:
 
 
 @pytest.hookimpl(tryfirst=True)
-def pytest_cmdline_main(config: pytest.Config) -> int | None:
-    """pytest picks its rootdir before it knows our options, and takes a path after one for a test.
+def pytest_load_initial_conftests(early_config: pytest.Config, args: list[str]) -> None:
+    """A start that is to be given up must not fail on another project's options or conftest."""
+    if _has_misread(early_config):
+        args.clear()
+        early_config.known_args_namespace.noconftest = True
 
-    It has then read the wrong settings, so it starts again with an `=` in place of that space.
-    """
-    typed = list(map(str, config.invocation_params.args))
-    added = shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
-    if (_with_equals(typed), _with_equals(added)) == (typed, added):
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_cmdline_main(config: pytest.Config) -> int | None:
+    """Start again, with an `=` in place of the space that pytest has misread."""
+    if not _has_misread(config):
         return None
+    typed, added = map(_with_equals, _arguments(config))
     with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("PYTEST_ADDOPTS", shlex.join(_with_equals(added)))
-        return pytest.main(_with_equals(typed), list(config.invocation_params.plugins or ()))
+        patch.setenv("PYTEST_ADDOPTS", shlex.join(added))
+        return pytest.main(typed, list(config.invocation_params.plugins or ()))
+
+
+def _has_misread(config: pytest.Config) -> bool:
+    """pytest picks its rootdir before it knows our options, and takes their paths for tests."""
+    return any(_with_equals(each) != each for each in _arguments(config))
+
+
+def _arguments(config: pytest.Config) -> tuple[list[str], list[str]]:
+    typed = list(map(str, config.invocation_params.args))
+    return typed, shlex.split(os.environ.get("PYTEST_ADDOPTS", ""))
 
 
 def _with_equals(arguments: Sequence[str]) -> list[str]:

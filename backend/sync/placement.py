@@ -44,8 +44,8 @@ class Placement:
         """`unmarked` is where a tensor is if no call that we saw made it, as with `from_numpy`."""
         self._unmarked = unmarked
         self.has_seen_device = False
-        self.last_device = Place.UNKNOWN
-        """Whose `.device` was read, if no other call has been made since."""
+        self.devices_read: set[Place] = set()
+        """Whose `.device` has been read since the last other call."""
         self._texts: dict[int, str] = {}
         """The device's names that were made from a device object. Keeping one keeps its id."""
 
@@ -53,7 +53,7 @@ class Placement:
         """`str(x.device)` and `x.device.type` are out of sight, but follow a read of `.device`."""
         if id(device) in _NAMED:
             return _NAMED[id(device)]
-        if isinstance(device, str) and self.last_device is Place.DEVICE:
+        if isinstance(device, str) and self.devices_read == {Place.DEVICE}:
             self._texts[id(device)] = device
         return Place.DEVICE if id(device) in self._texts else Place.UNKNOWN
 

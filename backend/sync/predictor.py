@@ -51,7 +51,7 @@ class Predictor(TorchFunctionMode):
             if keywords.get("device") is not None:
                 place = placement.named(keywords["device"])
             placement.mark(result, placement.of(args[0]) if indexing else place)
-        placement.last_device = Place.UNKNOWN
+        placement.devices_read.clear()
         return result
 
     def _call(self, func: Any, arguments: Sequence[Any], keywords: Any) -> tuple[Any, bool]:
@@ -69,7 +69,7 @@ class Predictor(TorchFunctionMode):
             return device
         placement = self.placement
         place = placement.of(origin) if isinstance(origin, Tensor) else placement.named(origin)
-        placement.last_device = place
+        placement.devices_read.add(place)
         return DEVICE_OBJECTS[place]
 
     def _transfer(

@@ -42,6 +42,8 @@ def test_the_table_is_found_from_the_rootdir(project):
 @pytest.mark.parametrize("is_typed", [True, False])
 def test_a_path_after_one_of_our_options_does_not_move_the_rootdir(project, is_typed):
     option = ("--slotsim-engine", "../other")
+    with (project.with_name("other") / "pyproject.toml").open("a") as settings:
+        settings.write('\naddopts = "--only-they-know-this"')
     added = {} if is_typed else {"PYTEST_ADDOPTS": " ".join(option)}
     done = run_pytest(project, "--collect-only", *option * is_typed, **added)
     assert f"rootdir: {project}\n" in done.stdout and done.stdout.count("rootdir:") == 1

@@ -4,6 +4,7 @@
 """
 
 import ast
+import contextlib
 import functools
 import json
 import re
@@ -20,6 +21,7 @@ from slotsim.backend.sglang.record import RECORD
 FOLDER = Path(guards.__file__).parent
 REPORTS = re.compile(r"(?:\.report|_raise_if_any|raise_error_or_warn|_assert_async)$")
 """Calls that raise with one of their arguments."""
+STATEMENT = re.compile(r"^( +)(?:raise|assert) .*(?:\n\1[ )].*)*", re.MULTILINE)
 ANYBODY_S = re.compile(r"unsupported|unknown|invalid|unexpected|expected|missing|not |failed", re.I)
 
 
@@ -52,6 +54,23 @@ def raises_of(release):
                 source = lines[node.lineno - 1].strip()
                 found.append(Raise(file, node.lineno, function, exception, message, source))
     return found
+
+
+def messages_elsewhere(release):
+    """Only the statements are parsed, since the whole engine would take minutes."""
+    root = locate(RECORD, release)
+    for path in root.glob("sglang/srt/**/*.py"):
+        if not guards.is_pool_code(path.relative_to(root).as_posix()):
+            for statement in STATEMENT.finditer(path.read_text()):
+                yield _message(statement[0].strip())
+
+
+@functools.cache
+def _message(statement):
+    with contextlib.suppress(SyntaxError):  # A line of a docstring.
+        for *_, message in _raises(ast.parse(statement), "", {}):
+            return message
+    return ""
 
 
 def _raises(parent, function, texts):
@@ -99,18 +118,48 @@ def opening(message):
     return " ".join(words).rstrip("* ") if is_telling else ""
 
 
-def guards_table():
-    releases, pools = defaultdict(list), defaultdict(set)
+@functools.cache
+def guard_rows():
+    """By opening. None begins with a value, or fits what the rest of the engine raises."""
+    releases, pools = defaultdict(set), defaultdict(set)
     for release in RECORD.releases:
         for one in raises_of(release):
             if words := opening(one.message):
-                releases[words].append(release)
+                releases[words].add(release)
                 pools[words].add(guards.pool_at(one.file, one.function) or "-")
-    rows = (
-        (_span(seen), pools[words].pop() if len(pools[words]) == 1 else "-", words)
-        for words, seen in sorted(releases.items())
-    )
-    return "".join(" ".join(row) + "\n" for row in rows)
+    elsewhere = {one for release in RECORD.releases for one in messages_elsewhere(release)}
+    others = b"\n".join(guards.squeezed(one) for one in elsewhere)
+    kept = [one for one in releases if one[0] != "*" and not _pattern(one).search(b"\n" + others)]
+    # A message that is left out may be what another release prints in place of one that is kept.
+    texts = {words: b"\n" + guards.squeezed(words) for words in kept}
+    for dropped in releases.keys() - texts.keys():
+        pattern = _pattern(dropped)
+        for words in kept:
+            if pattern.match(texts[words]):
+                releases[words] |= releases[dropped]
+    return {
+        words: guards.row_of(
+            _span([one for one in RECORD.releases if one in releases[words]]),
+            min(pools[words]) if len(pools[words]) == 1 else "-",
+            words,
+        )
+        for words in kept
+    }
+
+
+def _pattern(words):
+    return re.compile(b"\n" + b".{0,120}".join(map(re.escape, guards.squeezed(words).split(b"*"))))
+
+
+def is_known_alone(message):
+    """Whether a message needs no traceback."""
+    words = opening(message)
+    length = len(guards.squeezed(words).replace(b"*", b""))
+    return words in guard_rows() and length >= guards.TELLING_CHARACTERS
+
+
+def guards_table():
+    return "".join(f"{row}\n" for row in sorted(set(guard_rows().values())))
 
 
 def flags_table():

@@ -1,12 +1,14 @@
 """The dialect's tables, against the published releases themselves."""
 
+import re
+
 import pytest
 from logs.log_samples import read
-from logs.published import FOLDER, ask_parser, guards_table, opening, raises_of
+from logs.published import FOLDER, ask_parser, guards_table, is_known_alone, raises_of
 from packaging.version import Version
 
 from slotsim.backend.sglang.dialect.arguments import is_kept
-from slotsim.backend.sglang.dialect.command import parser, read_command
+from slotsim.backend.sglang.dialect.command import parser
 from slotsim.backend.sglang.record import RECORD
 
 pytestmark = [pytest.mark.sglang, pytest.mark.slow]
@@ -38,9 +40,9 @@ def test_flags_are_read_as_the_release_s_own_parser_reads_them(release):
     assert sorted(real["flags"]) == sorted(flags), STALE
     compared = 0
     for (name, words), answer in zip(commands, real["answers"], strict=True):
-        ours = read_command(f"sglang serve m {' '.join(words)}")
+        ours = read(f"sglang serve m {' '.join(words)}").boot
         if answer is None and words[-1] in NUMBERS[1:]:
-            assert (ours.config, ours.unread) == ({}, [name]), words
+            assert (ours.config, ours.unread_arguments) == ({}, (name,)), words
         # A short form may mean another flag in another release, and is then named.
         elif answer and name in answer and not any("is short for" in one for one in ours.notes):
             newest = parser().meanings(words[0].partition("=")[0])[-1].name
@@ -58,11 +60,13 @@ def test_the_table_of_guards_is_that_of_the_sources():
 def test_no_raise_or_assertion_of_the_pool_code_reads_as_unknown(release):
     # A balance check's message is nothing without its counts, and has samples of its own.
     raises = [one for one in raises_of(release) if "leak detected" not in one.message.lower()]
+    # Nor is a missing package or a lost connection a pool's fault.
+    raises = [one for one in raises if not re.match("Import|ModuleNot|Connection", one.exception)]
     assert len(raises) > 500
     for one in raises:
         message = one.message.replace("*", "7")
         error = f"{one.exception}: {message}" if message else one.exception
         frame = f'  File "/app/{one.file}", line {one.line}, in {one.function}\n    {one.source}\n'
-        for log in (frame + error, *[error] * bool(opening(one.message))):
+        for log in (frame + error, *[error] * is_known_alone(one.message)):
             boot = read(f"sglang=={release}\n{log}").boot
             assert (boot.faulty, boot.release) == (True, release), log

@@ -1,12 +1,17 @@
 """What a log does not spell out: where it crashed, its release, its model and its page size."""
 
+import re
+from pathlib import Path
+
 import pytest
 from logs.log_samples import ARGUMENTS, BATCH, KV, LEAK, outcome, read
 
+from slotsim.backend.sglang.dialect import guards
 from slotsim.reports.reading import reading_json
 
 TREE = "sglang/srt/mem_cache/tree.py"
 STARVED = "AssertionError: Can not alloc mamba cache"
+PEER_LOST = "RuntimeError: [/pytorch/tcp/pair.cc:534] Connection closed by peer"
 ONLY_IN_1_0 = "StateSlotsExhausted: Not enough space for mamba cache or its ping pong idx."
 
 
@@ -45,10 +50,52 @@ def test_a_plain_traceback_is_a_crash_in_its_innermost_pool_function(error, belo
         traceback("", (TREE, "insert")) + traceback("OSError: no disk"),
         "AttributeError: 'NoneType' object has no attribute 'req'",
         "ValueError: Unsupported dtype: 3",
+        "ValueError: Assistant tool call function.arguments must be a JSON object.",
+        "ValueError: Qwen3 cannot apply chat template",
+        traceback(PEER_LOST, (TREE, "check")),
+        traceback(
+            "RuntimeError: Timed out", (TREE, "check"), ("torch/distributed/c10d.py", "wait")
+        ),
+        traceback("RuntimeError: Triton Error [CUDA]: an illegal memory access", (TREE, "alloc")),
+        traceback("ImportError: libnuma.so.1", (TREE, "<module>")),
+        traceback("ModuleNotFoundError: No module named 'a'", (TREE, "create")),
+        'File "my_component.py", line 4, in render\nKeyError: 3',
     ],
 )
 def test_an_error_from_elsewhere_is_not_the_pool_code_s(log):
     assert outcome(log)[0] == "unknown"
+
+
+def test_the_first_crash_leads():
+    first = traceback("KeyError: 3", (TREE, "evict"))
+    for later in (traceback("IndexError: 1", (TREE, "insert")), PEER_LOST):
+        assert read(first + later).boot.symptom.function == "evict"
+
+
+def test_the_table_of_guards_holds_no_words():
+    rows = Path(guards.__file__).with_name("guards.txt").read_text().splitlines()
+    assert len(rows) > 1000
+    assert all(re.fullmatch(r"[\d.-]+ (-|mamba|swa)( \d+:[\da-f]{8})+", row) for row in rows)
+
+
+def test_a_guard_is_known_by_the_digests_of_its_opening():
+    rows = [
+        ("2.0.1-2.0.2", "-", "Too short"),
+        ("2.1.3-2.1.3", "swa", "Shelf * has more books than its length"),
+    ]
+    table = guards.Table("\n".join(guards.row_of(*row) for row in rows))
+
+    def guard(*lines, below_a_frame=False):
+        return table.guard(lines, below_a_frame=below_a_frame)
+
+    whole = guard("Shelf hush has more books than its length of 3")
+    assert (whole.words, whole.pool) == ("Shelf ... has more books than its length", "swa")
+    assert (str(whole.first), whole.last) == ("2.1.0", None)
+    assert guard("'Shelf 7 has more", "books than its length'").wording == whole.wording
+    assert guard("Shelf 7 is fine", "Box 2 has more books than its length") is None
+    assert guard("Too short") is None
+    short = guard("Too short", below_a_frame=True)
+    assert (short.first, str(short.last)) == (None, "2.0.2")
 
 
 def test_an_assertion_with_no_message_is_known_by_its_source_line():
@@ -94,6 +141,16 @@ BOTH = "sglang 0.5.18 and sglang 1.0.1"
         (f'{BOTH}\nFile "/v/0.5.18/sglang/srt/x.py"', "0.5.18", "0.5.18 is the one"),
         (f"sglang 0.5.18\n{ONLY_IN_1_0}", "1.0.0 or later", "another release's"),
         ("It worked on sglang 0.5.18.", None, "as one that works"),
+        ("This does not happen on sglang 0.5.18", None, "as one that works"),
+        ("Not seen on sglang 0.5.18", None, "as one that works"),
+        ("I can't get it on sglang 0.5.18", None, "as one that works"),
+        ("sglang 0.5.18 works without crashing; main leaks", None, "as one that works"),
+        ("sglang 0.5.22 does not free its slots", "0.5.22", ""),
+        ("Serving a fine-tuned model on sglang 0.5.22", "0.5.22", ""),
+        ("I am working with sglang 0.5.22", "0.5.22", ""),
+        ("I run SGLang main, with flashinfer pinned to 0.6.1", None, "another package's"),
+        ("sglang-router at 0.3.2", None, "another package's"),
+        ("sglang 0.5.22. Doesn't happen with sglang-jax.", "0.5.22", "names SGLang-JAX"),
         (LEAK, None, ""),
     ],
 )

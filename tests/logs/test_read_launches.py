@@ -1,6 +1,5 @@
 """One launch command, in the ways that people write, ship and paste it."""
 
-import doctest
 import json
 import subprocess
 import sys
@@ -11,7 +10,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from logs.log_samples import ARGUMENTS, BATCH, POOLS, read
 
-from slotsim.backend.sglang.dialect import command
 from slotsim.reports.console import plain_text
 from slotsim.reports.reading import reading_json, show_reading
 
@@ -118,6 +116,18 @@ COMMANDS = {
         cmd += ["--max-running-requests", str(8)]""",
     "python strings": f'launch_server_cmd(\n "{RUN} "\n "--page-size 16 "\n "--max-running 8"\n)',
     "the offline engine": 'sgl.Engine(model_path="m", page_size=16,\n max_running_requests=8)',
+    "the offline engine, imported": """from sglang import Engine
+        llm = Engine(
+            "m",  # it's small (tp=1
+            page_size=16,
+            # page_size=1,
+            max_running_requests=8, ...
+        )""",
+    "a last value before a pipe": f"{RUN} --page-size 16 --max-running-requests \\\n 8 | tee log",
+    "variables set ahead of a loop": f'A=--page-size\nA+=" 16"\nfor i in 1 2; do {RUN} $A '
+    "--max-running-requests 8; done",
+    "a function's own variable": f"f() {{\n local P=16\n {RUN} --page-size $P --max-running 8\n}}",
+    "long runs of one mark": f"{RUN} {FLAGS}\n" + ("\\" * 8000 + "x\n" + "{{" * 4000 + "\n"),
     "inline code": f"I'm on `{RUN} {FLAGS}`, and it's bad.",
     "inline code over lines": f"I ran `{RUN} --page-size 16\n--max-running-requests 8`.",
     "a sentence": f"I'm running {RUN} --page-size 16 and --max-running-requests 8. It's bad.",
@@ -134,6 +144,7 @@ FLAGS_ALONE = {
     "values outside the code": "- `--page-size`: 16\n- `--max-running-requests`=8",
     "prose": "We serve it with `--page-size 16`, and we set --max-running-requests=8.",
     "an image's own entry point": f"docker run --gpus all lmsysorg/sglang --model-path m {FLAGS}",
+    "a launcher's line": f"[2026-05-01 10:00:00] INFO launcher: args: {FLAGS}",
     "a configuration file": "model-path: m\npage-size: 16\nmax_running_requests: 8",
 }
 # name: text, what is read, and words of the note
@@ -171,11 +182,53 @@ DOUBTS = {
     "a comparison": (f"Fails: {RUN} {FLAGS} (with --page-size 1 it runs)", WANTED, "outside the"),
     "two commands": (f"{RUN} --page-size 1\n{RUN} {FLAGS}", WANTED, "Another, on line 1, differs"),
     "the offline engine": ("sgl.Engine(page_size=size, tp_size=2)", {"tp_size": 2}, "page_size"),
+    "a product": ("sgl.Engine(tp_size=2, page_size=4 * 4)", {"tp_size": 2}, "no plain value"),
+    "unpacked keywords": ("sgl.Engine(**args)", {}, "the ** argument (line 1)"),
+    "a call cut short": ("sgl.Engine(page_size=1", {}, "is cut short"),
+    "another engine": ("Engine(page_size=1)", {}, "another library's"),
+    "a call and a remark": (
+        "sgl.Engine(tp_size=2)\nAlso `--dp 4`",
+        {"tp_size": 2},
+        "--dp (line 2)",
+    ),
+    "a call and its traceback": ("sgl.Engine(tp_size=2)\nsgl.Engine(**a)", {"tp_size": 2}, "**"),
+    "no number": (f"{RUN} {FLAGS} --schedule-conservativeness nan", WANTED, "no finite number"),
+    "a tiny number": (f"{RUN} {FLAGS} --schedule-conservativeness 1e-9", WANTED, "too small"),
+    "one that works": (f"This fails: {RUN} {FLAGS} This works: {RUN} --tp 2", WANTED, "Another"),
+    "only one that works": (f"No leak with:\n{RUN} {FLAGS}", WANTED, "may be one that works"),
+    "a short key": ("tp: 2", {"tp_size": 2}, "outside any command"),
 }
-
-
-def test_the_example_in_the_docstring():
-    assert doctest.testmod(command) == (0, 2)
+# Each has the flag --disable-radix-cache, which the failing server did not get.
+OFF = "--disable-radix-cache"
+SERVE = f"[sglang, serve, m, {', '.join(FLAGS.split())}]"
+NOT_GIVEN = {
+    "prose after it": (f"{RUN} {FLAGS}\n\n{OFF} makes no difference", WANTED),
+    "prose after a value": (f"{RUN} {FLAGS}\n--tp 2 {OFF} resolves it.", WANTED),
+    "a negation": (f"{RUN} {FLAGS} (no {OFF})", WANTED),
+    "any word before it": (f"{RUN} {FLAGS} (maybe {OFF})", WANTED),
+    "a diff": (f" {RUN} \\\n-  {OFF} \\\n   {FLAGS}", WANTED),
+    "a manifest's diff": (f"- {RUN}\n-  - {OFF}\n+  - {FLAGS}", WANTED),
+    "a denial": (f"I did not set {OFF}.", {}),
+    "a sentence": (f"With {OFF} the leak is gone.", {}),
+    "another program's name in prose": (f"We moved from vLLM and run {OFF}", {}),
+    "another program's name in a path": (f"docker run -v /data/eval:/m image {OFF}", {}),
+    "an init container": (f"- name: a\n  args: [{OFF}]\n- name: b\n  command: {SERVE}", WANTED),
+    "a sibling": (f"- command: {SERVE}\n- args: [{OFF}]", WANTED),
+    "a service": (f"a:\n  entrypoint: {RUN} {FLAGS}\nb:\n  command: {OFF}", WANTED),
+    "a service beside a bare server": (f"a:\n  entrypoint: {RUN}\nb:\n  command: {OFF}", {}),
+}
+USE = f"{RUN} --page-size $P"
+STALE = [
+    f"P=1; for P in 16 64; do {USE}; done",
+    f"P=16; f() {{ local P=1; }}; {USE}",
+    f"P=1; run() {{ {USE}; }}; P=16; run",
+    f"P=1\nwhile true; do\n{USE}\nP=2\ndone",
+    f"P=1; P+=6; {USE}",
+    f"P=8; ((P*=2)); {USE}",
+    f"P=8; read P; {USE}",
+    f"P=16; unset P; {RUN} --page-size ${{P:-4}}",
+    f"b:\n environment:\n - P=1\na:\n command: {USE}\n environment:\n - P=16",
+]
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -202,6 +255,45 @@ def test_what_is_not_read_or_is_in_doubt_is_named(name):
     assert words in " ".join(plain_text(show_reading(reading)).split())
 
 
+@pytest.mark.parametrize("name", NOT_GIVEN)
+def test_a_remark_or_another_container_s_flag_is_named_and_not_read(name):
+    text, config = NOT_GIVEN[name]
+    boot = read(f"{text}\n{ERROR}").boot
+    assert boot.config == config
+    assert any(note.startswith(OFF) and "was not read" in note for note in boot.notes)
+
+
+@pytest.mark.parametrize("text", STALE)
+def test_a_variable_that_may_be_stale_is_unknown(text):
+    boot = read(f"{text}\n{ERROR}").boot
+    assert (boot.config, boot.unread_arguments) == ({}, ("page_size",))
+    assert "is set by $P" in boot.notes[0]
+
+
+def test_a_value_that_the_engine_printed_needs_no_note():
+    boot = read(f"{USE}\nserver_args=ServerArgs(page_size=64, ...\n{ERROR}").boot
+    assert (boot.config, boot.notes) == ({"page_size": 64}, ())
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "--api-key -Xk3HUSHabc_9",
+        "--api-key '--hush'",
+        "--admin-api-key sk\n-proj-hush",
+        "--api-key sk\n--session-hush",
+        "--api-key abc $HUSH",
+        "--api-keysk-hush",
+        "-phunterhush",
+    ],
+)
+def test_a_word_that_may_be_a_secret_is_not_repeated(words):
+    reading = read(f"{RUN} --page-size 16 {words} --max-running-requests 8\n{ERROR}")
+    assert reading.boot.config == WANTED
+    assert "hush" not in repr(reading).lower()
+    assert "a word on line" in reading.boot.notes[0].lower()
+
+
 @pytest.mark.parametrize(
     ("flags", "config"),
     [
@@ -217,8 +309,8 @@ def test_what_is_not_read_or_is_in_doubt_is_named(name):
     ],
 )
 def test_values_and_aliases_are_the_parser_s(flags, config):
-    arguments = command.read_command(f"{RUN} {flags}")
-    assert (arguments.config, arguments.notes) == (config, [])
+    boot = read(f"{RUN} {flags}").boot
+    assert (boot.config, boot.notes) == (config, ())
 
 
 def test_a_command_wrapped_at_any_width():
@@ -262,8 +354,9 @@ def test_nothing_is_run_and_no_secret_is_kept(tmp_path):
 
 def test_reading_imports_no_engine():
     program = (
-        "import sys; from slotsim.backend.sglang.dialect.command import read_command as read;"
-        "print(read('sglang serve m --page-size 2').config, {'torch', 'sglang'} & set(sys.modules))"
+        "import sys; from slotsim.backend.sglang.dialect import DIALECT;"
+        "[boot] = DIALECT.read([b'sglang serve m --page-size 2'], []);"
+        "print(boot.config, {'torch', 'sglang'} & set(sys.modules))"
     )
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
     assert done.stdout == "{'page_size': 2} set()\n"
@@ -274,6 +367,9 @@ PIECES = sorted({word for text in COMMANDS.values() for word in text.split(" ")}
 
 @settings(max_examples=200)
 @given(st.lists(st.sampled_from(PIECES) | st.text("\"'\\$({[ #=-", max_size=4), max_size=30))
-def test_any_jumble_is_read_without_an_error(pieces):
-    arguments = command.read_command(f"{RUN} --tp 3 " + " ".join(pieces))
-    assert arguments.config or arguments.notes or arguments.other_names
+def test_any_jumble_leaves_the_flag_before_it_and_the_error_after_it(pieces):
+    boot = read(f"{RUN} --pp-size 3 --api-key -hush " + " ".join(pieces) + f"\n\n{ERROR}").boot
+    assert boot.symptom.verdict == "exhaustion"
+    assert boot.config.get("pp_size") == 3 or any("on line 1, differs" in one for one in boot.notes)
+    assert set(boot.config) <= {"pp_size", *WANTED} | {"dp_size"}
+    assert "hush" not in repr(boot)

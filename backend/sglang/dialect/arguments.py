@@ -55,8 +55,8 @@ class Arguments:
     whole: bool = False
     is_printed: bool = False
     """They are from the arguments line, and not as somebody typed them."""
-    unread: list[str] = field(default_factory=list)
-    """The names of those that would be kept, but whose values cannot be read."""
+    unread: dict[str, str] = field(default_factory=dict)
+    """Those that would be kept, but whose values cannot be read, each with a note on why."""
     notes: list[str] = field(default_factory=list)
 
     def add(self, name: str, text: str) -> None:
@@ -69,17 +69,15 @@ class Arguments:
         elif text.lower() not in _UNSET:
             self.other_names.append(name)
 
-    def as_typed(self, line: int) -> "Arguments":
-        """As the keywords of a call in a user's program, which may be any expression."""
-        unread = [name for name in self.other_names if name in TYPES]
-        notes = [f"{name} (line {line}) was not read: it is no plain value." for name in unread]
-        return Arguments(self.config, self.other_names, unread=unread, notes=notes)
-
 
 def is_kept(name: str) -> bool:
     name = _RENAMED.get(name, name)
     is_public = name in TYPES or name in _OF_THE_HOST_CACHE or not _is_private(name)
     return is_public and _KEPT.search(name) is not None
+
+
+def is_plain(name: str, text: str) -> bool:
+    return _value(name, text) is not None
 
 
 def parse_arguments(page: Page, position: int) -> tuple[Arguments, int]:

@@ -49,8 +49,9 @@ class BootNotes:
         if line is None or command is None or line.whole:
             return line or command or Arguments()
         names = command.other_names + line.other_names
-        unread = [name for name in command.unread if name not in line.config]
-        return Arguments(command.config | line.config, names, False, True, unread, command.notes)
+        return Arguments(
+            command.config | line.config, names, False, True, command.unread, command.notes
+        )
 
     @property
     def failed_at(self) -> int | None:
@@ -99,27 +100,30 @@ class BootNotes:
                 None,
                 (f"{engine} wrote this log, so it is from no release of SGLang.",),
             )
+        unread = {name: why for name, why in given.unread.items() if name not in config}
         boot = Boot(
             line=self.line,
             sighting=lead,
             others=tuple(others[:1] + others[1:][1 - _MOST_OTHERS :]),
             config=config,
             other_arguments=tuple(sorted(set(given.other_names))),
-            unread_arguments=tuple(name for name in given.unread if name not in config),
+            unread_arguments=tuple(unread),
             implied=implied,
             all_arguments=given.whole,
             model=model or model_by_arguments(self.command or given) or model_by_arguments(given),
             tree_core=self.tree_core,
             release=release,
             engine=engine,
-            notes=(*given.notes, *remarks, *doubts),
+            notes=(*given.notes, *unread.values(), *remarks, *doubts),
             traffic=self.meter.traffic(),
         )
         return replace(boot, trail=follow(self.trail_lines, boot.leaked_ids or ()))
 
     def _ranked(self) -> list[Sighting]:
         seen = [replace(one, repeats=max(one.repeats, 1)) for one in self.sightings.values()]
-        # A stable sort, so that the last of equally telling symptoms leads.
+        # A stable sort, so that the last of equally telling symptoms leads. But one crash brings
+        # on others, as the remaining ranks fall over.
+        seen.sort(key=lambda one: -one.line if one.symptom.verdict == "crash" else 0)
         return sorted(seen, key=lambda one: _weight(one.symptom))
 
     def _other_engine(self) -> str | None:

@@ -1,9 +1,5 @@
 """SGLang's launch command, read as its own parser would, with a note for all that is not.
 
->>> command = read_command("sglang serve m --page-size 4 --context-len 8k --max-running $MOST")
->>> command.config, command.unread
-({'page_size': 4, 'context_length': 8000}, ['max_running_requests'])
-
 `flags.txt` has the flags of the published releases' parsers. `tests/logs/published.py` writes it.
 """
 
@@ -13,24 +9,19 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from decimal import Decimal
 from pathlib import Path
 
-from slotsim.backend.sglang.dialect.arguments import Arguments, is_kept
+from packaging.version import Version
+
+from slotsim.backend.sglang.dialect.arguments import Arguments, is_kept, is_plain
+from slotsim.backend.sglang.dialect.calls import calls_in
 from slotsim.backend.sglang.dialect.excerpt import PROGRAM, Excerpt
-from slotsim.backend.sglang.dialect.page import Page
 from slotsim.scenarios.logs.launch.commands import Run, launches_in
 from slotsim.scenarios.logs.launch.flags import Given
 from slotsim.scenarios.logs.launch.parser import Parser
 
 _MOST_NOTES = 12
-_OF_SERVE = "0.5.18-1.0.1 --model-type model_type 1 text"
+_OF_SERVE = "--model-type model_type 1 text"
 """`sglang serve` takes this one out before its parser sees the rest."""
 _REMARKS = {"is unknown": "is no flag of a published release"}
-
-
-def read_command(text: str) -> Arguments:
-    """The arguments of the last launch command in a script, a manifest or a paste."""
-    excerpt = Excerpt()
-    Page(excerpt.add).add(text.encode("utf-8", "replace"), 1)
-    return Commands(excerpt).arguments(range(1, text.count("\n") + 2)) or Arguments()
 
 
 class Commands:
@@ -39,19 +30,30 @@ class Commands:
     def __init__(self, excerpt: Excerpt) -> None:
         self._numbers = excerpt.numbers
         self._found = launches_in(excerpt.lines, PROGRAM, parser()) if excerpt.lines else None
+        self._calls = list(calls_in(excerpt.lines))
 
     def arguments(self, ahead: range, behind: range = range(0)) -> Arguments | None:
         """Those of the last command in the lines `ahead`, or else of the first one `behind`."""
         if self._found is None:
             return None
         commands, loose, defaults = self._found
+        calls = self._within(self._calls, ahead) + self._within(self._calls, behind)
+        # A call that names no keyword, as in a traceback, gives a note and displaces nothing.
+        blind = [run for run in calls if not any(one.name for one in run.given)]
+        commands = commands + [run for run in calls if run not in blind]
+        commands.sort(key=lambda run: run.line)
         near = self._within(commands, ahead) + self._within(commands, behind)
-        chosen = self._within(commands, ahead)[-1:] or near[:1]
+        failing = [run for run in near if not run.is_doubtful] or near
+        chosen = self._within(failing, ahead)[-1:] or failing[:1]
         # A variable may hold the start of a command, and a later line the whole.
-        chosen = [run for run in near if _extends(run, chosen[0])][-1:]
+        chosen = [run for run in failing if _extends(run, chosen[0])][-1:]
         alone = self._within(loose, ahead) + self._within(loose, behind)
         given = [one for command in chosen for one in command.given]
-        notes = []
+        notes = [
+            f"The launch command on {self._lines([run])} was read, but may be one that works."
+            for run in chosen
+            if run.is_doubtful
+        ]
         if _leaves_room(given):
             sure = [one for run in alone if not run.is_doubtful for one in _telling(run)]
             if any(is_kept(one.name) for one in sure):
@@ -65,31 +67,45 @@ class Commands:
             )
         unread = (one for run in alone for one in _telling(run) if _differs([one], values))
         notes += [f"{self._flag(one)} was not read: it is outside the command." for one in unread]
-        notes += self._problems(given)
+        notes += self._problems(given + [one for run in blind for one in run.given])
         if given:
             last = max(one.line for one in given)
             names = [name for line, name in defaults.items() if line <= last]
             notes += [f"${name} is not set here, so its default was taken." for name in names]
-        return _arguments(given, notes) if given or notes else None
+        return self._arguments(given, notes) if given or notes else None
 
     def _within(self, runs: list[Run], lines: range) -> list[Run]:
         return [run for run in runs if self._numbers[run.line] in lines]
 
     def _problems(self, given: list[Given]) -> Iterator[str]:
-        last = {one.name: one for one in given}
         for one in given:
             if one.remark:
                 ending = "" if one.name else ", and was not read"
-                yield f"{self._flag(one)} {_REMARKS.get(one.remark, one.remark)}{ending}."
+                subject = self._flag(one) if one.spelling else self._flag(one).capitalize()
+                yield f"{subject} {_REMARKS.get(one.remark, one.remark)}{ending}."
             elif not one.name:
                 yield f"Any flags in {self._flag(one)} were not read: its value is unknown."
-            if one.problem and is_kept(one.name) and last[one.name] is one:
-                yield f"{self._flag(one)} was not read: it {one.problem}."
             if one.name == "config":
                 yield f"The file that {self._flag(one)} names was not opened. Paste its lines in."
 
+    def _arguments(self, given: list[Given], notes: list[str]) -> Arguments:
+        notes = list(dict.fromkeys(notes))
+        if len(notes) > _MOST_NOTES:
+            notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more such notes."]
+        arguments = Arguments(notes=notes)
+        for name, one in {one.name: one for one in given if one.name}.items():
+            problem = one.problem
+            if isinstance(one.value, int | float) and not is_plain(name, str(one.value)):
+                problem = "is too large or too small"
+            if problem and is_kept(name):
+                arguments.unread[name] = f"{self._flag(one)} was not read: it {problem}."
+            else:
+                arguments.add(name, str(one.value))
+        return arguments
+
     def _flag(self, one: Given) -> str:
-        return f"{one.spelling} ({self._lines([one])})"
+        place = self._lines([one])
+        return f"{one.spelling} ({place})" if one.spelling else f"a word on {place}"
 
     def _lines(self, places: Sequence[Given | Run]) -> str:
         first, last = (pick(self._numbers[one.line] for one in places) for pick in (min, max))
@@ -98,7 +114,10 @@ class Commands:
 
 @functools.cache
 def parser() -> Parser:
-    return Parser(Path(__file__).with_name("flags.txt").read_text() + _OF_SERVE, {"count": _count})
+    table = Path(__file__).with_name("flags.txt").read_text()
+    releases = {end for row in table.splitlines() for end in row.split()[0].split("-")}
+    span = f"{min(releases, key=Version)}-{max(releases, key=Version)}"
+    return Parser(f"{table}{span} {_OF_SERVE}", {"count": _count})
 
 
 def _count(text: str) -> int:
@@ -134,16 +153,3 @@ def _telling(run: Run) -> list[Given]:
 def _differs(given: Iterable[Given], values: Mapping[str, object]) -> bool:
     last = {one.name: one.value for one in given if is_kept(one.name)}
     return any(name not in values or values[name] != value for name, value in last.items())
-
-
-def _arguments(given: list[Given], notes: list[str]) -> Arguments:
-    notes = list(dict.fromkeys(notes))
-    if len(notes) > _MOST_NOTES:
-        notes[_MOST_NOTES:] = [f"There are {len(notes) - _MOST_NOTES} more such notes."]
-    arguments = Arguments(notes=notes)
-    for name, one in {one.name: one for one in given if one.name}.items():
-        if one.problem and is_kept(name):
-            arguments.unread.append(name)
-        else:
-            arguments.add(name, str(one.value))
-    return arguments

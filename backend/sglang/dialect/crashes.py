@@ -5,7 +5,7 @@ from collections import deque
 from typing import NamedTuple
 
 from slotsim.backend.sglang.dialect.errors import errors_in
-from slotsim.backend.sglang.dialect.guards import Guard, guard_of, is_pool_code, pool_at
+from slotsim.backend.sglang.dialect.guards import Guard, is_pool_code, pool_at, table
 from slotsim.backend.sglang.dialect.page import Page
 from slotsim.scenarios.logs.reading import Symptom, Verdict
 
@@ -15,15 +15,19 @@ TRACEBACK_LINES = 12
 _NAME = re.compile(r"(?!(?:raise|return|yield|pass)$)[a-z0-9_]{1,60}")
 _NARROWEST_TERMINAL = 40
 _SOURCE_CHARACTERS = 160
-_MESSAGE_CHARACTERS = 500
+_MESSAGE_CHARACTERS = 300
 _EXCEPTION = re.compile(
     r"(?<!except )\b(_?[A-Z]\w*(?:Error|Exhausted|Exception)|Exception|StopIteration)$"
 )
 
 _OF_THE_MACHINE = re.compile(
-    r"(?:cuda|hip|npu|nccl) (?:error|out of memory)|connection (?:closed|reset)"
+    r"(?:cuda|hip|npu|nccl|triton) (?:error|out of memory)|illegal memory access|\bgloo\b"
+    r"|connection (?:closed|reset)"
 )
 """These come up in whatever line next waits for the device or for another rank."""
+_NOT_OF_A_POOL = re.compile(
+    r"(?:Import|ModuleNotFound|Connection\w*|BrokenPipe|Dist\w+|Accelerator|OutOfMemory)Error"
+)
 _BARE: tuple[tuple[str, Verdict, str], ...] = (
     (r"swa_attn_allocator\.available_size\(\)<=", "surplus", "swa"),
     (r"full_attn_allocator\.available_size\(\)<=", "surplus", "kv"),
@@ -77,16 +81,27 @@ class Tracebacks:
         is_near = self._frames and line.number - self._frames[-1].line <= TRACEBACK_LINES
         frames = list(self._frames) if is_near else []
         self._frames.clear()
-        message = page.lower[end + 1 : end + _MESSAGE_CHARACTERS] if after == ":" else ""
-        own = message[: max(page.line_end(end) - end, 120)]
+        lines = page.lines(end + 1, end + _MESSAGE_CHARACTERS) if after == ":" else [""]
+        guard = table().guard(lines, below_a_frame=_raising_frame(frames) is not None)
+        if not (guard or frames or name[1] == "StateCheckError"):
+            return None, None
+        own = "".join(lines)[: max(len(lines[0]), 120)].lower()
         # A balance check has a reader of its own, and so has an error that tells its verdict.
         if re.search(r"mem(?:ory)?leakdetected", own.replace(" ", "")):
             return None, None
-        guard = guard_of(message)
-        if errors_in(own) or _OF_THE_MACHINE.match(message.strip()):
+        if errors_in(own):
             return None, guard
+        if _NOT_OF_A_POOL.fullmatch(name[1]) or (not guard and _is_the_machine_s(lines, frames)):
+            return None, None
         crash = _crash(name[1], guard, frames, self._source if frames else "")
         return crash, guard if crash else None
+
+
+def _is_the_machine_s(lines: list[str], frames: list[Frame]) -> bool:
+    """Its words may be wrapped, but those of the next message do not count."""
+    words = _OF_THE_MACHINE.search("".join(lines).lower())
+    waits = any("torch/distributed/" in frame.path for frame in frames[-1:])
+    return waits or (words is not None and words.start() < len(lines[0]))
 
 
 def _raising_frame(frames: list[Frame]) -> Frame | None:
@@ -121,7 +136,7 @@ def _crash(exception: str, guard: Guard | None, frames: list[Frame], source: str
         verdict=verdict,
         pool=pool,
         summary=summary,
-        wording=guard.words if guard else "",
+        wording=guard.wording if guard else "",
         exception=exception,
         function=frame.function if frame else "",
     )

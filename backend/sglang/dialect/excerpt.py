@@ -3,11 +3,14 @@
 import re
 from collections import deque
 
+from slotsim.backend.sglang.dialect.calls import CALL
+
 PROGRAM = re.compile(
     r"(?:sglang|sgl_jax|sglang_router)[./]launch_server(?:\.py)?"
     r"|\bsglang serve\b|\bdynamo\.sglang\b"
 )
-_FLAGS = re.compile(r"(?<![\w-])--[a-z]|^[a-z]+[-_][a-z_-]+: \S+$")
+_FLAGS = re.compile(r"(?<![\w-])--[a-z]|^(?:[a-z]+[-_][a-z_-]+|[dtpe]p): +\S+(?: +#|$)")
+_LISTS_FLAGS = re.compile(r"""(?:[:=]|\barg(?:s|v|uments)|\bflags|\boptions) ?[\["']{0,2}--[a-z]""")
 _RAISED = re.compile(r'(?:Error|Warning|Exhausted):|^(?:raise |assert |File ")')
 _ADVISES = re.compile(r"\b(?:use|try|set|or|with|for|increase|add|pass|consider)$", re.IGNORECASE)
 _MODE = re.compile(r"--disaggregation-mode\W+(\w+)")
@@ -31,14 +34,19 @@ class Excerpt:
     def add(self, number: int, prefix: str, text: str) -> None:
         text = text[:_LONGEST_LINE]
         launches = PROGRAM.search(text) is not None and 'File "' not in text
-        is_logged = prefix.strip("|> ") or _RAISED.search(text.partition(" #")[0])
+        has_a_prefix = prefix.strip("|> ") and not ("--" in text and _LISTS_FLAGS.search(text))
+        is_logged = has_a_prefix or _RAISED.search(text.partition(" #")[0])
+        calls = "Engine(" in text and CALL.search(text) is not None
+        is_advice = self._advising or (is_logged and not text.startswith(("-", "+ ")))
         # The engine's own messages name flags too, as advice.
-        if not launches and (self._advising or (is_logged and not text.startswith(("-", "+ ")))):
+        if is_advice and not (launches or calls):
             self._advising, text = _ADVISES.search(text, len(text) - 10) is not None, ";"
         if mode := "--disagg" in text and _MODE.search(text):
             self.launches_a_decode_server = mode[1] == "decode"
         # Half of the room is kept for real commands.
-        if launches or (self._characters < _MOST_CHARACTERS // 2 and _FLAGS.search(text)):
+        if launches or (
+            self._characters < _MOST_CHARACTERS // 2 and (calls or _FLAGS.search(text))
+        ):
             self._following = _NEAR_LINES
         self._recent.append((number, text))
         if self._characters >= _MOST_CHARACTERS:

@@ -6,7 +6,9 @@ them, and a phrase's spaces are optional in the patterns that look for it.
 
 import bisect
 import html
+import itertools
 import json
+import operator
 import re
 import shlex
 import unicodedata
@@ -49,6 +51,7 @@ _MESSAGE_KEYS = re.compile(
     r"_?(?:message|msg|log|line|text\w*|body|event|content|exc\w*|stack\w*|traceback|error)",
     re.IGNORECASE,
 )
+_START = operator.attrgetter("start")
 
 
 class Line(NamedTuple):
@@ -66,6 +69,8 @@ class Page:
         self.text = ""
         self.lower = ""
         self._lines = [Line(0, 1, "")]
+        self._continued = False
+        """The last line had no prefix, and ended in a backslash."""
 
     def add(self, data: bytes, first_line: int) -> None:
         pieces, end, last = [self.text], len(self.text), self.text[-1:]
@@ -74,6 +79,9 @@ class Page:
         raw_lines = re.split(r"\r*\n", whole.removesuffix("\n"))
         for number, raw in enumerate(raw_lines, first_line):
             for prefix, text in _cleaned(raw):
+                if self._continued and prefix.endswith("|") and prefix.strip("| "):
+                    prefix, text = "", f"{prefix.strip()} {text}"  # A command's last word, piped.
+                self._continued = not prefix and text.endswith("\\")
                 rank = " ".join(_RANKS.findall(prefix)).upper() or rank
                 self._each_line(number, prefix, text)
                 if not text:
@@ -99,6 +107,12 @@ class Page:
         following = self._index(position) + 1
         return self._lines[following].start if following < len(self._lines) else len(self.text)
 
+    def lines(self, start: int, end: int) -> list[str]:
+        """The text between two positions, line by line."""
+        inner = self._lines[self._index(start) + 1 : self._index(end - 1) + 1]
+        cuts = [start, *(line.start for line in inner), end]
+        return [self.text[left:right] for left, right in itertools.pairwise(cuts)]
+
     def lines_with(self, word: str, start: int, end: int) -> Iterator[tuple[str, str]]:
         """Each line that has the word, and the line below it, in lower case."""
         while (at := self.lower.find(word, start, end)) >= 0:
@@ -107,7 +121,7 @@ class Page:
             yield line, self.lower[start : self.line_end(start)]
 
     def _index(self, position: int) -> int:
-        return bisect.bisect_right(self._lines, position, key=lambda line: line.start) - 1
+        return bisect.bisect_right(self._lines, position, key=_START) - 1
 
 
 def phrase(pattern: str) -> re.Pattern[str]:

@@ -3,6 +3,7 @@
 import re
 
 from slotsim.backend.sglang.dialect.guards import Guard
+from slotsim.scenarios.logs.prose import NEGATION, says_it_works
 
 Numbers = tuple[int, ...]
 
@@ -16,9 +17,13 @@ _BESIDE = re.compile(
     rf"(?:\b(?:on|to|from|in|with|since|and|or|at|but|not)|->) v?(?=[01]\.){_VERSION}"
 )
 """A bare number, in a sentence about SGLang."""
+_OF_SGLANG = re.compile(
+    r"sglang(?![-_]?[a-z])(?:[\s,;:.()`*]|->|v?\d[\w.]*+|(?:on|to|from|in|with|since|and|or|at|but|not"
+    r"|it|is|was|we|i|also|still|then|version|fine|ok|(?:work|fail|crash|leak|break)(?:s|e[sd])?"
+    r"|broke|(?:up|down)graded|updated)\b)*+$"
+)
+"""What leads up to a bare number, if it names nothing else that could have a version."""
 _CLAUSE = re.compile(r"[,;\n]|\.(?!\d)|\bbut\b|\band\b|\bwhile\b")
-_WORKS = re.compile(r"\b(?:work(?:s|ed|ing)?|fine|ok|good|fixed|passe[sd]|downgrad\w+ to)\b")
-_FAILS = re.compile(r"\b(?:not|no longer|stopped|never|fail\w*|crash\w*|broke\w*)\b|n't")
 _CLUES = {
     "token_to_kv_pool_allocator memory leak": (None, (0, 5, 17)),
     "kv cache pool leak detected": (None, (0, 5, 17)),
@@ -32,11 +37,8 @@ _CLUES = {
     "stateslotsexhausted": ((1, 0, 0), None),
 }
 """Text, and the first and last releases that can print it."""
-_FIRST = {"0.5.18": None, "1.0.1": (1, 0, 0)}
-"""A guard's first published release, where it may well be older."""
-_NEWEST = "1.0.1"
 _OTHER_ENGINES = {
-    "SGLang-JAX": re.compile(r"sgl_jax|sglang[-_]jax|expected=\d+, ?avail="),
+    "SGLang-JAX": re.compile(r"sgl_jax[./]\w|/sglang[-_]jax/|expected=\d+, ?avail="),
     "vLLM": re.compile(
         r"/vllm/(?:v1|engine|core)/|enginecore|\bvllm serve\b|vllm\.entrypoints"
         r"|gpu kv cache size:|cannot get \d+ free blocks"
@@ -51,6 +53,9 @@ class ReleaseClues:
         """The other engines that the log shows signs of."""
         self._stated: dict[str, int] = {}
         """Each release that is named: 2 in a traceback's path, 0 if said to work, and else 1."""
+        self._strays: set[str] = set()
+        """Numbers beside SGLang's name that may be another package's."""
+        self._names_the_port = False
         self._bounds: set[tuple[Numbers | None, Numbers | None]] = set()
 
     def add(self, lower: str) -> None:
@@ -64,20 +69,34 @@ class ReleaseClues:
         """A line that names SGLang, in lower case. `pip show` has the version in the next."""
         is_a_heading = re.search(r"(?:^name: sglang|version_*\W*)$", line)
         text = f"{line[:2000]} {below[:80]}" if is_a_heading else line[:2000]
+        self._names_the_port |= re.search(r"sglang[-_]jax", text) is not None
         for match in (*_STATED.finditer(text), *_BESIDE.finditer(text)):
-            ahead = _CLAUSE.split(text[: match.start(1)])[-1]
-            clause = ahead + " " + _CLAUSE.split(text[match.end() :])[0]
-            works = _WORKS.search(clause) and not _FAILS.search(clause)
+            before = text[: match.start(1)]
+            if match.re is _BESIDE and not _OF_SGLANG.search(before.removesuffix("v")):
+                if len(self._strays) < _MOST_STATED:
+                    self._strays.add(match[1])
+                continue
+            ahead = _CLAUSE.split(before)[-1]
+            works = says_it_works(ahead + " " + _CLAUSE.split(text[match.end() :])[0])
+            is_denied = NEGATION.search(ahead) and not re.search(r"\bwork", ahead)
             left = re.search(r"(?:upgrad|updat|mov|bump)\w+ .*from (?:sglang )?v?$", ahead)
             if len(self._stated) < _MOST_STATED and self._stated.get(match[1], 1) == 1:
-                self._stated[match[1]] = 0 if works or left else 1
+                self._stated[match[1]] = 0 if works or is_denied or left else 1
 
     def add_guard(self, guard: Guard) -> None:
-        last = None if guard.last == _NEWEST else _numbers(guard.last)
-        self._bounds.add((_FIRST.get(guard.first, _numbers(guard.first)), last))
+        first, last = (one.release if one else None for one in (guard.first, guard.last))
+        self._bounds.add((first, last))
 
     def release(self) -> tuple[str | None, tuple[str, ...]]:
         """A release, a choice of them or a range, and a note if the log leaves any doubt."""
+        release, notes = self._chosen()
+        for stray in sorted(self._strays - self._stated.keys()):
+            notes += (f"{stray} was not read: it may be another package's release.",)
+        if self._names_the_port:
+            notes += ("The log names SGLang-JAX, but shows no sign that the port wrote it.",)
+        return release, notes
+
+    def _chosen(self) -> tuple[str | None, tuple[str, ...]]:
         first = max((low for low, _ in self._bounds if low), default=None)
         last = min((high for _, high in self._bounds if high), default=None)
         if first and last and first > last:
@@ -99,8 +118,8 @@ class ReleaseClues:
             return release, ()
         if best:
             return release, (f"{names}. By its wording, {release} is the one that failed.",)
-        why = "as one that works" if ranks else "but the failure's wording is another release's"
-        return release, (f"{names}, {why}.",)
+        why = "perhaps as one that works" if ranks else "the failure's wording is another release's"
+        return release, (f"{names}, but {why}.",)
 
 
 def _is_allowed(release: str, first: Numbers | None, last: Numbers | None) -> bool:

@@ -43,7 +43,6 @@ class Scanner:
     def _phrases(self) -> dict[str, Handler]:
         return {
             r"server_args = \{|serverargs\(": self._arguments,
-            r"sgl(?:ang)?\.engine\(": self._engine_call,
             rf"mamba cache is allocated\. max_mamba_cache_size: {_COUNT}": self._mamba_pool,
             rf"kv cache is allocated\.[^#]{{0,80}}#tokens: {_COUNT}": self._kv_pool,
             r"use sliding window memory pool": self._window_pool,
@@ -94,7 +93,7 @@ class Scanner:
             is_last = boot is self._boot
             until = boot.failed_at or (end if is_last else boot.line)
             behind = range(until + 1, end if is_last else 0)
-            boot.command = commands.arguments(range(since, until + 1), behind) or boot.command
+            boot.command = commands.arguments(range(since, until + 1), behind)
             since = until + 1
         return [boot.close() for boot in boots]
 
@@ -147,10 +146,6 @@ class Scanner:
         again = bool(self._boot.effective or (before and before.config != arguments.config))
         self._booting(match, again=again).arguments = arguments
         return end
-
-    def _engine_call(self, match: Match) -> None:
-        given, _ = parse_arguments(self._page, match.end())
-        self._boot.command = given.as_typed(self._line(match).number)
 
     def _mamba_pool(self, match: Match) -> None:
         boot = self._booting(match)

@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from slotsim.scenarios.logs.launch import remarks
 from slotsim.scenarios.logs.launch.flags import FLAG, FlagReader, Given
 from slotsim.scenarios.logs.launch.parser import Parser
 from slotsim.scenarios.logs.launch.variables import Variables
@@ -13,13 +14,13 @@ from slotsim.scenarios.logs.launch.words import END, Word, words_of
 _COMPLETED_BY = {"command": ("args",), "entrypoint": ("command", "cmd", "args")}
 _KEY_WORDS = 8
 """How far a manifest's key may be ahead of the program's name."""
-_LIST_LINES = 20
-_ADVICE = re.compile(
-    r"(?<![\w/=.-])(?:try|tried|trying|without|work(?:s|ed|ing|arounds?)?|fix(?:es|ed)?|avoids?|fine"
-    r"|away|helps?|instead|should|consider|please|remov\w+|unless|if|disappears?)(?![\w/=-])",
-    re.IGNORECASE,
+_LABEL_WORDS = 16
+_BORDER = re.compile(
+    r"""- ["']?[\w.-]+["']?:(?: |$)|- \{"""
+    r"""|(?!(?i:command|args|entrypoint|cmd):)[\w.-]+: *(?:[#&].*)?$"""
+    r"|---$|```|;$|\},?$|FROM "
 )
-_ANOTHER_PROGRAM = re.compile(r"bench|router|vllm|curl|eval\b|^pip\b|nvidia-smi|^usage:", re.I)
+"""A line at which another container or service may begin. A paste's indentation is not kept."""
 _SETTING = re.compile(r"^([a-z][a-z0-9_-]+): +([\w.\"'-]+)\s*(?:#.*)?$")
 
 
@@ -30,7 +31,7 @@ class Run(NamedTuple):
     given: list[Given]
     key: str = ""
     is_doubtful: bool = False
-    """The words around it sound like advice or a trial, and not like what was run."""
+    """The words around it suggest that it is not what the failing server was given."""
 
 
 class Launches(NamedTuple):
@@ -45,20 +46,32 @@ def launches_in(lines: Sequence[str], program: re.Pattern[str], parser: Parser) 
     """`program` matches the end of what starts a server, in words joined by a space."""
     variables = Variables("\n".join(_past_a_prompt(lines, program)))
     lines = [_as_flag(line, parser) for line in variables.expanded().split("\n")]
-    words = words_of([_apart(*pair) for pair in itertools.pairwise(["", *lines])])
+    loose = [_removed(lines, at, parser) for at in remarks.removed_lines(lines)]
+    for run in loose:
+        lines[run.line] = "#"
+    words = words_of(
+        [
+            f"{END} {line}" if remarks.is_a_remark(above, line, parser) else line
+            for above, line in itertools.pairwise(["", *lines])
+        ]
+    )
     starts = [at + 1 for at in range(len(words)) if _ends_in(program, words, at)]
     commands: list[Run] = []
-    loose: list[Run] = []
     for start, end in itertools.pairwise([0, *starts, len(words)]):
         reader = FlagReader(words[start:end], parser)
         if start:
             keys = [word.key for word in words[max(start - _KEY_WORDS, 0) : start] if word.key]
-            given = reader.run()
+            given = reader.run(after_a_program=True)
             keys += [word.key for word in words[start : start + reader.position] if word.key]
-            commands.append(Run(words[start - 1].line, given, keys[-1] if keys else ""))
-        loose += _loose(reader, words[start:end], lines)
-    commands = [_completed(command, loose) for command in commands]
-    return Launches([one for one in commands if one.given], loose, variables.defaults)
+            works = remarks.is_said_to_work(words[max(start - _LABEL_WORDS, 0) : start])
+            commands.append(Run(words[start - 1].line, given, keys[-1] if keys else "", works))
+        loose += _loose(reader, words[start:end], lines, parser)
+    commands = [_completed(command, loose, lines) for command in commands]
+    commands = [one for one in commands if one.given]
+    # Flags under a key that is left over may be any container's, unless there are no others.
+    if any(one.key for one in commands) or sum(bool(run.key) for run in loose) > 1:
+        loose = [run._replace(is_doubtful=True) if run.key else run for run in loose]
+    return Launches(commands, loose, variables.defaults)
 
 
 def _past_a_prompt(lines: Sequence[str], program: re.Pattern[str]) -> Sequence[str]:
@@ -71,18 +84,20 @@ def _past_a_prompt(lines: Sequence[str], program: re.Pattern[str]) -> Sequence[s
 def _as_flag(line: str, parser: Parser) -> str:
     """A line of a configuration file stands for a flag."""
     match = _SETTING.match(line)
-    if not match or not parser.knows(flag := "--" + match[1].replace("_", "-")):
+    if not match:
+        return line
+    flag = "--" + match[1].replace("_", "-")
+    # Of the short forms, only those such as `tp` are no ordinary words.
+    if not (parser.knows(flag) or (len(match[1]) == 2 and parser.knows(f"{flag}-size"))):
         return line
     # The first word parts it from any command above.
     return {"true": f"{END} {flag}", "false": END}.get(match[2].lower(), f"{END} {flag} {match[2]}")
 
 
-def _apart(above: str, line: str) -> str:
-    """A remark on a flag may come right below a command, and is no part of it."""
-    is_remark = re.match(r"[-*? ]*`--", line) or (
-        re.match(r"[-*? ]*--", line) and _ADVICE.search(line.partition(" #")[0])
-    )
-    return f"{END} {line}" if is_remark and not above.endswith("\\") else line
+def _removed(lines: Sequence[str], at: int, parser: Parser) -> Run:
+    words = [word._replace(line=at) for word in words_of([lines[at][1:].strip()])]
+    given = FlagReader([word for word in words if word.text != END], parser).run()
+    return Run(at, given, is_doubtful=True)
 
 
 def _ends_in(program: re.Pattern[str], words: Sequence[Word], at: int) -> bool:
@@ -90,7 +105,9 @@ def _ends_in(program: re.Pattern[str], words: Sequence[Word], at: int) -> bool:
     return any(match.end() == len(text) for match in program.finditer(text))
 
 
-def _loose(reader: FlagReader, words: Sequence[Word], lines: Sequence[str]) -> Iterator[Run]:
+def _loose(
+    reader: FlagReader, words: Sequence[Word], lines: Sequence[str], parser: Parser
+) -> Iterator[Run]:
     opening = reader.position
     while (at := reader.position) < len(words):
         word = words[at]
@@ -99,24 +116,18 @@ def _loose(reader: FlagReader, words: Sequence[Word], lines: Sequence[str]) -> I
         if not (word.text.startswith("--") and FLAG.fullmatch(word.text)):
             reader.position += 1
             continue
-        ahead = " ".join(each.text for each in words[max(opening, at - 40) : at])
+        ahead = " ".join(each.text for each in words[max(opening, at - 40) : at]).lstrip(f"{END} ")
         given = reader.run()
-        if not _ANOTHER_PROGRAM.search(ahead.lstrip(f"{END} ")):
-            above = reversed(lines[max(word.line - _LIST_LINES, 0) : word.line])
-            heading = next(
-                (line for line in above if re.match(r"(?!\d+\.|[-*?`]+[ -]).", line)), ""
-            )
-            around = lines[word.line].partition(" #")[0] + f" {heading}" * heading.rstrip(
-                "*"
-            ).endswith(":")
-            yield Run(word.line, given, words[opening].key, bool(_ADVICE.search(around)))
+        if not remarks.is_another_program(ahead):
+            is_doubtful = remarks.is_doubtful(lines, word.line, ahead, parser)
+            yield Run(word.line, given, words[opening].key, is_doubtful)
 
 
-def _completed(command: Run, loose: list[Run]) -> Run:
+def _completed(command: Run, loose: list[Run], lines: Sequence[str]) -> Run:
     """A manifest may give the program under one key, and its flags under another."""
-    rests = [run for run in loose if run.key in _COMPLETED_BY.get(command.key, ())]
-    if not rests:
-        return command
-    rest = min(rests, key=lambda run: abs(run.line - command.line))
-    loose.remove(rest)
-    return command._replace(given=command.given + rest.given)
+    rests = [at for at, run in enumerate(loose) if run.key in _COMPLETED_BY.get(command.key, ())]
+    for at in sorted(rests, key=lambda at: abs(loose[at].line - command.line))[:2]:
+        first, last = sorted((loose[at].line, command.line))
+        if not any(map(_BORDER.match, lines[first + 1 : last + 1])):
+            return command._replace(given=command.given + loose.pop(at).given)
+    return command

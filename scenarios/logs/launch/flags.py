@@ -1,18 +1,22 @@
 """Read a run of flags as argparse would, but go on past what it would refuse, and say what."""
 
+import math
 import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
 from slotsim.scenarios.logs.launch.parser import Flag, Parser
 from slotsim.scenarios.logs.launch.words import END, Word
+from slotsim.scenarios.logs.prose import NEGATION
 from slotsim.scenarios.settings import Value
 
 FLAG = re.compile(r"(--?[A-Za-z][\w-]{0,80})(?:[:.!?]|=(.*))?", re.DOTALL)
 _VARIABLE = re.compile(r"\$(?:\w{1,40}|[@*]|\.\.\.)?|\{[\w.]+\}|%\w+%")
 _SHOWN = re.compile(r"[-+]?\d[\w.,>]{0,15}|[a-zA-Z_]{1,20}")
 """A value that a note may repeat."""
-_CONTRASTS = ("but", "or", "not", "without", "unless", "vs", "adding", "removing")
+_FLAG_NAME = re.compile(r"--[a-z]{1,16}\d{0,3}[a-z]{0,8}(?:[-_][a-z]{0,16}\d{0,3}[a-z]{0,8})*+")
+_SECRET = re.compile(r"key|secret|passw|credential|auth|(?<!per)[-_]token(?!s|izer)", re.IGNORECASE)
+_CONTRASTS = ("but", "or", "unless", "vs", "adding", "removing")
 _CONSTANTS: dict[str, Value] = {"True": True, "False": False}
 
 
@@ -20,6 +24,7 @@ class Given(NamedTuple):
     """One flag of a command. A variable that may hold flags has no name."""
 
     spelling: str
+    """Empty for a word that may be a secret, which no report repeats."""
     name: str
     line: int
     value: Value | None = None
@@ -32,13 +37,17 @@ class Given(NamedTuple):
 class FlagReader:
     def __init__(self, words: Sequence[Word], parser: Parser) -> None:
         self._words, self._parser = words, parser
+        self._near_a_secret = False
+        """The last known flag takes a secret, and any word since may be a part of it."""
         self.position = 0
 
-    def run(self) -> list[Given]:
-        """From `position` to where the command ends or prose begins."""
+    def run(self, *, after_a_program: bool = False) -> list[Given]:
+        """From `position` to where the command ends, or prose or another key begins."""
         given: list[Given] = []
         prose = 0
         while (word := self._peek()).text != END and prose < 2:
+            if word.key and word.text.startswith("-") and (given or after_a_program):
+                break
             if flag := FLAG.fullmatch(self._whole_flag()):
                 if prose and any(one.spelling == flag[1] for one in given):
                     break  # A sentence that compares two values.
@@ -50,8 +59,9 @@ class FlagReader:
             self.position += 1
             is_the_model = not given and re.search(r"model|path|ckpt", word.text, re.IGNORECASE)
             if not is_the_model and (variable := _VARIABLE.fullmatch(word.text)):
-                given.append(Given(_named(variable[0]), "", word.line))
-            prose += word.text.isalpha() + (word.text.lower() in _CONTRASTS)
+                shown = "" if self._near_a_secret else _named(variable[0])
+                given.append(Given(shown, "", word.line))
+            prose += _prose_in(word, given)
         return given
 
     def _peek(self, ahead: int = 0) -> Word:
@@ -85,7 +95,14 @@ class FlagReader:
             self._texts("*", attached)
             return Given(spelling, "", word.line, remark=f"is short for {len(names)} flags")
         remark = "" if proper == spelling else f"was read as {proper}"
-        if not flags:
+        is_secret = _SECRET.search(proper) is not None
+        if flags:
+            self._near_a_secret = is_secret
+        elif is_secret or self._near_a_secret or not _FLAG_NAME.fullmatch(spelling):
+            self._near_a_secret |= is_secret
+            self._texts("?", attached)
+            return Given("", "", word.line, remark="is unknown")
+        else:
             flags, remark = [Flag(proper[2:].replace("-", "_"), "?", "text")], "is unknown"
         flag = flags[-1]
         given = Given(spelling, flag.name, word.line, remark=remark)
@@ -119,6 +136,7 @@ class FlagReader:
     def _switch(self, given: Given, flag: Flag, attached: str | None) -> Given:
         """A parser takes no value here, but people and their templates write one."""
         stated = (attached or self._peek().text).lower()
+        self.position += not attached and stated in ("true", "false", "off")
         if stated in ("false", "0", "no", "off") or (attached and stated not in ("true", "1")):
             return given._replace(problem="takes no value, but has one")
         constant = None if flag.reads == "ignored" else flag.reads[1:]
@@ -144,7 +162,19 @@ class FlagReader:
         if value is None:
             shown = f" {text}" if _SHOWN.fullmatch(text) else ""
             return given._replace(problem=f"has a value{shown} that the engine's parser refuses")
+        if isinstance(value, float) and not math.isfinite(value):
+            return given._replace(problem="is no finite number")
         return given._replace(value=value)
+
+
+def _prose_in(word: Word, given: list[Given]) -> int:
+    """2 if a word that is no flag ends the command, and 1 if a second such word would."""
+    text = word.text.lower()
+    if text in _CONTRASTS or NEGATION.fullmatch(text):
+        return 2
+    may_be_a_name = not given or word.wrapped or given[-1].value is None
+    may_be_a_name = may_be_a_name or isinstance(given[-1].value, str)
+    return text.isalpha() * (1 if may_be_a_name or text == "and" else 2)
 
 
 def _named(variable: str) -> str:

@@ -1,6 +1,8 @@
 """Put in the variables that a text itself sets. Whatever would have to be run stays as it is."""
 
 import re
+from collections import defaultdict
+from collections.abc import Iterator
 
 _NAME = r"[A-Za-z_]\w{0,80}"
 _STRING = r"""'[^']{0,8000}+'|"(?:[^"\\]|\\[\s\S]){0,8000}+\""""
@@ -36,6 +38,20 @@ _DECLARED = [
     )
 ]
 """The environments of Kubernetes, compose, Docker and systemd, which may follow the command."""
+_CHANGED = re.compile(
+    r"\b(?:for|select)\ ([\w, ]{1,80}?)\ in\b"
+    r"|\(\(([^()\n]{0,200}(?:[^=!<>\n]=(?!=)|\+\+|--)[^()\n]{0,200})\)\)"
+    r"|(?:^|[;&|]\ ?|\b(?:while|do|then)\ )(?:unset|read|let)\ ([^;&|\n]*)",
+    re.MULTILINE,
+)
+"""What changes a variable with no plain assignment. Each group holds names."""
+_BODY = re.compile(
+    r"(?:\w\ ?\(\)|\bfunction\ [\w-]+)\s*\{[\s\S]*?(?:^\}|;\ *\}|\Z)"
+    r"|(?:^|;\ *)do\s[\s\S]*?(?:\bdone\b|\Z)",
+    re.MULTILINE,
+)
+"""A function or a loop, whose lines do not run once and in their turn."""
+_MENTION = re.compile(rf"\$\{{?({_NAME})|(?<![^\s;&|])({_NAME})\+?=")
 _LONGEST_VALUE = 1 << 14
 _MOST_CHARACTERS = 1 << 20
 _MOST_DEFAULTS = 64
@@ -46,7 +62,11 @@ class Variables:
         self.defaults: dict[int, str] = {}
         """By line, from 0: a variable that the text does not set, whose default was taken."""
         self._text = text
-        self._values = {name: _plain(value) for p in _DECLARED for name, value in p.findall(text)}
+        declared = [(name, _plain(value)) for p in _DECLARED for name, value in p.findall(text)]
+        self._values = dict(declared)
+        self._unsure = {name for name, value in declared if value != self._values[name]}
+        """Those whose value depends on which service reads them, or on the order of a run."""
+        self._unsure.update(_out_of_turn(text))
         self._branches: list[dict[str, str]] = []
         """For each open `if` or `case`, the values from before it."""
         self._room = _MOST_CHARACTERS
@@ -71,7 +91,8 @@ class Variables:
         if group == "rest" and not re.match(r"""-|["']|[\w.-]+\s*(?:#|$)""", text):
             value = f"${name}"  # An expression.
         if match["adds"] or match["extends"]:
-            value = f"{before} {value}".strip()
+            is_glued = match["adds"] and before and not re.match(r"""\(|["']?(?:[\s\\]|--)""", text)
+            value = f"${name}" if is_glued else f"{before} {value}".strip()
         if match["guard"]:
             value = _either(name, before, value)
         self._values[name] = value if len(value) <= _LONGEST_VALUE else f"${name}"
@@ -91,7 +112,9 @@ class Variables:
         groups = ("array", "braced", "bare", "round", "batch", "field", "python")
         name = next(filter(None, match.group(*groups)))
         value, sign = self._values.get(name), (match["sign"] or " ")[-1]
-        if sign == "+" and value is not None and "$" not in value:
+        if name in self._unsure:
+            value = None
+        elif sign == "+" and value is not None and "$" not in value:
             value = value and match["other"]
         elif sign in "-=" and not value:
             value = _REFERENCE.sub(lambda one: self._reference(one, position), match["other"])
@@ -103,6 +126,24 @@ class Variables:
             return match[0] if match["field"] else f"${name}"
         self._room -= len(value)
         return value
+
+
+def _out_of_turn(text: str) -> Iterator[str]:
+    """The variables that reading from top to bottom could give a stale value."""
+    for match in _CHANGED.finditer(text):
+        yield from re.findall(_NAME, "".join(match.groups("")))
+    mentions: dict[str, list[int]] = defaultdict(list)
+    last_set = {}
+    for match in _MENTION.finditer(text):
+        mentions[match[1] or match[2]].append(match.start())
+        last_set[match[2]] = match.start()
+    for body in _BODY.finditer(text):
+        for match in _MENTION.finditer(text, *body.span()):
+            name = match[1] or match[2]
+            places = mentions[name] or [body.start()]
+            is_shared = places[0] < body.start() or places[-1] >= body.end()
+            if (match[2] and is_shared) or last_set.get(name, 0) >= body.end():
+                yield name
 
 
 def _either(name: str, before: str, after: str) -> str:

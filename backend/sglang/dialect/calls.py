@@ -1,0 +1,71 @@
+"""The keywords of `sgl.Engine(...)` in a user's program. The call is parsed, and never run."""
+
+import ast
+import re
+import warnings
+from collections.abc import Iterator, Sequence
+
+from slotsim.backend.sglang.dialect.arguments import is_kept
+from slotsim.scenarios.logs.launch.commands import Run
+from slotsim.scenarios.logs.launch.flags import Given
+
+CALL = re.compile(r"(?<![\w.])(sgl(?:ang)?\.)?Engine\(")
+
+_IMPORT = re.compile(r"from sglang[\w.]* import [\w, (]*\bEngine\b")
+_TOKEN = re.compile(r"""#.*|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[()]""")
+_LEFT_OUT = re.compile(r"(?<=[,\n])\s*\.\.\.[ ,]*(?=[\n)\w#])")
+_MOST_LINES = 100
+_MOST_CHARACTERS = 8192
+_MOST_CALLS = 256
+
+
+def calls_in(lines: Sequence[str]) -> Iterator[Run]:
+    is_imported = any(map(_IMPORT.search, lines))
+    starts = [(at, match) for at, line in enumerate(lines) if (match := CALL.search(line))]
+    for at, match in starts[-_MOST_CALLS:]:
+        if lines[at].startswith("#"):
+            continue
+        own = [lines[at][match.end() - 1 :], *lines[at + 1 : at + _MOST_LINES]]
+        # A terminal may have wrapped it inside a word.
+        call = _parsed("\n".join(own)) or _parsed("".join(own))
+        given = list(_keywords(call, at)) if call else [_lost(at, "is cut short or is no Python")]
+        if match[1] or is_imported or any(one.name == "model_path" for one in given):
+            yield Run(at, given)
+        elif any(is_kept(one.name) for one in given):
+            yield Run(at, [_lost(at, "may be another library's")])
+
+
+def _lost(line: int, why: str) -> Given:
+    return Given("Engine(...)", "", line, remark=why)
+
+
+def _parsed(text: str) -> ast.Call | None:
+    """The call whose opening bracket the text begins with."""
+    depth = 0
+    for token in _TOKEN.finditer(text, 0, _MOST_CHARACTERS):
+        depth += (token[0] == "(") - (token[0] == ")")
+        if depth == 0:
+            source = _LEFT_OUT.sub(lambda gap: "\n" * gap[0].count("\n"), text[: token.end()])
+            try:
+                with warnings.catch_warnings(action="ignore"):
+                    call = ast.parse(f"Engine{source}", mode="eval").body
+            except (SyntaxError, ValueError, RecursionError, MemoryError):
+                return None
+            return call if isinstance(call, ast.Call) else None
+    return None
+
+
+def _keywords(call: ast.Call, first_line: int) -> Iterator[Given]:
+    for keyword in call.keywords:
+        line, name = first_line + keyword.lineno - 1, keyword.arg
+        if name is None or name == "server_args":
+            yield Given(name or "the ** argument", "", line)
+            continue
+        try:
+            value = ast.literal_eval(keyword.value)
+        except (ValueError, TypeError):
+            value = ...
+        if value is None or isinstance(value, int | float | str):
+            yield Given(name, name, line, value)
+        else:
+            yield Given(name, name, line, "an expression", problem="is no plain value")

@@ -114,6 +114,21 @@ def test_a_new_bug_that_looks_like_a_listed_fault_gets_no_name(name):
     assert {finding.name for finding in findings} == {None}
 
 
+GATE_BENCHMARK = ROOT / "benchmarks" / "gate"
+HELD_OUT = tomllib.loads((GATE_BENCHMARK / "changes.toml").read_text())["changes"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "bug", [each for each in HELD_OUT if not each["harmless"]], ids=lambda each: each["name"]
+)
+def test_each_bug_of_the_gates_benchmark_fails_a_scenario_that_the_release_passes(bug):
+    witness = slotsim.load(GATE_BENCHMARK / "witnesses" / f"{bug['name']}.toml")
+    assert run_on(NEWEST, witness).findings == ()
+    planted = [edits.Edit(**edit) for edit in bug["edits"]]
+    assert in_worker(run_with_edits, planted, witness).findings
+
+
 def test_a_fault_gets_no_name_on_a_release_that_is_not_listed_for_it():
     case = WITNESSES["aborted-turn-virtual-node"]
     assert {each.name for each in in_worker(run_as_release, "0.5.23", case).findings} == {None}

@@ -59,17 +59,17 @@ class Differential(Contrast):
         self._change, self._held = change, space or Space()
         self._base = BaseRuns(sides, change, base, self.faults, self._held)
         self._new: set[Hashable] = set()
+        self._met: set[str | None] = set()
         self._moved: Counter[Hashable] = Counter()
         self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)
 
     def rule(self, found: Discovery) -> None:
         on_base = self._base.run(found.scenario)
-        if on_base and likeness.has_failure(on_base, found.result, found.finding):
-            found.standing, found.why = "inherited", "the base fails in the same way"
-            return
         self._name_again(found)
         key = likeness.identity(found.finding)
-        if self._is_accepted(found.finding, on_base):
+        if on_base and likeness.has_failure(on_base, found.result, found.finding):
+            found.standing, found.why = "inherited", "the base fails in the same way"
+        elif self._is_accepted(found.finding, on_base):
             found.standing = "known"
         elif self._recent and key in self._new:
             found.standing, found.why = "new", _difference(on_base)
@@ -80,6 +80,7 @@ class Differential(Contrast):
             self._examine(found, on_base)
             if found.standing == "inherited":
                 self._note_moved(found, key)
+        self._met.add(found.finding.name)
         if found.standing == "new":
             self._new |= {key, likeness.identity(found.finding)}
 
@@ -96,13 +97,13 @@ class Differential(Contrast):
         return result is not None
 
     def listing(self, workers: Workers, info: Info) -> Listing:
-        """The base says which faults there were to fix."""
+        """The base says which faults there were to fix. One that was met has only moved."""
         gone = [
             fault for fault in self.faults if self._base.states_on_change[fault.name] == "fixed"
         ]
         before = states_of(self._base.workers(), gone)
         fixed = (each.name for each in gone if not each.is_published or before[each.name] in HAS)
-        return Listing(tuple(fixed))
+        return Listing(tuple(name for name in fixed if name not in self._met))
 
     @property
     def rules(self) -> object:

@@ -74,7 +74,10 @@ class BaseRuns:
         return False
 
     def echo_of(self, finding: Finding, on_base: Result | None) -> Finding | None:
-        """A look-alike on the base is another fault if it has a cure that left ours standing."""
+        """A look-alike on the base is another fault if it has a cure that left ours standing.
+
+        A cure that its witness does not bear out on the change is too weak a sign for that.
+        """
         for theirs in leading(on_base.findings) if on_base else ():
             if finding.name and theirs.name:
                 return theirs if finding.name == theirs.name else None

@@ -2,6 +2,7 @@
 
 A finding is a listed fault only if that fault's witness still fails on this engine, and the
 finding passes the same test as the witness: it has what the fault needs, and the cure ends it.
+With a base, it is enough that the witness fails there.
 """
 
 import contextlib

@@ -135,6 +135,14 @@ COMMANDS = {
     "a quotation": f"> {RUN} \\\n> {FLAGS}",
     "html": f"<pre><code>{RUN} --page-size &quot;16&quot; --max-running-requests 8</code></pre>",
     "a benchmark after it": f"{RUN} {FLAGS} &\npython -m sglang.bench_serving \\\n --dp-size 4",
+    "a comment like a loop": f"P=16  # value for P in prod\n{RUN} --page-size $P --max-running 8",
+    "one command's variable": f"P=16\nA=1 P=4 B=2 \\\n{RUN} --page-size $P --max-running 8",
+    "an inner shell's variable": f"P=4\nP=16 sh -c '{RUN} --page-size $P --max-running 8'",
+    "a script's variable": f"P=16 ./run.sh\n{RUN} --page-size ${{P:-4}} --max-running 8",
+    "a minimal example": f"Minimal working example:\n{RUN} {FLAGS}",
+    "a placeholder": "sgl.Engine(model_path=<path>, page_size=16, max_running_requests=8)",
+    "a bare path": "sgl.Engine(model_path=/m/q-0.6B, page_size=16, max_running_requests=8)",
+    "a traceback's call": f'{RUN} {FLAGS}\n\nFile "a.py", line 3, in f\n  sgl.Engine(model_path=m)',
     "twice the same": f"{RUN} {FLAGS}\npkill -f sglang.launch_server\n{RUN} {FLAGS}",
 }
 FLAGS_ALONE = {
@@ -145,6 +153,10 @@ FLAGS_ALONE = {
     "prose": "We serve it with `--page-size 16`, and we set --max-running-requests=8.",
     "an image's own entry point": f"docker run --gpus all lmsysorg/sglang --model-path m {FLAGS}",
     "a launcher's line": f"[2026-05-01 10:00:00] INFO launcher: args: {FLAGS}",
+    "a sentence that goes on": f"I launched the server with {FLAGS} on H100.",
+    "a negation after them": f"We launch with `{FLAGS}` and the server does not start.",
+    "a server that does not start": f"The server does not start with {FLAGS}",
+    "an image's arguments and a probe": f"args: [{FLAGS}]\nexec:\n  command: [probe, --port=1]",
     "a configuration file": "model-path: m\npage-size: 16\nmax_running_requests: 8",
 }
 # name: text, what is read, and words of the note
@@ -196,6 +208,12 @@ DOUBTS = {
     "a tiny number": (f"{RUN} {FLAGS} --schedule-conservativeness 1e-9", WANTED, "too small"),
     "one that works": (f"This fails: {RUN} {FLAGS} This works: {RUN} --tp 2", WANTED, "Another"),
     "only one that works": (f"No leak with:\n{RUN} {FLAGS}", WANTED, "may be one that works"),
+    "a word for a number": ("sgl.Engine(page_size='abc')", {}, "is no number"),
+    "a huge number": (f"sgl.Engine(page_size=0x{'f' * 5000})", {}, "too large"),
+    "a variable set too late": (f"P=16 {RUN} --page-size $P", {}, "is set by $P"),
+    "a denial": ("I did not launch with --tp 2 there.", {}, "a negation comes before it"),
+    "a cure": ("Running with --tp 2 the leak is gone.", {}, "may be a remark"),
+    "a launch that works": ("When I run with --tp 2 it does not crash.", {}, "may be a remark"),
     "a short key": ("tp: 2", {"tp_size": 2}, "outside any command"),
 }
 # Each has the flag --disable-radix-cache, which the failing server did not get.
@@ -263,6 +281,68 @@ def test_a_remark_or_another_container_s_flag_is_named_and_not_read(name):
     assert any(note.startswith(OFF) and "was not read" in note for note in boot.notes)
 
 
+@pytest.mark.parametrize(
+    "label",
+    [
+        "Without speculative decoding it also crashes:",
+        "Without MTP it crashes:",
+        "With this one I get no output and a crash:",
+        "No luck, it fails with:",
+        "No luck, fails with:",
+        "Minimal working example:",
+    ],
+)
+def test_a_negation_of_something_else_does_not_say_that_a_command_works(label):
+    log = f"Baseline:\n{RUN} --page-size 1\n{label}\n{RUN} {FLAGS}\n{ERROR}"
+    assert read(log).boot.config == WANTED
+
+
+def container(between, flags=FLAGS):
+    keys = f"command: [sglang, serve]\n{between}\nargs:\n" + textwrap.indent(
+        "\n".join(["--model-path=m", *flags.split()]), "- "
+    )
+    return "- name: llm\n" + textwrap.indent(keys, "  ") + "\n"
+
+
+ENV = "env:\n- name: HF_TOKEN\n  value: x"
+SIDECAR = f"- name: other\n  command: [other]\n  args: [{OFF}]\n"
+
+
+@pytest.mark.parametrize(
+    "between",
+    [
+        ENV,
+        "ports:\n- containerPort: 1",
+        "resources:\n  limits:\n    nvidia.com/gpu: 1\n\n# Tuned.",
+        "livenessProbe:\n  exec:\n    command: [probe, --port=1]",
+    ],
+)
+def test_indentation_tells_whose_a_key_is(between):
+    own = container(between)
+    for text in (own, textwrap.indent(own, "> "), textwrap.indent(own, "    ").lstrip()):
+        boot = read(f"{text}{ERROR}").boot
+        assert (boot.config, boot.notes) == (WANTED, ())
+    for text in (SIDECAR + own, own + SIDECAR, f"{container(between, '--tp 2')}---\n{own}"):
+        assert read(f"{text}{ERROR}").boot.config == WANTED
+
+
+def test_a_service_keeps_its_command_beside_another_unless_the_indentation_is_lost():
+    text = (
+        f"llm:\n  entrypoint: {RUN}\n  environment:\n    A: b\n  command: {FLAGS}\n"
+        f"prometheus:\n  command: --port 1\n{ERROR}"
+    )
+    assert read(text).boot.config == WANTED
+    assert read(f"a:\nentrypoint: {RUN}\nb:\ncommand: {OFF}\n{ERROR}").boot.config == {}
+
+
+@pytest.mark.parametrize(
+    "ahead", ["--api-key abc", "--speculative-token-map m", "--bucket-time-to-first-token 1"]
+)
+def test_a_fork_s_flag_is_named_where_it_can_be_no_secret(ahead):
+    [note] = read(f"{RUN} {ahead} --enable-foo-cache").boot.notes
+    assert note.startswith("--enable-foo-cache (line 1) is no flag")
+
+
 @pytest.mark.parametrize("text", STALE)
 def test_a_variable_that_may_be_stale_is_unknown(text):
     boot = read(f"{text}\n{ERROR}").boot
@@ -284,6 +364,7 @@ def test_a_value_that_the_engine_printed_needs_no_note():
         "--api-key sk\n--session-hush",
         "--api-key abc $HUSH",
         "--api-keysk-hush",
+        "--hf-token --hush",
         "-phunterhush",
     ],
 )
@@ -326,6 +407,8 @@ def test_a_command_wrapped_at_any_width():
 def test_the_engine_s_advice_and_other_programs_flags_are_no_arguments():
     log = (
         "[2026-05-01 10:00:00] Capped. Raise it with --max-mamba-cache-size 64.\n"
+        "[2026-05-01 10:00:00 TP0] Hint: --disable-radix-cache\n"
+        "[2026-05-01 10:00:00] Possible solutions: --chunked-prefill-size 2048\n"
         "RuntimeError: Too slow. To go on, use\n--disable-radix-cache\n"
         "vllm serve m \\\n  --tensor-parallel-size 2\n"
     )

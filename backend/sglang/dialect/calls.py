@@ -5,7 +5,7 @@ import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from slotsim.backend.sglang.dialect.arguments import is_kept
+from slotsim.backend.sglang.dialect.arguments import is_kept, is_plain
 from slotsim.scenarios.logs.launch.commands import Run
 from slotsim.scenarios.logs.launch.flags import Given
 
@@ -14,6 +14,11 @@ CALL = re.compile(r"(?<![\w.])(sgl(?:ang)?\.)?Engine\(")
 _IMPORT = re.compile(r"from sglang[\w.]* import [\w, (]*\bEngine\b")
 _TOKEN = re.compile(r"""#.*|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[()]""")
 _LEFT_OUT = re.compile(r"(?<=[,\n])\s*\.\.\.[ ,]*(?=[\n)\w#])")
+_PLACEHOLDER = re.compile(
+    r"(?<=[=(]) ?<[^<>\n'\"]{1,80}>|(?<=_path=)[\w./~$-]*[/$][\w./-]*(?= *[,)\n])"
+)
+"""What people write in place of a path, or a path with no quotes."""
+_LARGEST = 10**18
 _MOST_LINES = 100
 _MOST_CHARACTERS = 8192
 _MOST_CALLS = 256
@@ -46,6 +51,7 @@ def _parsed(text: str) -> ast.Call | None:
         depth += (token[0] == "(") - (token[0] == ")")
         if depth == 0:
             source = _LEFT_OUT.sub(lambda gap: "\n" * gap[0].count("\n"), text[: token.end()])
+            source = _PLACEHOLDER.sub("_", source)
             try:
                 with warnings.catch_warnings(action="ignore"):
                     call = ast.parse(f"Engine{source}", mode="eval").body
@@ -65,7 +71,16 @@ def _keywords(call: ast.Call, first_line: int) -> Iterator[Given]:
             value = ast.literal_eval(keyword.value)
         except (ValueError, TypeError):
             value = ...
-        if value is None or isinstance(value, int | float | str):
-            yield Given(name, name, line, value)
+        if problem := _problem(name, value):
+            yield Given(name, name, line, "an expression", problem=problem)
         else:
-            yield Given(name, name, line, "an expression", problem="is no plain value")
+            yield Given(name, name, line, value)
+
+
+def _problem(name: str, value: object) -> str:
+    if isinstance(value, str):
+        is_read = is_plain(name, value) or value.lower() in ("", "none") or not is_kept(name)
+        return "" if is_read else "is no number or named choice"
+    if isinstance(value, int | float):
+        return "is too large or too small" if abs(value) >= _LARGEST else ""
+    return "" if value is None else "is no plain value"

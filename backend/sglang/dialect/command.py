@@ -18,9 +18,11 @@ from slotsim.scenarios.logs.launch.commands import Run, launches_in
 from slotsim.scenarios.logs.launch.flags import Given
 from slotsim.scenarios.logs.launch.parser import Parser
 
+_TABLE = Path(__file__).with_name("flags.txt")
 _MOST_NOTES = 12
 _OF_SERVE = "--model-type model_type 1 text"
 """`sglang serve` takes this one out before its parser sees the rest."""
+_OUTSIDE = "it is outside the command"
 _REMARKS = {"is unknown": "is no flag of a published release"}
 
 
@@ -29,7 +31,10 @@ class Commands:
 
     def __init__(self, excerpt: Excerpt) -> None:
         self._numbers = excerpt.numbers
-        self._found = launches_in(excerpt.lines, PROGRAM, parser()) if excerpt.lines else None
+        self._quoted = excerpt.quoted
+        self._found = None
+        if excerpt.lines:
+            self._found = launches_in(excerpt.lines, excerpt.indents, PROGRAM, parser(), _is_ours)
         self._calls = list(calls_in(excerpt.lines))
 
     def arguments(self, ahead: range, behind: range = range(0)) -> Arguments | None:
@@ -40,22 +45,26 @@ class Commands:
         calls = self._within(self._calls, ahead) + self._within(self._calls, behind)
         # A call that names no keyword, as in a traceback, gives a note and displaces nothing.
         blind = [run for run in calls if not any(one.name for one in run.given)]
+        echoes = [run for run in calls if run.line in self._quoted and not _sets_a_value(run)]
+        if len(echoes) < len(calls) or self._within(commands, ahead):
+            blind += echoes
         commands = commands + [run for run in calls if run not in blind]
         commands.sort(key=lambda run: run.line)
         near = self._within(commands, ahead) + self._within(commands, behind)
-        failing = [run for run in near if not run.is_doubtful] or near
+        failing = [run for run in near if not run.doubt] or near
         chosen = self._within(failing, ahead)[-1:] or failing[:1]
         # A variable may hold the start of a command, and a later line the whole.
         chosen = [run for run in failing if _extends(run, chosen[0])][-1:]
         alone = self._within(loose, ahead) + self._within(loose, behind)
         given = [one for command in chosen for one in command.given]
         notes = [
-            f"The launch command on {self._lines([run])} was read, but may be one that works."
+            f"The launch command on {self._lines([run])} was read, but {run.doubt}."
             for run in chosen
-            if run.is_doubtful
+            if run.doubt
         ]
-        if _leaves_room(given):
-            sure = [one for run in alone if not run.is_doubtful for one in _telling(run)]
+        has_room = _leaves_room(given)
+        if has_room:
+            sure = [one for run in alone if not run.doubt for one in _telling(run)]
             if any(is_kept(one.name) for one in sure):
                 given = sure + given
                 notes.append(f"Flags were read from {self._lines(sure)}, outside any command.")
@@ -65,8 +74,10 @@ class Commands:
                 f"The launch command on {self._lines(chosen)} was read. "
                 f"Another, on {self._lines(others)}, differs from it."
             )
-        unread = (one for run in alone for one in _telling(run) if _differs([one], values))
-        notes += [f"{self._flag(one)} was not read: it is outside the command." for one in unread]
+        for run in alone:
+            why = (run.doubt or "another line overrides it") if has_room else _OUTSIDE
+            unread = (one for one in _telling(run) if _differs([one], values))
+            notes += [f"{self._flag(one)} was not read: {why}." for one in unread]
         notes += self._problems(given + [one for run in blind for one in run.given])
         if given:
             last = max(one.line for one in given)
@@ -113,11 +124,16 @@ class Commands:
 
 
 @functools.cache
+def published() -> list[str]:
+    """The releases that the table covers, oldest first."""
+    rows = _TABLE.read_text().splitlines()
+    return sorted({end for row in rows for end in row.split()[0].split("-")}, key=Version)
+
+
+@functools.cache
 def parser() -> Parser:
-    table = Path(__file__).with_name("flags.txt").read_text()
-    releases = {end for row in table.splitlines() for end in row.split()[0].split("-")}
-    span = f"{min(releases, key=Version)}-{max(releases, key=Version)}"
-    return Parser(f"{table}{span} {_OF_SERVE}", {"count": _count})
+    span = f"{published()[0]}-{published()[-1]}"
+    return Parser(f"{_TABLE.read_text()}{span} {_OF_SERVE}", {"count": _count})
 
 
 def _count(text: str) -> int:
@@ -127,6 +143,15 @@ def _count(text: str) -> int:
     if match := re.fullmatch(r"(\d{1,18})([KMGT])i", text.strip()):
         return int(match[1]) << (10 + 10 * "KMGT".index(match[2]))
     return int(text)
+
+
+def _is_ours(name: str) -> bool:
+    """Whether an argument marks a model's server, as a port or a host does not."""
+    return name == "model_path" or is_kept(name)
+
+
+def _sets_a_value(run: Run) -> bool:
+    return any(is_kept(one.name) and not one.problem for one in run.given)
 
 
 def _leaves_room(given: list[Given]) -> bool:

@@ -63,8 +63,8 @@ class Line(NamedTuple):
 class Page:
     """Cleaned lines joined into one text, which remembers where each began."""
 
-    def __init__(self, each_line: Callable[[int, str, str], None]) -> None:
-        """`each_line` is told the number, the prefix and the text of every line, even a blank."""
+    def __init__(self, each_line: Callable[[int, str, int, str], None]) -> None:
+        """`each_line` is told the number, prefix, indentation and text of every line."""
         self._each_line = each_line
         self.text = ""
         self.lower = ""
@@ -78,12 +78,14 @@ class Page:
         whole = _COLOUR.sub("", data.decode("utf-8", "replace"))
         raw_lines = re.split(r"\r*\n", whole.removesuffix("\n"))
         for number, raw in enumerate(raw_lines, first_line):
-            for prefix, text in _cleaned(raw):
+            for prefix, indented in _cleaned(raw):
+                text = indented.lstrip()
+                indent = len(indented) - len(text)
                 if self._continued and prefix.endswith("|") and prefix.strip("| "):
                     prefix, text = "", f"{prefix.strip()} {text}"  # A command's last word, piped.
                 self._continued = not prefix and text.endswith("\\")
                 rank = " ".join(_RANKS.findall(prefix)).upper() or rank
-                self._each_line(number, prefix, text)
+                self._each_line(number, prefix, indent, text)
                 if not text:
                     continue
                 if last.isdigit() and text[0].isdigit() and not _REST_OF_NUMBER.match(text):
@@ -146,7 +148,7 @@ def _cleaned(raw: str) -> Iterator[tuple[str, str]]:
         if part.lstrip().startswith("|") and part.rstrip().endswith("|"):
             prefix = part[: part.index("|") + 1]  # A table's row, whose first cell is no prefix.
         text = part[len(prefix) :]
-        yield prefix, (text if text.isprintable() else text.translate(_CONTROLS)).strip()
+        yield prefix, (text if text.isprintable() else text.translate(_CONTROLS)).rstrip()
 
 
 def _from_json(raw: str) -> str:

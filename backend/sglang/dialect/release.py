@@ -2,8 +2,9 @@
 
 import re
 
+from slotsim.backend.sglang.dialect.command import published
 from slotsim.backend.sglang.dialect.guards import Guard
-from slotsim.scenarios.logs.prose import NEGATION, says_it_works
+from slotsim.scenarios.logs.prose import says_it_works
 
 Numbers = tuple[int, ...]
 
@@ -23,6 +24,10 @@ _OF_SGLANG = re.compile(
     r"|broke|(?:up|down)graded|updated)\b)*+$"
 )
 """What leads up to a bare number, if it names nothing else that could have a version."""
+_PACKAGE = re.compile(
+    r"sgl(?:ang)?[-_][a-z]|flash[-_]?(?:infer|attn)|torch|triton|transformers|vllm|xgrammar|mooncake"
+    r"|nixl|dynamo|deep[-_]?(?:ep|gemm)|lmcache|\b(?:verl|slime|ray|router|gateway|kernel)\b"
+)
 _CLAUSE = re.compile(r"[,;\n]|\.(?!\d)|\bbut\b|\band\b|\bwhile\b")
 _CLUES = {
     "token_to_kv_pool_allocator memory leak": (None, (0, 5, 17)),
@@ -72,16 +77,18 @@ class ReleaseClues:
         self._names_the_port |= re.search(r"sglang[-_]jax", text) is not None
         for match in (*_STATED.finditer(text), *_BESIDE.finditer(text)):
             before = text[: match.start(1)]
-            if match.re is _BESIDE and not _OF_SGLANG.search(before.removesuffix("v")):
+            if match.re is _BESIDE and not _is_of_sglang(before, match[1]):
                 if len(self._strays) < _MOST_STATED:
                     self._strays.add(match[1])
                 continue
-            ahead = _CLAUSE.split(before)[-1]
+            *earlier, ahead = _CLAUSE.split(before)
             works = says_it_works(ahead + " " + _CLAUSE.split(text[match.end() :])[0])
-            is_denied = NEGATION.search(ahead) and not re.search(r"\bwork", ahead)
+            contrasted = next(filter(str.strip, reversed(earlier)), "")
+            if contrasted and re.fullmatch(r" *not (?:on |in |with )?(?:sglang\W*)?v?", ahead):
+                works = not says_it_works(contrasted)
             left = re.search(r"(?:upgrad|updat|mov|bump)\w+ .*from (?:sglang )?v?$", ahead)
             if len(self._stated) < _MOST_STATED and self._stated.get(match[1], 1) == 1:
-                self._stated[match[1]] = 0 if works or is_denied or left else 1
+                self._stated[match[1]] = 0 if works or left else 1
 
     def add_guard(self, guard: Guard) -> None:
         first, last = (one.release if one else None for one in (guard.first, guard.last))
@@ -120,6 +127,13 @@ class ReleaseClues:
             return release, (f"{names}. By its wording, {release} is the one that failed.",)
         why = "perhaps as one that works" if ranks else "the failure's wording is another release's"
         return release, (f"{names}, but {why}.",)
+
+
+def _is_of_sglang(before: str, number: str) -> bool:
+    if _OF_SGLANG.search(before.removesuffix("v")):
+        return True
+    between = re.split(r"sglang(?![-_]?[a-z])", before)[-1]
+    return _dotted(_numbers(number)) in published() and not _PACKAGE.search(between)
 
 
 def _is_allowed(release: str, first: Numbers | None, last: Numbers | None) -> bool:

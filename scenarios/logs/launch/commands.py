@@ -2,10 +2,10 @@
 
 import itertools
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
-from slotsim.scenarios.logs.launch import remarks
+from slotsim.scenarios.logs.launch import manifests, remarks
 from slotsim.scenarios.logs.launch.flags import FLAG, FlagReader, Given
 from slotsim.scenarios.logs.launch.parser import Parser
 from slotsim.scenarios.logs.launch.variables import Variables
@@ -15,12 +15,7 @@ _COMPLETED_BY = {"command": ("args",), "entrypoint": ("command", "cmd", "args")}
 _KEY_WORDS = 8
 """How far a manifest's key may be ahead of the program's name."""
 _LABEL_WORDS = 16
-_BORDER = re.compile(
-    r"""- ["']?[\w.-]+["']?:(?: |$)|- \{"""
-    r"""|(?!(?i:command|args|entrypoint|cmd):)[\w.-]+: *(?:[#&].*)?$"""
-    r"|---$|```|;$|\},?$|FROM "
-)
-"""A line at which another container or service may begin. A paste's indentation is not kept."""
+_NEAREST_KEYS = 6
 _SETTING = re.compile(r"^([a-z][a-z0-9_-]+): +([\w.\"'-]+)\s*(?:#.*)?$")
 
 
@@ -30,8 +25,8 @@ class Run(NamedTuple):
     line: int
     given: list[Given]
     key: str = ""
-    is_doubtful: bool = False
-    """The words around it suggest that it is not what the failing server was given."""
+    doubt: str = ""
+    """Why it may not be what the failing server was given."""
 
 
 class Launches(NamedTuple):
@@ -42,8 +37,17 @@ class Launches(NamedTuple):
     """By line: a variable that nothing sets, whose default was taken."""
 
 
-def launches_in(lines: Sequence[str], program: re.Pattern[str], parser: Parser) -> Launches:
-    """`program` matches the end of what starts a server, in words joined by a space."""
+def launches_in(
+    lines: Sequence[str],
+    indents: Sequence[int],
+    program: re.Pattern[str],
+    parser: Parser,
+    is_ours: Callable[[str], bool],
+) -> Launches:
+    """`program` matches the end of what starts a server, in words joined by a space.
+
+    `is_ours` says whether an argument is one that a sidecar or a probe would not have.
+    """
     variables = Variables("\n".join(_past_a_prompt(lines, program)))
     lines = [_as_flag(line, parser) for line in variables.expanded().split("\n")]
     loose = [_removed(lines, at, parser) for at in remarks.removed_lines(lines)]
@@ -63,14 +67,19 @@ def launches_in(lines: Sequence[str], program: re.Pattern[str], parser: Parser) 
             keys = [word.key for word in words[max(start - _KEY_WORDS, 0) : start] if word.key]
             given = reader.run(after_a_program=True)
             keys += [word.key for word in words[start : start + reader.position] if word.key]
-            works = remarks.is_said_to_work(words[max(start - _LABEL_WORDS, 0) : start])
-            commands.append(Run(words[start - 1].line, given, keys[-1] if keys else "", works))
+            works = remarks.is_said_to_work(words[max(start - _LABEL_WORDS, 0) : start], lines)
+            doubt = "may be one that works" if works else ""
+            commands.append(Run(words[start - 1].line, given, keys[-1] if keys else "", doubt))
         loose += _loose(reader, words[start:end], lines, parser)
-    commands = [_completed(command, loose, lines) for command in commands]
+    commands = [_completed(command, loose, lines, indents) for command in commands]
     commands = [one for one in commands if one.given]
     # Flags under a key that is left over may be any container's, unless there are no others.
-    if any(one.key for one in commands) or sum(bool(run.key) for run in loose) > 1:
-        loose = [run._replace(is_doubtful=True) if run.key else run for run in loose]
+    rivals = [run for run in loose if run.key and any(is_ours(one.name) for one in run.given)]
+    sure = rivals if len(rivals) == 1 and not any(one.key for one in commands) else []
+    loose = [
+        run._replace(doubt="it may be another container's") if run.key and run not in sure else run
+        for run in loose
+    ]
     return Launches(commands, loose, variables.defaults)
 
 
@@ -97,7 +106,7 @@ def _as_flag(line: str, parser: Parser) -> str:
 def _removed(lines: Sequence[str], at: int, parser: Parser) -> Run:
     words = [word._replace(line=at) for word in words_of([lines[at][1:].strip()])]
     given = FlagReader([word for word in words if word.text != END], parser).run()
-    return Run(at, given, is_doubtful=True)
+    return Run(at, given, doubt="a diff removes it")
 
 
 def _ends_in(program: re.Pattern[str], words: Sequence[Word], at: int) -> bool:
@@ -119,15 +128,14 @@ def _loose(
         ahead = " ".join(each.text for each in words[max(opening, at - 40) : at]).lstrip(f"{END} ")
         given = reader.run()
         if not remarks.is_another_program(ahead):
-            is_doubtful = remarks.is_doubtful(lines, word.line, ahead, parser)
-            yield Run(word.line, given, words[opening].key, is_doubtful)
+            doubt = remarks.doubt_of(lines, word, ahead, parser)
+            yield Run(word.line, given, words[opening].key, doubt)
 
 
-def _completed(command: Run, loose: list[Run], lines: Sequence[str]) -> Run:
+def _completed(command: Run, loose: list[Run], lines: Sequence[str], indents: Sequence[int]) -> Run:
     """A manifest may give the program under one key, and its flags under another."""
     rests = [at for at, run in enumerate(loose) if run.key in _COMPLETED_BY.get(command.key, ())]
-    for at in sorted(rests, key=lambda at: abs(loose[at].line - command.line))[:2]:
-        first, last = sorted((loose[at].line, command.line))
-        if not any(map(_BORDER.match, lines[first + 1 : last + 1])):
+    for at in sorted(rests, key=lambda at: abs(loose[at].line - command.line))[:_NEAREST_KEYS]:
+        if manifests.are_together(lines, indents, loose[at].line, command.line):
             return command._replace(given=command.given + loose.pop(at).given)
     return command

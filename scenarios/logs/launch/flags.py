@@ -15,7 +15,9 @@ _VARIABLE = re.compile(r"\$(?:\w{1,40}|[@*]|\.\.\.)?|\{[\w.]+\}|%\w+%")
 _SHOWN = re.compile(r"[-+]?\d[\w.,>]{0,15}|[a-zA-Z_]{1,20}")
 """A value that a note may repeat."""
 _FLAG_NAME = re.compile(r"--[a-z]{1,16}\d{0,3}[a-z]{0,8}(?:[-_][a-z]{0,16}\d{0,3}[a-z]{0,8})*+")
-_SECRET = re.compile(r"key|secret|passw|credential|auth|(?<!per)[-_]token(?!s|izer)", re.IGNORECASE)
+_SECRET = re.compile(r"key|secret|passw|credential|auth", re.IGNORECASE)
+_TOKEN = re.compile(r"(?<!per)[-_]token$", re.IGNORECASE)
+"""A secret too, but only in a flag that no release has."""
 _CONTRASTS = ("but", "or", "unless", "vs", "adding", "removing")
 _CONSTANTS: dict[str, Value] = {"True": True, "False": False}
 
@@ -38,7 +40,9 @@ class FlagReader:
     def __init__(self, words: Sequence[Word], parser: Parser) -> None:
         self._words, self._parser = words, parser
         self._near_a_secret = False
-        """The last known flag takes a secret, and any word since may be a part of it."""
+        """The last flag that was named takes a secret, which a wrapped line may go on with."""
+        self._awaits_a_secret = False
+        """That flag has had no value, so the next word may be it."""
         self.position = 0
 
     def run(self, *, after_a_program: bool = False) -> list[Given]:
@@ -95,18 +99,20 @@ class FlagReader:
             self._texts("*", attached)
             return Given(spelling, "", word.line, remark=f"is short for {len(names)} flags")
         remark = "" if proper == spelling else f"was read as {proper}"
-        is_secret = _SECRET.search(proper) is not None
         if flags:
-            self._near_a_secret = is_secret
-        elif is_secret or self._near_a_secret or not _FLAG_NAME.fullmatch(spelling):
-            self._near_a_secret |= is_secret
-            self._texts("?", attached)
-            return Given("", "", word.line, remark="is unknown")
+            is_secret = any(_SECRET.search(one.name) and one.reads == "text" for one in flags)
         else:
+            is_secret = bool(_SECRET.search(proper) or _TOKEN.search(proper))
+            is_a_part = self._awaits_a_secret or (self._near_a_secret and word.wrapped)
+            if is_secret or is_a_part or not _FLAG_NAME.fullmatch(spelling):
+                self._near_a_secret |= is_secret
+                self._awaits_a_secret = not self._texts("?", attached) and is_secret
+                return Given("", "", word.line, remark="is unknown")
             flags, remark = [Flag(proper[2:].replace("-", "_"), "?", "text")], "is unknown"
         flag = flags[-1]
         given = Given(spelling, flag.name, word.line, remark=remark)
         texts = self._texts(flag.takes, attached)
+        self._near_a_secret, self._awaits_a_secret = is_secret, is_secret and not texts
         if flag.takes == "0":
             return self._switch(given, flag, attached)
         if flag.reads == "ignored" and len(flags) == 1:

@@ -17,6 +17,10 @@ _ADVICE = re.compile(
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][\w-]*+)[`*:]*+")
 _VALUE = re.compile(r"""[ =]+(?!--)(?:"[^"]*"|'[^']*'|\S+)""")
 _PROSE = re.compile(r",? +(?:- |-> )?(?!(?:and|true|false)\b)(?:[a-z']+|\?+)[.,:!]?(?: |$)", re.I)
+_LAUNCHES = re.compile(r"\b(?:launch|r[ua]n|start|serv(?:e[ds]?\b|ing))", re.IGNORECASE)
+_NO_START = re.compile(r"(?:does|will|wo|can?) ?n[o']?t (?:start|boot|come up)", re.IGNORECASE)
+"""A negation that tells of the fault, and denies no flag."""
+_OUTCOME = re.compile(r"\b(?:gone|(?:re)?solve[sd]|cure[sd]|difference|no (?:change|effect))\b")
 _OTHERS = r"(?:bench|router|vllm|eval)"
 _ANOTHER_PROGRAM = re.compile(
     r"(?:(?:\w+=\S*|nohup|sudo|exec|time|uv run|\S*python[\d.]*|bash|-[mu]) )*+(?:\S*/)?"
@@ -50,21 +54,37 @@ def is_another_program(ahead: str) -> bool:
     return _ANOTHER_PROGRAM.match(ahead) is not None
 
 
-def is_doubtful(lines: Sequence[str], at: int, ahead: str, parser: Parser) -> bool:
-    """Whether flags with no program may be advice, a trial, or meant for another program."""
-    above = reversed(lines[max(at - _LIST_LINES, 0) : at])
+def doubt_of(lines: Sequence[str], flag: Word, ahead: str, parser: Parser) -> str:
+    """Why flags with no program may be advice, a trial, or meant for another program."""
+    above = reversed(lines[max(flag.line - _LIST_LINES, 0) : flag.line])
     heading = next((line for line in above if re.match(r"(?!\d+\.|[-*?`]+[ -]).", line)), "")
-    around = lines[at].partition(" #")[0] + f" {heading}" * heading.rstrip("*").endswith(":")
-    is_foreign = re.search(_OTHERS, ahead, re.IGNORECASE)
-    is_hedged = _ADVICE.search(around) or NEGATION.search(around)
-    return bool(is_foreign or is_hedged) or _has_prose(lines[at].lstrip("; "), parser)
+    heading = heading if heading.rstrip("*").endswith(":") else ""
+    line = lines[flag.line].partition(" #")[0]
+    before, _, after = line.partition(flag.text.partition("=")[0])
+    lead = before.rpartition(". ")[2]
+    if re.search(_OTHERS, ahead, re.IGNORECASE):
+        return "it may be another program's"
+    if _ADVICE.search(f"{line} {heading}"):
+        return "it may be advice or a trial"
+    if NEGATION.search(_NO_START.sub("", f"{heading.rpartition('. ')[2]} {lead}")):
+        return "a negation comes before it"
+    rest = after[:1000].lower()
+    is_a_launch = _LAUNCHES.search(lead) and not (_OUTCOME.search(rest) or says_it_works(rest))
+    if not is_a_launch and _has_prose(line.lstrip("; "), parser):
+        return "the words after it may be a remark on it"
+    return ""
 
 
-def is_said_to_work(ahead: Sequence[Word]) -> bool:
+def is_said_to_work(ahead: Sequence[Word], lines: Sequence[str]) -> bool:
     """Whether the words ahead of a command end in a label such as "This works:"."""
     since = max((at + 1 for at, word in enumerate(ahead) if word.text[:2] == "--"), default=0)
     label = next((word for word in reversed(ahead[since:]) if word.text.endswith(":")), None)
-    words = (word.text for word in ahead[since:] if label and word.line == label.line)
+    # A comma ends a negation's reach, and words have lost theirs.
+    words = (
+        word.text + "," * (f"{word.text}," in lines[word.line])
+        for word in ahead[since:]
+        if label and word.line == label.line
+    )
     sentence = " ".join(words).rpartition(":")[0].rpartition(". ")[2]
     return says_it_works(re.sub(r"\S*[/=_]\S*", "", sentence.lower()))
 

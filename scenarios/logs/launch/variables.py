@@ -39,7 +39,7 @@ _DECLARED = [
 ]
 """The environments of Kubernetes, compose, Docker and systemd, which may follow the command."""
 _CHANGED = re.compile(
-    r"\b(?:for|select)\ ([\w, ]{1,80}?)\ in\b"
+    r"""(?:^|[;&|({$@"']\ ?|\b(?:do|then|else|time)\ )(?:for|select)\ ([\w, ]{1,80}?)\ in\b"""
     r"|\(\(([^()\n]{0,200}(?:[^=!<>\n]=(?!=)|\+\+|--)[^()\n]{0,200})\)\)"
     r"|(?:^|[;&|]\ ?|\b(?:while|do|then)\ )(?:unset|read|let)\ ([^;&|\n]*)",
     re.MULTILINE,
@@ -52,6 +52,11 @@ _BODY = re.compile(
 )
 """A function or a loop, whose lines do not run once and in their turn."""
 _MENTION = re.compile(rf"\$\{{?({_NAME})|(?<![^\s;&|])({_NAME})\+?=")
+_ASSIGNMENT = rf"""{_NAME}=(?:{_STRING}|[^\s;&|'"])*+"""
+_STARTS = re.compile(rf"(?:^|[;&|]|\b(?:do|then)\ )\ *(?:\$\ )?(?:env\ )?(?:{_ASSIGNMENT}\ +)*+$")
+_COMMAND = re.compile(rf"(?:\ |\\\n|{_ASSIGNMENT})++[\w./$](?:\\\n|[^\n;&|])*+")
+"""With `_STARTS` ahead of it, an assignment is for this command's environment alone."""
+_LONGEST_PREFIX = 400
 _LONGEST_VALUE = 1 << 14
 _MOST_CHARACTERS = 1 << 20
 _MOST_DEFAULTS = 64
@@ -69,6 +74,8 @@ class Variables:
         self._unsure.update(_out_of_turn(text))
         self._branches: list[dict[str, str]] = []
         """For each open `if` or `case`, the values from before it."""
+        self._unset_until: dict[str, int] = {}
+        """By name: the end of a command whose own words are expanded before it gets the value."""
         self._room = _MOST_CHARACTERS
 
     def expanded(self) -> str:
@@ -95,8 +102,21 @@ class Variables:
             value = f"${name}" if is_glued else f"{before} {value}".strip()
         if match["guard"]:
             value = _either(name, before, value)
-        self._values[name] = value if len(value) <= _LONGEST_VALUE else f"${name}"
+        end = self._end_of_its_command(match) if group == "value" else None
+        if end and name not in self._values:
+            self._unset_until[name] = end  # The command may be a script that is pasted below.
+        if not (end and name in self._values):
+            self._values[name] = value if len(value) <= _LONGEST_VALUE else f"${name}"
         return self._text[match.start() : match.start(group)] + text
+
+    def _end_of_its_command(self, match: re.Match[str]) -> int | None:
+        """For `NAME=1 command`, unless the command is a shell that expands its own words."""
+        start = match.start("name")
+        ahead = self._text[max(start - _LONGEST_PREFIX, 0) : start].rpartition("\n")[2]
+        command = _COMMAND.match(self._text, match.end(), match.end() + _LONGEST_VALUE)
+        if command and _STARTS.search(ahead) and not re.search(r"sh -\w*c '", command[0]):
+            return command.end()
+        return None
 
     def _branch(self, keyword: str | None) -> None:
         """What a branch sets holds within it. After it, nobody can say without running it."""
@@ -112,6 +132,8 @@ class Variables:
         groups = ("array", "braced", "bare", "round", "batch", "field", "python")
         name = next(filter(None, match.group(*groups)))
         value, sign = self._values.get(name), (match["sign"] or " ")[-1]
+        if position < self._unset_until.get(name, 0):
+            value = None
         if name in self._unsure:
             value = None
         elif sign == "+" and value is not None and "$" not in value:
@@ -130,6 +152,7 @@ class Variables:
 
 def _out_of_turn(text: str) -> Iterator[str]:
     """The variables that reading from top to bottom could give a stale value."""
+    text = re.sub(r"(?<!\S)#.*", "", text)
     for match in _CHANGED.finditer(text):
         yield from re.findall(_NAME, "".join(match.groups("")))
     mentions: dict[str, list[int]] = defaultdict(list)

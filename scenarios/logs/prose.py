@@ -15,7 +15,8 @@ _WORKS = re.compile(
 _FAILS = re.compile(r"\b(?:stopped|fail|crash|broke|leak(?:s|ed|ing))")
 _SHOWS = re.compile(
     r"happen|occur|appear(?!s? to\b)|see[ns]?\b|show|reproduc|trigger|affect|fail|crash|leak|issue"
-    r"|problem|bug|(?:get|hit) (?:it|this|that)\b(?! to\b| work| runn)"
+    r"|problem|bug|exist|present|observ|encounter|saw\b"
+    r"|(?:get|hit) (?:it|this|that)(?= (?:error|on|in|with)\b| *$)"
 )
 _ARTICLE = r"(?: (?:a|an|any|the|this))?"
 _GOVERNED = (
@@ -25,17 +26,17 @@ _GOVERNED = (
 """What may stand between a negation and the word that it denies."""
 
 
+def names_a_fault(clause: str) -> bool:
+    return re.search(rf"\b(?:{_SHOWS.pattern})", clause) is not None
+
+
 def says_it_works(clause: str) -> bool:
     """Whether a clause in lower case says that a thing works, or that a fault does not show."""
-    if _denies(clause, _SHOWS):
-        return True
-    return bool(_WORKS.search(clause)) and not (_FAILS.search(clause) or _denies(clause, _WORKS))
-
-
-def _denies(clause: str, word: re.Pattern[str]) -> bool:
     for negation in NEGATION.finditer(clause):
         # "Without" takes a noun, and the sentence's own verb comes after that.
-        gap = _ARTICLE if negation[0] == "without" else _GOVERNED
-        if re.match(rf"{gap} (?:{word.pattern})", clause[negation.end() :]):
+        takes_a_noun, rest = negation[0] == "without", clause[negation.end() :]
+        if re.match(rf"{_ARTICLE if takes_a_noun else _GOVERNED} (?:{_SHOWS.pattern})", rest):
             return True
-    return False
+        if not takes_a_noun and _WORKS.search(rest.partition(",")[0]):
+            return False
+    return bool(_WORKS.search(clause)) and not _FAILS.search(clause)

@@ -153,6 +153,9 @@ FLAGS_ALONE = {
     "prose": "We serve it with `--page-size 16`, and we set --max-running-requests=8.",
     "an image's own entry point": f"docker run --gpus all lmsysorg/sglang --model-path m {FLAGS}",
     "a launcher's line": f"[2026-05-01 10:00:00] INFO launcher: args: {FLAGS}",
+    "a launcher's key": f"[2026-05-01 10:00:00] extraArgs: {FLAGS}",
+    "a launcher's variable": f"[2026-05-01 10:00:00] SGLANG_OPTS={FLAGS}",
+    "a launcher's parameters": f"[2026-05-01 10:00:00] Launch parameters: {FLAGS}",
     "a sentence that goes on": f"I launched the server with {FLAGS} on H100.",
     "a negation after them": f"We launch with `{FLAGS}` and the server does not start.",
     "a server that does not start": f"The server does not start with {FLAGS}",
@@ -227,6 +230,8 @@ NOT_GIVEN = {
     "a diff": (f" {RUN} \\\n-  {OFF} \\\n   {FLAGS}", WANTED),
     "a manifest's diff": (f"- {RUN}\n-  - {OFF}\n+  - {FLAGS}", WANTED),
     "a denial": (f"I did not set {OFF}.", {}),
+    "a denial after it": (f"In our launch script {OFF} is not used.", {}),
+    "a launch with no fault": (f"I run with {OFF} and it does not crash.", {}),
     "a sentence": (f"With {OFF} the leak is gone.", {}),
     "another program's name in prose": (f"We moved from vLLM and run {OFF}", {}),
     "another program's name in a path": (f"docker run -v /data/eval:/m image {OFF}", {}),
@@ -238,6 +243,8 @@ NOT_GIVEN = {
 USE = f"{RUN} --page-size $P"
 STALE = [
     f"P=1; for P in 16 64; do {USE}; done",
+    f"P=1\nargs:\n- for P in 16 64; do {USE}; done",
+    f"P=1\nroot@host:/# for P in 16 64; do {USE}; done",
     f"P=16; f() {{ local P=1; }}; {USE}",
     f"P=1; run() {{ {USE}; }}; P=16; run",
     f"P=1\nwhile true; do\n{USE}\nP=2\ndone",
@@ -289,6 +296,7 @@ def test_a_remark_or_another_container_s_flag_is_named_and_not_read(name):
         "With this one I get no output and a crash:",
         "No luck, it fails with:",
         "No luck, fails with:",
+        "I can't get the server to work with:",
         "Minimal working example:",
     ],
 )

@@ -11,8 +11,8 @@ PROGRAM = re.compile(
 )
 _FLAGS = re.compile(r"(?<![\w-])--[a-z]|^(?:[a-z]+[-_][a-z_-]+|[dtpe]p): +\S+(?: +#|$)")
 _LISTS_FLAGS = re.compile(
-    r"(?<![a-z])(?<!possible )(?:arg(?:s|v|uments)|flags|options|cmd|command)(?: ?line)?"
-    r"""["']?(?: ?[:=])? ?[\["']{0,2}--[a-z]""",
+    r"(?<!possible )(?:arg(?:s|v|uments)|flags|opt(?:ion)?s|param(?:eter)?s|cmd|command|launching)"
+    r"""(?: ?line)?["']?(?: ?[:=])? ?[\["']{0,2}--[a-z]""",
     re.IGNORECASE,
 )
 _RAISED = re.compile(r'(?:Error|Warning|Exhausted):|^(?:raise |assert |File ")')

@@ -4,7 +4,7 @@ import re
 
 from slotsim.backend.sglang.dialect.command import published
 from slotsim.backend.sglang.dialect.guards import Guard
-from slotsim.scenarios.logs.prose import says_it_works
+from slotsim.scenarios.logs.prose import NEGATION, names_a_fault, says_it_works
 
 Numbers = tuple[int, ...]
 
@@ -58,6 +58,8 @@ class ReleaseClues:
         """The other engines that the log shows signs of."""
         self._stated: dict[str, int] = {}
         """Each release that is named: 2 in a traceback's path, 0 if said to work, and else 1."""
+        self._affirmed: set[str] = set()
+        """Those that are named at least once with no negation that could deny them."""
         self._strays: set[str] = set()
         """Numbers beside SGLang's name that may be another package's."""
         self._names_the_port = False
@@ -89,6 +91,8 @@ class ReleaseClues:
             left = re.search(r"(?:upgrad|updat|mov|bump)\w+ .*from (?:sglang )?v?$", ahead)
             if len(self._stated) < _MOST_STATED and self._stated.get(match[1], 1) == 1:
                 self._stated[match[1]] = 0 if works or left else 1
+                if not NEGATION.search(ahead) or re.search(r"\bwork", ahead):
+                    self._affirmed.add(match[1])
 
     def add_guard(self, guard: Guard) -> None:
         first, last = (one.release if one else None for one in (guard.first, guard.last))
@@ -122,6 +126,8 @@ class ReleaseClues:
         if len(best) > 1:
             return release, (f"{names}, and it is ambiguous which of them failed.",)
         if best == stated:
+            if best and ranks[best[0]] == 1 and best[0] not in self._affirmed:
+                return release, (f"{names} only after a negation, so it may not have failed.",)
             return release, ()
         if best:
             return release, (f"{names}. By its wording, {release} is the one that failed.",)
@@ -133,7 +139,9 @@ def _is_of_sglang(before: str, number: str) -> bool:
     if _OF_SGLANG.search(before.removesuffix("v")):
         return True
     between = re.split(r"sglang(?![-_]?[a-z])", before)[-1]
-    return _dotted(_numbers(number)) in published() and not _PACKAGE.search(between)
+    if _PACKAGE.search(between) or _dotted(_numbers(number)) not in published():
+        return False
+    return names_a_fault(_CLAUSE.split(before)[-1])
 
 
 def _is_allowed(release: str, first: Numbers | None, last: Numbers | None) -> bool:

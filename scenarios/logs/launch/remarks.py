@@ -17,7 +17,7 @@ _ADVICE = re.compile(
 _FLAG = re.compile(r"(?<![\w-])(--[a-z][\w-]*+)[`*:]*+")
 _VALUE = re.compile(r"""[ =]+(?!--)(?:"[^"]*"|'[^']*'|\S+)""")
 _PROSE = re.compile(r",? +(?:- |-> )?(?!(?:and|true|false)\b)(?:[a-z']+|\?+)[.,:!]?(?: |$)", re.I)
-_LAUNCHES = re.compile(r"\b(?:launch|r[ua]n|start|serv(?:e[ds]?\b|ing))", re.IGNORECASE)
+_LAUNCHES = re.compile(r"\b(?:launch|r[ua]n|start|serv(?:e[ds]?\b|ing)).{0,80} with\b", re.I)
 _NO_START = re.compile(r"(?:does|will|wo|can?) ?n[o']?t (?:start|boot|come up)", re.IGNORECASE)
 """A negation that tells of the fault, and denies no flag."""
 _OUTCOME = re.compile(r"\b(?:gone|(?:re)?solve[sd]|cure[sd]|difference|no (?:change|effect))\b")
@@ -70,7 +70,7 @@ def doubt_of(lines: Sequence[str], flag: Word, ahead: str, parser: Parser) -> st
         return "a negation comes before it"
     rest = after[:1000].lower()
     is_a_launch = _LAUNCHES.search(lead) and not (_OUTCOME.search(rest) or says_it_works(rest))
-    if not is_a_launch and _has_prose(line.lstrip("; "), parser):
+    if not is_a_launch and (NEGATION.search(rest) or _has_prose(line.lstrip("; "), parser)):
         return "the words after it may be a remark on it"
     return ""
 

@@ -39,7 +39,7 @@ _DECLARED = [
 ]
 """The environments of Kubernetes, compose, Docker and systemd, which may follow the command."""
 _CHANGED = re.compile(
-    r"""(?:^|[;&|({$@"']\ ?|\b(?:do|then|else|time)\ )(?:for|select)\ ([\w, ]{1,80}?)\ in\b"""
+    r"\b(?:for|select)\ ([\w, ]{1,80}?)\ in\b"
     r"|\(\(([^()\n]{0,200}(?:[^=!<>\n]=(?!=)|\+\+|--)[^()\n]{0,200})\)\)"
     r"|(?:^|[;&|]\ ?|\b(?:while|do|then)\ )(?:unset|read|let)\ ([^;&|\n]*)",
     re.MULTILINE,

@@ -59,7 +59,6 @@ class Differential(Contrast):
         self._change, self._held = change, space or Space()
         self._base = BaseRuns(sides, change, base, self.faults, self._held)
         self._new: set[Hashable] = set()
-        self._met: set[str | None] = set()
         self._moved: Counter[Hashable] = Counter()
         self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)
 
@@ -80,7 +79,6 @@ class Differential(Contrast):
             self._examine(found, on_base)
             if found.standing == "inherited":
                 self._note_moved(found, key)
-        self._met.add(found.finding.name)
         if found.standing == "new":
             self._new |= {key, likeness.identity(found.finding)}
 
@@ -97,13 +95,13 @@ class Differential(Contrast):
         return result is not None
 
     def listing(self, workers: Workers, info: Info) -> Listing:
-        """The base says which faults there were to fix. One that was met has only moved."""
+        """The base says which faults there were to fix."""
         gone = [
             fault for fault in self.faults if self._base.states_on_change[fault.name] == "fixed"
         ]
         before = states_of(self._base.workers(), gone)
         fixed = (each.name for each in gone if not each.is_published or before[each.name] in HAS)
-        return Listing(tuple(name for name in fixed if name not in self._met))
+        return Listing(tuple(fixed))
 
     @property
     def rules(self) -> object:

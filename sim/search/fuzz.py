@@ -1,5 +1,7 @@
 """`slotsim fuzz`: the search with the usual source and feedback, and all of its consumers."""
 
+from msgspec.structs import replace
+
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search.budget import Budget
 from slotsim.sim.search.campaign import Campaign, new_campaign
@@ -36,4 +38,8 @@ def fuzz(
 def _with_listing(events: Events, campaign: Campaign, workers: Workers, oracle: Oracle) -> Events:
     yield from events
     if campaign.info:
-        campaign.listing = oracle.listing(workers, campaign.info)
+        listing = oracle.listing(workers, campaign.info)
+        # A fault that was met has only moved, although its witness passes.
+        met = {found.finding.name for found in campaign.discoveries}
+        fixed = tuple(name for name in listing.fixed if name not in met)
+        campaign.listing = replace(listing, fixed=fixed)

@@ -66,6 +66,21 @@ def test_an_entry_does_not_excuse_a_fault_that_the_base_has_fixed(repo, cli):
     assert (done.returncode, done.json["findings"][0]["name"]) == (1, "abort-leak")
 
 
+def test_a_fault_whose_witness_passes_by_timing_alone_keeps_its_name_and_is_not_fixed(repo, cli):
+    early = "self.free += self.held[name] * (self.turns[name] < 2)"
+    repo.write("pyproject.toml", _ENTRY % f"{CURE[1]} * (self.turns[name] >= 2)")
+    repo.edit_base((CURE[0], f"{early}; {CURE[0]}"))
+    repo.edit(("= request, 0", "= request, -1"))
+    assert cli("run", "abort.toml", *BACKEND).returncode == 0
+    search = ("fuzz", *GATE, "--runs", 100, "--out", "campaign", "--json")
+    for resumed in (0, 100):
+        report = cli(*search).json
+        assert (report["verdict"], report["resumed_runs"], report["fixed"]) == ("pass", resumed, [])
+        assert [each["name"] for each in report["inherited"]] == ["abort-leak"]
+    repo.edit(("self.turns[name] < 2", "True"))
+    assert cli(*search).json["fixed"] == ["abort-leak"]
+
+
 def test_a_cure_that_raises_only_stops_its_fault_from_being_recognised(repo, cli):
     repo.write("pyproject.toml", _ENTRY % "self.free += renamed(name)")
     done = cli("run", "plain.toml", *BACKEND)

@@ -70,7 +70,10 @@ def write_text(path: Path, text: str) -> None:
         destination.parent.mkdir(parents=True, exist_ok=True)
         draft = f".{destination.name}.{os.getpid()}.tmp"
         saver: Any = atomic_save(str(destination), part_file=draft, overwrite_part=True)
-        with saver as file:
-            file.write(data)
+        try:
+            with saver as file:
+                file.write(data)
+        finally:
+            destination.with_name(draft).unlink(missing_ok=True)  # A failed flush leaves it.
     except OSError as error:
         raise SlotsimError(f"cannot write {path}: {error.strerror}.") from None

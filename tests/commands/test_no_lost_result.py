@@ -1,7 +1,12 @@
 """Whatever becomes of a stream, a file or one scenario, the rest of the result arrives."""
 
+import functools
 import json
 import re
+import signal
+import subprocess
+import sys
+import time
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -21,7 +26,7 @@ from slotsim.sim.timeline import replay
 LIMIT = "export PYTHONDONTWRITEBYTECODE=1; prlimit --pid $$ --fsize=100"
 TESTS = str(Path(__file__).parents[1])
 OWN_BACKEND = f"""
-import atexit, os, sys
+import atexit, os, sys, time
 sys.path.append({TESTS!r})
 from toy_backend import Toy
 
@@ -36,7 +41,8 @@ class Noisy(Toy):
 
 def interrupted(scenario, *, record):
     if scenario.title:
-        raise KeyboardInterrupt
+        open("begun", "w").close()
+        time.sleep(60)
     return Toy(scenario, record=record)
 """
 
@@ -131,11 +137,23 @@ def test_a_wrong_flag_is_said_once_for_a_whole_batch(cli):
     assert (done.returncode, done.stdout, done.stderr.count("\n")) == (2, "", 1)
 
 
-def test_an_interrupted_batch_reports_what_it_ran(cli, tmp_path):
+def test_an_interrupted_batch_reports_what_it_ran(tmp_path):
     (tmp_path / "own.py").write_text(OWN_BACKEND)
-    done = cli("run", "clean.toml", "leak.toml", "--backend", "own:interrupted", "--json")
-    assert done.returncode == 130
-    assert [each["verdict"] for each in done.json["scenarios"]] == ["pass", "error"]
+    run = ["run", "clean.toml", "leak.toml", "--backend", "own:interrupted", "--json"]
+    # A shell starts a background job with SIGINT ignored, and its children inherit that.
+    heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+    with subprocess.Popen(
+        [sys.executable, "-m", "slotsim", *run],
+        cwd=tmp_path,
+        preexec_fn=heed,
+        stdout=subprocess.PIPE,
+    ) as process:
+        while process.poll() is None and not (tmp_path / "begun").exists():
+            time.sleep(0.05)
+        process.send_signal(signal.SIGINT)
+        report = json.loads(process.communicate(timeout=60)[0])
+    assert process.returncode == 130
+    assert [each["verdict"] for each in report["scenarios"]] == ["pass", "error"]
 
 
 def test_a_named_specimen_that_cannot_run_does_not_end_the_others(cli):

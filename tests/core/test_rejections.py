@@ -47,6 +47,7 @@ def test_any_of_several_will_do_and_a_backend_that_names_none_is_believed():
 
 
 @pytest.mark.sglang
+@pytest.mark.slow
 def test_a_session_that_has_lost_track_of_its_turn_fails_until_the_release_that_fixed_it(request):
     witness = request.config.rootpath / "docs/sglang-findings/dropped-turn-blocks-session.toml"
     (finding,) = slotsim.run(witness).findings

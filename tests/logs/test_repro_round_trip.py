@@ -22,6 +22,7 @@ def round_trip(cli, tmp_path, scenario, *flags):
     return done.json, finding
 
 
+@pytest.mark.slow
 def test_a_pool_that_runs_out(cli, tmp_path):
     report, finding = round_trip(cli, tmp_path, "lazy-donation-starved", "--engine", "0.5.22")
     assert report["config"]["mamba_radix_cache_strategy"] == "extra_buffer_lazy"

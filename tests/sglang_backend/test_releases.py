@@ -15,9 +15,10 @@ LAST_RED = {
     "lazy-sentinel-freed": "0.5.21",
     "lazy-donation-starved": "0.5.22",
 }
+_OLDER = [pytest.param(each, marks=pytest.mark.slow) for each in RECORD.releases[:-1]]
 
 
-@pytest.fixture(scope="module", params=RECORD.releases)
+@pytest.fixture(scope="module", params=[*_OLDER, RECORD.releases[-1]])
 def release(request):
     return request.param
 

@@ -8,7 +8,9 @@ import pytest
 
 pytestmark = [pytest.mark.sglang, pytest.mark.slow]
 
-CHECKOUT = Path(__file__).resolve().parents[2] / "benchmarks" / "gate" / "checkout.py"
+ROOT = Path(__file__).resolve().parents[2]
+CHECKOUT = ROOT / "benchmarks" / "gate" / "checkout.py"
+OLD_STALL = ROOT / "docs" / "sglang-findings" / "prompt-in-last-page.toml"
 FOUR_KEYS = '[tool.slotsim]\nknown = [{ kind = "stall" }, { kind = "content" }, { kind = "crash" }]'
 OVERSHOOT = """events = [{ do = "submit", id = "a", prompt = "41*60", generate = 3 }]
 [config]
@@ -48,9 +50,11 @@ def test_a_bad_change_is_red(cli, changed, name, kind):
 
 
 def test_a_rename_is_green_though_old_stalls_show_under_the_new_name(cli, changed):
-    done = fuzz(cli, changed("rename-drop-unadmitted-match"), "--base", "main", runs=250)
-    assert (done.returncode, done.json["findings"]) == (0, [])
-    assert "_undo_prefix_match" in {each["function"] for each in done.json["inherited"]}
+    renamed = changed("rename-drop-unadmitted-match")
+    done = fuzz(cli, renamed, "--base", "main", runs=250)
+    assert (done.returncode, done.json["findings"]) == (0, []) and done.json["inherited"]
+    done = cli("run", OLD_STALL, "--engine", renamed, "--base", "main", "--json")
+    assert (done.returncode, done.json["inherited"][0]["function"]) == (0, "_undo_prefix_match")
 
 
 def test_the_release_passes_with_its_listed_faults_allowed_and_names_them(cli):

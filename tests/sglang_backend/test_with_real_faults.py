@@ -5,16 +5,14 @@ from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
+from sglang_backend.listed import FAULTS, faults_of, run_as_release, run_with_edits
 from sglang_backend.planted import NEWEST, in_worker
 from sglang_backend.traffic import scenario, submit
 
 import slotsim
 from slotsim.backend import edits
 from slotsim.backend.sglang.record import RECORD
-from slotsim.sim.blame import examine
 from slotsim.sim.dispatch import run_on
-from slotsim.sim.novelty.known import published_faults
-from slotsim.sim.novelty.witnesses import survey, with_names
 from slotsim.sim.search.trials import states_of
 from slotsim.sim.workers.kept import workers_for
 
@@ -22,31 +20,11 @@ pytestmark = pytest.mark.sglang
 
 ROOT = Path(__file__).parents[2]
 FOLDER = ROOT / "docs" / "sglang-findings"
-FAULTS = published_faults(NEWEST)
 WITNESSES = {fault.name: fault.witness for fault in FAULTS}
-
-
-def faults_of(release):
-    return [fault for fault in FAULTS if release in fault.entry.releases]
 
 
 def cure_of(name):
     return next(fault.entry.cure for fault in FAULTS if fault.name == name)
-
-
-def run_with_edits(changes, case, engine):
-    """The states are taken first, so that a look-alike meets every cure and not only its needs."""
-    survey(faults_of(NEWEST.engine), engine)
-    swaps = edits.swaps_for(changes)
-    assert swaps
-    with edits.swapped(swaps):
-        return with_names(examine(engine, case), case, FAULTS, engine)
-
-
-def run_as_release(release, case, engine):
-    result = examine(engine, case)
-    result = replace(result, info=replace(result.info, version=release))
-    return with_names(result, case, FAULTS, engine)
 
 
 def assert_is_named(name, case):

@@ -1,7 +1,6 @@
 """`--ray` on a real cluster on loopback."""
 
 import contextlib
-import importlib.util
 import json
 import os
 import secrets
@@ -155,8 +154,9 @@ def test_a_search_ends_when_the_last_node_is_lost(cluster, tmp_path):
     assert list(tmp_path.glob(".slotsim/findings/*.toml"))
 
 
-@pytest.mark.skipif(bool(importlib.util.find_spec("grpc")), reason="Ray's client is installed")
-def test_a_client_address_names_the_extra_that_it_needs(cli):
+def test_a_client_address_names_the_extra_that_it_needs(cli, tmp_path, monkeypatch):
+    (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['grpc'] = None")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     done = cli("fuzz", "--ray", "ray://127.0.0.1:1")
     assert (done.returncode, "needs grpc: run pip install '.[ray]'" in done.stderr) == (2, True)
 

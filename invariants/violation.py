@@ -1,5 +1,6 @@
 """What an invariant returns, and the words that they share."""
 
+from array import array
 from collections.abc import Sequence
 
 import numpy as np
@@ -28,7 +29,11 @@ _NO_IDS = np.empty(0, dtype=np.int64)
 
 def joined(parts: Sequence[Ids]) -> NDArray[np.int64]:
     """A new array of all the ids."""
-    return np.concatenate([_NO_IDS, *parts], dtype=np.int64, casting="unsafe")
+    for part in parts:
+        if type(part) is not array or part.typecode != "q":
+            return np.concatenate([_NO_IDS, *parts], dtype=np.int64, casting="unsafe")
+    # For a few short parts, numpy's look at each one costs more than the copy.
+    return np.frombuffer(bytearray().join(parts), np.int64)  # type: ignore[arg-type]
 
 
 def slots(pool: str, ids: Sequence[int], singular: str = "", plural: str = "") -> str:

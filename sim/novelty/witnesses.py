@@ -78,7 +78,11 @@ def _fault_of(
     # A cure can turn the run towards a fault of another kind, which ends it too soon to tell.
     for fault in curable:
         cured = _with_cures([fault], scenario, engine)
-        if cured is not None and cured.findings and cured.digest != result.digest:
+        if (
+            cured is not None
+            and cured.findings
+            and not likeness.has_failure(cured, result, finding)
+        ):
             met = _likely(faults, cured.findings[0], cured, scenario, engine)
             others = [other for other in met if other.entry.cure and other not in curable]
             if others and passes([fault, *others]) and not passes(others):

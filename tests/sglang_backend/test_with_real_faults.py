@@ -44,6 +44,20 @@ def test_another_symptom_gets_the_name_of_its_fault(path):
     assert_is_named(path.name.partition(".")[0], slotsim.load(path))
 
 
+def test_a_fault_is_named_although_its_cure_leaves_another_in_the_same_step():
+    case = scenario(
+        {"do": "open", "session": "chat"},
+        submit("turn", "45", 2) | {"session": "chat"},
+        {"do": "decode", "id": "turn"},
+        {"do": "abort", "id": "turn"},
+        enable_streaming_session=True,
+        speculative_num_draft_tokens=3,
+    )
+    findings = run_on(NEWEST, case, faults=FAULTS).findings
+    assert [each.kind for each in findings] == ["crash", "content"]
+    assert findings[0].name == "aborted-turn-virtual-node"
+
+
 LOOK_ALIKES = {
     # It has all that checkpoint-off-page needs.
     "overshot-state-keyed-short": scenario(

@@ -78,11 +78,9 @@ def _fault_of(
     # A cure can turn the run towards a fault of another kind, which ends it too soon to tell.
     for fault in curable:
         cured = _with_cures([fault], scenario, engine)
-        if (
-            cured is not None
-            and cured.findings
-            and not likeness.has_failure(cured, result, finding)
-        ):
+        if cured is None or not cured.findings:
+            continue
+        if (cured.digest, cured.findings[0].cause) != (result.digest, finding.cause):
             met = _likely(faults, cured.findings[0], cured, scenario, engine)
             others = [other for other in met if other.entry.cure and other not in curable]
             if others and passes([fault, *others]) and not passes(others):

@@ -58,6 +58,19 @@ def test_a_fault_is_named_although_its_cure_leaves_another_in_the_same_step():
     assert findings[0].name == "aborted-turn-virtual-node"
 
 
+def test_a_stall_is_named_although_its_cure_leads_to_another_stall():
+    case = scenario(
+        submit("warm", "50*33", 1),
+        submit("long", "50*96", 1),
+        sim={"model": "swa", "sliding_window": 64},
+        max_running_requests=1,
+        max_total_tokens=192,
+        swa_full_tokens_ratio=0.5,
+    )
+    (finding,) = run_on(NEWEST, case, faults=FAULTS).findings
+    assert finding.name == "own-prefix-fills-window"
+
+
 LOOK_ALIKES = {
     # It has all that checkpoint-off-page needs.
     "overshot-state-keyed-short": scenario(

@@ -119,6 +119,40 @@ def test_a_new_bug_that_looks_like_a_listed_fault_gets_no_name(name):
     assert {finding.name for finding in findings} == {None}
 
 
+BESIDE_A_CURE = {
+    "a stop comes one step late": (
+        edits.Edit(
+            file="sglang/srt/managers/req.py",
+            old="self.finished_reason = FINISH_MATCHED_TOKEN(matched=token_id) "
+            "self.finished_len = matched_pos + 1",
+            new="self.request_finish(FINISH_MATCHED_TOKEN(matched=token_id))",
+        ),
+        scenario(submit("a", "50*200", 6) | {"stop": list(range(1, 32))}, sim={"model": "full"}),
+    ),
+    "a short chunk waits in a roomy window pool": (
+        edits.Edit(
+            file="sglang/srt/mem_cache/prefill_budget.py",
+            old="self.page_size, ) return available if available > 0 else None",
+            new="self.page_size); available *= available >= 16\n        return available or None",
+        ),
+        scenario(
+            submit("long", "50*300", 1),
+            sim={"model": "swa", "sliding_window": 64},
+            max_total_tokens=512,
+            swa_full_tokens_ratio=0.25,
+            chunked_prefill_size=60,
+        ),
+    ),
+}
+
+
+@pytest.mark.parametrize("name", BESIDE_A_CURE)
+def test_a_cure_does_not_reach_a_new_bug_beside_its_fault(name):
+    edit, case = BESIDE_A_CURE[name]
+    assert run_on(NEWEST, case).findings == ()
+    assert {each.name for each in in_worker(run_with_edits, [edit], case).findings} == {None}
+
+
 GATE_BENCHMARK = ROOT / "benchmarks" / "gate"
 HELD_OUT = tomllib.loads((GATE_BENCHMARK / "changes.toml").read_text())["changes"]
 
@@ -131,7 +165,7 @@ def test_each_bug_of_the_gates_benchmark_fails_a_scenario_that_the_release_passe
     witness = slotsim.load(GATE_BENCHMARK / "witnesses" / f"{bug['name']}.toml")
     assert run_on(NEWEST, witness).findings == ()
     planted = [edits.Edit(**edit) for edit in bug["edits"]]
-    assert in_worker(run_with_edits, planted, witness).findings
+    assert {each.name for each in in_worker(run_with_edits, planted, witness).findings} == {None}
 
 
 def test_a_fault_gets_no_name_on_a_release_that_is_not_listed_for_it():

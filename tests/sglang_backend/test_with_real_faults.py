@@ -143,6 +143,23 @@ BESIDE_A_CURE = {
             chunked_prefill_size=60,
         ),
     ),
+    "an unchunked first turn is charged two spare pages": (
+        edits.Edit(
+            file="sglang/srt/mem_cache/prefill_budget.py",
+            old="sliding_window_size) + page_size )",
+            new="sliding_window_size) + 2 * page_size )",
+        ),
+        scenario(
+            {"do": "open", "session": "chat"},
+            submit("turn", "43*62", 4) | {"session": "chat"},
+            sim={"model": "swa", "sliding_window": 16},
+            max_total_tokens=384,
+            swa_full_tokens_ratio=0.5,
+            page_size=64,
+            chunked_prefill_size=-1,
+            enable_streaming_session=True,
+        ),
+    ),
 }
 
 

@@ -362,6 +362,8 @@ def test_a_job_that_could_not_be_done_exits_2_and_says_why(runner, origin, input
 def test_a_cancelled_job_reports_what_it_has_found(runner, origin):
     def cancel(process, line):
         if line.startswith("found crash"):
+            # Only once: Python writes a line again if a signal comes during its flush.
+            runner.on_line = lambda *_: None
             process.send_signal(signal.SIGINT)
 
     runner.on_line = cancel

@@ -30,6 +30,7 @@ def test_a_pool_that_runs_out(cli, tmp_path):
     assert "components/mamba.py:" in finding["site"]
 
 
+@pytest.mark.slow
 def test_a_planted_leak_that_the_idle_check_reports(cli, tmp_path):
     (tmp_path / "twins.toml").write_text(TRAFFIC)
     flags = ("--engine", "1.0.1", "--plugin", PLUGIN)

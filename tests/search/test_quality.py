@@ -12,7 +12,13 @@ from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.start import start_workers
 
 
-@pytest.mark.parametrize("name", specimen_names())
+@pytest.mark.parametrize(
+    "name",
+    [
+        pytest.param(name, marks=pytest.mark.slow if name == "host-sync" else ())
+        for name in specimen_names()
+    ],
+)
 def test_each_planted_fault_is_found_and_shrinks_to_8_events(name, tmp_path):
     with start_workers(targets.choose(read_specimen(name).scenario.replay), 1) as workers:
         found = fuzz(workers, Plan(runs=3000, out=tmp_path)).new[0]

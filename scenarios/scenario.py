@@ -18,6 +18,7 @@ Kind = Literal[
     "lock",
     "counter",
     "content",
+    "hoard",
     "stall",
     "sync",
 ]

@@ -5,15 +5,26 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta, Struct
 
 from slotsim.scenarios import limits
+from slotsim.scenarios.events import PoolName
 from slotsim.scenarios.latencies import Latencies
 
-Model = Literal["mamba", "swa", "full"]
+Model = Literal["mamba", "swa", "full", "swa+mamba", "mla", "mla+mamba"]
+"""A model is named by its parts. `mla` keeps one latent row for a token, in the same `kv` pool."""
+Auto = Literal["auto"]
+AUTO: Auto = "auto"
+"""A size that is left to the engine, as most launch commands leave it."""
 Strategy = Literal["auto", "no_buffer", "extra_buffer", "extra_buffer_lazy"]
 Value = bool | int | float | str
 Config = dict[str, Value]
 
+_POOLS: tuple[PoolName, ...] = ("kv", "swa", "mamba")
 _Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
 _Requests = Annotated[int, Meta(ge=1, le=limits.MAX_RUNNING_REQUESTS)]
+
+
+def pools_of(model: str) -> tuple[PoolName, ...]:
+    """The pools that a model's tree caches from, and that a scenario can evict from."""
+    return tuple(pool for pool in _POOLS if pool == "kv" or pool in model.split("+"))
 
 
 class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):
@@ -30,6 +41,10 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     tree_core: Literal["python", "rust"] = "python"
     latency_ms: Latencies = Latencies()
 
+    @property
+    def pools(self) -> tuple[PoolName, ...]:
+        return pools_of(self.model)
+
 
 CONFIG_TYPES: dict[str, Any] = {
     "chunked_prefill_size": Annotated[int, Meta(ge=-1, le=limits.MAX_SLOTS)],
@@ -40,9 +55,9 @@ CONFIG_TYPES: dict[str, Any] = {
     "enable_streaming_session": bool,
     "mamba_radix_cache_strategy": Strategy,
     "mamba_track_interval": _Size,
-    "max_mamba_cache_size": _Size,
+    "max_mamba_cache_size": _Size | Auto,
     "max_queued_requests": _Requests,
-    "max_running_requests": _Requests,
+    "max_running_requests": _Requests | Auto,
     "max_total_tokens": _Size,
     "page_size": Annotated[int, Meta(ge=1, le=4096)],
     "speculative_num_draft_tokens": Annotated[int, Meta(ge=2, le=64)],

@@ -15,9 +15,10 @@ from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.frames import raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
 from slotsim.backend.sglang.model.configs import model_folder, scratch_folder
+from slotsim.backend.shared.defaults import row_count
 from slotsim.errors import ConfigRefused, SlotsimError, Unsupported
 from slotsim.scenarios import limits
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
+from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
 
 _USUAL_TABLE_CELLS = 2**26
 _MAX_TABLE_CELLS = 2**29
@@ -79,7 +80,7 @@ def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
         "attention_backend": "torch_native",
         "mem_fraction_static": 0.5,
         "random_seed": 0,
-        **config,
+        **_given(config),
         "context_length": _context_length(config),
     }
     for kind in features.kinds():
@@ -87,9 +88,14 @@ def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
     return keywords
 
 
+def _given(config: Config) -> Config:
+    """SGLang picks a size itself where its argument is left out."""
+    return {key: size for key, size in config.items() if key not in CONFIG_TYPES or size != AUTO}
+
+
 def _context_length(config: Config) -> int:
     """By default the pool is the limit on a request, as far as the token table stays small."""
-    rows = int(config["max_running_requests"]) + 1
+    rows = row_count(config) + 1
     longest = min(int(config["max_total_tokens"]) + 1, 2 * limits.MAX_PROMPT_TOKENS)
     length = int(config.get("context_length", min(longest, _USUAL_TABLE_CELLS // rows)))
     if rows * length > _MAX_TABLE_CELLS:
@@ -117,7 +123,7 @@ def _refuse_overridden(server_args: Any, config: Config) -> None:
         "arg_groups.model_override_base:resolved_view", "arg_groups.overrides:resolved_view"
     )
     resolved = view(server_args)
-    for key, value in config.items():
+    for key, value in _given(config).items():
         # SGLang may raise a lesser limit to agree with the others, which is still to honour it.
         must_stand = key in CONFIG_TYPES or isinstance(value, bool | str)
         if must_stand and getattr(resolved, key) != value:

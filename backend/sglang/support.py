@@ -11,7 +11,7 @@ from slotsim.errors import Unsupported, suggest
 from slotsim.scenarios import events
 from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value
+from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value, pools_of
 
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
@@ -124,7 +124,7 @@ def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[st
             return "do", "SGLang cannot drop its tree: use flush, or the built-in engine."
         case events.Refuse() if event.exit != "budget":
             return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
-        case events.Evict() if event.pool not in features.models()[model].evictable:
+        case events.Evict() if event.pool not in pools_of(model):
             return "pool", f"A {model} model has no {event.pool} pool."
     problems = (kind.problem_with(event, config) for kind in features.kinds())
     return next((("do", problem) for problem in problems if problem), None)

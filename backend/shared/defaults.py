@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from slotsim.scenarios.settings import Config, Sim, Value
+from slotsim.scenarios.settings import AUTO, Config, Sim, Value
 
 SCAN_TOKENS = 64
 """A prefill kernel scans in blocks, and has a state to track only where one ends."""
@@ -10,28 +10,63 @@ SCAN_TOKENS = 64
 SLOTS_PER_REQUEST = 5
 """Enough Mamba slots for a running request under any strategy."""
 
+STATE_TOKENS = 64
+"""Where a ratio sizes the Mamba pool, a state takes the memory of this many tokens."""
+
+_USUAL_RUNNING = 4
+_MOST_RUNNING = 2048
+_USUAL_STATE_RATIO = 0.9
+
 
 def with_defaults(sim: Sim, config: Mapping[str, Value]) -> Config:
     """What a backend starts from: our defaults, and `auto` resolved as a server does on a GPU."""
     full: Config = {
         "max_total_tokens": 4096,
-        "max_running_requests": 4,
+        "max_running_requests": _USUAL_RUNNING,
         "page_size": 1,
         "chunked_prefill_size": 2048,
         "disable_overlap_schedule": False,
         **config,
     }
-    if sim.model != "mamba":
+    if "mamba" not in sim.pools:
         return full
     full.setdefault("mamba_track_interval", 256)
-    full.setdefault("max_mamba_cache_size", SLOTS_PER_REQUEST * int(full["max_running_requests"]))
+    by_ratio = "mamba_full_memory_ratio" in full
+    full.setdefault("max_mamba_cache_size", AUTO if by_ratio else SLOTS_PER_REQUEST * crowd(full))
     if full.get("mamba_radix_cache_strategy", "auto") == "auto":
-        plain = full["disable_overlap_schedule"] and full["page_size"] == 1
+        plain = full["disable_overlap_schedule"] and page_tokens(full) == 1
+        plain = plain and "swa" not in sim.pools
         full["mamba_radix_cache_strategy"] = "no_buffer" if plain else "extra_buffer"
     if full["mamba_radix_cache_strategy"] == "no_buffer":
         # It cannot overlap, so naming it is enough; asking for both is for the engine to refuse.
         full["disable_overlap_schedule"] = config.get("disable_overlap_schedule", True)
     return full
+
+
+def page_tokens(config: Mapping[str, Value]) -> int:
+    """The allocator's page. Ranks that share out a request's tokens each hold a page of it."""
+    return int(config.get("page_size", 1)) * int(config.get("dcp_size", 1))
+
+
+def crowd(config: Mapping[str, Value]) -> int:
+    """How many requests to plan pools and traffic for. Under `auto` the engine may run more."""
+    running = config.get("max_running_requests", AUTO)
+    return _USUAL_RUNNING if running == AUTO else int(running)
+
+
+def row_count(full: Config) -> int:
+    """The rows of the token table, before the Mamba pool caps them."""
+    if full["max_running_requests"] == AUTO:
+        return min(_MOST_RUNNING, max(int(full["max_total_tokens"]) // 2, 1))
+    return int(full["max_running_requests"])
+
+
+def state_count(full: Config) -> int:
+    """The slots of the Mamba pool. By ratio it is near enough: an engine does its own sum."""
+    if full["max_mamba_cache_size"] != AUTO:
+        return int(full["max_mamba_cache_size"])
+    ratio = float(full.get("mamba_full_memory_ratio", _USUAL_STATE_RATIO))
+    return max(int(int(full["max_total_tokens"]) * ratio) // STATE_TOKENS - 1, 0)
 
 
 def slots_per_request(sim: Sim, config: Config) -> int:

@@ -6,9 +6,9 @@ Handovers go wrong on the paths that run when something is short, and a roomy po
 import math
 from collections.abc import Callable, Sequence
 
-from slotsim.backend.shared.defaults import slots_per_request
+from slotsim.backend.shared.defaults import crowd, slots_per_request
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import CONFIG_TYPES, Sim
+from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Sim, pools_of
 
 _MAMBA_KEYS = (
     "mamba_radix_cache_strategy",
@@ -21,22 +21,23 @@ _MAMBA_KEYS = (
 
 def draw(draft: Draft, *, policies: Callable[[Draft], None] = lambda _: None) -> None:
     """`policies` draws an engine's own keys, once the model and its features are settled."""
-    model = draft.choose("model", _models(draft)) or "mamba"
+    pools = pools_of(draft.choose("model", _models(draft)) or "mamba")
+    has_states = "mamba" in pools
     _draw_features(draft)
     policies(draft)
     # A session keeps its request row between turns, so with one row little else can happen.
     alone = 1 if draft.values.get("enable_streaming_session") else 4
-    running = draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4)) or 4
-    if model == "mamba":
+    draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4))
+    if has_states:
         _draw_strategy(draft)
     page_size = _draw_page_size(draft)
-    chunks = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if model == "mamba" else 16)
+    chunks = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
     draft.choose("chunked_prefill_size", [math.lcm(chunk, page_size) for chunk in chunks])
-    totals = (4096, 2048, 1024, 768, 512, 384, 256, *((192, 128) if model != "mamba" else ()))
+    totals = (4096, 2048, 1024, 768, 512, 384, 256, *((192, 128) if not has_states else ()))
     draft.choose("max_total_tokens", [max(total // page_size, 6) * page_size for total in totals])
-    if model == "mamba":
-        _draw_states(draft, running, page_size)
-    elif model == "swa":
+    if has_states:
+        _draw_states(draft, crowd(draft.values), page_size)
+    if "swa" in pools:
         draft.choose("sliding_window", (16, 16, 4, 8, 32, 64))
         draft.choose("swa_full_tokens_ratio", (0.8, 1.0, 0.5))
 
@@ -68,7 +69,7 @@ def _draw_strategy(draft: Draft) -> None:
     no_overlap = draft.values.get("disable_overlap_schedule")
     slot_count = draft.values.get("max_mamba_cache_size")
     strategies = []
-    if slot_count is None or slot_count >= 5 or no_overlap:
+    if slot_count in (None, AUTO) or slot_count >= 5 or no_overlap:
         strategies += ["extra_buffer"] * 3
     if not no_overlap:
         strategies += ["extra_buffer_lazy"] * 4

@@ -5,25 +5,36 @@ from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
 from slotsim.backend.shared import draws, themes
-from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
+from slotsim.backend.shared.defaults import (
+    SCAN_TOKENS,
+    crowd,
+    page_tokens,
+    slots_per_request,
+    state_count,
+    with_defaults,
+)
 from slotsim.scenarios.generate.geometry import Geometry, Shape
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import AUTO, Config, Sim
 from slotsim.scenarios.simpler import lower
 
 _ROWS, _STATES = "max_running_requests", "max_mamba_cache_size"
 
 
 def shape(sim: Sim, config: Config) -> Shape:
-    interval, is_mamba = int(config.get("mamba_track_interval", 0)), sim.model == "mamba"
-    window = sim.sliding_window if sim.model == "swa" else 16
+    interval, has_states = int(config.get("mamba_track_interval", 0)), "mamba" in sim.pools
+    boundaries: tuple[int, ...] = (SCAN_TOKENS, SCAN_TOKENS, interval, interval) * has_states
+    boundaries += (sim.sliding_window,) * ("swa" in sim.pools)
+    states, running = state_count(config) if has_states else 0, crowd(config)
+    if has_states and config[_ROWS] == AUTO:
+        running = max(min(running, states // slots_per_request(sim, config)), 1)
     return Shape(
-        pool_tokens=int(config["max_total_tokens"]),
-        page_tokens=int(config["page_size"]),
+        pool_tokens=int(config["max_total_tokens"]) * int(config.get("dcp_size", 1)),
+        page_tokens=page_tokens(config),
         chunk_tokens=int(config["chunked_prefill_size"]),
-        boundaries=(SCAN_TOKENS, SCAN_TOKENS, interval, interval) if is_mamba else (window,),
-        running_requests=int(config[_ROWS]),
-        pools=("kv",) if sim.model == "full" else ("kv", sim.model),
-        state_slots=int(config[_STATES]) if is_mamba else 0,
+        boundaries=boundaries or (16,),
+        running_requests=running,
+        pools=sim.pools,
+        state_slots=states,
         scan_tokens=SCAN_TOKENS,
         track_tokens=interval,
         drafts=int(config.get("speculative_num_draft_tokens", 0)),
@@ -33,12 +44,14 @@ def shape(sim: Sim, config: Config) -> Shape:
 
 
 def tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
-    running = int(config.get(_ROWS, 4))
+    running = crowd(config)
     for fewer in (*lower(running), running):
         sizes: Config = {_ROWS: fewer}
-        if sim.model == "mamba":
+        if "mamba" in sim.pools:
             sizes[_STATES] = fewer * slots_per_request(sim, config)
         yield config | {key: size for key, size in sizes.items() if key not in held}
+        if config.get(_ROWS) == AUTO and _STATES in sizes.keys() - held:
+            yield config | {_STATES: sizes[_STATES]}
 
 
 def retimed(
@@ -46,21 +59,22 @@ def retimed(
 ) -> Iterator[Config]:
     """`policies` are an engine's own keys that change only an order or a batch."""
     full = with_defaults(sim, config)
-    chunk, running = int(full["chunked_prefill_size"]), int(full[_ROWS])
+    chunk, running = int(full["chunked_prefill_size"]), crowd(full)
     chunks = (chunk // 2, chunk * 2, chunk * 3 // 4, 16, 32, 64, 128)
     choices = {
         "disable_overlap_schedule": (True, False),
         **(policies or {}),
-        "chunked_prefill_size": [math.lcm(each, int(full["page_size"])) for each in chunks],
-        _ROWS: (running - 1, running + 1, running // 2),
+        "chunked_prefill_size": [math.lcm(each, page_tokens(full)) for each in chunks],
+        _ROWS: () if full[_ROWS] == AUTO else (running - 1, running + 1, running // 2),
     }
     for key, values in choices.items():
         for value in dict.fromkeys(values) if key not in held else ():
             changed = config | {key: value}
             if value == full.get(key) or (type(value) is int and value < 1):
                 continue
-            if _STATES in changed.keys() - held:
-                least = slots_per_request(sim, changed) * int(changed.get(_ROWS, running))
+            if _STATES in changed.keys() - held and changed[_STATES] != AUTO:
+                rows = 1 if full[_ROWS] == AUTO else crowd(changed)
+                least = slots_per_request(sim, changed) * rows
                 changed[_STATES] = max(int(changed[_STATES]), least)
             yield changed
 

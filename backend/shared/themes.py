@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 from slotsim.scenarios.generate.geometry import Theme
+from slotsim.scenarios.settings import pools_of
 
 _MAMBA = {"model": ("mamba",)}
 _DRAFTS, _MIXED = "speculative_num_draft_tokens", "enable_mixed_chunk"
@@ -30,7 +31,7 @@ def go_together(values: Mapping[str, Any]) -> bool:
     strategy, is_mamba = values.get(_STRATEGY), any("mamba" in key for key in values)
     return not (
         (values.get(_DRAFTS) and values.get(_MIXED))
-        or (is_mamba and values.get("model", "mamba") != "mamba")
+        or (is_mamba and "mamba" not in pools_of(values.get("model", "mamba")))
         or (strategy == "no_buffer" and values.get("page_size", 1) != 1)
         or (strategy == "extra_buffer_lazy" and values.get("disable_overlap_schedule"))
     )

@@ -33,8 +33,6 @@ class ModelKind(Struct, frozen=True):
     architecture: str
     config: Callable[[Sim], Mapping[str, Any]]
     """What its config.json has besides the common keys."""
-    evictable: tuple[str, ...] = ("kv",)
-    """The pools that a scenario can evict from."""
     equip: Callable[[Any], None] = lambda _: None
     """Gives the stand-in model whatever else SGLang asks of the real one."""
 

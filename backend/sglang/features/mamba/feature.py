@@ -29,9 +29,7 @@ _CONFIG = {
 
 
 class Mamba(Feature):
-    models: ClassVar = {
-        "mamba": ModelKind("Qwen3NextForCausalLM", lambda _: _CONFIG, ("kv", "mamba"))
-    }
+    models: ClassVar = {"mamba": ModelKind("Qwen3NextForCausalLM", lambda _: _CONFIG)}
     layers = (StateLayer,)
     pools = (StatePool, CheckpointPool)
     situations = frozenset(

@@ -29,14 +29,14 @@ def _equip(model: Any) -> None:
 
 
 class Window(Feature):
-    models: ClassVar = {"swa": ModelKind("GptOssForCausalLM", _config, ("kv", "swa"), _equip)}
+    models: ClassVar = {"swa": ModelKind("GptOssForCausalLM", _config, _equip)}
     layers = (WindowLayer,)
     pools = (WindowPool,)
     situations = frozenset({"eviction-swa", "window-freed", "window-remap"})
 
     @staticmethod
     def keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
-        if sim.model != "swa":
+        if "swa" not in sim.pools:
             return {}
         # Only the name is used, and this architecture refuses torch_native.
         return {"attention_backend": "intel_amx" if device == "cpu" else "triton"}

@@ -34,6 +34,20 @@ class PagedPool(TreePool):
         self.size, self.unit = allocator.size // allocator.page_size, allocator.page_size
         self._table = Cells(scheduler.req_to_token_pool.req_to_token)
 
+    @property
+    def room_tokens(self) -> int:
+        """How many tokens surely fit, whatever the other pools hold."""
+        return self.size * self.unit
+
+    @property
+    def lookahead_tokens(self) -> int:
+        """How many slots past its length a request's speculative step can write."""
+        sizing = "mem_cache.allocation_sizing"
+        both_steps = source.find(
+            f"{sizing}:get_decode_ahead", f"{sizing}:get_alloc_reserve_per_decode"
+        )
+        return 0 if self.scheduler.spec_algorithm.is_none() else int(both_steps()) // 2
+
     def free_ids(self) -> Ids:
         real = self.allocator
         lists = [real.free_pages, real.release_pages, *getattr(real, "staged_pages", ())]

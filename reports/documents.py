@@ -18,8 +18,9 @@ def json_text(document: Mapping[str, Any]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(finding)
-    if finding.server is None:
-        del document["server"]
+    for key in ("server", "guilty", "wait"):
+        if document[key] is None:
+            del document[key]
     return document
 
 

@@ -12,6 +12,8 @@ from slotsim.backend.protocol import Info, Target
 from slotsim.files import STANDARD_INPUT
 from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
+from slotsim.reports.hunks import show_guilty
+from slotsim.reports.stalls import show_wait
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.writer import dumps
@@ -50,8 +52,10 @@ def headline(finding: Finding) -> str:
 
 def show_finding(finding: Finding) -> Group:
     lines = [text(headline(finding), "bold red")]
+    lines += show_guilty(finding.guilty)
     if finding.note:
         lines.append(text(f"  {finding.note}"))
+    lines += show_wait(finding.wait)
     lines += _life(finding)
     if finding.frames:
         lines.append(Text())

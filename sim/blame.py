@@ -13,6 +13,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.judge import Observer
 from slotsim.sim.results import Finding, Handover, Moment, Result, TraceLine, label_of
 from slotsim.sim.runner import execute
+from slotsim.sim.stalls.explain import with_wait
 
 LIFE_LINES = 8
 _CAUSED_BY_A_CALL = ("double-owner", "double-free", "foreign-id")
@@ -27,6 +28,7 @@ def examine(
     if trace:
         observers.append(lambda moment: lines.append(_trace_line(moment)))
     result = replace(execute(scenario, engine, observers=observers), trace=tuple(lines))
+    result = with_wait(result, scenario, engine)
     lives = {
         finding: _Life(finding.server, finding.pool, finding.ids[0])
         for finding in result.findings

@@ -11,6 +11,8 @@ from slotsim.backend.protocol import Info
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Raised, Site, Step
 from slotsim.scenarios.scenario import Expect, Kind, Station
+from slotsim.sim.hunks.records import Guilty
+from slotsim.sim.stalls.records import Wait
 
 
 class Moment(Struct, frozen=True, gc=False):
@@ -42,6 +44,25 @@ class Handover(Struct, frozen=True):
     variant: tuple[str, ...] = ()
     parties: tuple[str, ...] = ()
     """Of the holders that `after` names."""
+
+
+class Excerpt(Struct, frozen=True):
+    """A few lines of an engine's source, as they were when it ran."""
+
+    first_line: int
+    lines: tuple[str, ...]
+
+
+class Suspect(Struct, frozen=True, kw_only=True):
+    """A place that may be at fault."""
+
+    site: str
+    """`file:line`."""
+    function: str
+    why: str
+    responsible: bool = False
+    """An experiment bears it out: with this place changed, the scenario got past its failure."""
+    source: Excerpt | None = None
 
 
 class Cause(NamedTuple):
@@ -85,6 +106,12 @@ class Finding(Struct, frozen=True, kw_only=True):
     """That of its step."""
     raised: Raised | None = None
     """The exception of a crash."""
+    suspects: tuple[Suspect, ...] = ()
+    """Likeliest first. A search gives them only to the findings that it reports as new."""
+    guilty: Guilty | None = None
+    """With a base: the hunks that bring it."""
+    wait: Wait | None = None
+    """Of a stall: which test refuses its request."""
 
     @property
     def cause(self) -> Cause:

@@ -11,6 +11,8 @@ from msgspec.structs import asdict
 
 from slotsim.reports.console import count, visible
 from slotsim.reports.findings import headline
+from slotsim.reports.hunks import diff_lines, guilty_sentence
+from slotsim.reports.stalls import wait_lines
 from slotsim.scenarios.writer import toml_value
 
 if TYPE_CHECKING:
@@ -46,6 +48,7 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters |= {"count": count, "headline": headline, "toml": toml_value, "zip": zip}
+    environment.filters |= {f.__name__: f for f in (diff_lines, guilty_sentence, wait_lines)}
     environment.filters["fields"] = lambda record: asdict(record).items()
     return environment
 

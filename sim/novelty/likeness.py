@@ -39,7 +39,11 @@ def is_worse(result: Result, finding: Finding, other: Result) -> bool:
 
 def identity(finding: Finding) -> Hashable:
     """Findings are reported as one if this is equal: a listed fault's name, or else the cause."""
-    return finding.name or finding.cause
+    return finding.name or (finding.cause, _refusing_test(finding))
+
+
+def is_same(one: Finding, other: Finding) -> bool:
+    return identity(one) == identity(other)
 
 
 def with_cause(finding: Finding, findings: Iterable[Finding]) -> Finding | None:
@@ -69,6 +73,10 @@ def is_cured(before: Result, after: Result) -> bool:
 
 def _failure(result: Result) -> Finding | None:
     return next((each for each in leading(result.findings) if each.kind != "sync"), None)
+
+
+def _refusing_test(finding: Finding) -> str:
+    return finding.wait.key if finding.wait else ""
 
 
 def _exception(finding: Finding) -> str:

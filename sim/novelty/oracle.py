@@ -47,7 +47,10 @@ class Oracle:
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
         """The finding by which a smaller scenario still shows the discovery, if it does."""
         finding = likeness.with_cause(found.finding, leading(result.findings))
-        return finding if finding and finding.name == found.finding.name else None
+        return finding if finding and likeness.is_same(finding, found.finding) else None
+
+    def explain(self, found: Discovery) -> None:
+        """Add what only this oracle can say of a finding that is shrunk and has its suspects."""
 
     def see(self, scenario: Scenario, result: Result) -> None:
         """Take note of each run of a search, in order."""

@@ -17,6 +17,8 @@ class Space(Struct, frozen=True, kw_only=True):
 
     geometry: Geometry = Geometry()
     events: frozenset[str] = CLIENT_EVENTS | {"refuse", "evict", "retract"}
+    options: frozenset[str] = frozenset()
+    """Those of `options.OPTIONS` that clients may send."""
     refusal_exits: tuple[str, ...] = ("budget",)
     keys: frozenset[str] = frozenset({"model", "sliding_window", "accept", *CONFIG_TYPES})
     tree_cores: tuple[str, ...] = ("python",)

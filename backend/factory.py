@@ -5,14 +5,14 @@ from slotsim.backend.protocol import Backend, Engine, Features, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.errors import SlotsimError
-from slotsim.invariants.situations import SITUATIONS
+from slotsim.invariants.situations import COMMON
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES
 
 _PLAIN_FEATURES = Features(
     events=frozenset({"submit", "abort"}),
     keys=frozenset({"model", *CONFIG_TYPES}),
-    situations=frozenset(SITUATIONS),
+    situations=frozenset(COMMON),
 )
 """What a search assumes of a factory that has no `features` attribute."""
 

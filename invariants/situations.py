@@ -1,6 +1,6 @@
 """The situations that a search counts, so that a pass can say what it never tested."""
 
-SITUATIONS = {
+COMMON = {
     "prefix-hit": "an admission matched cached tokens",
     "copy-on-write": "an admission drew a slot for a cached state",
     "refusal": "an admission backed out",
@@ -36,3 +36,17 @@ SITUATIONS = {
     "flush": "the cache was flushed",
     "drop": "the tree was dropped",
 }
+"""Those that any engine may report. A backend that names none is taken to have these."""
+
+_OF_FEATURES = {
+    "draft-kv-compared": "a draft model read its KV, which was compared with the target's",
+    "draft-after-hit": "a draft model read KV that the tree had kept",
+    "draft-branch-accepted": "a verify accepted a branch of a tree, whose KV had to move",
+    "compaction-move": "compaction moved pages of unified memory",
+    "compaction-moves-state": "compaction moved a Mamba state",
+    "hole-reused": "an allocation took a hole that a free had left in unified memory",
+    "bytes-change-pool": "bytes of unified memory that one pool had used went to another",
+    "bytes-short": "a pool had a free id, but unified memory had no bytes for it",
+}
+
+SITUATIONS = COMMON | _OF_FEATURES

@@ -147,13 +147,15 @@ def _value(value: Any, kind: Any, place: Place) -> Any:
         return msgspec.convert(value, kind)
     except (msgspec.ValidationError, OverflowError):
         wanted = inspect.type_info(kind)
+    also = ", or a list of one or more to repeat" if kind == Latency | None else ""
     if isinstance(wanted, inspect.UnionType):
+        if isinstance(words := wanted.types[-1], inspect.LiteralType):
+            also = "".join(f', or "{word}"' for word in words.values)
         wanted = wanted.types[0]
     shown = "that" if isinstance(value, int) and abs(value) > 10**30 else repr(value)[:80]
     if isinstance(wanted, inspect.LiteralType):
         advice = suggest(shown.strip("'"), map(str, wanted.values))
     else:
-        also = ", or a list of one or more to repeat" if kind == Latency | None else ""
         advice = f"Use {_describe(wanted)}{also}."
     raise ScenarioError(f"{place[-1]} cannot be {shown}. {advice}", place)
 

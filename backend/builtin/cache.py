@@ -24,7 +24,7 @@ class Cache:
             "kv": settings.page_count,
             "mamba": settings.state_count,
             "checkpoint": settings.checkpoint_count,
-            "swa": settings.page_count if settings.model == "swa" else 0,
+            "swa": settings.page_count if "swa" in settings.sim.pools else 0,
             "req": settings.row_count,
         }
         self.pools = pools = {

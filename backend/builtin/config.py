@@ -4,11 +4,12 @@ import math
 from dataclasses import dataclass
 
 from slotsim.backend.registry import DEFAULT
+from slotsim.backend.shared import defaults
 from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
 from slotsim.errors import ConfigRefused, Unsupported
 from slotsim.scenarios.events import Evict, Open
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Model, Sim
+from slotsim.scenarios.settings import Config, Sim
 
 PROMPT_MARGIN_TOKENS = 6
 """SGLang rejects a prompt that comes this close to filling the pool."""
@@ -18,7 +19,6 @@ PROMPT_MARGIN_TOKENS = 6
 class Settings:
     sim: Sim
     config: Config
-    model: Model
     page_size: int
     page_count: int
     row_count: int
@@ -49,17 +49,16 @@ def resolve(scenario: Scenario) -> Settings:
     _check_events(scenario, config)
     _check_pages(config)
     page_size, chunk_tokens = int(config["page_size"]), int(config["chunked_prefill_size"])
-    row_count = int(config["max_running_requests"])
+    row_count = defaults.row_count(config)
     state_count = interval = 0
-    if sim.model == "mamba":
+    if "mamba" in sim.pools:
         _check_strategy(config)
-        state_count = int(config["max_mamba_cache_size"])
+        state_count = defaults.state_count(config)
         interval = int(config["mamba_track_interval"])
         row_count = min(row_count, _requests_with_states(sim, config))
     return Settings(
         sim=sim,
         config=config,
-        model=sim.model,
         page_size=page_size,
         page_count=int(config["max_total_tokens"]) // page_size,
         row_count=row_count,
@@ -78,6 +77,12 @@ def resolve(scenario: Scenario) -> Settings:
 
 
 def _check_keys(scenario: Scenario) -> None:
+    if {"swa", "mamba"} <= set(scenario.sim.pools):
+        raise Unsupported(
+            "the built-in engine has no model with both a window and states. "
+            f'Use "swa" or "mamba", or add --backend {DEFAULT}.',
+            ("sim", "model"),
+        )
     for key in ("idle_check", "tree_core"):
         if getattr(scenario.sim, key) != getattr(Sim(), key):
             raise Unsupported(
@@ -90,7 +95,7 @@ def _check_keys(scenario: Scenario) -> None:
 def _check_events(scenario: Scenario, config: Config) -> None:
     model = scenario.sim.model
     for index, event in enumerate(scenario.events):
-        if isinstance(event, Evict) and event.pool not in ("kv", model):
+        if isinstance(event, Evict) and event.pool not in scenario.sim.pools:
             raise Unsupported(
                 f"the {model} model has no {event.pool} pool. "
                 f'Evict from "kv", or set model = "{event.pool}" in [sim].',
@@ -151,10 +156,10 @@ def _check_strategy(config: Config) -> None:
 def _requests_with_states(sim: Sim, config: Config) -> int:
     """How many requests the Mamba pool can serve at once."""
     strategy, share = config["mamba_radix_cache_strategy"], slots_per_request(sim, config)
-    if int(config["max_mamba_cache_size"]) < share:
+    if defaults.state_count(config) < share:
         raise _refusal(
             "max_mamba_cache_size",
             f"one request needs {share} Mamba slots under {strategy}. "
             f"Set max_mamba_cache_size to {share} or more.",
         )
-    return int(config["max_mamba_cache_size"]) // share
+    return defaults.state_count(config) // share

@@ -12,7 +12,7 @@ from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.plain_pool import PlainMemory
 from slotsim.backend.protocol import Engine, Features, Info, Target
 from slotsim.errors import SlotsimError, require_extra, suggest
-from slotsim.invariants.situations import SITUATIONS
+from slotsim.invariants.situations import COMMON
 from slotsim.scenarios.events import Message, RefusalExit
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES
@@ -23,7 +23,7 @@ FEATURES = Features(
     events=frozenset(kind.__name__.lower() for kind in get_args(Message)),
     refusal_exits=get_args(RefusalExit),
     keys=frozenset({*SIM_KEYS, *CONFIG_TYPES}),
-    situations=frozenset(SITUATIONS),
+    situations=frozenset(COMMON),
 )
 
 

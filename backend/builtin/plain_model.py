@@ -12,7 +12,7 @@ class Storage:
 
     def __init__(self, settings: Settings) -> None:
         page_count = settings.page_count + 1
-        window_count = page_count if settings.model == "swa" else 0
+        window_count = page_count if "swa" in settings.sim.pools else 0
         self.kv = np.zeros((page_count, settings.page_size), np.int64)
         self.swa = np.zeros((window_count, settings.page_size), np.int64)
         self.window_of = np.zeros(window_count, np.int64)

@@ -21,7 +21,7 @@ FAR, LAST, NEW = range(3)
 
 class TorchModel:
     def __init__(self, settings: Settings, storage: TorchStorage, device: Device) -> None:
-        self.model = settings.model
+        self.pools = settings.sim.pools
         self.storage = storage
         self.device = device
         self._graphs: dict[int, tuple[Tensor, Callable[[], Tensor]]] = {}
@@ -60,11 +60,11 @@ class TorchModel:
 
     def prefix_hashes(self, table: Tensor) -> Tensor:
         storage = self.storage
-        if self.model == "mamba":
+        if "mamba" in self.pools:
             return storage.read_hashes(storage.states, table[:, STATE])
         kv, swa = _places(table)
         hashes = storage.kv[kv[:, LAST]].long()
-        if self.model == "swa":
+        if "swa" in self.pools:
             hashes = hashes + storage.swa[swa[:, FAR]] - storage.kv[kv[:, FAR]]
         return hashes % MODULUS * (table[:, START] > 0)
 
@@ -74,11 +74,11 @@ class TorchModel:
         kv, swa = _places(table)
         accepted = self.device.arange(0, hashes.shape[1]) < table[:, COUNT, None]
         storage.kv[kv[:, NEW:] * accepted] = hashes.int()
-        if self.model == "swa":
+        if "swa" in self.pools:
             storage.swa[swa[:, NEW:] * accepted] = hashes.int()
         last = _after(hashes, table[:, COUNT])
         storage.last_token[table[:, ROW]] = next_token(last)
-        if self.model == "mamba":
+        if "mamba" in self.pools:
             storage.write_hashes(table[:, STATE], last)
             storage.write_hashes(table[:, TRACK], _after(hashes, table[:, TRACK_OFFSET]))
         return last

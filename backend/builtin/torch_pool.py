@@ -146,7 +146,7 @@ class TorchMemory:
             self.gather(self.join(parts), positions // page_size),
             positions % page_size,
         )
-        windows = self.windows_of(pages) if self.settings.model == "swa" else pages
+        windows = self.windows_of(pages) if "swa" in self.settings.sim.pools else pages
         rows = self.join([work.row for work in works])
         states = self.join([self.dummy if work.state is None else work.state for work in works])
         slots = torch.stack([rows, states, self.track_indices(works)], dim=1)

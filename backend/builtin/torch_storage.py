@@ -26,7 +26,7 @@ class StateTensors:
 class TorchStorage:
     def __init__(self, settings: Settings, device: Device) -> None:
         page_count = settings.page_count + 1
-        window_count = page_count if settings.model == "swa" else 0
+        window_count = page_count if "swa" in settings.sim.pools else 0
         self.kv = device.zeros(page_count * settings.page_size, dtype=torch.int32)
         self.swa = device.zeros(window_count * settings.page_size, dtype=torch.int32)
         self.window_of = device.zeros(window_count)

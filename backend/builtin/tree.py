@@ -111,7 +111,7 @@ class Tree:
 
     def lock(self, node: Node) -> PrefixLock:
         window_start = node.depth
-        if self.settings.model == "swa":
+        if "swa" in self.settings.sim.pools:
             window_start = self.settings.window_start(node.depth)
             for held in list(node.path(window_start)):
                 # With a node ending there, later splits lie wholly inside the lock or outside it.

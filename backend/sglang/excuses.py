@@ -26,9 +26,9 @@ class Excuses:
     def __init__(self, server: Server, pools: Iterable[EnginePool], *, is_fork: bool) -> None:
         config = server.config
         paged = [pool for pool in pools if isinstance(pool, PagedPool)]
-        drafts = int(config.get("speculative_num_draft_tokens", 0))
+        drafts = max(pool.lookahead_tokens for pool in paged)
         slack = 2 * max(pool.unit for pool in paged) + 2 * drafts + _SPARE_TOKENS
-        room = min(pool.size * pool.unit for pool in paged)
+        room = min(pool.room_tokens for pool in paged)
         longest = min(room, server.scheduler.model_config.context_len) - slack
         self.too_long = (Excuse("too-long", longest),)
         self._possible = [

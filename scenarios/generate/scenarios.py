@@ -55,7 +55,7 @@ def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> S
 def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     """The scenario with these events, less those whose request, session or pool is not there."""
     kept = list(events)
-    pools = ("kv", scenario.sim.model)
+    pools = scenario.sim.pools
     sessions: set[str | None] = {None}
     if scenario.config.get("enable_streaming_session"):
         sessions |= {event.session for event in kept if isinstance(event, ev.Open)}

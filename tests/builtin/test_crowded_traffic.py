@@ -8,7 +8,7 @@ from builtin.traffic import draw_scenario
 
 from slotsim.backend.builtin.loader import load
 from slotsim.backend.protocol import Target
-from slotsim.invariants.situations import SITUATIONS
+from slotsim.invariants.situations import COMMON
 from slotsim.sim.runner import execute
 
 REFERENCE = load(Target())
@@ -20,7 +20,7 @@ def test_no_finding_in_traffic_that_reaches_every_situation():
         result = execute(draw_scenario(seed), REFERENCE)
         assert result.findings == (), f"seed {seed}"
         reached.update(result.reached)
-    assert set(reached) == set(SITUATIONS)
+    assert set(reached) == set(COMMON)
 
 
 def test_the_torch_pool_and_recording_change_no_step_and_no_id():

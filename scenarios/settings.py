@@ -16,6 +16,7 @@ AUTO: Auto = "auto"
 Strategy = Literal["auto", "no_buffer", "extra_buffer", "extra_buffer_lazy"]
 Value = bool | int | float | str
 Config = dict[str, Value]
+Timeout = Annotated[float, Meta(ge=1, le=limits.MAX_VIRTUAL_MS)]
 
 _POOLS: tuple[PoolName, ...] = ("kv", "swa", "mamba")
 _Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
@@ -40,6 +41,10 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     idle_check: bool = False
     tree_core: Literal["python", "rust"] = "python"
     latency_ms: Latencies = Latencies()
+    waiting_timeout_ms: Timeout | None = None
+    """A request that has been queued for this long is answered with an error."""
+    running_timeout_ms: Timeout | None = None
+    """So is one that began to run this long ago."""
 
     @property
     def pools(self) -> tuple[PoolName, ...]:

@@ -25,8 +25,15 @@ def _draw_policies(draft: Draft) -> None:
     features.draw(draft)
 
 
+def _draw(draft: Draft) -> None:
+    draws.draw(draft, policies=_draw_policies)
+    features.draw_last(draft)
+
+
 GEOMETRY = replace(
     geometry.GEOMETRY,
-    draw=functools.partial(draws.draw, policies=_draw_policies),
+    draw=_draw,
+    complete=features.complete,
+    themes={**geometry.GEOMETRY.themes, **features.themes()},
     retimed=functools.partial(geometry.retimed, policies=_RETIMING),
 )

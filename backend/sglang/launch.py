@@ -23,6 +23,8 @@ from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
 _USUAL_TABLE_CELLS = 2**26
 _MAX_TABLE_CELLS = 2**29
 """The token table has a row of `context_length` cells for each running request."""
+_RESPELLED = ("speculative_algorithm",)
+"""SGLang gives these values another name for the same thing, such as EAGLE for NEXTN."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -126,7 +128,7 @@ def _refuse_overridden(server_args: Any, config: Config) -> None:
     for key, value in _given(config).items():
         # SGLang may raise a lesser limit to agree with the others, which is still to honour it.
         must_stand = key in CONFIG_TYPES or isinstance(value, bool | str)
-        if must_stand and getattr(resolved, key) != value:
+        if must_stand and key not in _RESPELLED and getattr(resolved, key) != value:
             raise ConfigRefused(
                 f"{source.engine_name()} changes {key} to {getattr(resolved, key)!r} "
                 "under these settings. Set it so, or change the others.",

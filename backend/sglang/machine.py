@@ -61,6 +61,10 @@ def install(device: str) -> None:
     for name in ("init_parallel_runtime", "_init_parallel_groups"):
         _run_once(f"distributed.bootstrap:{name}")
     if device == "cpu":
+        from slotsim.backend.sglang import page_kernels
+
+        # From 0.5.22 this allocator has a path of its own for a CPU, and never launches them.
+        page_kernels.put_into("mem_cache.allocator.paged")
         _allow_extra_buffer()
         _drop_pinned_memory()
 

@@ -27,9 +27,7 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys.discard("max_uncached_tokens")
-    if not _has_pages(device):
-        keys.discard("page_size")
+    keys -= {"max_uncached_tokens", "waiting_timeout_ms", "running_timeout_ms"}
     return Features(
         events=_MESSAGES,
         refusal_exits=("budget",),
@@ -69,13 +67,6 @@ def _problem_with_argument(key: str, value: Value) -> str | None:
 
 
 @functools.cache
-def _has_pages(device: str) -> bool:
-    """Older paged allocators have only Triton kernels."""
-    paged = source.module("mem_cache.allocator.paged")
-    return device == "cuda" or hasattr(paged, "alloc_decode_naive")
-
-
-@functools.cache
 def _has_rust_core() -> bool:
     """Before it became the default, the core hid some totals and died if asked for a lost node."""
     package = "mem_cache.rust_tree_core"
@@ -106,11 +97,6 @@ def check(scenario: Scenario, config: Config, device: str) -> None:
         raise Unsupported(
             f'{engine} has no Rust tree core that slotsim can read: use "python".',
             ("sim", "tree_core"),
-        )
-    if config["page_size"] != 1 and not _has_pages(device):
-        raise Unsupported(
-            f"{engine} needs a GPU for a page_size above 1: use 1, or 0.5.22 or later.",
-            ("config", "page_size"),
         )
     for index, event in enumerate(scenario.events):
         if problem := _problem_with(event, sim.model, config):

@@ -76,7 +76,7 @@ def test_speculation_and_int8_checkpoints_give_the_right_tokens(release):
 
 
 @pytest.mark.parametrize(
-    ("key", "value", "first"), [("tree_core", "rust", "0.5.21"), ("page_size", 16, "0.5.22")]
+    ("key", "value", "first"), [("tree_core", "rust", "0.5.21"), ("page_size", 16, "0.5.18")]
 )
 def test_a_feature_runs_where_it_can_and_is_refused_elsewhere(release, key, value, first):
     if not since(release, first):

@@ -33,12 +33,12 @@ class StandInModel(torch.nn.Module):
 
 def replace_registry(models: Collection[ModelKind]) -> None:
     """Call before the scheduler is imported: the real registry imports every model there is."""
-    names = [kind.architecture for kind in models]
+    classes = {kind.architecture: StandInModel for kind in models}
     registry: Any = ModuleType("sglang.srt.models.registry")
     registry.ModelRegistry = SimpleNamespace(
-        models=dict.fromkeys(names, StandInModel),
-        get_supported_archs=lambda: names,
-        is_arch_supported=names.__contains__,
+        models=classes,
+        get_supported_archs=classes.keys,
+        is_arch_supported=classes.__contains__,
         resolve_model_cls=lambda name: (StandInModel, name if isinstance(name, str) else name[0]),
     )
     sys.modules[registry.__name__] = registry

@@ -4,6 +4,7 @@ import contextlib
 import functools
 import gc
 import importlib
+import linecache
 import os
 import re
 import sys
@@ -25,6 +26,19 @@ class Edit(Struct, frozen=True, kw_only=True, forbid_unknown_fields=True):
 
 
 Swap = tuple[FunctionType, CodeType]
+
+_texts: dict[int, tuple[CodeType, str]] = {}
+
+
+def note_text(code: CodeType, text: str) -> None:
+    """Say that this code and all that is in it was compiled from other text than its file has."""
+    _texts.update({id(each): (each, text) for each in (code, *nested(code))})
+
+
+def text_of(code: CodeType) -> str:
+    """The text that its line numbers refer to. It is empty if there is none."""
+    noted = _texts.get(id(code))
+    return noted[1] if noted else "".join(linecache.getlines(code.co_filename))
 
 
 def swaps_for(edits: Sequence[Edit]) -> list[Swap]:
@@ -117,4 +131,5 @@ def _compiled(module: str, edits: tuple[Edit, ...]) -> list[tuple[CodeType, Code
             )
             if len(olds) == len(news) and news[olds.index(old)].co_freevars == old.co_freevars:
                 pairs.append((old, news[olds.index(old)]))
+                note_text(pairs[-1][1], edited)
     return pairs

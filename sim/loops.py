@@ -8,13 +8,16 @@ import simpy
 
 from slotsim.backend.operations import Lanes, Operation, Stream
 from slotsim.backend.operations.order import Actor
-from slotsim.backend.protocol import Backend, Deployment, Server
+from slotsim.backend.protocol import Await, Backend, Deployment, Server, Skipped, Turn
 from slotsim.errors import SlotsimError
+from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.limits import MAX_EVENTS
 from slotsim.sim.clients import InOrder, Process
 
 TURN_MS = 1.0
+
+Signal = Step | Turn | Await | Skipped
 
 
 class Loop:
@@ -32,6 +35,9 @@ class Loop:
         self._forwards: deque[Operation] = deque()
         self._env = lanes.env
         self._alarm: simpy.Event | None = None
+
+    def step(self, now_ms: float) -> Signal:
+        return self.server.step(now_ms)
 
     def launch_forward(self, token_count: int) -> None:
         self._forwards.append(self.stream.launch("forward", token_count=token_count))
@@ -55,6 +61,7 @@ class Loop:
             self._alarm.succeed()
 
 
+Advance = Callable[[Loop, float], Signal]
 Route = Callable[[Message], Sequence[Loop]]
 
 

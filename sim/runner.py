@@ -12,22 +12,30 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.clients import Process
 from slotsim.sim.judge import Judge, Observer
 from slotsim.sim.limits import most_steps
-from slotsim.sim.loops import TURN_MS, Loop, loops_of
+from slotsim.sim.loops import TURN_MS, Advance, Loop, loops_of
 from slotsim.sim.progress import Progress
 from slotsim.sim.results import Result
 from slotsim.sim.workers.pulse import heartbeat
 
 
 def execute(
-    scenario: Scenario, engine: Engine, *, record: bool = False, observers: Sequence[Observer] = ()
+    scenario: Scenario,
+    engine: Engine,
+    *,
+    record: bool = False,
+    observers: Sequence[Observer] = (),
+    advance: Advance = Loop.step,
 ) -> Result:
-    """Run a scenario in this process until it has drained or a step breaks something."""
+    """Run a scenario in this process until it has drained or a step breaks something.
+
+    `advance` runs a server to its next signal, so it can watch the engine and not the census.
+    """
     backend = engine.build(scenario, record=record)
     lanes = getattr(backend, "lanes", None)
     if not isinstance(lanes, Lanes):
         lanes = Lanes(scenario.sim.latency_ms)
     try:
-        return _Run(scenario, backend, lanes, observers).result()
+        return _Run(scenario, backend, lanes, observers, advance).result()
     finally:
         lanes.close()
         backend.close()
@@ -42,7 +50,9 @@ class _Run:
         backend: Backend | Deployment,
         lanes: Lanes,
         observers: Sequence[Observer],
+        advance: Advance,
     ) -> None:
+        self._advance = advance
         self._backend = backend
         self._lanes = lanes
         self._env = lanes.env
@@ -80,7 +90,7 @@ class _Run:
         progress, started = self._progress, False
         while not progress.over.triggered:
             self._lanes.actor = loop.actor
-            signal = loop.server.step(self._env.now)
+            signal = self._advance(loop, self._env.now)
             if isinstance(signal, Step):
                 self._take(loop, signal)
             elif isinstance(signal, Turn):

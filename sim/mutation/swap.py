@@ -11,7 +11,7 @@ import contextlib
 from collections.abc import Iterator, Sequence
 from types import CodeType, FunctionType
 
-from slotsim.backend.edits import live_functions, nested
+from slotsim.backend.edits import live_functions, nested, note_text
 from slotsim.sim.mutation import probes
 from slotsim.sim.mutation.functions import Definition, parse_function
 from slotsim.sim.mutation.records import Swap
@@ -54,9 +54,16 @@ def _assignments(swap: Swap) -> Iterator[tuple[FunctionType, str, object]]:
         new = news[starts.index(old.co_firstlineno)]
         if new.co_freevars != old.co_freevars:
             raise NeedsImport
+        note_text(new, _in_place(swap))
         yield function, "__code__", new
         if old.co_qualname == swap.qualname and ast.dump(original.args) != ast.dump(mutated.args):
             yield from _defaults(function, mutated.args)
+
+
+def _in_place(swap: Swap) -> str:
+    """A module's text that has only the mutated function, at its own lines and columns."""
+    heading = ["if 1:"] * (swap.mutated[0] in " \t")
+    return "\n".join([*[""] * (swap.first_line - 1 - len(heading)), *heading, swap.mutated])
 
 
 def _namesakes(definition: Definition, qualname: str, live: CodeType) -> list[CodeType]:

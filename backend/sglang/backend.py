@@ -16,7 +16,6 @@ from slotsim.backend.sglang.model.forward import IllegalAccess
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
-from slotsim.backend.shared.defaults import with_defaults
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Step
@@ -36,7 +35,7 @@ class SGLangBackend:
     _newest: "SGLangBackend | None" = None
 
     def __init__(self, scenario: Scenario, *, record: bool, device: str, is_fork: bool) -> None:
-        config = with_defaults(scenario.sim, scenario.config)
+        config = features.complete(scenario.sim, scenario.config)
         support.check(scenario, config, device)
         if SGLangBackend._newest is not None:
             SGLangBackend._newest.close()
@@ -62,7 +61,10 @@ class SGLangBackend:
             tree_core=tree.core,
             device=device,
             config=config,
-            unchecked=tree.unchecked,
+            unchecked=(
+                *tree.unchecked,
+                *(each for kind in features.kinds() for each in kind.unchecked(config)),
+            ),
         )
         self._stepper: Stepper | None = stepper
         self._idle = False

@@ -41,6 +41,11 @@ class Feature:
         """Why an event cannot happen under these settings."""
         return None
 
+    @staticmethod
+    def unchecked(config: Config) -> tuple[str, ...]:
+        """What a run under these settings cannot show, in words."""
+        return ()
+
     def __init__(self, stepper: "Stepper", sim: Sim) -> None:
         self.stepper = stepper
 

@@ -3,6 +3,7 @@
 from slotsim.errors import SlotsimError
 from slotsim.invariants.content import RightHashes, check_contents
 from slotsim.invariants.counters import check_counters
+from slotsim.invariants.hoard import check_hoard
 from slotsim.invariants.holds import Census
 from slotsim.invariants.locks import check_locks
 from slotsim.invariants.outputs import Answer
@@ -44,6 +45,8 @@ class Checker:
             found += check_sharing(pool)
             found += check_counters(pool)
             found += check_contents(pool, census.prefixes, self._right, self._identify)
+            found += check_hoard(pool)
+            found += pool.reported
         return found
 
     def _identify(self, hashed: int) -> str:

@@ -10,11 +10,12 @@ from slotsim.invariants.violation import Violation
 def check_counters(pool: Pool) -> list[Violation]:
     found = []
     for counter in pool.counters:
-        counted = _count(pool, counter.counts) * counter.unit
-        if counter.value != counted:
+        least, most = counter.between or (_count(pool, counter.counts) * counter.unit,) * 2
+        if not least <= counter.value <= most:
+            counted = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
             message = (
                 f"the engine's {pool.name} total {counter.name} is {counter.value:,}, "
-                f"but the census counts {counted:,}"
+                f"but the census counts {counted}"
             )
             found.append(Violation("counter", pool.name, (), message))
     return found

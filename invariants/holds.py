@@ -18,11 +18,14 @@ Here two requests share cached block 1, and cached block 2 waits on the free lis
 """
 
 from collections.abc import Sequence
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
+
+if TYPE_CHECKING:
+    from slotsim.invariants.violation import Violation
 
 Ids = Sequence[int] | NDArray[np.int64]
 """Slot ids, duplicates and all. An `array("q")` or an int64 array is the quickest to check."""
@@ -94,6 +97,24 @@ class Counter(Struct, frozen=True, gc=False):
     """`free` is the whole free list. In a refcounted pool, a cached id is `locked` while held."""
     unit: int = 1
     """What one id adds to it: the page size, for a total in tokens."""
+    between: tuple[int, int] | None = None
+    """Where the census cannot count those ids: the least and the most that the total may be."""
+
+
+class Need(Struct, frozen=True, gc=False):
+    """How many ids of a pool one holder may have, in its exclusive and shared holds together."""
+
+    party: Party
+    name: str
+    usable: int
+    """The ids that it can still read or fill."""
+    slack: int
+    """How many more the engine's design lets it keep, as when it frees only at intervals."""
+    use: str
+    """What the usable ones are for, such as `its window`."""
+    spent_first: bool = False
+    """Its holds list the ids that it no longer needs first, as those behind a window are."""
+    cache_group: int = 0
 
 
 class Prefix(Struct, frozen=True, gc=False):
@@ -142,6 +163,10 @@ class Pool(Struct, frozen=True, gc=False):
     """In a one-owner pool: entries that only name ids which another party owns."""
     naming_order: Sequence[str] = ("free", "group", "deferred", "tree")
     """The parties or holders that a message names first, where an id has several."""
+    needs: Sequence[Need] = ()
+    """A holder that has none here may hold any number of ids."""
+    reported: "Sequence[Violation]" = ()
+    """What a comparison that only this engine's adapter can make has found."""
 
 
 class Census(Struct, frozen=True, gc=False):

@@ -14,6 +14,11 @@ FULL, WINDOW, STATE = 0, 1, 2
 """SGLang's numbers for the components of a tree node."""
 
 
+def component_of(key: Any) -> int:
+    """Unified memory numbers a window by its place among the pools, so any other is the window."""
+    return int(key) if key in (FULL, STATE) else WINDOW
+
+
 class Receipt(Struct, frozen=True, gc=False):
     """A holder's record of the lock that it took on a path of the tree."""
 
@@ -77,10 +82,11 @@ def _receipt(owner: Any, may_hold_lock: bool) -> Receipt | None:
     if not isinstance(node_id, int):
         return None  # A turn's virtual node: its session has the lock.
     if hasattr(params, "component_lock_uuids"):
-        boundary = params.component_lock_uuids.get(WINDOW)
+        marks = params.component_lock_uuids
+        boundary = next((marks[key] for key in marks if component_of(key) == WINDOW), None)
     else:
         boundary = getattr(params, "swa_uuid_for_lock", None)
-    skipped = getattr(params, "skipped_lock_components", ())
+    skipped = tuple(map(component_of, getattr(params, "skipped_lock_components", ())))
     if window_released:
         skipped = (*skipped, WINDOW, STATE)
     return Receipt(node_id, boundary, skipped, getattr(params, "skip_lock_node_ids", {}))

@@ -20,12 +20,13 @@ class CensusReader:
         self._scheduler = scheduler
         self.tree = _tree_of(scheduler)
         kinds: list[type[EnginePool]] = [KvPool, *other_pools, RowPool]
-        self.pools = {
-            kind.name: kind(scheduler, allocator)
+        present = {
+            kind.name: (kind, allocator)
             for kind in kinds
             if (allocator := kind.allocator_of(scheduler)) is not None
         }
-        """The ones that this scheduler has."""
+        self.pools = {name: kind(scheduler, real) for name, (kind, real) in present.items()}
+        """The ones that this scheduler has. A later kind takes the place of one with its name."""
         self.slot_fields = {field for kind in kinds for field in kind.slot_fields}
 
     def read(self, holders: Sequence[Holder], *, idle: bool) -> Census:

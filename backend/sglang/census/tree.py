@@ -6,7 +6,7 @@ from typing import Any
 from msgspec import Struct
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
+from slotsim.backend.sglang.census.holders import FULL, WINDOW, component_of
 from slotsim.backend.sglang.model.storage import Array, on_host
 
 
@@ -48,6 +48,10 @@ class Tree:
     def sizes(self, component: int) -> tuple[int, int]:
         """The engine's own totals of unlocked and of locked slots."""
         return self.cache.evictable_size(), self.cache.protected_size()
+
+    def lock_count(self, node: Node, component: int, implied: int) -> int | None:
+        """The node's own count, or None if the tree does not show it."""
+        return None if node.lock_counts is None else node.lock_counts[component]
 
     def note_insert(self, params: Any, result: Any) -> None:
         """SGLang has inserted a key."""
@@ -94,8 +98,10 @@ class UnifiedTree(LinkedTree):
 
     def __init__(self, cache: Any) -> None:
         super().__init__(cache)
-        self.components = {int(component): component for component in cache.tree_components}
-        if not set(self.components) <= {FULL, WINDOW, STATE}:
+        self.components = {component_of(key): key for key in cache.tree_components}
+        """SGLang's key for each."""
+        is_stray = WINDOW in self.components and not cache.supports_swa()
+        if is_stray or len(self.components) < len(cache.tree_components):
             raise source.unknown_layout(f"its tree has the components {cache.tree_components}")
 
     def sizes(self, component: int) -> tuple[int, int]:
@@ -104,8 +110,8 @@ class UnifiedTree(LinkedTree):
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
         slots, lock_counts, window_mark = {}, {}, None
-        for component in self.components:
-            data = node.component_data[component]
+        for component, key in self.components.items():
+            data = node.component_data[key]
             lock_counts[component] = data.lock_ref
             if data.value is not None:
                 slots[component] = on_host(data.value)

@@ -118,6 +118,8 @@ class Features(Struct, frozen=True, kw_only=True):
 
     events: frozenset[str]
     """The `do` names of the messages that it takes."""
+    options: frozenset[str] = frozenset()
+    """What it takes on a `submit` or an `open` beyond the plainest, as named in `OPTIONS`."""
     refusal_exits: tuple[str, ...] = ()
     keys: frozenset[str] = frozenset()
     """The keys of `[sim]` and `[config]` that it honours."""

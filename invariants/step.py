@@ -44,8 +44,9 @@ class Move(Struct, frozen=True, gc=False):
 
 
 Cause = Literal[
-    "too-long", "no-memory", "queue-full", "priority", "turn-in-flight", "session-closed"
-]
+    "too-long", "no-memory", "queue-full", "priority", "turn-in-flight", "session-closed",
+    "timeout", "logprob-start",
+]  # fmt: skip
 
 
 class Excuse(Struct, frozen=True, gc=False):
@@ -71,6 +72,8 @@ class Output(Struct, frozen=True, gc=False):
     """The engine's words for a rejection."""
     excuses: tuple[Excuse, ...] | None = None
     """The causes that those words allow. One of them must hold. With None, none has to."""
+    cached_tokens: int | None = None
+    """With its first tokens or its end: how much of the prompt it took from the cache."""
 
 
 class Raised(Struct, frozen=True, gc=False):

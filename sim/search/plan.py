@@ -45,6 +45,7 @@ def space_for(workers: Workers, space: Space) -> Space:
         space,
         geometry=record_of(workers.target).geometry,
         events=features.events,
+        options=features.options,
         refusal_exits=features.refusal_exits,
         keys=features.keys - space.absent,
         tree_cores=features.tree_cores,

@@ -66,6 +66,8 @@ class SGLangBackend:
                 *(each for kind in features.kinds() for each in kind.unchecked(config)),
             ),
         )
+        self.request_names = stepper.frontend.request_names
+        """SGLang's id of each request, with the scenario's name for it."""
         self._stepper: Stepper | None = stepper
         self._idle = False
         self._logs_idle_check = scenario.sim.idle_check and log.is_on()

@@ -31,6 +31,9 @@ if TYPE_CHECKING:
 LOG_VARIABLE = "SLOTSIM_ENGINE_LOG"
 """It names a file to which an engine that has a log appends one boot for each run."""
 
+Renamed = tuple[tuple[str, str], ...]
+"""Pairs of an old and a new place, each such as `sglang/srt/managers/req.py:Req.finished`."""
+
 
 class Turn(Struct, frozen=True):
     """The engine is at the top of its loop. It reads what was sent when it next steps."""
@@ -64,6 +67,8 @@ class Info(Struct, frozen=True, kw_only=True):
     """The effective `[config]`. A scenario with it runs the same after defaults change."""
     unchecked: tuple[str, ...] = ()
     """What the census cannot see on this engine, in words."""
+    renamed: Renamed = ()
+    """What the adapter found under another name, or in another file."""
 
 
 class Server(Protocol):
@@ -151,6 +156,8 @@ class Engine(Struct, frozen=True):
     syncs: SyncRules | None = None
     geometry: Geometry = Geometry()
     """Its record's. `loading.load` fills it in."""
+    renamed: Renamed = ()
+    """What the adapter found under another name, or in another file."""
 
 
 class File(Struct, frozen=True):
@@ -182,6 +189,8 @@ class Target(Struct, frozen=True, kw_only=True):
     """The same by path, for any code that the engine imports. `--base` makes both sides so."""
     isolated: bool = False
     """Run it in a worker even if it need not be, so that its death is a finding."""
+    renamed: Renamed = ()
+    """What the diff from the base renames or moves. It counts only where the old place is gone."""
 
 
 Loader = Callable[[Target], Engine]

@@ -16,6 +16,7 @@ from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
     UNSAVED,
     describe_engine,
+    renames_of,
     replay_command,
     show_finding,
     show_whole,
@@ -163,6 +164,7 @@ def show_coverage(campaign: Campaign, outcome: Text | None = None) -> Group:
     )
     facts = [
         describe_engine(info, campaign.target),
+        *renames_of(info),
         *facts_of(campaign),
         f"reached {len(campaign.situations) - len(missed)} of {len(campaign.situations)} "
         f"situations; {count(campaign.repeated_runs, 'run')} repeated with the same digest",

@@ -18,7 +18,7 @@ def json_text(document: Mapping[str, Any]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(finding)
-    for key in ("server", "guilty", "wait"):
+    for key in ("server", "guilty", "wait", "formerly"):
         if document[key] is None:
             del document[key]
     return document
@@ -32,4 +32,5 @@ def engine_json(info: Info, target: Target) -> dict[str, Any]:
         "device": info.device,
         "fault": target.fault,
         "unchecked": info.unchecked,
+        "renamed": dict(info.renamed),
     }

@@ -21,6 +21,7 @@ from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.results import Finding, Result
 
 FRAMES_SHOWN = 6
+RENAMES_SHOWN = 5
 UNSAVED = "failing.toml"
 """What a replay command calls a scenario that is in no file."""
 _BLAMED_ON_A_STATION = ("leak", "lock", "counter", "content")
@@ -39,6 +40,12 @@ def describe_engine(info: Info, target: Target) -> str:
     if target.check:
         parts.append(f"check {target.check}")
     return ", ".join(parts)
+
+
+def renames_of(info: Info) -> list[str]:
+    lines = [f"followed: {old} -> {new}" for old, new in info.renamed[:RENAMES_SHOWN]]
+    more = len(info.renamed) - len(lines)
+    return [*lines, *[f"and {more:,} more (see --json)"] * (more > 0)]
 
 
 def headline(finding: Finding) -> str:
@@ -84,6 +91,7 @@ def show_outcome(name: str, target: Target, result: Result, caveats: str = "") -
     return Group(
         Text.assemble(verdict(not result.findings, caveats), text(f"  {name}: {totals}")),
         text(f"      {describe_engine(result.info, target)}", "dim"),
+        *(text(f"      {line}", "dim") for line in renames_of(result.info)),
         *(text(f"      not checked: {blind}", "yellow") for blind in result.info.unchecked),
     )
 

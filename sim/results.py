@@ -112,6 +112,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """With a base: the hunks that bring it."""
     wait: Wait | None = None
     """Of a stall: which test refuses its request."""
+    formerly: str | None = None
+    """The name that `function` had before a rename."""
 
     @property
     def cause(self) -> Cause:

@@ -42,7 +42,7 @@ class Keys(Struct, frozen=True, kw_only=True):
         return (
             finding.kind in ((self.kind,) if isinstance(self.kind, str) else self.kind)
             and self.station in (None, finding.station)
-            and self.function in (None, finding.function)
+            and self.function in (None, finding.function, finding.formerly)
             and (self.pool is None or self.pool.lower() == (finding.pool or "none").lower())
         )
 

@@ -17,7 +17,7 @@ def has_failure(other: Result, result: Result, finding: Finding) -> bool:
         return False
     if finding.kind == "stall":
         return set(finding.requests) <= set(theirs.requests)
-    is_elsewhere = theirs.function != finding.function and other.digest != result.digest
+    is_elsewhere = not _is_in(theirs, finding) and other.digest != result.digest
     if theirs.requests != finding.requests or (finding.kind == "crash" and is_elsewhere):
         return False
     broken = {(each.kind, each.pool): len(each.ids) for each in other.findings}
@@ -75,6 +75,11 @@ def _failure(result: Result) -> Finding | None:
     return next((each for each in leading(result.findings) if each.kind != "sync"), None)
 
 
+def _is_in(other: Finding, finding: Finding) -> bool:
+    """Whether the other is in this finding's function, under its new name or its old."""
+    return other.function in (finding.function, finding.formerly or finding.function)
+
+
 def _refusing_test(finding: Finding) -> str:
     return finding.wait.key if finding.wait else ""
 
@@ -88,7 +93,7 @@ def _has_wait(other: Result, result: Result, finding: Finding) -> bool:
 
     def counts(run: Result) -> tuple[int, int]:
         waits = [each for each in run.findings if is_alike(each, finding)]
-        return len(waits), sum(each.function == finding.function for each in waits)
+        return len(waits), sum(_is_in(each, finding) for each in waits)
 
     (ours, our_own), (theirs, their_own) = counts(result), counts(other)
     return ours <= theirs or our_own <= their_own

@@ -12,7 +12,7 @@ from slotsim.scenarios.events import Event
 from slotsim.scenarios.settings import Config, Sim
 
 if TYPE_CHECKING:
-    from slotsim.backend.sglang.stations.stepper import Stepper
+    from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 
 
 class Feature:
@@ -30,6 +30,10 @@ class Feature:
     @staticmethod
     def install() -> None:
         """Put its stand-ins into SGLang, once for the process."""
+
+    @staticmethod
+    def prepare(sim: Sim) -> None:
+        """Set what SGLang reads from its environment, before each engine is built."""
 
     @staticmethod
     def keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
@@ -56,6 +60,9 @@ class Feature:
     def at_admission(self, request: Any) -> tuple[str, str] | None:
         """The situation if this request is now admitted, and the one if it is refused."""
         return None
+
+    def after_step(self, visit: "Visit") -> None:
+        """A step has passed our checks, and the loop has not moved on yet."""
 
     def at_idle(self, on_idle: Function) -> bool:
         """Whether it still had work at the end of an idle turn, and gave a step for that."""

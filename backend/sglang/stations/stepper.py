@@ -105,6 +105,8 @@ class Stepper:
         if not self.visits:
             self._forget_ended()
         self.pause(step)
+        for feature in self.features.values():
+            feature.after_step(visit)
 
     def pause(self, why: Step | Turn | Await | Skipped) -> None:
         greenlet.getcurrent().parent.switch(why)

@@ -8,7 +8,7 @@ import torch
 from msgspec import Struct
 
 from slotsim.backend.sglang.census.extras import refuse_undeclared
-from slotsim.invariants.holds import Party
+from slotsim.invariants.holds import Need, Party
 
 FULL, WINDOW, STATE = 0, 1, 2
 """SGLang's numbers for the components of a tree node."""
@@ -39,6 +39,8 @@ class Holder(Struct, frozen=True, gc=False):
     record: Any
     """SGLang's own, for a pool to read its fields. None if it holds no slots."""
     receipt: Receipt | None
+    needs: Mapping[str, Need] = {}
+    """How much it may hold, by the pool's name."""
 
     def with_lock_only(self) -> "Holder":
         return Holder(self.party, self.name, None, 0, 0, None, self.receipt)

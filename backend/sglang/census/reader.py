@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import torch
+from msgspec.structs import replace
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import Holder
@@ -12,7 +13,7 @@ from slotsim.backend.sglang.census.pools.pages import KvPool
 from slotsim.backend.sglang.census.pools.rows import RowPool
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
-from slotsim.invariants.holds import Census, Prefix
+from slotsim.invariants.holds import Census, Pool, Prefix
 
 
 class CensusReader:
@@ -35,11 +36,16 @@ class CensusReader:
         nodes = self.tree.nodes()
         names = [self.tree.name_of(node.id) for node in nodes]
         survey = Survey(self.tree, nodes, names, holders, idle)
-        pools = [pool.read(survey) for pool in self.pools.values()]
+        pools = [_with_needs(pool.read(survey), holders) for pool in self.pools.values()]
         prefixes = [
             Prefix(n, node.parent, node.tokens) for n, node in zip(names, nodes, strict=True)
         ]
         return Census(pools, prefixes)
+
+
+def _with_needs(pool: Pool, holders: Sequence[Holder]) -> Pool:
+    needs = [each.needs[pool.name] for each in holders if pool.name in each.needs]
+    return replace(pool, needs=needs) if needs else pool
 
 
 def _tree_of(scheduler: Any) -> Tree:

@@ -1,12 +1,13 @@
 """The radix tree's nodes, in one shape for each kind of tree that SGLang has."""
 
 from array import array
+from collections.abc import Sequence
 from typing import Any
 
 from msgspec import Struct
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import FULL, WINDOW, component_of
+from slotsim.backend.sglang.census.holders import FULL, WINDOW, Holder, component_of
 from slotsim.backend.sglang.model.storage import Array, on_host
 
 
@@ -52,6 +53,26 @@ class Tree:
     def lock_count(self, node: Node, component: int, implied: int) -> int | None:
         """The node's own count, or None if the tree does not show it."""
         return None if node.lock_counts is None else node.lock_counts[component]
+
+    def window_locked(self, nodes: Sequence[Node], holders: Sequence[Holder]) -> tuple[int, int]:
+        """The least and the most window slots that the holders' locks can cover.
+
+        A lock must cover the window that ends at its node, and cannot leave the path to the root.
+        """
+        by_id = {node.id: index for index, node in enumerate(nodes)}
+        needed: dict[int, int] = {}
+        for holder in holders:
+            receipt = holder.receipt
+            if receipt is None or WINDOW in receipt.skipped_components:
+                continue
+            index, rest = by_id.get(receipt.node_id, -1), self.cache.sliding_window_size
+            while index >= 0:
+                node = nodes[index]
+                is_skipped = node.id in receipt.skipped_nodes.get(WINDOW, ())
+                needed[index] = max(needed.get(index, 0), 0 if is_skipped else rest)
+                index, rest = node.parent, rest - len(node.slots[FULL])
+        sizes = {index: len(nodes[index].slots.get(WINDOW, ())) for index in needed}
+        return sum(min(sizes[index], needed[index]) for index in needed), sum(sizes.values())
 
     def note_insert(self, params: Any, result: Any) -> None:
         """SGLang has inserted a key."""

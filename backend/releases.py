@@ -24,10 +24,15 @@ def release_named(typed: str) -> str | None:
     return name if is_release(name) else None
 
 
+def cache_root() -> Path:
+    return Path(
+        os.environ.get("SLOTSIM_CACHE") or platformdirs.user_cache_path("slotsim")
+    ).absolute()
+
+
 def cache_folder(record: EngineRecord) -> Path:
-    root = os.environ.get("SLOTSIM_CACHE") or platformdirs.user_cache_path("slotsim")
     # A release's compiled parts are built for one version of Python.
-    return Path(root).absolute() / record.package / sys.implementation.cache_tag
+    return cache_root() / record.package / sys.implementation.cache_tag
 
 
 def locate(record: EngineRecord, engine: str | None) -> Path | None:

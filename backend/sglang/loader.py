@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.imports import import_name
 from slotsim.backend.protocol import Engine, Target
-from slotsim.backend.sglang import features, machine, source, stubs
+from slotsim.backend.sglang import features, machine, shortcuts, source, stubs
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.errors import SlotsimError, require_extra
 
@@ -59,6 +59,7 @@ def _import_and_patch(device: str) -> None:
     torch.set_num_threads(1)
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
+    shortcuts.install(device)
     stubs.install(device)
     kinds, models = features.kinds(), features.models().values()
     runner.replace_registry(models)

@@ -139,7 +139,6 @@ def _sglang_needs(package: str, frame: FrameType) -> bool:
 def install(device: str) -> None:
     """Call before SGLang is imported."""
     # These libraries remember what is installed when first asked, so ask before any stub exists.
-    importlib.import_module("torch._dynamo")
     triton_probe = importlib.import_module("torch.utils._triton")
     triton_probe.has_triton_package()
     triton_probe.has_triton()

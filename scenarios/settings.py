@@ -45,6 +45,12 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """A request that has been queued for this long is answered with an error."""
     running_timeout_ms: Timeout | None = None
     """So is one that began to run this long ago."""
+    own_checks: bool = True
+    """The engine's own checks of its pools, tree and queues run too."""
+    compare_cores: bool = False
+    """Run on the Python core and then on the Rust one, whatever `tree_core` says, and compare."""
+    window_free_interval: _Size | None = None
+    """How many tokens leave a decode's window between two frees. None is the engine's own."""
 
     @property
     def pools(self) -> tuple[PoolName, ...]:

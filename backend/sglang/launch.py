@@ -55,6 +55,8 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
     """`config` is complete, and its keys have been checked."""
     keywords = _keywords(sim, config, device)
     _set_environment(sim)
+    for kind in features.kinds():
+        kind.prepare(sim)
     CLOCK.restart()
     try:
         server_args = source.find("server_args:ServerArgs")(**keywords)

@@ -13,7 +13,8 @@ from slotsim.backend.releases import locate
 from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.scenarios.events import Message
+from slotsim.scenarios.events import AbortAll, Message
+from slotsim.scenarios.options import OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Sim
 
@@ -44,12 +45,28 @@ def _build(
     of: EngineRecord, engine: Engine, scenario: Scenario, *, record: bool
 ) -> Backend | Deployment:
     check_config(of, scenario.config)
+    _check_offered(of.title, engine.features, scenario)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
     # A bare factory need not say what it takes.
     if ":" not in of.name and (refusal := _refusal(of.title, engine.features, scenario)):
         backend.close()
         raise refusal
     return backend
+
+
+def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
+    """An engine that was written without these in mind would ignore them, and pass."""
+    advice = "Remove it, or have the backend offer it in its `features.{}`."
+    for key in TIMEOUTS:
+        if getattr(scenario.sim, key) is not None and key not in features.keys:
+            raise Unsupported(f"{title} has no {key}. {advice.format('keys')}", ("sim", key))
+    for index, event in enumerate(scenario.events):
+        if isinstance(event, AbortAll) and event.do not in features.events:
+            message = f"{title} takes no {event.do} event. {advice.format('events')}"
+            raise Unsupported(message, ("events", index, "do"))
+        for name in (name for name in options_of(event) if name not in features.options):
+            message = f"{title} takes no {event.do} with {name}. {advice.format('options')}"
+            raise Unsupported(message, ("events", index, OPTIONS[name].key))
 
 
 def _refusal(title: str, features: Features, scenario: Scenario) -> Unsupported | None:

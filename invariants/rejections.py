@@ -20,6 +20,8 @@ _UNFOUNDED = {
     "priority": "no request has a priority",
     "turn-in-flight": "every other turn of its session had been answered",
     "session-closed": "its session was open",
+    "logprob-start": "it asked for no logprobs past the end of its prompt",
+    "timeout": "at most {slack:,} ms had passed, and the timeout is {limit:,}",
 }
 
 
@@ -32,6 +34,7 @@ class _Unanswered:
     """How many were sent before it."""
     overlaps_a_turn: bool
     was_in_open_session: bool
+    scores_past_its_prompt: bool
 
 
 class Rejections:
@@ -45,16 +48,21 @@ class Rejections:
         self._opened: set[str] = set()
         self._closed: set[str] = set()
         """An engine may put a close off, so such a session may be closed even if opened again."""
+        self._plain: set[str | None] = set()
+        """The sessions whose turns may overlap, each with its own copy of the history."""
         self._all_tokens = 0
         self._has_priorities = False
 
     def see(self, message: Message) -> None:
         if isinstance(message, Open):
             self._opened.add(message.session)
+            if not message.streaming:
+                self._plain.add(message.session)
         elif isinstance(message, Close):
             self._closed.add(message.session)
         elif isinstance(message, Submit):
-            self._submit(message)
+            for sample in message.samples:
+                self._submit(sample)
 
     def check(self, output: Output) -> list[Violation]:
         request = self._unanswered.pop(output.request, None) if output.end else None
@@ -72,18 +80,27 @@ class Rejections:
                 all_tokens=self._all_tokens,
                 others=max(self._crowds[request.number :]),
                 limit=output.excuses[0].limit,
+                slack=output.excuses[0].slack,
             )
         message = f'request {output.request} was rejected with "{output.reason}", but {why_not}'
         return [Violation("content", None, (), message, requests=(output.request,))]
 
     def _submit(self, submit: Submit) -> None:
-        tokens, session = prompt_length(submit.prompt) + submit.generate, submit.session
-        self._all_tokens += tokens
+        length, session = prompt_length(submit.prompt), submit.session
+        tokens = own_tokens = length + submit.generate
         self._has_priorities |= submit.priority is not None
         if session is not None:
             tokens = self._session_tokens[session] = self._session_tokens.get(session, 0) + tokens
-        overlaps = session is not None and self._turn_counts[session] > 0
-        new = _Unanswered(session, tokens, len(self._crowds), overlaps, session in self._opened)
+        is_plain = session in self._plain
+        self._all_tokens += tokens if is_plain else own_tokens
+        new = _Unanswered(
+            session,
+            tokens,
+            len(self._crowds),
+            overlaps_a_turn=session is not None and not is_plain and self._turn_counts[session] > 0,
+            was_in_open_session=session in self._opened,
+            scores_past_its_prompt=(submit.logprob_start or 0) > length,
+        )
         self._crowds.append(len(self._unanswered))
         self._turn_counts[session] += 1
         self._unanswered[submit.id] = new
@@ -104,5 +121,9 @@ class Rejections:
             case "session-closed":
                 is_open = request.was_in_open_session and request.session not in self._closed
                 return request.session is not None and not is_open
+            case "logprob-start":
+                return request.scores_past_its_prompt
+            case "timeout":
+                return excuse.slack >= excuse.limit
         advice = suggest(str(excuse.cause), _UNFOUNDED)
         raise SlotsimError(f"the backend gave the unknown excuse {excuse.cause!r}. {advice}")

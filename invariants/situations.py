@@ -1,5 +1,8 @@
 """The situations that a search counts, so that a pass can say what it never tested."""
 
+from slotsim.scenarios.events import Submit
+from slotsim.scenarios.options import options_of
+
 COMMON = {
     "prefix-hit": "an admission matched cached tokens",
     "copy-on-write": "an admission drew a slot for a cached state",
@@ -49,4 +52,32 @@ _OF_FEATURES = {
     "bytes-short": "a pool had a free id, but unified memory had no bytes for it",
 }
 
-SITUATIONS = COMMON | _OF_FEATURES
+OF_CLIENTS = {
+    "prefill-only": "a request that wants no tokens was prefilled",
+    "parallel-samples": "one of several samples of a prompt was prefilled",
+    "ignore-eos": "a request that ignores its stop tokens was prefilled",
+    "cache-salt": "a request with a salt was prefilled",
+    "logprob-start": "a request that wants its prompt's logprobs was prefilled",
+    "skip-insert": "a request that may not be cached was prefilled",
+    "plain-turn": "a plain session's turn went on from an earlier one",
+    "abort-all": "all requests were aborted, and there were some",
+    "timeout-waiting": "a request timed out in the queue",
+    "timeout-running": "a request timed out while it ran",
+    "timeout-session": "a session timed out",
+}
+
+SITUATIONS = COMMON | OF_CLIENTS | _OF_FEATURES
+
+_AT_PREFILL = {
+    "generate=0": "prefill-only",
+    "n": "parallel-samples",
+    "ignore_eos": "ignore-eos",
+    "cache_salt": "cache-salt",
+    "logprob_start": "logprob-start",
+    "skip_insert": "skip-insert",
+}
+
+
+def at_prefill(submit: Submit) -> list[str]:
+    """What a backend reports when it prefills a request that this event has sent."""
+    return [_AT_PREFILL[option] for option in options_of(submit)]

@@ -3,9 +3,10 @@
 from typing import Annotated, Literal, get_args
 
 from msgspec import Meta, Struct
+from msgspec.structs import replace
 
 from slotsim.scenarios import limits
-from slotsim.scenarios.prompts import expand, parse_runs
+from slotsim.scenarios.prompts import expand, parse_runs, prompt_length
 from slotsim.tokens import TOKEN_LIMIT
 
 Name = Annotated[str, Meta(min_length=1, max_length=limits.MAX_NAME_LENGTH)]
@@ -30,7 +31,7 @@ class BaseEvent(
 
     @property
     def do(self) -> str:
-        return type(self).__name__.lower()
+        return str(self.__struct_config__.tag)
 
 
 class Submit(BaseEvent, frozen=True):
@@ -38,25 +39,68 @@ class Submit(BaseEvent, frozen=True):
 
     id: Name
     prompt: str
-    generate: Annotated[int, Meta(ge=1, le=limits.MAX_GENERATED_TOKENS)]
+    generate: Annotated[int, Meta(ge=0, le=limits.MAX_GENERATED_TOKENS)]
     session: Name | None = None
     priority: Annotated[int, Meta(ge=-(2**31), lt=2**31)] | None = None
     stop: tuple[Token, ...] = ()
+    n: Annotated[int, Meta(ge=1, le=limits.MAX_SAMPLES)] = 1
+    ignore_eos: bool = False
+    """No token stops it, not even one in `stop`."""
+    cache_salt: Name | None = None
+    """It shares cached prefixes only with requests of the same salt."""
+    logprob_start: Annotated[int, Meta(ge=0, le=limits.MAX_SCENARIO_TOKENS)] | None = None
+    """It wants the prompt's logprobs from this position on, so those tokens must be computed."""
+    skip_insert: bool = False
+    """It may use the cache, but gives nothing to it."""
 
     def __post_init__(self) -> None:
         parse_runs(self.prompt)
+        if self.n > 1 and self.session is not None:
+            raise ValueError("a session's turn has one answer. Remove n, or session")
 
     @property
     def tokens(self) -> tuple[int, ...]:
         return expand(parse_runs(self.prompt))
+
+    @property
+    def samples(self) -> "tuple[Submit, ...]":
+        """A request for each answer. With `n`, they are named `ID#1`, `ID#2` and so on."""
+        if self.n == 1:
+            return (self,)
+        return tuple(replace(self, id=f"{self.id}#{k}", n=1) for k in range(1, self.n + 1))
+
+    @property
+    def warm_up(self) -> "Submit":
+        """What a front end may send ahead of several samples, to have their prompt cached."""
+        return replace(self, id=f"{self.id}#0", generate=0, n=1)
+
+    @property
+    def names(self) -> tuple[str, ...]:
+        """All by which an engine may know a request of this event."""
+        parts = (self.warm_up, *self.samples) if self.n > 1 else (self,)
+        return tuple(part.id for part in parts)
+
+    @property
+    def token_count(self) -> int:
+        """In the prompts and answers of all those requests."""
+        length = prompt_length(self.prompt)
+        return self.n * (length + self.generate) + length * (self.n > 1)
 
 
 class Abort(BaseEvent, frozen=True):
     id: Name
 
 
+class AbortAll(BaseEvent, frozen=True, tag="abort_all"):
+    """Abort every request that the engine has."""
+
+
 class Open(BaseEvent, frozen=True):
     session: Name
+    streaming: bool = True
+    """A streaming session keeps its slots between turns, and a plain one only its tokens."""
+    timeout_ms: Annotated[float, Meta(ge=1, le=limits.MAX_VIRTUAL_MS)] | None = None
+    """The engine may close it once this long has passed since its last turn arrived."""
 
 
 class Close(BaseEvent, frozen=True):
@@ -138,9 +182,11 @@ class Drop(BaseEvent, frozen=True):
 
 
 Injection = Refuse | Evict | Retract | Drop
-Message = Submit | Abort | Open | Close | Flush | Pause | Resume | Injection
+Message = Submit | Abort | AbortAll | Open | Close | Flush | Pause | Resume | Injection
 """The events that reach a backend. The runner keeps the others to itself."""
 
 Event = Message | Admit | Prefill | Decode | Donate | Finish | Wait
 
-EVENT_TYPES: dict[str, type[BaseEvent]] = {kind.__name__.lower(): kind for kind in get_args(Event)}
+EVENT_TYPES: dict[str, type[BaseEvent]] = {
+    kind.__struct_config__.tag: kind for kind in get_args(Event)
+}

@@ -11,7 +11,8 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import plainer_latencies, time_count
-from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs, prompt_length
+from slotsim.scenarios.options import OPTIONS, options_of
+from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config, Sim
 
@@ -28,13 +29,14 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
     return (
         sum(isinstance(event, ev.Injection) for event in events),
         len(events),
+        sum(len(options_of(event)) + isinstance(event, ev.AbortAll) for event in events),
         sum(len(msgspec.to_builtins(event)) for event in events),
         sum(not isinstance(event, ev.Submit | ev.Finish) for event in events),
         len(scenario.config) + len(msgspec.to_builtins(scenario.sim)),
         time_count(scenario.sim.latency_ms),
         sum(value for value in scenario.config.values() if isinstance(value, int)),
         sum(len(parse_runs(submit.prompt)) for submit in submits),
-        sum(prompt_length(submit.prompt) + submit.generate for submit in submits),
+        sum(submit.token_count + (submit.logprob_start or 0) for submit in submits),
         sum(int(getattr(event, key, 0) or 0) for event in events for key in _COUNTS),
     )
 
@@ -89,12 +91,25 @@ def _tighter(scenario: Scenario, space: Space) -> Iterator[Config]:
     return (config for config in configs if config != scenario.config)
 
 
+def _without_options(scenario: Scenario, space: Space) -> Candidates:
+    """From all events at once, since requests share a prefix only while they share a salt."""
+    for name in dict.fromkeys(name for event in scenario.events for name in options_of(event)):
+        plain = {OPTIONS[name].key: OPTIONS[name].plain}
+        yield with_events(
+            scenario, [replace(e, **plain) if name in options_of(e) else e for e in scenario.events]
+        )
+
+
 def _plainer_events(scenario: Scenario, space: Space) -> Candidates:
     newest = None
     for index, event in enumerate(scenario.events):
         newest = event.id if isinstance(event, ev.Submit) else newest
         if isinstance(event, ev.Wait | ev.Until) and newest is not None:
             yield _swapped(scenario, index, ev.Finish(getattr(event, "id", newest)))
+        if isinstance(event, ev.AbortAll) and "abort" in space.events:
+            for earlier in scenario.events[:index]:
+                if isinstance(earlier, ev.Submit):
+                    yield _swapped(scenario, index, ev.Abort(earlier.id, at=event.at))
         for change in _changes(event):
             yield _swapped(scenario, index, replace(event, **change))
 
@@ -103,7 +118,11 @@ def _changes(event: ev.Event) -> Iterator[dict[str, Any]]:
     for key, plain in (("at", None), ("session", None), ("priority", None), ("stop", ())):
         if getattr(event, key, plain) != plain and (key == "at" or isinstance(event, ev.Submit)):
             yield {key: plain}
-    for key in ("generate", *_COUNTS):
+    for name in options_of(event):
+        yield {OPTIONS[name].key: OPTIONS[name].plain}
+    if getattr(event, "logprob_start", None):
+        yield {"logprob_start": 0}
+    for key in ("generate", "n", "logprob_start", *_COUNTS):
         for less in lower(int(getattr(event, key, 0) or 0)):
             yield {key: less}
     if isinstance(event, ev.Submit):
@@ -152,6 +171,7 @@ DELETIONS: tuple[Pass, ...] = (_without_injections, _without_events, plainer_lat
 PASSES: tuple[Pass, ...] = (
     _without_injections,
     _without_events,
+    _without_options,
     _plainer_settings,
     plainer_latencies,
     _shorter_together,

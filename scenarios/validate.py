@@ -12,7 +12,6 @@ from slotsim.errors import ScenarioError, suggest
 from slotsim.scenarios import limits, safety
 from slotsim.scenarios.events import EVENT_TYPES, Event, Open, Submit
 from slotsim.scenarios.latencies import Latencies, Latency
-from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import FORMAT, Expect, Replay, Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
 
@@ -21,7 +20,7 @@ Record = TypeVar("Record", bound=msgspec.Struct)
 
 SIM_KEYS = Sim.__struct_fields__
 _TOP_KEYS = ("format", *Scenario.__struct_fields__)
-_CASED_KEYS = ("id", "session", "title")
+_CASED_KEYS = ("id", "session", "title", "cache_salt")
 """The keys whose values are the user's own text. All other words are read in any letter case."""
 
 
@@ -46,6 +45,7 @@ def scenario_from(document: Mapping[str, Any]) -> Scenario:
     if scenario.replay.engine is not None:
         safety.check_release(scenario.replay.engine)
     _check_names(scenario.events)
+    _check_sessions(scenario.events)
     return scenario
 
 
@@ -187,7 +187,7 @@ def _describe(wanted: inspect.Type) -> str:
 
 def _event(entry: Any, place: Place) -> Event:
     table = _table(entry, place)
-    name = str(table.pop("do", ""))[:80]
+    name = str(table.pop("do", ""))[:80].replace("-", "_")
     if name not in EVENT_TYPES:
         problem = f"unknown event {name!r}" if name else "this event has no `do`"
         raise ScenarioError(f"{problem}. {suggest(name, EVENT_TYPES)}", (*place, "do"))
@@ -199,6 +199,7 @@ def _event(entry: Any, place: Place) -> Event:
 
 def _check_names(events: tuple[Event, ...]) -> None:
     requests: set[str] = set()
+    taken: dict[str, str] = {}
     token_count = 0
     for index, event in enumerate(events):
         if not isinstance(event, Submit):
@@ -207,7 +208,17 @@ def _check_names(events: tuple[Event, ...]) -> None:
             message = f"request {event.id!r} is submitted twice. Give each its own id."
             raise ScenarioError(message, ("events", index, "id"))
         requests.add(event.id)
-        token_count += prompt_length(event.prompt) + event.generate
+        for name in {event.id, *event.names}:
+            if taken.setdefault(name, event.id) != event.id:
+                message = (
+                    f"the ids {taken[name]!r} and {event.id!r} clash, since the samples of a "
+                    "request with n are named ID#1, ID#2 and so on. Rename one."
+                )
+                raise ScenarioError(message, ("events", index, "id"))
+        token_count += event.token_count
+        if len(taken) > 2 * limits.MAX_EVENTS:
+            message = f"the limit is {2 * limits.MAX_EVENTS:,} requests and samples. Use fewer."
+            raise ScenarioError(message, ("events", index))
         if token_count > limits.MAX_SCENARIO_TOKENS:
             message = f"the limit is {limits.MAX_SCENARIO_TOKENS:,} tokens in all. Use fewer."
             raise ScenarioError(message, ("events", index))
@@ -221,4 +232,14 @@ def _check_names(events: tuple[Event, ...]) -> None:
         if session is not None and session not in sessions:
             advice = suggest(session, sessions) if sessions else "Add an open event for it."
             message = f"no event opens session {session!r}. {advice}"
+            raise ScenarioError(message, ("events", index, "session"))
+
+
+def _check_sessions(events: tuple[Event, ...]) -> None:
+    kinds: dict[str, bool] = {}
+    for index, event in enumerate(events):
+        if isinstance(event, Open) and kinds.setdefault(event.session, event.streaming) != (
+            event.streaming
+        ):
+            message = f"session {event.session!r} is both streaming and plain. Use two names."
             raise ScenarioError(message, ("events", index, "session"))

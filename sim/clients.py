@@ -53,6 +53,10 @@ class Clients:
         self.outbox: list[Message] = []
         """Sent, and waiting for the top of the engine's next turn."""
         self.unfinished: dict[str, None] = {}
+        """The requests that await an answer, with each sample as one."""
+        self._ids: dict[str, str] = {}
+        """The `id` of the event that each request came from."""
+        self._answers_due: Counter[str] = Counter()
         self.skipped: list[str] = []
         self.draining = False
         self.timers = 0
@@ -83,11 +87,14 @@ class Clients:
     def see_step(self, step: Step) -> None:
         if not step.partial:
             for request in step.requests:
-                self._served[request, step.station] += 1
+                self._served[self._ids.get(request, request), step.station] += 1
         for output in step.outputs:
-            if output.end is not None:
-                self._ended.add(output.request)
-                self.unfinished.pop(output.request, None)
+            if output.end is not None and output.request in self.unfinished:
+                del self.unfinished[output.request]
+                sent = self._ids[output.request]
+                self._answers_due[sent] -= 1
+                if not self._answers_due[sent]:
+                    self._ended.add(sent)
 
     def see_turn(self, *, is_round: bool) -> None:
         """A turn has ended: wake those whose wait is over. One server's turns count as rounds."""
@@ -163,7 +170,7 @@ class Clients:
         ended = event.id in self._ended
         if ended if isinstance(event, Finish) else self._served[event.id, event.do] >= count:
             return
-        if ended or event.id in self.unfinished:
+        if ended or self._answers_due[event.id]:
             self.skip(event, "its request has ended" if ended else "the engine did not move")
         else:
             self.skip(event, "its request has not been sent")
@@ -173,7 +180,7 @@ class Clients:
         return served >= waiter.times or waiter.request in self._ended
 
     def _why_not(self, message: Message) -> str | None:
-        if isinstance(message, Abort | Refuse) and message.id not in self.unfinished:
+        if isinstance(message, Abort | Refuse) and not self._answers_due[message.id]:
             return f"its request has {'ended' if message.id in self._ended else 'not been sent'}"
         if isinstance(message, Open) and message.session in self._sessions:
             return "the session is open already"
@@ -185,7 +192,9 @@ class Clients:
 
     def _send(self, message: Message) -> None:
         if isinstance(message, Submit):
-            self.unfinished[message.id] = None
+            self.unfinished |= dict.fromkeys(sample.id for sample in message.samples)
+            self._ids |= dict.fromkeys(message.names, message.id)
+            self._answers_due[message.id] = message.n
         elif isinstance(message, Open):
             self._sessions[message.session] = None
         elif isinstance(message, Close):

@@ -5,7 +5,6 @@ import os
 
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.events import Submit
-from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 
 START_LIMIT_S = 600.0
@@ -28,7 +27,7 @@ def most_steps(scenario: Scenario) -> int:
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     chunk_tokens = int(scenario.config.get("chunked_prefill_size", 2048))
     turns = sum(getattr(event, "rounds", None) or 1 for event in scenario.events)
-    turns += sum(submit.generate + 1 for submit in submits)
+    turns += sum(submit.n * (submit.generate + 1) for submit in submits)
     if chunk_tokens > 0:
-        turns += sum(prompt_length(submit.prompt) // chunk_tokens for submit in submits)
+        turns += sum(submit.token_count // chunk_tokens for submit in submits)
     return 10_000 + 100 * turns

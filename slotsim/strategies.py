@@ -23,9 +23,11 @@ from slotsim.backend.settings import check_safe
 from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.scenarios.generate.configs import draw_settings
 from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.options import with_drawn_timeouts
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import CLIENT_EVENTS, Space
 from slotsim.scenarios.generate.traffic import ACTIONS, Traffic
+from slotsim.scenarios.options import OPTIONS, TIMEOUTS
 from slotsim.scenarios.reader import located
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import checked_settings
@@ -36,14 +38,20 @@ _RANDOMS = st.randoms(use_true_random=False)
 
 
 def scenarios(
-    *, model: str | None = None, config: Mapping[str, Any] | None = None, injections: bool = True
+    *,
+    model: str | None = None,
+    config: Mapping[str, Any] | None = None,
+    injections: bool = True,
+    options: bool = False,
 ) -> st.SearchStrategy[Scenario]:
     """Scenarios that both the built-in engine and SGLang can run.
 
     `model` and the keys of `[sim]` or `[config]` in `config` are held, and the rest is drawn.
-    Without `injections`, there is only what clients can do.
+    Without `injections`, there is only what clients can do. With `options`, clients also send
+    `n`, salts and the rest, `abort_all` and plain sessions, and the server may have timeouts.
+    A backend of your own must offer those.
     """
-    space = _space(model, config, injections)
+    space = _space(model, config, injections, options)
 
     @st.composite
     def slotsim_scenarios(draw: st.DrawFn) -> Scenario:
@@ -57,6 +65,7 @@ def state_machine(
     model: str | None = None,
     config: Mapping[str, Any] | None = None,
     injections: bool = True,
+    options: bool = False,
     **target: Any,
 ) -> type[RuleBasedStateMachine]:
     """A machine with one rule for each thing that a client does. `target` is as for `check`.
@@ -64,14 +73,15 @@ def state_machine(
     Use it as `TestSlots = state_machine(backend="sglang").TestCase`. The engine may be in another
     process, so the rules only queue events, and they are replayed and checked at the end.
     """
-    space = _space(model, config, injections)
+    space = _space(model, config, injections, options)
 
     class Slots(RuleBasedStateMachine):
         traffic: Traffic | None = None
 
         @initialize(random=_RANDOMS)
         def configure(self, random: Random) -> None:
-            self.sim, self.config = draw_settings(_dice(random), space)
+            sim, self.config = draw_settings(_dice(random), space)
+            self.sim = with_drawn_timeouts(_dice(random), space, sim)
             self.traffic = Traffic(_dice(random), space, self.sim, self.config)
 
         def teardown(self) -> None:
@@ -98,9 +108,16 @@ def _dice(random: Random) -> Dice:
     return Dice(lambda bound: random.randint(0, bound - 1))
 
 
-def _space(model: str | None, config: Mapping[str, Any] | None, injections: bool) -> Space:
+def _space(
+    model: str | None, config: Mapping[str, Any] | None, injections: bool, options: bool
+) -> Space:
     with located("slotsim.strategies", ""):
         held = checked_settings({**(config or {}), **({"model": model} if model else {})})
         check_safe(held)
     space = Space(geometry=GEOMETRY, held=held)
-    return space if injections else replace(space, events=CLIENT_EVENTS)
+    if not injections:
+        space = replace(space, events=CLIENT_EVENTS)
+    if not options:
+        return space
+    events, keys = space.events | {"abort_all"}, space.keys.union(TIMEOUTS)
+    return replace(space, events=events, keys=keys, options=frozenset(OPTIONS))

@@ -48,6 +48,7 @@ class BuiltIn:
         self.scheduler.inbox.append(message)
 
     def step(self, now_ms: float) -> Step | Turn | Await | Skipped:
+        self.journal.now_ms = now_ms
         try:
             signal = next(self._loop)
         except SlotsimError:

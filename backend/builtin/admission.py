@@ -65,8 +65,8 @@ class Admission:
         return None
 
     def admit(self, request: Request) -> Steps[RefusalExit | None]:
-        session, states = request.session, self.cache.states
-        holding = request.held = (session and session.holding) or self.cache.hold(session)
+        session, states, salt = request.session, self.cache.states, request.submit.cache_salt
+        holding = request.held = (session and session.holding) or self.cache.hold(session, salt)
         if holding.length == 0:
             yield from self.match(request)
         cached = max(holding.length, holding.lock.node.depth)
@@ -81,6 +81,8 @@ class Admission:
         pages.grow(holding, len(request.tokens))
         self.journal.reach("session-turn", holding.length > 0)
         holding.length = holding.settled = cached
+        if request.admitted_ms is None:
+            request.admitted_ms, request.cached_tokens = self.journal.now_ms, cached
         holding.decoding = False
         self.queues.waiting.remove(request)
         self.queues.running.append(request)
@@ -105,8 +107,10 @@ class Admission:
 
     def longest_prefix(self, request: Request) -> Node:
         # The last token is always computed, since its forward picks the next.
-        tree = self.cache.tree
-        for node in tree.descend(tree.root, request.tokens, len(request.tokens) - 1).path():
+        tree, most = self.cache.tree, len(request.tokens) - 1
+        if request.submit.logprob_start is not None and not request.started:
+            most = min(most, request.submit.logprob_start)
+        for node in tree.descend(tree.root, request.tokens, most, request.holding.salt).path():
             has_state = self.cache.states is None or node.state is not None
             if has_state and self.cache.pages.can_resume(node):
                 return node

@@ -17,6 +17,7 @@ from slotsim.backend.builtin.memory import Work
 from slotsim.backend.builtin.request import Holding, Queues, Request, by_rank
 from slotsim.backend.operations import Stream
 from slotsim.backend.protocol import Await
+from slotsim.invariants.situations import at_prefill
 from slotsim.invariants.step import Output
 from slotsim.scenarios.scenario import Station
 
@@ -66,6 +67,8 @@ class Batches:
         parts = (yield from self.mix_in_decodes(requests)) if self.settings.mixed_chunk else []
         for request, count in chunks:
             start = request.holding.length
+            for situation in at_prefill(request.submit):
+                self.journal.reach(situation)
             parts.append(self.plan(request, count, request.tokens[start : start + count]))
         self.journal.reach("chunked-prefill", self.queues.chunked)
         self.launch(parts)
@@ -184,7 +187,10 @@ class Batches:
                 self.begin_decoding(request.held)
 
     def send(self, request: Request, picked: list[int]) -> None:
-        context = tuple(request.tokens) if request.session and not request.started else None
+        is_first = not request.started
+        context = tuple(request.tokens) if request.submit.session and is_first else None
+        if request.submit.generate == 0:
+            request.end, picked = "length", []
         kept = []
         for token in picked:
             kept.append(token)
@@ -194,7 +200,9 @@ class Batches:
                 self.journal.reach("stop-token", request.end == "stop")
                 self.journal.reach("speculative-overshoot", len(kept) < len(picked))
                 break
-        self.journal.outputs.append(Output(request.id, tuple(kept), context=context))
+        cached = request.cached_tokens if is_first else None
+        output = Output(request.id, tuple(kept), context=context, cached_tokens=cached)
+        self.journal.outputs.append(output)
 
     def settle(self, request: Request, work: Work) -> None:
         """Free what the request no longer needs, now that this forward is known to be done."""

@@ -41,10 +41,10 @@ class Cache:
             strategy = parts[STRATEGIES[settings.strategy]]
             self.states = strategy(tree, pools["mamba"], pools.get("checkpoint"))
 
-    def hold(self, session: Session | None) -> Holding:
+    def hold(self, session: Session | None, salt: str | None) -> Holding:
         """A new holding: a row, and nothing else yet."""
         lock = self.tree.lock(self.tree.root)
-        holding = Holding(self.rows.alloc(), lock, self.memory.nothing, session)
+        holding = Holding(self.rows.alloc(), lock, self.memory.nothing, session, salt)
         if session is not None:
             session.holding = holding
         return holding

@@ -101,9 +101,14 @@ def _check_events(scenario: Scenario, config: Config) -> None:
                 f'Evict from "kv", or set model = "{event.pool}" in [sim].',
                 ("events", index, "pool"),
             )
-        if isinstance(event, Open) and not config.get("enable_streaming_session"):
+        if (
+            isinstance(event, Open)
+            and event.streaming
+            and not config.get("enable_streaming_session")
+        ):
             raise Unsupported(
-                "sessions are switched off. Set enable_streaming_session = true in [config].",
+                "streaming sessions are switched off. Set enable_streaming_session = true in "
+                "[config], or streaming = false here.",
                 ("events", index),
             )
 

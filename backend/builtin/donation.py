@@ -28,7 +28,7 @@ class Donation:
     def new_depth(self, request: Request) -> int:
         """How deep a prefix it can give to the tree, or 0 if none deeper than it borrows."""
         holding, states = request.holding, self.cache.states
-        if request.end and request.session:
+        if (request.end and request.session) or request.submit.skip_insert:
             return 0
         if states is None:
             depth = holding.settled - holding.settled % self.cache.settings.page_size
@@ -93,6 +93,8 @@ class Donation:
 
     def finish(self, request: Request) -> None:
         holding = request.holding
+        if request.plain_session is not None:
+            request.plain_session.history = tuple(request.tokens)
         if request.session is not None:
             self.keep_for_session(request, request.session)
         elif self.new_depth(request):

@@ -37,6 +37,7 @@ class Journal:
     def __init__(self, *, record: bool) -> None:
         self.record = record
         self.step_count = 0
+        self.now_ms = 0.0
         self.outputs: list[Output] = []
         self.moves: list[tuple[str, Action, Slots, Site]] = []
         self._reached: dict[str, None] = {}

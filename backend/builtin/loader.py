@@ -12,18 +12,20 @@ from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.plain_pool import PlainMemory
 from slotsim.backend.protocol import Engine, Features, Info, Target
 from slotsim.errors import SlotsimError, require_extra, suggest
-from slotsim.invariants.situations import COMMON
+from slotsim.invariants.situations import COMMON, OF_CLIENTS
 from slotsim.scenarios.events import Message, RefusalExit
+from slotsim.scenarios.options import OPTIONS, TIMEOUTS
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES
 
 SIM_KEYS = ("model", "sliding_window", "max_uncached_tokens", "accept", "skip_decode_lock")
 
 FEATURES = Features(
-    events=frozenset(kind.__name__.lower() for kind in get_args(Message)),
+    events=frozenset(kind.__struct_config__.tag for kind in get_args(Message)),
+    options=frozenset(OPTIONS) - {"n"},
     refusal_exits=get_args(RefusalExit),
-    keys=frozenset({*SIM_KEYS, *CONFIG_TYPES}),
-    situations=frozenset(COMMON),
+    keys=frozenset({*SIM_KEYS, *TIMEOUTS, *CONFIG_TYPES}),
+    situations=frozenset(COMMON | OF_CLIENTS),
 )
 
 

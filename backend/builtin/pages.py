@@ -68,13 +68,15 @@ class Pages:
         the tree has them already    the request's pages -> free
         it does not                  the request's pages -> a new leaf
         """
-        node = self.tree.descend(above, tokens, depth)
+        node = self.tree.descend(above, tokens, depth, holding.salt)
         self.journal.reach("donation-duplicate-pages", node is not above)
         self.kv.free(holding.pages[self.index(above.depth) : self.index(node.depth)])
         if node.depth == depth:
             return node
         pages = holding.pages[self.index(node.depth) : self.index(depth)]
-        return self.tree.add(node, tokens[node.depth : depth], pages, has_window=window)
+        return self.tree.add(
+            node, tokens[node.depth : depth], pages, holding.salt, has_window=window
+        )
 
     def release(self, holding: Holding) -> None:
         """Free its own pages. Those that it borrowed are only unlocked."""
@@ -137,7 +139,7 @@ class WindowPages(Pages):
         self.slide(holding)
         window_start = holding.first_window * self.settings.page_size
         above = self.insert(holding, tokens, holding.lock.node, window_start)
-        for node in self.tree.descend(above, tokens, depth).path(window_start):
+        for node in self.tree.descend(above, tokens, depth, holding.salt).path(window_start):
             duplicates = holding.pages[self.index(node.start) : self.index(node.depth)]
             if node.has_window:
                 self.free_windows(duplicates)

@@ -8,6 +8,7 @@ from slotsim.backend.builtin.journal import Journal
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.tree import PrefixLock
 from slotsim.invariants.step import Excuse, Output
+from slotsim.scenarios.events import Submit
 
 End = Literal["length", "stop", "abort", "rejected"]
 
@@ -35,6 +36,7 @@ class Holding:
     lock: PrefixLock
     pages: Slots
     session: "Session | None"
+    salt: str | None
     length: int = 0
     """Tokens whose forward has been launched."""
     settled: int = 0
@@ -53,7 +55,13 @@ class Holding:
 
 @dataclass(eq=False, slots=True)
 class Session:
+    """A streaming session keeps a holding between its turns. A plain one keeps only the history."""
+
     name: str
+    streaming: bool
+    timeout_ms: float | None
+    active_ms: float
+    """When it was opened, or its last turn arrived."""
     history: tuple[int, ...] = ()
     """The prompts and outputs of its finished turns."""
     holding: Holding | None = None
@@ -64,6 +72,8 @@ class Session:
 @dataclass(eq=False, slots=True)
 class Request:
     id: str
+    submit: Submit
+    """The event that it came from, as do the other samples of that."""
     tokens: list[int]
     """The prompt, then the outputs so far."""
     prompt_length: int
@@ -72,6 +82,11 @@ class Request:
     rank: tuple[int, int]
     """Minus its priority, then its place among arrivals. The least goes first."""
     session: Session | None = None
+    plain_session: Session | None = None
+    queued_ms: float = 0
+    admitted_ms: float | None = None
+    cached_tokens: int = 0
+    """Both are of its first admission."""
     held: Holding | None = None
     decode_count: int = 0
     end: End | None = None
@@ -109,7 +124,12 @@ class Queues:
         self.sessions: dict[str, Session] = {}
 
     def enqueue(self, request: Request) -> None:
+        request.queued_ms = self.journal.now_ms
         bisect.insort(self.waiting, request, key=by_rank)
+
+    def sent_as(self, name: str) -> list[Request]:
+        """The request that an event names, or its samples."""
+        return [each for each in (*self.running, *self.waiting) if each.submit.id == name]
 
     def remove(self, request: Request) -> None:
         """From here on the request holds nothing: what it has not passed on or freed is lost."""

@@ -11,6 +11,7 @@ from slotsim.backend.builtin.donation import Donation
 from slotsim.backend.builtin.journal import Steps
 from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.request import Queues, Rejection, Request, Session, by_rank
+from slotsim.backend.builtin.timeouts import Timeouts
 from slotsim.backend.operations import Stream
 from slotsim.backend.protocol import Skipped, Turn
 from slotsim.invariants.step import Excuse
@@ -33,6 +34,7 @@ class Scheduler:
         self.queues = queues = Queues(cache.journal)
         self.admission = parts[Admission](cache, queues)
         self.batches = parts[Batches](cache, queues, parts[Donation](cache, queues), stream)
+        self.timeouts = Timeouts(cache, queues)
         self.inbox: deque[events.Message] = deque()
         self.paused = False
         self.idle_turns = 0
@@ -42,6 +44,7 @@ class Scheduler:
         while True:
             yield Turn()
             step_count = self.journal.step_count
+            yield from self.timeouts.run()
             while self.inbox:
                 yield from self.receive(self.inbox.popleft())
             launched = not self.paused and (yield from self.launch_batch())
@@ -86,17 +89,23 @@ class Scheduler:
         queues = self.queues
         match message:
             case events.Submit():
-                yield from self.arrive(message)
+                for sample in message.samples:
+                    yield from self.arrive(sample.id, message)
+            case events.Abort(id=name) if not queues.sent_as(name):
+                yield Skipped(message, "its request has ended")
             case events.Abort(id=name):
-                found = [r for r in (*queues.running, *queues.waiting) if r.id == name]
-                if found:
-                    yield from self.abort(found[0])
-                else:
-                    yield Skipped(message, "its request has ended")
+                for request in queues.sent_as(name):
+                    yield from self.abort(request)
+            case events.AbortAll():
+                for request in (*queues.running, *queues.waiting):
+                    self.journal.reach("abort-all")
+                    yield from self.abort(request)
             case events.Open(session=name) if name in queues.sessions:
                 yield Skipped(message, "the session has not closed yet")
             case events.Open(session=name):
-                queues.sessions[name] = Session(name)
+                queues.sessions[name] = Session(
+                    name, message.streaming, message.timeout_ms, self.journal.now_ms
+                )
             case events.Close(session=name) if name in queues.sessions:
                 queues.sessions[name].closing = True
                 yield from self.close(queues.sessions[name])
@@ -119,7 +128,8 @@ class Scheduler:
     def inject(self, message: events.Injection) -> Steps[None]:
         match message:
             case events.Refuse():
-                self.admission.injected[message.id] = message.exit
+                for request in self.queues.sent_as(message.id)[-1:]:
+                    self.admission.injected[request.id] = message.exit
             case events.Evict(pool=pool, count=count):
                 slot_count = count if pool == "mamba" else self.settings.pages_for(count)
                 yield from self.cache.evict(pool, slot_count, injected=True)
@@ -136,9 +146,9 @@ class Scheduler:
         for request in self.queues.running[::-1]:
             yield from self.batches.retract(request, why, injected=injected)
 
-    def arrive(self, submit: events.Submit) -> Steps[None]:
+    def arrive(self, name: str, submit: events.Submit) -> Steps[None]:
         session = None if submit.session is None else self.queues.sessions.get(submit.session)
-        request = self.new_request(submit, session)
+        request = self.new_request(name, submit, session)
         waiting = self.queues.waiting
         rejection = self.why_rejected(submit, request)
         if rejection is None and len(waiting) >= self.settings.queue_limit:
@@ -156,33 +166,40 @@ class Scheduler:
             yield self.journal.step("refuse", [request], "rejected")
             return
         if session is not None:
-            session.turn = request
+            session.active_ms = self.journal.now_ms
+            session.turn = request if session.streaming else None
+            self.journal.reach("plain-turn", session.history and not session.streaming)
         self.queues.enqueue(request)
 
-    def new_request(self, submit: events.Submit, session: Session | None) -> Request:
+    def new_request(self, name: str, submit: events.Submit, session: Session | None) -> Request:
         """As in SGLang, it generates only as much as the pool can hold."""
         settings = self.settings
         tokens = [*(session.history if session else ()), *submit.tokens]
         longest = settings.page_count * settings.page_size - settings.decode_tokens
         priority = submit.priority if settings.priorities else None
         return Request(
-            submit.id,
+            name,
+            submit,
             tokens,
             prompt_length=len(tokens),
             final_length=min(len(tokens) + submit.generate, longest),
-            stop=submit.stop,
+            stop=() if submit.ignore_eos else submit.stop,
             rank=(-(NO_PRIORITY if priority is None else priority), next(self._arrivals)),
-            session=session,
+            session=session if session and session.streaming else None,
+            plain_session=session if session and not session.streaming else None,
         )
 
     def why_rejected(self, submit: events.Submit, request: Request) -> Rejection | None:
-        session, length = request.session, request.prompt_length
+        session, length = request.session or request.plain_session, request.prompt_length
         if submit.session is not None and (session is None or session.closing):
-            return Rejection("its session is not open", Excuse("session-closed"))
+            return self.timeouts.why_closed(submit.session)
+        if (submit.logprob_start or 0) > length:
+            return Rejection("its logprobs start past its prompt", Excuse("logprob-start"))
         if session is not None and session.turn is not None:
             return Rejection("its session's last turn has not finished", Excuse("turn-in-flight"))
         pool_tokens = self.settings.page_count * self.settings.page_size
-        if length + PROMPT_MARGIN_TOKENS >= pool_tokens or request.final_length <= length:
+        least = length + min(submit.generate, 1)
+        if length + PROMPT_MARGIN_TOKENS >= pool_tokens or request.final_length < least:
             reason = f"a prompt of {length:,} tokens is too long for a pool of {pool_tokens:,}"
             longest = pool_tokens - max(PROMPT_MARGIN_TOKENS, self.settings.decode_tokens)
             return Rejection(reason, Excuse("too-long", longest))

@@ -8,6 +8,8 @@ from dataclasses import dataclass, field
 from slotsim.backend.builtin.config import Settings
 from slotsim.backend.builtin.memory import Slots
 
+Key = tuple[str | None, tuple[int, ...]]
+
 
 @dataclass(eq=False, slots=True)
 class Node:
@@ -26,8 +28,9 @@ class Node:
     state_locks: int = 0
     last_used: int = 0
     evicted: bool = False
-    children: dict[tuple[int, ...], "Node"] = field(default_factory=dict)
-    """By the tokens of their first page."""
+    salt: str | None = None
+    children: dict[Key, "Node"] = field(default_factory=dict)
+    """By their salt and the tokens of their first page."""
 
     @property
     def start(self) -> int:
@@ -66,21 +69,30 @@ class Tree:
             nodes += node.children.values()
         return nodes
 
-    def descend(self, node: Node, tokens: Sequence[int], depth: int) -> Node:
+    def descend(self, node: Node, tokens: Sequence[int], depth: int, salt: str | None) -> Node:
         """Follow `tokens` from `node`, in whole pages, to `depth` or as far as they match."""
         page_size = self.settings.page_size
         while node.depth + page_size <= depth:
-            child = node.children.get(tuple(tokens[node.depth : node.depth + page_size]))
+            child = node.children.get((salt, tuple(tokens[node.depth : node.depth + page_size])))
             if child is None:
                 break
             shared = _shared_length(child.tokens, tokens[node.depth : min(depth, child.depth)])
             node = self._split(child, node.depth + shared // page_size * page_size)
         return node
 
-    def add(self, parent: Node, tokens: Sequence[int], pages: Slots, *, has_window: bool) -> Node:
+    def add(
+        self,
+        parent: Node,
+        tokens: Sequence[int],
+        pages: Slots,
+        salt: str | None,
+        *,
+        has_window: bool,
+    ) -> Node:
         """A new leaf, which owns `pages` from now on."""
         name = f"n{next(self._numbers)}"
         node = Node(name, parent, tuple(tokens), parent.depth + len(tokens), pages, has_window)
+        node.salt = salt
         parent.children[self._key(node)] = node
         self.evictable_pages += len(pages)
         return node
@@ -162,6 +174,7 @@ class Tree:
             page_locks=node.page_locks,
             window_locks=node.window_locks,
             last_used=node.last_used,
+            salt=node.salt,
         )
         node.parent.children[self._key(upper)] = upper
         node.parent = upper
@@ -169,8 +182,8 @@ class Tree:
         upper.children[self._key(node)] = node
         return upper
 
-    def _key(self, node: Node) -> tuple[int, ...]:
-        return node.tokens[: self.settings.page_size]
+    def _key(self, node: Node) -> Key:
+        return node.salt, node.tokens[: self.settings.page_size]
 
 
 def _shared_length(ours: Sequence[int], theirs: Sequence[int]) -> int:

@@ -93,7 +93,9 @@ def _resized(scenario: Scenario) -> Iterator[Scenario]:
         changes: list[dict[str, Any]] = []
         if isinstance(event, ev.Submit):
             *start, (token, count) = parse_runs(event.prompt)
-            changes = [{"generate": event.generate + shift}] * (event.generate + shift > 0)
+            changes = [{"generate": event.generate + shift}] * (
+                event.generate > 0 and event.generate + shift > 0
+            )
             if count + shift > 0:
                 changes.append({"prompt": format_runs([*start, (token, count + shift)])})
         elif isinstance(event, ev.Wait) and event.rounds and event.rounds + shift > 0:

@@ -7,9 +7,11 @@ from msgspec.structs import replace
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.configs import draw_settings
 from slotsim.scenarios.generate.dice import Dice
+from slotsim.scenarios.generate.options import with_drawn_timeouts
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import with_drawn_latencies
 from slotsim.scenarios.generate.traffic import Traffic
+from slotsim.scenarios.options import TIMEOUTS, options_of
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import with_settings
@@ -25,6 +27,7 @@ def draw_scenario(dice: Dice, space: Space) -> Scenario:
     for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
         traffic.act()
     traffic.end()
+    sim = with_drawn_timeouts(dice, space, sim)
     scenario = Scenario(events=tuple(traffic.events), sim=sim, config=config)
     return with_drawn_latencies(dice, space, scenario)
 
@@ -56,9 +59,9 @@ def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     """The scenario with these events, less those whose request, session or pool is not there."""
     kept = list(events)
     pools = scenario.sim.pools
-    sessions: set[str | None] = {None}
-    if scenario.config.get("enable_streaming_session"):
-        sessions |= {event.session for event in kept if isinstance(event, ev.Open)}
+    may_stream = scenario.config.get("enable_streaming_session")
+    opens = (event for event in kept if isinstance(event, ev.Open))
+    sessions = {None} | {event.session for event in opens if may_stream or not event.streaming}
     kept = [event for event in kept if getattr(event, "session", None) in sessions]
     requests = {None} | {event.id for event in kept if isinstance(event, ev.Submit)}
     kept = [event for event in kept if getattr(event, "id", None) in requests]
@@ -71,7 +74,9 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
     if not (
         space.held.get("model", scenario.sim.model) == scenario.sim.model
         and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
+        and all(getattr(scenario.sim, key) is None or key in space.keys for key in TIMEOUTS)
         and all(event.do in space.events for event in messages)
+        and all(space.options.issuperset(options_of(event)) for event in messages)
         and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
     ):
         return None
@@ -131,7 +136,7 @@ def _nudged(dice: Dice, scenario: Scenario, index: int) -> Scenario:
         *start, (token, count) = parse_runs(event.prompt)
         count = max(count + dice.pick((shift, shift, 64, -64)), 1)
         events[index] = replace(event, prompt=format_runs([*start, (token, count)]))
-    elif isinstance(event, ev.Submit):
+    elif isinstance(event, ev.Submit) and event.generate:
         events[index] = replace(event, generate=max(event.generate + shift, 1))
     elif isinstance(event, ev.Wait) and event.rounds:
         events[index] = replace(event, rounds=max(event.rounds + shift, 1))
@@ -145,4 +150,5 @@ def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     kept = {key: scenario.config[key] for key in space.geometry.aimed_at if key in scenario.config}
     held = {"model": scenario.sim.model, **kept, **space.held}
     sim, config = draw_settings(dice, replace(space, held=held))
+    sim = with_drawn_timeouts(dice, space, sim)
     return with_drawn_latencies(dice, space, replace(scenario, sim=sim, config=config))

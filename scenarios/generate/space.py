@@ -28,7 +28,7 @@ class Space(Struct, frozen=True, kw_only=True):
     absent: frozenset[str] = frozenset()
     """Keys that no scenario has, such as those that a log shows to be unset."""
     favoured: frozenset[str] = frozenset()
-    """Events that most scenarios should have, such as those that a log shows."""
+    """Events and options that most scenarios should have, such as those that a log shows."""
     prefix_hit_percent: int = 75
     """How many prompts start with an earlier one."""
     longest_prompt: int | None = None

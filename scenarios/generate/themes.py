@@ -12,9 +12,21 @@ from msgspec.structs import replace
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.geometry import Geometry, Theme
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.options import TIMEOUTS
 
 _OF_EVENTS = {
     "abort": Theme("abort", events=("abort",)),
+    "abort of all": Theme("abort all", events=("abort_all",)),
+    "prefill only": Theme("prefill only", events=("generate=0",)),
+    "samples": Theme("parallel sampl", events=("n",)),
+    "ignore_eos": Theme("ignore eos", events=("ignore_eos",)),
+    "salt": Theme("salt", events=("cache_salt",)),
+    "logprobs": Theme("logprob", events=("logprob_start",)),
+    "skip_insert": Theme(r"skip (\w+ ){0,2}insert", events=("skip_insert",)),
+    "plain sessions": Theme("non streaming|not (self )?streaming", events=("streaming=false",)),
+    "timeouts": Theme(
+        "timeout|timed out", dict.fromkeys(TIMEOUTS, (50.0, 5.0, 20.0)), ("timeout_ms",)
+    ),
     "retraction": Theme("retract", events=("retract", "pause")),
     "pause": Theme("pause", events=("pause",)),
     "eviction": Theme("evict", events=("evict",)),

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.lengths import Prompts
+from slotsim.scenarios.generate.options import Options
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.settings import Config, Sim
@@ -23,8 +24,12 @@ _SWARM_PERCENT = {
     "pause": 15,
     "flush": 18,
     "drop": 15,
+    "abort_all": 9,
 }
 """How many scenarios in 100 have each kind of event."""
+
+_SWEEP_MS = 1100.0
+"""An engine looks for sessions that have timed out only now and then, such as once a second."""
 
 ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT)
 
@@ -50,10 +55,12 @@ class Traffic:
         self._live: list[str] = []
         self._sessions: dict[str, tuple[str | None, int]] = {}
         """Each open session's last turn, and its length so far."""
+        self._opens: dict[str, ev.Open] = {}
         self._paused = False
         self._stops = dice.chance(20)
         self._serial_percent = dice.pick((50, 0, 20, 90, 100))
         self._chain_percent = dice.pick((0, 30, 60))
+        self._options = Options(dice, space, has_streaming_sessions=self._shape.has_sessions)
         self.actions = self._possible_actions()
         """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
@@ -68,7 +75,10 @@ class Traffic:
                 self._sessions[event.session] = (event.id, self._sessions[event.session][1] + grown)
         elif isinstance(event, ev.Abort | ev.Finish) and event.id in self._live:
             self._live.remove(event.id)
+        elif isinstance(event, ev.AbortAll):
+            self._live.clear()
         elif isinstance(event, ev.Open):
+            self._opens[event.session] = event
             self._sessions[event.session] = (None, 0)
         elif isinstance(event, ev.Close):
             self._sessions.pop(event.session, None)
@@ -109,7 +119,7 @@ class Traffic:
     def _possible_actions(self) -> dict[str, Callable[[], None]]:
         events = self._space.events
         names = ["submit", "pace", *(name for name in _SWARM_PERCENT if name in events)]
-        if self._shape.has_sessions and "open" in events:
+        if (self._shape.has_sessions or self._options.has_plain_sessions) and "open" in events:
             names.append("session")
         return {name: getattr(self, f"_{name}") for name in names}
 
@@ -150,6 +160,7 @@ class Traffic:
             dice.pick((0, 20, 40)) if self._shape.has_priorities else None,
             (dice.pick(OUTPUT_TOKENS),) if self._stops and dice.chance(50) else (),
         )
+        submit = self._options.on_submit(submit)
         self.add(submit)
         return submit
 
@@ -182,6 +193,13 @@ class Traffic:
             self.add(ev.Abort(request, at=float(self._dice.between(0, 200))))
         else:
             self.add(ev.Abort(request))
+
+    def _abort_all(self) -> None:
+        for _ in range(self._dice.pick((0, 1, 2))):
+            self._send()
+        if self._dice.chance(70):
+            self._catch_midway(self._someone())
+        self.add(ev.AbortAll())
 
     def _refuse(self) -> None:
         """Only a request that is about to be admitted can be refused, so mostly send a new one."""
@@ -231,11 +249,20 @@ class Traffic:
         dice = self._dice
         spare_rows = self._shape.running_requests - len(self._sessions) - 1
         if not self._sessions or (spare_rows > 0 and dice.chance(12)):
-            self.add(ev.Open(self._name("s")))
+            self.add(self._options.open(self._name("s")))
         elif dice.chance(20):
             self.add(ev.Close(dice.pick(list(self._sessions))))
             return
         self._turn()
+        self._outwait_a_session()
+
+    def _outwait_a_session(self) -> None:
+        timed = [self._opens[name] for name in self._sessions if self._opens[name].timeout_ms]
+        if timed and self._dice.chance(35):
+            session = self._dice.pick(timed)
+            self.add(ev.Wait(ms=(session.timeout_ms or 0) + _SWEEP_MS))
+            if self._dice.chance(70):
+                del self._sessions[session.session]
 
     def _turn(self) -> str:
         session = self._dice.pick(list(self._sessions))

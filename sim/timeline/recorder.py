@@ -8,8 +8,10 @@ from typing import Generic, TypeVar
 from slotsim.invariants.holds import Census, holder_name
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Submit
+from slotsim.scenarios.options import OPTIONS, options_of
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.writer import toml_value
 from slotsim.sim.results import Moment, label_of
 from slotsim.sim.timeline.holders import FREE
 from slotsim.sim.timeline.records import (
@@ -127,10 +129,14 @@ class Recorder:
 
 class _Requests:
     def __init__(self, scenario: Scenario) -> None:
-        submits = [event for event in scenario.events if isinstance(event, Submit)]
-        self.lines = [RequestLine(s.id, prompt_length(s.prompt), s.generate) for s in submits]
+        self.lines = [
+            RequestLine(each.id, prompt_length(each.prompt), each.generate, _options_text(event))
+            for event in scenario.events
+            if isinstance(event, Submit)
+            for each in ((event.warm_up, *event.samples) if event.n > 1 else (event,))
+        ]
         self.progress = Table(4)
-        self._indices = {submit.id: index for index, submit in enumerate(submits)}
+        self._indices = {line.name: index for index, line in enumerate(self.lines)}
         self._sent_tokens: Counter[str] = Counter()
 
     def see(self, number: int, step: Step) -> None:
@@ -176,6 +182,11 @@ class _Spans(Generic[Key]):
         for spans in self._open.values():
             for span in spans.values():
                 span.last = number
+
+
+def _options_text(submit: Submit) -> str:
+    keys = [OPTIONS[name].key for name in options_of(submit)]
+    return ", ".join(f"{key} = {toml_value(getattr(submit, key))}" for key in keys)
 
 
 def _first_tokens(tokens: Sequence[int]) -> str:

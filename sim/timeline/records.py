@@ -58,6 +58,8 @@ class RequestLine(Struct):
     name: str
     prompt_tokens: int
     generate: int
+    options: str = ""
+    """As its event has them, such as `n = 2`."""
     end: str | None = None
     end_step: int | None = None
 

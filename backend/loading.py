@@ -6,10 +6,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from slotsim.backend import overlay, registry
+from slotsim.backend import bytecode, overlay, registry
 from slotsim.backend.protocol import Backend, Deployment, Engine, Features, Target
 from slotsim.backend.record import EngineRecord
-from slotsim.backend.releases import locate
+from slotsim.backend.releases import is_release, locate
 from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
@@ -32,6 +32,7 @@ def load(target: Target) -> Engine:
         overlay.install(target)
     record = registry.record_of(target)
     if (folder := locate(record, target.engine)) is not None:
+        bytecode.keep_for(folder, is_ours=is_release(target.engine or ""))
         sys.path.insert(0, str(folder))
     engine = watched.load(target, record.load) if target.check == "sync" else record.load(target)
     imported = getattr(sys.modules.get(record.package), "__file__", None)

@@ -83,7 +83,7 @@ def _check_keys(scenario: Scenario) -> None:
             f'Use "swa" or "mamba", or add --backend {DEFAULT}.',
             ("sim", "model"),
         )
-    for key in ("idle_check", "tree_core"):
+    for key in ("idle_check", "tree_core", "own_checks", "compare_cores", "window_free_interval"):
         if getattr(scenario.sim, key) != getattr(Sim(), key):
             raise Unsupported(
                 f"{key} is not a setting of the built-in engine. "

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from slotsim.backend.sglang import features, log, source
+from slotsim.backend.sglang import features, groups, log, source
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.frames import raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
@@ -59,6 +59,7 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
         kind.prepare(sim)
     CLOCK.restart()
     try:
+        groups.arrange(config)
         server_args = source.find("server_args:ServerArgs")(**keywords)
         if hasattr(server_args, "resolve_once"):
             server_args.resolve_once()
@@ -76,7 +77,7 @@ def launch(sim: Sim, config: Config, device: str) -> Server:
 
 def _keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
     keywords: dict[str, Any] = {
-        "model_path": model_folder(features.models()[sim.model], sim),
+        "model_path": model_folder(features.models()[sim.model], sim, config),
         "device": device,
         "load_format": "dummy",
         "skip_tokenizer_init": True,

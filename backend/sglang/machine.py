@@ -6,7 +6,7 @@ import os
 from types import SimpleNamespace
 from typing import Any
 
-from slotsim.backend.sglang import source
+from slotsim.backend.sglang import groups, source
 
 
 class Socket:
@@ -58,13 +58,9 @@ def install(device: str) -> None:
         "model_executor.model_runner:ModelRunner.init_threads_binding",
         lambda runner: setattr(runner, "local_omp_cpuid", None),
     )
-    for name in ("init_parallel_runtime", "_init_parallel_groups"):
-        _run_once(f"distributed.bootstrap:{name}")
+    groups.install(device)
     if device == "cpu":
-        from slotsim.backend.sglang import page_kernels
-
-        # From 0.5.22 this allocator has a path of its own for a CPU, and never launches them.
-        page_kernels.put_into("mem_cache.allocator.paged")
+        _avoid_triton()
         _allow_extra_buffer()
         _drop_pinned_memory()
 
@@ -73,16 +69,16 @@ def nothing(*_: object, **__: object) -> None:
     return None
 
 
-def _run_once(place: str) -> None:
-    """A process group can be set up only once, so every engine of the process shares the first."""
-    results: list[Any] = []
+def _avoid_triton() -> None:
+    from slotsim.backend.sglang import page_kernels
 
-    def around(real: source.Function, *arguments: Any, **keywords: Any) -> Any:
-        if not results:
-            results.append(real(*arguments, **keywords))
-        return results[0]
-
-    source.wrap(place, around=around, required=False)
+    # From 0.5.22 this allocator has a path of its own for a CPU, and never launches them.
+    page_kernels.put_into("mem_cache.allocator.paged")
+    # Some features insist on an attention backend whose mere name picks kernels with torch twins.
+    for module in ("mem_cache.allocation", "model_executor.forward_batch_info"):
+        source.replace(f"{module}:support_triton", lambda _: False)
+    twin = source.find("mem_cache.allocation:get_last_loc_torch")
+    source.replace("mem_cache.allocation:get_last_loc_triton", twin)
 
 
 def _allow_extra_buffer() -> None:

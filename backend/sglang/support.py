@@ -28,6 +28,8 @@ def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
     keys -= {"max_uncached_tokens", "waiting_timeout_ms", "running_timeout_ms"}
+    if device != "cpu":
+        keys -= set(features.cpu_only())
     return Features(
         events=_MESSAGES,
         refusal_exits=("budget",),
@@ -82,6 +84,9 @@ def check(scenario: Scenario, config: Config, device: str) -> None:
     for key, value in config.items():
         if wrong := _problem_with_argument(key, value):
             raise Unsupported(wrong, ("config", key))
+    for key in features.cpu_only() if device != "cpu" else ():
+        if config.get(key, _offered().get(key)) != _offered().get(key):
+            raise Unsupported(f"{key} runs only with --device cpu.", ("config", key))
     for key in sorted(config.keys() - CONFIG_TYPES.keys()):
         value = config[key]
         if value not in (choices := argument_choices().get(key, [value])):

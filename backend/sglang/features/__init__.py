@@ -4,8 +4,10 @@ A folder's `feature.py` has `FEATURE`. Its `__init__.py` imports no torch, and m
 
     SETTINGS                the arguments that only this feature reads, with their types
     POOLS                   the names of its pools
+    CPU_ONLY                those of its settings whose stand-ins run only on a CPU
     THEMES                  the words by which code speaks of it, and what switches it on
     complete(sim, config)   the `[config]` with what its settings imply
+    go_together(values)     whether it starts with these settings, of which some may be undrawn
     draw(draft)             draws its settings, before pages and sizes are drawn
     draw_last(draft)        draws those that depend on all the others
 """
@@ -24,12 +26,16 @@ from slotsim.scenarios.settings import Config, Sim, Value
 if TYPE_CHECKING:
     from slotsim.backend.sglang.features.base import Feature
 
-NAMES = ("window", "mamba", "sessions", "speculation", "unified")
+NAMES = ("window", "mamba", "convolution", "latent", "ranks", "sessions", "speculation", "unified")
 """In the order in which their pools are checked and reported."""
 
 
 def settings() -> dict[str, Any]:
     return {key: kind for each in _all("SETTINGS") for key, kind in each.items()}
+
+
+def cpu_only() -> list[str]:
+    return [key for each in _all("CPU_ONLY") for key in each]
 
 
 def themes() -> dict[str, Theme]:
@@ -42,6 +48,10 @@ def complete(sim: Sim, config: Mapping[str, Value]) -> Config:
     for completed in _all("complete"):
         full = completed(sim, full)
     return full
+
+
+def go_together(values: Mapping[str, Any]) -> bool:
+    return all(each(values) for each in _all("go_together"))
 
 
 def draw(draft: Draft) -> None:

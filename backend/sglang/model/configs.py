@@ -10,16 +10,14 @@ from typing import Any
 
 from msgspec import Struct
 
-from slotsim.scenarios.settings import Sim
+from slotsim.scenarios.settings import Config, Sim
 from slotsim.tokens import TOKEN_LIMIT
 
 _COMMON = {
     "vocab_size": TOKEN_LIMIT,
     "hidden_size": 16,
     "intermediate_size": 16,
-    "num_attention_heads": 2,
     "num_key_value_heads": 1,
-    "head_dim": 8,
     "max_position_embeddings": 2**31,
     "rms_norm_eps": 1e-6,
     "torch_dtype": "bfloat16",
@@ -29,16 +27,25 @@ _COMMON = {
 }
 
 
+class Widths(Struct, frozen=True):
+    """What grows with the ranks, so that the first rank's tensors still have room for a hash."""
+
+    ranks: int
+    head: int
+
+
 class ModelKind(Struct, frozen=True):
     architecture: str
-    config: Callable[[Sim], Mapping[str, Any]]
+    config: Callable[[Sim, Widths], Mapping[str, Any]]
     """What its config.json has besides the common keys."""
     equip: Callable[[Any], None] = lambda _: None
     """Gives the stand-in model whatever else SGLang asks of the real one."""
 
 
 PLAIN = {
-    "full": ModelKind("LlamaForCausalLM", lambda _: {"model_type": "llama", "num_hidden_layers": 1})
+    "full": ModelKind(
+        "LlamaForCausalLM", lambda *_: {"model_type": "llama", "num_hidden_layers": 1}
+    )
 }
 
 
@@ -48,9 +55,12 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
     return tempfile.TemporaryDirectory(prefix="slotsim-sglang-", ignore_cleanup_errors=True)
 
 
-def model_folder(kind: ModelKind, sim: Sim) -> str:
-    config = {**_COMMON, **kind.config(sim), "architectures": [kind.architecture]}
-    return _folder_with(json.dumps(config))
+def model_folder(kind: ModelKind, sim: Sim, config: Config | None = None) -> str:
+    tp_size, dcp_size = (int((config or {}).get(key, 1)) for key in ("tp_size", "dcp_size"))
+    widths = Widths(ranks=tp_size, head=max(8, 2 * dcp_size))
+    heads = {"num_attention_heads": 2 * tp_size, "head_dim": widths.head}
+    own = {**kind.config(sim, widths), "architectures": [kind.architecture]}
+    return _folder_with(json.dumps(_COMMON | heads | own))
 
 
 @functools.cache

@@ -3,13 +3,14 @@
 from typing import Any
 
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Size
+from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Factor, Size
 
 POOLS = ("mamba", "checkpoint")
 SETTINGS: dict[str, Any] = {
     "disable_mamba_decode_tracking": bool,
     "hybrid_cache_checkpoints_level": Count,
     "int8_mamba_ckpt_size": Size,
+    "mamba_full_memory_ratio": Factor,
     "mamba_max_states_per_path": CountOrNoLimit,
 }
 

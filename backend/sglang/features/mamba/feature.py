@@ -4,23 +4,23 @@ from typing import Any, ClassVar
 
 from slotsim.backend.sglang.census.holders import record_of
 from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.mamba import sizing
 from slotsim.backend.sglang.features.mamba.layer import StateLayer
 from slotsim.backend.sglang.features.mamba.pools import NO_SLOT, CheckpointPool, StatePool
-from slotsim.backend.sglang.model.configs import ModelKind
+from slotsim.backend.sglang.model.configs import ModelKind, Widths
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
 from slotsim.backend.sglang.stations.handovers import has_finished
+from slotsim.scenarios.settings import Sim
 
 _CONFIG = {
     "model_type": "qwen3_next",
     "num_hidden_layers": 2,
     "full_attention_interval": 2,
     "linear_conv_kernel_dim": 2,
-    # The temporal state has 8 x 4 numbers: one for each bit of a hash.
+    # A rank's temporal state has 8 x 4 numbers: one for each bit of a hash.
     "linear_key_head_dim": 4,
     "linear_value_head_dim": 8,
-    "linear_num_key_heads": 1,
-    "linear_num_value_heads": 1,
     "num_experts": 2,
     "num_experts_per_tok": 1,
     "moe_intermediate_size": 8,
@@ -28,8 +28,12 @@ _CONFIG = {
 }
 
 
+def _config(_: Sim, widths: Widths) -> dict[str, Any]:
+    return _CONFIG | dict.fromkeys(("linear_num_key_heads", "linear_num_value_heads"), widths.ranks)
+
+
 class Mamba(Feature):
-    models: ClassVar = {"mamba": ModelKind("Qwen3NextForCausalLM", lambda _: _CONFIG)}
+    models: ClassVar = {"mamba": ModelKind("Qwen3NextForCausalLM", _config)}
     layers = (StateLayer,)
     pools = (StatePool, CheckpointPool)
     situations = frozenset(
@@ -44,6 +48,10 @@ class Mamba(Feature):
             "stateless-inner-node",
         }
     )
+
+    @staticmethod
+    def install() -> None:
+        sizing.install()
 
     def at_admission(self, request: Any) -> tuple[str, str] | None:
         drew_slot = record_of(request).mamba_cow_src_index is not None

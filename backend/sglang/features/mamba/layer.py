@@ -13,6 +13,11 @@ _STATE_CHUNK_TOKENS = 64
 """The linear-attention kernels keep a state at each multiple of this, counted from the prefix."""
 
 
+def has_only_convolutions(runner: Any) -> bool:
+    pool = state_pools(runner)[0]
+    return pool is not None and not pool.mamba_cache.temporal.numel()
+
+
 class StateLayer(Layer):
     def __init__(self, runner: Any, reached: set[str]) -> None:
         super().__init__(runner, reached)
@@ -23,7 +28,7 @@ class StateLayer(Layer):
 
     @classmethod
     def is_in(cls, runner: Any) -> bool:
-        return state_pools(runner)[0] is not None
+        return state_pools(runner)[0] is not None and not has_only_convolutions(runner)
 
     def read(self, batch: Any, prefixes: list[Array], seeds: list[int]) -> list[int]:
         table = self.runner.req_to_token_pool
@@ -39,23 +44,36 @@ class StateLayer(Layer):
             self._track(batch, computed)
 
     def _track(self, batch: Any, computed: Computed) -> None:
-        """Write the checkpoints that the batch asks for, by the hybrid attention backend's rule.
-
-        A decode copies the new state. A prefill takes the conv state at the last chunk boundary
-        before the tracked length. It takes the temporal state from there too, unless that length
-        is itself on a boundary, when it takes the final one.
-        """
+        """Write the checkpoints that the batch asks for. A decode copies the new state."""
         for index, tracked in enumerate(batch.mamba_track_mask.tolist()):
             if not tracked:
                 continue
             conv = temporal = computed.last[index]
             if computed.runs:
-                length = batch.mamba_track_seqlens.tolist()[index] - computed.starts[index]
-                boundary = length - length % _STATE_CHUNK_TOKENS
-                conv = computed.runs[index][boundary - 1] if boundary > 0 else computed.seeds[index]
-                temporal = temporal if boundary == length else conv
+                length = batch.mamba_track_seqlens.tolist()[index]
+                conv, temporal = self.tracked(length, computed.starts[index], computed.runs[index])
             slot = batch.mamba_track_indices.tolist()[index]
             self._states.write([slot], [conv], [temporal])
+
+    def tracked(self, length: int, start: int, run: Array) -> tuple[int, int]:
+        """A prefill's conv and temporal checkpoint, by the hybrid attention backend's rule.
+
+        Each is from the last boundary before the tracked length. But where that length is itself
+        on a kernel's boundary, the temporal state is the final one.
+        """
+        count = length - start
+        chunked = count - count % _STATE_CHUNK_TOKENS
+        temporal = run[-1] if chunked == count else self.after(chunked, run)
+        return self.after(self.floored(count), run), int(temporal)
+
+    def floored(self, count: int) -> int:
+        """To SGLang's `mamba_cache_chunk_size`."""
+        return count - count % max(_STATE_CHUNK_TOKENS, int(self.runner.page_size))
+
+    @staticmethod
+    def after(count: int, run: Array) -> int:
+        """The state after this many new tokens. Outside them, a kernel copies no valid one."""
+        return int(run[count - 1]) if 0 < count <= len(run) else 0
 
     def update_mamba_state_after_mtp_verify(
         self,

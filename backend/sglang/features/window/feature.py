@@ -5,14 +5,14 @@ from typing import Any, ClassVar
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.window.layer import WindowLayer
 from slotsim.backend.sglang.features.window.pool import WindowPool
-from slotsim.backend.sglang.model.configs import ModelKind
+from slotsim.backend.sglang.model.configs import ModelKind, Widths
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.scenarios.settings import Config, Sim
 
 _ALLOCATOR = "mem_cache.allocator.swa:SWATokenToKVPoolAllocator"
 
 
-def _config(sim: Sim) -> dict[str, Any]:
+def _config(sim: Sim, _: Widths) -> dict[str, Any]:
     return {
         "model_type": "gpt_oss",
         "num_hidden_layers": 2,

@@ -3,7 +3,7 @@
 A record is light: importing it imports neither the engine nor torch.
 """
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any, Literal
 
@@ -21,6 +21,9 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """What reports call it."""
     load: Loader
     """Imports the engine, from the folder of the version that is under test."""
+    warm: Callable[[], None] | None = None
+    """Imports the libraries that `load` needs on a CPU, and none of the engine. `--watch` keeps a
+    process that has done so, and forks it to load each version."""
     patches_process: bool = False
     """Loading it changes the process for good, so it is loaded only in a worker."""
     has_tensors: bool = False

@@ -25,6 +25,11 @@ class VirtualTime:
         self.now_ms = 0.0
         self._extra_seconds = _START_SECONDS
 
+    @property
+    def elapsed_ms(self) -> float:
+        """The runner's time, and all that SGLang has slept. To read it does not move it."""
+        return self.now_ms + 1000 * (self._extra_seconds - _START_SECONDS)
+
     def monotonic(self) -> float:
         self._extra_seconds += _TICK_SECONDS
         return self.now_ms / 1000 + self._extra_seconds

@@ -1,11 +1,15 @@
 """The causes that SGLang's words for a rejection allow, each with the limit of these settings."""
 
+import math
 import re
 from collections.abc import Iterable
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.census.pools.pages import PagedPool
+from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.launch import Server
+from slotsim.backend.sglang.sent import Sent
 from slotsim.invariants.step import Cause, Excuse
 
 _WORDS: dict[Cause, re.Pattern[str]] = {
@@ -14,10 +18,16 @@ _WORDS: dict[Cause, re.Pattern[str]] = {
     "queue-full": re.compile(r"request queue is full"),
     "priority": re.compile(r"by a higher priority request|Using priority is disabled"),
     "turn-in-flight": re.compile(r"session already has an active request"),
-    "session-closed": re.compile(r"session id \w+ does not exist|close was requested for session"),
+    "session-closed": re.compile(
+        r"session id \w+ does not exist|close was requested for session|Invalid request session id"
+    ),
+    "logprob-start": re.compile(r"logprob_start_len=\d+ is higher than"),
 }
-_TIMEOUT = re.compile(r"Request \w+ timeout reached")
-"""Variables set these, and a scenario does not record them."""
+_TIMEOUT = re.compile(r"Request (waiting|running) timeout reached")
+TIMEOUT_VARIABLES = {
+    "waiting": "SGLANG_REQ_WAITING_TIMEOUT",
+    "running": "SGLANG_REQ_RUNNING_TIMEOUT",
+}
 _SPARE_TOKENS = 8
 """SGLang's length checks keep up to this many back, besides a spare page and room for drafts."""
 
@@ -36,6 +46,7 @@ class Excuses:
             Excuse("no-memory", room, slack),
             Excuse("turn-in-flight"),
             Excuse("session-closed"),
+            Excuse("logprob-start"),
         ]
         if "max_queued_requests" in config:
             self._possible.append(Excuse("queue-full", int(config["max_queued_requests"])))
@@ -45,9 +56,32 @@ class Excuses:
             self._possible.append(Excuse("priority"))
         self._is_fork = is_fork
 
-    def of(self, words: str) -> tuple[Excuse, ...] | None:
+    def of(self, words: str, request: Sent) -> tuple[Excuse, ...] | None:
         """Words that are new may mean any cause, or a limit of a fork's or a plugin's own."""
         named = [cause for cause, pattern in _WORDS.items() if pattern.search(words)]
-        if _TIMEOUT.search(words) or (self._is_fork and not named):
+        if where := timeout_in(words):
+            return _timeouts(where, request)
+        if self._is_fork and not named:
             return None
-        return tuple(each for each in self._possible if not named or each.cause in named)
+        excuses = [each for each in self._possible if not named or each.cause in named]
+        session = request.conversation
+        if session and session.timeout_ms and (not named or "session-closed" in named):
+            excuses.append(_timeout(session.timeout_ms, session.active_ms))
+        if not named:
+            excuses += [each for where in TIMEOUT_VARIABLES for each in _timeouts(where, request)]
+        return tuple(excuses)
+
+
+def timeout_in(words: str) -> str | None:
+    """`waiting` or `running`, if the words speak of such a timeout."""
+    found = _TIMEOUT.search(words)
+    return found[1] if found else None
+
+
+def _timeouts(where: str, request: Sent) -> tuple[Excuse, ...]:
+    timeout_s = getattr(source.find("environ:envs"), TIMEOUT_VARIABLES[where]).get()
+    return (_timeout(1000 * timeout_s, request.sent_ms),) if timeout_s > 0 else ()
+
+
+def _timeout(timeout_ms: float, since_ms: float) -> Excuse:
+    return Excuse("timeout", int(timeout_ms), math.ceil(CLOCK.elapsed_ms - since_ms))

@@ -5,18 +5,21 @@ checks, so each request gets an id of one fixed width.
 """
 
 import re
-from array import array
 from typing import Any, Literal
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.excuses import Excuses
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.excuses import Excuses, timeout_in
 from slotsim.backend.sglang.launch import Server
+from slotsim.backend.sglang.sent import Conversation, Sent
 from slotsim.invariants.step import Output
 from slotsim.scenarios import events
+from slotsim.scenarios.prompts import prompt_length
 
 ClientMessage = (
     events.Submit
     | events.Abort
+    | events.AbortAll
     | events.Open
     | events.Close
     | events.Flush
@@ -32,16 +35,18 @@ class Frontend:
     def __init__(self, server: Server, excuses: Excuses) -> None:
         self._server, self._excuses = server, excuses
         self._io = source.module("managers.io_struct")
+        self.sent: dict[str, Sent] = {}
         self.request_names: dict[str, str] = {}
         self.session_names: dict[str, str] = {}
-        """Both are by SGLang's id."""
+        """All three are by SGLang's id."""
         self.live: dict[str, str] = {}
         """SGLang's id for each request that it has been sent and has not ended."""
-        self.contexts: dict[str, tuple[int, ...]] = {}
+        self.conversations: dict[str, Conversation] = {}
         self.paused = False
+        self.reached: set[str] = set()
+        """Situations for the next step."""
         self._session_ids: dict[str, str] = {}
-        self._aborted: set[str] = set()
-        self._held: dict[str, events.Submit] = {}
+        self._held: dict[str, Sent] = {}
         self._outputs: list[Output] = []
         # Newer front ends check what the pool can take. Older ones know only the model's limit,
         # and leave the rest to the scheduler.
@@ -59,14 +64,15 @@ class Frontend:
                 self._submit(message)
             case events.Abort():
                 return self._abort(message.id)
+            case events.AbortAll():
+                # Those that a pause holds back are spared, and so are samples still to be sent.
+                for rid in self.live.values():
+                    self.sent[rid].may_abort = True
+                post(io.AbortReq(rid="", abort_all=True))
             case events.Open():
-                session_id = self._session_id(message.session)
-                post(
-                    io.OpenSessionReqInput(
-                        capacity_of_str_len=0, session_id=session_id, streaming=True
-                    )
-                )
+                self._open(message)
             case events.Close():
+                self.conversations[message.session].is_closed = True
                 post(io.CloseSessionReqInput(session_id=self._session_id(message.session)))
             case events.Flush():
                 post(io.FlushCacheReqInput())
@@ -77,62 +83,70 @@ class Frontend:
                 self.paused = False
                 post(io.ContinueGenerationReqInput(torch_empty_cache=False))
                 held, self._held = self._held, {}
-                for submit in held.values():
-                    self._submit(submit)
+                for request in held.values():
+                    self._validate(request)
         return None
 
-    def _submit(self, submit: events.Submit) -> None:
+    def live_of(self, event_id: str) -> list[Sent]:
+        """The request that an event names, or its warm-up or its samples."""
+        return [each for rid in self.live.values() if (each := self.sent[rid]).event.id == event_id]
+
+    def _open(self, event: events.Open) -> None:
+        conversation = Conversation(event.streaming, event.timeout_ms, CLOCK.elapsed_ms)
+        self.conversations[event.session] = conversation
+        message = self._io.OpenSessionReqInput(
+            capacity_of_str_len=0,
+            session_id=self._session_id(event.session),
+            streaming=event.streaming,
+            timeout=event.timeout_ms and event.timeout_ms / 1000,
+        )
+        self._server.to_scheduler.send_pyobj(message)
+
+    def _submit(self, event: events.Submit) -> None:
+        """For several samples, the prompt goes alone first, and they follow once it is cached."""
+        conversation = self.conversations.get(event.session or "")
+        parent_rid = conversation.last_rid if conversation and not conversation.streaming else None
+        request = Sent(event.warm_up if event.n > 1 else event, event, conversation, parent_rid)
         if self.paused:
-            self._held[submit.id] = submit
-            return
-        tokens = array("q", submit.tokens)
-        room = min(self._longest_prompt, self._longest_request - submit.generate)
-        if len(tokens) > room:
-            reason = (
-                f"the prompt has {len(tokens):,} tokens, but with {submit.generate:,} to generate "
-                f"the server takes at most {max(room, 0):,}"
-            )
-            self._outputs.append(
-                Output(submit.id, end="rejected", reason=reason, excuses=self._excuses.too_long)
-            )
-            return
-        rid = self.live[submit.id] = f"r{len(self.request_names):09}"
-        self.request_names[rid] = submit.id
-        self._server.to_scheduler.send_pyobj(self._tokenized(rid, tokens, submit))
-
-    def _tokenized(self, rid: str, tokens: "array[int]", submit: events.Submit) -> Any:
-        sampling = source.find("sampling.sampling_params:SamplingParams")(
-            max_new_tokens=submit.generate, temperature=0, stop_token_ids=list(submit.stop) or None
-        )
-        sampling.normalize(None)
-        session = submit.session and self._io.SessionParams(id=self._session_id(submit.session))
-        return self._io.TokenizedGenerateReqInput(
-            rid=rid,
-            input_text=None,
-            input_ids=tokens,
-            input_embeds=None,
-            mm_inputs=None,
-            token_type_ids=None,
-            sampling_params=sampling,
-            return_logprob=False,
-            logprob_start_len=-1,
-            top_logprobs_num=0,
-            token_ids_logprob=None,
-            stream=True,
-            session_params=session,
-            priority=submit.priority,
-        )
-
-    def _abort(self, name: str) -> str | None:
-        if self._held.pop(name, None):
-            self._outputs.append(Output(name, end="abort"))
-        elif name not in self.live:
-            return "the request is not in the engine"
-        elif name in self._aborted:
-            return "the request is already being aborted"
+            self._held[event.id] = request
         else:
-            self._aborted.add(name)
-            self._server.to_scheduler.send_pyobj(self._io.AbortReq(rid=self.live[name]))
+            self._validate(request)
+
+    def _validate(self, request: Sent) -> None:
+        length, generate = prompt_length(request.event.prompt), request.event.generate
+        room = min(self._longest_prompt, self._longest_request - generate)
+        if length <= room:
+            self._post(request)
+            return
+        reason = (
+            f"the prompt has {length:,} tokens, but with {generate:,} to generate "
+            f"the server takes at most {max(room, 0):,}"
+        )
+        self._answer(request.event, end="rejected", reason=reason, excuses=self._excuses.too_long)
+
+    def _post(self, request: Sent) -> None:
+        submit, request.sent_ms = request.submit, CLOCK.elapsed_ms
+        rid = self.live[submit.id] = f"r{len(self.sent):09}"
+        self.sent[rid], self.request_names[rid] = request, submit.id
+        message = request.message(rid, submit.session and self._session_id(submit.session))
+        self._server.to_scheduler.send_pyobj(message)
+
+    def _answer(self, event: events.Submit, **fields: Any) -> None:
+        """End every sample of an event that the scheduler has not got."""
+        self._outputs += [Output(sample.id, **fields) for sample in event.samples]
+
+    def _abort(self, event_id: str) -> str | None:
+        if held := self._held.pop(event_id, None):
+            self._answer(held.event, end="abort")
+            return None
+        if not (requests := self.live_of(event_id)):
+            return "the request is not in the engine"
+        if all(request.abort_sent for request in requests):
+            return "the request is already being aborted"
+        for request in requests:
+            request.may_abort = request.abort_sent = True
+            rid = self.live[request.submit.id]
+            self._server.to_scheduler.send_pyobj(self._io.AbortReq(rid=rid))
         return None
 
     def _session_id(self, name: str) -> str:
@@ -156,21 +170,34 @@ class Frontend:
         return outputs
 
     def _receive(self, rid: str, tokens: tuple[int, ...], finish: dict[str, Any] | None) -> None:
-        name = self.request_names[rid]
-        if name not in self.live:
-            return  # The real front end has forgotten it too.
+        request = self.sent[rid]
+        name = request.submit.id
+        if name not in self.live or not (tokens or finish):
+            return  # The real front end has forgotten it too, or has nothing to pass on.
         end: End | None = None if finish is None else finish["type"]
         reason, excuses = "", None
         if finish is not None:
             del self.live[name]
-            if end == "abort" and (finish.get("status_code") or name not in self._aborted):
+            if end == "abort" and (finish.get("status_code") or not request.may_abort):
                 # SGLang runs some of these on a dummy prompt. The client gets only the error.
                 end, tokens, reason = "rejected", (), self._in_users_terms(finish.get("message"))
-                excuses = self._excuses.of(finish.get("message") or "")
-        context = self.contexts.pop(name, None) if tokens or end else None
-        self._outputs.append(
-            Output(name, tokens, end, context if tokens else None, reason, excuses)
-        )
+                excuses = self._excuses.of(finish.get("message") or "", request)
+                if where := timeout_in(reason):
+                    self.reached.add(f"timeout-{where}")
+            elif end != "abort" and (conversation := request.conversation):
+                conversation.last_rid = rid
+                conversation.active_ms = max(conversation.active_ms, request.sent_ms)
+        is_served = bool(tokens) or end == "length"
+        context = request.context if is_served else None
+        cached = request.record.cached_tokens if is_served and request.record else None
+        request.context = request.record = None
+        if not request.is_warm_up:
+            self._outputs.append(Output(name, tokens, end, context, reason, excuses, cached))
+        elif end and request.abort_sent:
+            self._answer(request.event, end="abort")
+        elif end:  # However it has ended, and even during a pause.
+            for sample in request.event.samples:
+                self._post(Sent(sample, request.event))
 
     def _in_users_terms(self, message: str | None) -> str:
         names = self.session_names | self.request_names

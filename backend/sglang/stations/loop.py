@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from slotsim.backend.protocol import Skipped, Turn
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations import injections
@@ -28,6 +30,9 @@ def ingest(stepper: Stepper, real: Function, *arguments: Any) -> None:
     stepper.call(Visit("admit", (), real, whole=False), *arguments)
     messages, stepper.inbox = stepper.inbox, []
     for message in messages:
+        if isinstance(message, events.Refuse):
+            for request in stepper.frontend.live_of(message.id)[-1:]:
+                message = replace(message, id=request.submit.id)  # It may be a sample.
         if isinstance(message, events.Injection):
             injections.inject(stepper, message)
 
@@ -36,18 +41,22 @@ def enqueue(
     stepper: Stepper, real: Function, scheduler: Any, request: Any, *arguments: Any, **keywords: Any
 ) -> Any:
     (name,) = stepper.names([request])
+    if name not in stepper.requests:
+        stepper.frontend.sent[request.rid].record = request
     stepper.requests[name] = request
     return real(scheduler, request, *arguments, **keywords)
 
 
 def abort(stepper: Stepper, real: Function, scheduler: Any, message: Any) -> None:
-    waiting = any(request.rid == message.rid for request in scheduler.waiting_queue)
-    stepper.reach({"abort-waiting": waiting})
-    visit = Visit("abort", stepper.names([message]), real)
-    visit.variant = ("waiting",) if waiting else ("asked",)
+    live = stepper.frontend.live
+    names = tuple(live) if message.abort_all else stepper.names([message])
+    waiting = set(stepper.names(scheduler.waiting_queue)).intersection(names)
+    stepper.reach({"abort-waiting": waiting, "abort-all": message.abort_all and live})
+    variant = "all" if message.abort_all else "waiting" if waiting else "asked"
+    visit = Visit("abort", names, real, variant=(variant,))
     stepper.call(visit, scheduler, message)
-    if waiting:
-        stepper.requests.pop(visit.requests[0], None)
+    for name in waiting:
+        stepper.requests.pop(name, None)
     stepper.emit(visit, partial=not waiting)
 
 

@@ -21,8 +21,15 @@ class Sessions(Feature):
 
     @staticmethod
     def problem_with(event: Event, config: Config) -> str | None:
-        if isinstance(event, Open) and not config.get("enable_streaming_session"):
-            return "Sessions are off: set enable_streaming_session = true in [config]."
+        if (
+            isinstance(event, Open)
+            and event.streaming
+            and not config.get("enable_streaming_session")
+        ):
+            return (
+                "Streaming sessions are off: set enable_streaming_session = true in [config], "
+                "or streaming = false here."
+            )
         return None
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
@@ -69,7 +76,9 @@ class Sessions(Feature):
         """A turn's answer follows from the whole conversation, as SGLang has joined it."""
         (name,) = self.stepper.names([request])
         if name not in self.stepper.requests and request.session is not None:
-            self.stepper.frontend.contexts[name] = tuple(request.origin_input_ids)
+            sent = self.stepper.frontend.sent[request.rid]
+            sent.context = tuple(request.origin_input_ids)
+            self.stepper.reach({"plain-turn": sent.parent_rid})
         return real(scheduler, request, *arguments, **keywords)
 
     def _close(self, real: Function, controller: Any, session_id: str) -> None:
@@ -78,7 +87,10 @@ class Sessions(Feature):
         visit = Visit("close", (), real)
         self.stepper.call(visit, controller, session_id)
         deferred = session_id in controller.sessions
+        frontend = self.stepper.frontend
+        timed_out = not frontend.conversations[frontend.session_names[session_id]].is_closed
         self.stepper.reach({"session-close": held and not deferred})
+        self.stepper.reach({"timeout-session": timed_out and not asked_before})
         visit.variant = ("deferred",) if deferred else ()
         if deferred:
             self._deferred_closes.setdefault(session_id, False)

@@ -1,0 +1,1 @@
+"""What clients add to a request, such as logprobs, and the timeouts that bound how long it stays."""

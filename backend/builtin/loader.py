@@ -22,7 +22,7 @@ SIM_KEYS = ("model", "sliding_window", "max_uncached_tokens", "accept", "skip_de
 
 FEATURES = Features(
     events=frozenset(kind.__struct_config__.tag for kind in get_args(Message)),
-    options=frozenset(OPTIONS) - {"n"},
+    options=frozenset(OPTIONS),
     refusal_exits=get_args(RefusalExit),
     keys=frozenset({*SIM_KEYS, *TIMEOUTS, *CONFIG_TYPES}),
     situations=frozenset(COMMON | OF_CLIENTS),

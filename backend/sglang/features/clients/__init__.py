@@ -1,1 +1,1 @@
-"""What clients add to a request, such as logprobs, and the timeouts that bound how long it stays."""
+"""What clients add to a request, such as logprobs, and the timeouts that bound its stay."""

@@ -1,11 +1,13 @@
 """The nodes of the Rust tree core, which is what servers run."""
 
+from contextlib import AbstractContextManager
 from typing import Any
 
 from msgspec import Struct
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import FULL
+from slotsim.backend.sglang.census.holders import FULL, STATE
+from slotsim.backend.sglang.census.rust_locks import STDERR, STDOUT, RustLocks
 from slotsim.backend.sglang.census.tree import Node, UnifiedTree
 from slotsim.backend.sglang.model.storage import Array, on_host
 
@@ -18,10 +20,6 @@ class RustTree(UnifiedTree):
     """
 
     core = "rust"
-    unchecked = (
-        "each node's lock counts, which the Rust tree core does not expose (its totals of "
-        "locked kv and mamba slots are compared with the holders' locks)",
-    )
 
     def __init__(self, cache: Any) -> None:
         self._core = cache.tree_core
@@ -30,6 +28,9 @@ class RustTree(UnifiedTree):
         self._places: dict[int, _Place] = {}
         self._keys: dict[int, Any] = {}
         """For each node, the tokens of a path that runs through it."""
+        self._locks = RustLocks(self._core, self.components)
+        self._kv_counts: dict[int, int] = {}
+        self.unchecked = self._locks.unchecked()
 
     def root_id(self) -> int:
         root_id: int = self._core.root_node_handle()
@@ -38,6 +39,14 @@ class RustTree(UnifiedTree):
     def sizes(self, component: int) -> tuple[int, int]:
         key = self.components[component]
         return self._core.component_evictable_size(key), self._core.component_protected_size(key)
+
+    def lock_count(self, node: Node, component: int, implied: int) -> int | None:
+        if component == STATE and implied and STATE in node.slots:
+            return implied if self._locks.is_state_locked(node.id) else 0
+        return self._kv_counts.get(node.id) if component == FULL else None
+
+    def quiet(self) -> AbstractContextManager[object]:
+        return self._locks.output.diverted(STDOUT, STDERR)
 
     def note_insert(self, params: Any, result: Any) -> None:
         self._survey()
@@ -55,6 +64,7 @@ class RustTree(UnifiedTree):
             raise source.unknown_layout("its Rust tree core does not number its nodes in order")
         found: list[Node] = []
         indices: dict[int, int] = {}
+        self._kv_counts = self._locks.kv_counts() if self._places else {}
         for node_id, place in self._places.items():
             slots = {FULL: values[node_id]}
             for component in self.components.keys() - {FULL}:

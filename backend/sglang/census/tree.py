@@ -2,6 +2,7 @@
 
 from array import array
 from collections.abc import Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 from msgspec import Struct
@@ -73,6 +74,10 @@ class Tree:
                 index, rest = node.parent, rest - len(node.slots[FULL])
         sizes = {index: len(nodes[index].slots.get(WINDOW, ())) for index in needed}
         return sum(min(sizes[index], needed[index]) for index in needed), sum(sizes.values())
+
+    def quiet(self) -> AbstractContextManager[object]:
+        """Keep what the tree's compiled code prints, if it has any, out of the user's terminal."""
+        return nullcontext()
 
     def note_insert(self, params: Any, result: Any) -> None:
         """SGLang has inserted a key."""

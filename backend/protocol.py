@@ -72,7 +72,11 @@ class Info(Struct, frozen=True, kw_only=True):
 
 
 class Server(Protocol):
-    """One loop, and the pools that it schedules."""
+    """One loop, and the pools that it schedules.
+
+    It may also have `stored(pool: str, slot_id: int) -> Sequence[int]`, the hashes that a slot has
+    now, whoever holds it. The suspects of wrong content then include the last write.
+    """
 
     def send(self, message: Message) -> None:
         """Queue a client's message or an injection. Called only after a `Turn`."""
@@ -81,7 +85,10 @@ class Server(Protocol):
         """Run to the next station or pause. The first call gives a `Turn`."""
 
     def census(self) -> Census:
-        """Read who claims what. Called only after a `Step`."""
+        """Read who claims what, and change nothing. It is checked only after a `Step`.
+
+        To find suspects, it is also called between two of the engine's lines, where it may raise.
+        """
 
 
 class Backend(Server, Protocol):

@@ -54,9 +54,11 @@ class Excuse(Struct, frozen=True, gc=False):
 
     cause: Cause
     limit: int = 0
-    """The tokens that surely fit, for one request or for all, or the requests that may queue."""
+    """The tokens that surely fit, for one request or for all, the requests that may queue, or the
+    milliseconds of a timeout."""
     slack: int = 0
-    """For `no-memory`: how many tokens each request may take besides its own."""
+    """For `no-memory`: how many tokens each request may take besides its own. For `timeout`: the
+    most milliseconds that have passed."""
 
 
 class Output(Struct, frozen=True, gc=False):

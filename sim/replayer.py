@@ -20,6 +20,7 @@ from slotsim.sim.project import Project
 from slotsim.sim.ran import NotRun, Ran
 from slotsim.sim.results import Finding
 from slotsim.sim.workers.kept import workers_for
+from slotsim.sim.workers.protocol import Workers
 
 
 @dataclass
@@ -38,6 +39,10 @@ class Replayer:
             return self._run(source, target)
         except SlotsimError as error:
             return NotRun(source.name, str(error))
+
+    def workers(self, target: Target) -> Workers:
+        """Those that its scenarios run on."""
+        return workers_for(self._start(target).target)
 
     def _run(self, source: Source, target: Target) -> Ran:
         with located(source.name, source.text):

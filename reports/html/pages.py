@@ -26,9 +26,12 @@ from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.search.campaign import Campaign, Discovery
 from slotsim.sim.timeline.records import Recorded
 
+Rows = Sequence[tuple[str, str]]
+"""What `--like` made of its file: labels, each with its words."""
+
 
 def runs_page(
-    command: str, recorded: Sequence[Recorded[Ran]], not_run: Sequence[NotRun] = ()
+    command: str, recorded: Sequence[Recorded[Ran]], not_run: Sequence[NotRun] = (), like: Rows = ()
 ) -> str:
     runs, sections = [each.run for each in recorded], list(map(run_section, recorded))
     tested = [section.tested for section in sections]
@@ -39,15 +42,17 @@ def runs_page(
         notes += gate.comparison_warnings(comparison, ran)
     doubts = gate.caveats(comparison, ran)
     values = {"caveats": doubts, "notes": notes, "not_run": not_run, "tally": tally(runs, not_run)}
-    return _with_timelines("runs", command, tested, sections, **values)
+    return _with_timelines("runs", command, tested, sections, like=like, **values)
 
 
-def campaign_page(campaign: Campaign, recorded: Sequence[Recorded[Discovery]]) -> str:
+def campaign_page(
+    campaign: Campaign, recorded: Sequence[Recorded[Discovery]], like: Rows = ()
+) -> str:
     sections = [discovery_section(each, campaign.target) for each in recorded]
     notes = [*[why_empty(campaign)] * campaign.is_empty, *warnings_of(campaign)]
     notes += [gate.ONLY_LISTED] * met_only_listed(campaign)
     doubts = gate.caveats(campaign.comparison, campaign.ran, campaign.newly_refused)
-    return _search_page("fuzz", campaign, sections, caveats=doubts, notes=notes)
+    return _search_page("fuzz", campaign, sections, caveats=doubts, notes=notes, like=like)
 
 
 def repro_page(repro: Repro, recorded: Sequence[Recorded[Reproduction]]) -> str:

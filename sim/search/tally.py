@@ -58,7 +58,7 @@ class Tally:
         campaign.unchecked = sorted({*campaign.unchecked, *result.info.unchecked})
         for situation in result.reached:
             campaign.reached[situation] = campaign.reached.get(situation, 0) + 1
-        requests = sum(isinstance(event, Submit) for event in scenario.events)
+        requests = sum(event.n for event in scenario.events if isinstance(event, Submit))
         campaign.blocked_runs += is_at_old_fault(result, found) and not result.served
         campaign.rejected_runs += result.is_clean and 0 < requests == len(result.rejected)
 

@@ -116,7 +116,9 @@ function requestsPanel(timeline, step) {
     });
   const byRequest = ownedBy(timeline, step, "request"),
     bySession = ownedBy(timeline, step, "session");
-  const lines = requests.flatMap(({ name, prompt_tokens, generate, end, end_step }, index) => {
+  const last = requests.some((each) => each.options) ? (words) => [words ?? ""] : () => [];
+  const lines = requests.flatMap((request, index) => {
+    const { name, prompt_tokens, generate, end, end_step, options } = request;
     const holds = byRequest.some((owned) => owned.has(name)),
       ended = end && end_step <= step;
     if (!seenAt[index] && !holds) return [];
@@ -126,14 +128,14 @@ function requestsPanel(timeline, step) {
         ? timeline.stepAt(namedAt[index]).station
         : "";
     const tokens = `${number(prompt_tokens)} → ${number(sent[index])}/${number(generate)}`;
-    const cells = () => [name, state, tokens, ...slotsOf(byRequest, "request", name)];
+    const cells = () => [name, state, tokens, ...slotsOf(byRequest, "request", name), ...last(options)];
     return [
       { cells, isNow: seenAt[index] === step, overAt: ended && !holds ? seenAt[index] : step },
     ];
   });
   for (const name of new Set(bySession.flatMap((owned) => [...owned.keys()]))) {
     lines.push({
-      cells: () => [name, "session", "", ...slotsOf(bySession, "session", name)],
+      cells: () => [name, "session", "", ...slotsOf(bySession, "session", name), ...last("")],
       overAt: step,
     });
   }
@@ -145,7 +147,7 @@ function requestsPanel(timeline, step) {
       isNow,
       cells().map((words, at) => element(at ? "td.whole" : "td.name", { title: words }, words)),
     );
-  const headings = ["", "last", "prompt → sent", ...pools.map((pool) => pool.name)];
+  const headings = ["", "last", "prompt → sent", ...pools.map((pool) => pool.name), ...last("options")];
   const key = loans.size && note("Slots are counted as its own + borrowed from the tree.");
   return panel("requests", "Requests", table(headings, lines, rowOf), key);
 }

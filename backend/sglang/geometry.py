@@ -1,13 +1,17 @@
 """SGLang's geometry: that of the shared settings, and its own scheduling and eviction policies."""
 
 import functools
+from collections.abc import Mapping
+from typing import Any
 
 from msgspec.structs import replace
 
 from slotsim.backend.sglang import features
 from slotsim.backend.shared import draws, geometry
 from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.settings import AUTO, pools_of
 
+_MODELS = (*draws.MODELS, "mla", *("swa+mamba", "mla+mamba") * 3)
 _RETIMING = {
     "prefill_max_requests": (1, 2),
     "schedule_policy": ("fcfs", "lpm", "lof"),
@@ -22,11 +26,33 @@ def _draw_policies(draft: Draft) -> None:
     draft.sometimes("schedule_conservativeness", 35, (0.0,))
     draft.sometimes("radix_eviction_policy", 8, ("lfu",))
     draft.sometimes("prefill_max_requests", 5, (1, 2))
+    _draw_sizing(draft)
     features.draw(draft)
 
 
+def _draw_sizing(draft: Draft) -> None:
+    """Most servers leave the sizes to SGLang, which then takes other paths to them."""
+    pools = pools_of(draft.values.get("model", "mamba"))
+    draft.sometimes("max_running_requests", 30, (AUTO,))
+    if "mamba" in pools:
+        is_auto = draft.values.get("max_running_requests") == AUTO
+        draft.sometimes("max_mamba_cache_size", 50 if is_auto else 10, (AUTO,))
+    elif draft.values.get("tree_core") != "rust":
+        # Without a tree, a number of requests sizes the window's pool, and else the ratio does.
+        draft.sometimes("disable_radix_cache", 8)
+    if "swa" in pools:
+        draft.sometimes("swa_full_tokens_ratio", 20, (0.25, 0.1))
+    if draft.values.get("disable_radix_cache"):
+        draft.set("tree_core", lambda: "python")
+
+
+def _go_together(values: Mapping[str, Any]) -> bool:
+    return geometry.GEOMETRY.go_together(values) and features.go_together(values)
+
+
 def _draw(draft: Draft) -> None:
-    draws.draw(draft, policies=_draw_policies)
+    models = [model for model in _MODELS if features.go_together(draft.values | {"model": model})]
+    draws.draw(draft, models=models or _MODELS, policies=_draw_policies)
     features.draw_last(draft)
 
 
@@ -34,6 +60,7 @@ GEOMETRY = replace(
     geometry.GEOMETRY,
     draw=_draw,
     complete=features.complete,
+    go_together=_go_together,
     themes={**geometry.GEOMETRY.themes, **features.themes()},
     retimed=functools.partial(geometry.retimed, policies=_RETIMING),
 )

@@ -13,6 +13,7 @@ SLOTS_PER_REQUEST = 5
 STATE_TOKENS = 64
 """Where a ratio sizes the Mamba pool, a state takes the memory of this many tokens."""
 
+_LEAST_SHARE = 3
 _USUAL_RUNNING = 4
 _MOST_RUNNING = 2048
 _USUAL_STATE_RATIO = 0.9
@@ -62,11 +63,14 @@ def row_count(full: Config) -> int:
 
 
 def state_count(full: Config) -> int:
-    """The slots of the Mamba pool. By ratio it is near enough: an engine does its own sum."""
+    """The slots of the Mamba pool. By ratio it is an estimate, on the low side."""
     if full["max_mamba_cache_size"] != AUTO:
         return int(full["max_mamba_cache_size"])
     ratio = float(full.get("mamba_full_memory_ratio", _USUAL_STATE_RATIO))
-    return max(int(int(full["max_total_tokens"]) * ratio) // STATE_TOKENS - 1, 0)
+    budget = int(full["max_total_tokens"]) * ratio / STATE_TOKENS
+    # The dummy slot and, for each request, a state after each of its drafts come out of it too.
+    drafts = int(full.get("speculative_num_draft_tokens", 0))
+    return max(int((budget - 1.01 - drafts) / (1 + drafts / _LEAST_SHARE)), 0)
 
 
 def slots_per_request(sim: Sim, config: Config) -> int:
@@ -77,6 +81,6 @@ def slots_per_request(sim: Sim, config: Config) -> int:
     full = with_defaults(sim, config)
     strategy = full["mamba_radix_cache_strategy"]
     if strategy == "no_buffer":
-        return 3
+        return _LEAST_SHARE
     both = strategy == "extra_buffer" and not full["disable_overlap_schedule"]
     return (5 if both else 4) - sim.skip_decode_lock

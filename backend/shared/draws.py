@@ -6,22 +6,35 @@ Handovers go wrong on the paths that run when something is short, and a roomy po
 import math
 from collections.abc import Callable, Sequence
 
-from slotsim.backend.shared.defaults import crowd, slots_per_request
+from slotsim.backend.shared import sizes
+from slotsim.backend.shared.defaults import page_tokens
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Sim, pools_of
+from slotsim.scenarios.settings import AUTO, pools_of
 
-_MAMBA_KEYS = (
-    "mamba_radix_cache_strategy",
-    "mamba_track_interval",
-    "max_mamba_cache_size",
-    "enable_int8_mamba_checkpoint",
-    "skip_decode_lock",
-)
+MODELS = ("mamba",) * 8 + ("swa",) * 3 + ("full",)
+"""Those that every backend has."""
+
+_KEYS_OF = {
+    "mamba": (
+        "mamba_radix_cache_strategy",
+        "mamba_track_interval",
+        "max_mamba_cache_size",
+        "mamba_full_memory_ratio",
+        "enable_int8_mamba_checkpoint",
+        "skip_decode_lock",
+    ),
+    "swa": ("sliding_window", "swa_full_tokens_ratio"),
+}
 
 
-def draw(draft: Draft, *, policies: Callable[[Draft], None] = lambda _: None) -> None:
+def draw(
+    draft: Draft,
+    *,
+    models: Sequence[str] = MODELS,
+    policies: Callable[[Draft], None] = lambda _: None,
+) -> None:
     """`policies` draws an engine's own keys, once the model and its features are settled."""
-    pools = pools_of(draft.choose("model", _models(draft)) or "mamba")
+    pools = pools_of(draft.choose("model", _suitable(draft, models)) or "mamba")
     has_states = "mamba" in pools
     _draw_features(draft)
     policies(draft)
@@ -29,25 +42,22 @@ def draw(draft: Draft, *, policies: Callable[[Draft], None] = lambda _: None) ->
     alone = 1 if draft.values.get("enable_streaming_session") else 4
     draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4))
     if has_states:
-        _draw_strategy(draft)
+        _draw_strategy(draft, has_window="swa" in pools)
     page_size = _draw_page_size(draft)
-    chunks = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
+    chunks: Sequence[int] = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
+    if has_states and page_tokens(draft.values) > page_size:
+        # Under widened pages a chunk ends where a kernel has a state, so it cannot be shorter.
+        chunks = [max(chunk, 64) for chunk in chunks]
     draft.choose("chunked_prefill_size", [math.lcm(chunk, page_size) for chunk in chunks])
-    totals = (4096, 2048, 1024, 768, 512, 384, 256, *((192, 128) if not has_states else ()))
-    draft.choose("max_total_tokens", [max(total // page_size, 6) * page_size for total in totals])
-    if has_states:
-        _draw_states(draft, crowd(draft.values), page_size)
-    if "swa" in pools:
-        draft.choose("sliding_window", (16, 16, 4, 8, 32, 64))
-        draft.choose("swa_full_tokens_ratio", (0.8, 1.0, 0.5))
+    sizes.draw(draft, pools)
 
 
-def _models(draft: Draft) -> Sequence[str]:
-    if any(key in draft.values for key in _MAMBA_KEYS):
-        return ("mamba",)
-    if "sliding_window" in draft.values or "swa_full_tokens_ratio" in draft.values:
-        return ("swa",)
-    return ("mamba",) * 8 + ("swa",) * 3 + ("full",)
+def _suitable(draft: Draft, models: Sequence[str]) -> Sequence[str]:
+    """Those that have every pool which a held key speaks of, or failing that the first such."""
+    for pool, keys in _KEYS_OF.items():
+        if any(key in draft.values for key in keys):
+            models = [model for model in models if pool in pools_of(model)] or models
+    return models
 
 
 def _draw_features(draft: Draft) -> None:
@@ -65,7 +75,7 @@ def _draw_features(draft: Draft) -> None:
         draft.sometimes("enable_mixed_chunk", 18)
 
 
-def _draw_strategy(draft: Draft) -> None:
+def _draw_strategy(draft: Draft, *, has_window: bool) -> None:
     no_overlap = draft.values.get("disable_overlap_schedule")
     slot_count = draft.values.get("max_mamba_cache_size")
     strategies = []
@@ -73,10 +83,11 @@ def _draw_strategy(draft: Draft) -> None:
         strategies += ["extra_buffer"] * 3
     if not no_overlap:
         strategies += ["extra_buffer_lazy"] * 4
-    if no_overlap is not False and draft.values.get("page_size", 1) == 1:
+    if no_overlap is not False and page_tokens(draft.values) == 1 and not has_window:
         strategies += ["no_buffer"] * 2
     draft.choose("mamba_radix_cache_strategy", strategies or ["extra_buffer"])
-    draft.sometimes("enable_int8_mamba_checkpoint", 10)
+    if not has_window:
+        draft.sometimes("enable_int8_mamba_checkpoint", 10)
     draft.sometimes("skip_decode_lock", 12)
 
 
@@ -85,19 +96,12 @@ def _draw_page_size(draft: Draft) -> int:
     if strategy not in ("no_buffer", "extra_buffer_lazy"):
         draft.sometimes("disable_overlap_schedule", 30)
     keys = ("chunked_prefill_size", "mamba_track_interval")
-    sizes = [
+    # Servers widen pages of 64 tokens, so that a page is wider than a kernel's block.
+    usual = (1, 1, 1, 1, 4, 16, 64) if page_tokens(draft.values) == 1 else (1, 4, 16, 64, 64, 64)
+    choices = [
         size
-        for size in ((1,) if strategy == "no_buffer" else (1, 1, 1, 1, 4, 16, 64))
+        for size in ((1,) if strategy == "no_buffer" else usual)
         if all(max(draft.values.get(key, 0), 0) % size == 0 for key in keys)
         and size * 4 <= max(draft.values.get("max_total_tokens", 4096), 4)
     ]
-    return int(draft.choose("page_size", sizes) or 1)
-
-
-def _draw_states(draft: Draft, running: int, page_size: int) -> None:
-    intervals = (64, 64, 128, 128, 256)
-    draft.choose("mamba_track_interval", [math.lcm(each, page_size) for each in intervals])
-    sim = Sim(skip_decode_lock=draft.values.get("skip_decode_lock", False))
-    config = {key: value for key, value in draft.values.items() if key in CONFIG_TYPES}
-    least = slots_per_request(sim, config) * running
-    draft.choose("max_mamba_cache_size", [least + spare for spare in (0, 0, 0, 0, 1, 2, 8)])
+    return int(draft.choose("page_size", choices) or 1)

@@ -23,8 +23,11 @@ class Draft:
         self.events, self.favoured = events, favoured
         self._keys = keys
 
+    def can_draw(self, key: str) -> bool:
+        return key not in self.values and key in self._keys
+
     def set(self, key: str, draw: Callable[[], Any]) -> Any:
-        if key not in self.values and key in self._keys:
+        if self.can_draw(key):
             self.values[key] = draw()
         return self.values.get(key)
 
@@ -33,5 +36,5 @@ class Draft:
         return self.set(key, lambda: self.dice.pick(choices))
 
     def sometimes(self, key: str, percent: int, choices: Sequence[Any] = (True,)) -> None:
-        if key not in self.values and key in self._keys and self.dice.chance(percent):
+        if self.can_draw(key) and self.dice.chance(percent):
             self.choose(key, choices)

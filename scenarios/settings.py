@@ -19,6 +19,11 @@ Config = dict[str, Value]
 Timeout = Annotated[float, Meta(ge=1, le=limits.MAX_VIRTUAL_MS)]
 
 _POOLS: tuple[PoolName, ...] = ("kv", "swa", "mamba")
+_PLAINER: dict[Model, tuple[Model, ...]] = {
+    "swa+mamba": ("mamba", "swa"),
+    "mla+mamba": ("mamba", "mla"),
+    "mla": ("full",),
+}
 _Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
 _Requests = Annotated[int, Meta(ge=1, le=limits.MAX_RUNNING_REQUESTS)]
 
@@ -26,6 +31,11 @@ _Requests = Annotated[int, Meta(ge=1, le=limits.MAX_RUNNING_REQUESTS)]
 def pools_of(model: str) -> tuple[PoolName, ...]:
     """The pools that a model's tree caches from, and that a scenario can evict from."""
     return tuple(pool for pool in _POOLS if pool == "kv" or pool in model.split("+"))
+
+
+def plainer_models(model: Model) -> tuple[Model, ...]:
+    """The models that have all but one of its parts."""
+    return _PLAINER.get(model, ())
 
 
 class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_fields=True):

@@ -14,7 +14,7 @@ from slotsim.scenarios.settings import AUTO, pools_of
 MODELS = ("mamba",) * 8 + ("swa",) * 3 + ("full",)
 """Those that every backend has."""
 
-_KEYS_OF = {
+KEYS_OF = {
     "mamba": (
         "mamba_radix_cache_strategy",
         "mamba_track_interval",
@@ -25,6 +25,7 @@ _KEYS_OF = {
     ),
     "swa": ("sliding_window", "swa_full_tokens_ratio"),
 }
+"""By pool, the keys that only a model with that pool reads."""
 
 
 def draw(
@@ -54,7 +55,7 @@ def draw(
 
 def _suitable(draft: Draft, models: Sequence[str]) -> Sequence[str]:
     """Those that have every pool which a held key speaks of, or failing that the first such."""
-    for pool, keys in _KEYS_OF.items():
+    for pool, keys in KEYS_OF.items():
         if any(key in draft.values for key in keys):
             models = [model for model in models if pool in pools_of(model)] or models
     return models

@@ -14,7 +14,7 @@ from slotsim.backend.shared.defaults import (
     with_defaults,
 )
 from slotsim.scenarios.generate.geometry import Geometry, Shape
-from slotsim.scenarios.settings import AUTO, Config, Sim
+from slotsim.scenarios.settings import AUTO, Config, Sim, Value
 from slotsim.scenarios.simpler import lower
 
 _ROWS, _STATES = "max_running_requests", "max_mamba_cache_size"
@@ -54,6 +54,11 @@ def tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
             yield config | {_STATES: sizes[_STATES]}
 
 
+def for_model(sim: Sim, config: Mapping[str, Value]) -> Config:
+    unread = {key for pool, keys in draws.KEYS_OF.items() if pool not in sim.pools for key in keys}
+    return {key: value for key, value in config.items() if key not in unread}
+
+
 def retimed(
     sim: Sim, config: Config, held: Set[str], *, policies: Mapping[str, Sequence[Any]] | None = None
 ) -> Iterator[Config]:
@@ -85,6 +90,7 @@ GEOMETRY = Geometry(
     shape=shape,
     sizes=(_ROWS, _STATES),
     tighter=tighter,
+    for_model=for_model,
     retimed=retimed,
     aimed_at=("mamba_track_interval", "enable_streaming_session", "enable_priority_scheduling"),
     themes=themes.THEMES,

@@ -75,6 +75,8 @@ class Geometry(Struct, frozen=True, kw_only=True):
     """Keys that shrinking never leaves out, since a tight pool needs fewer events to fill."""
     tighter: Variants = _nothing
     """With smaller pools, for shrinking."""
+    for_model: Callable[[Sim, Mapping[str, Value]], Config] = _as_given
+    """The `[config]` less the keys of pools that this model lacks, for shrinking."""
     retimed: Variants = _nothing
     """With the same pools, but other batches and orders. The gate tries these on the base."""
     aimed_at: tuple[str, ...] = ()

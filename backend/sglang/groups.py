@@ -56,7 +56,8 @@ def _fake_the_other_ranks() -> None:
     )
     distributed.new_group = lambda ranks=None, *_, **__: new_group(ranks, backend="fake")
     distributed.monitored_barrier = lambda *_, **__: None
-    os.environ["SGLANG_USE_MESSAGE_QUEUE_BROADCASTER"] = "0"
+    # These would wait in shared memory for the other ranks.
+    os.environ.update(SGLANG_USE_MESSAGE_QUEUE_BROADCASTER="0", SGLANG_OPT_SCHEDULER_SHM_SYNC="0")
     # It compares two readings of this machine's free memory, which other programs change.
     source.replace("distributed.bootstrap:_check_tp_memory_balance", lambda **_: None)
     source.wrap(f"{_STATE}:initialize_model_parallel", around=_allow_dcp)

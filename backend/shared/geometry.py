@@ -36,7 +36,7 @@ def shape(sim: Sim, config: Config) -> Shape:
         pools=sim.pools,
         state_slots=states,
         scan_tokens=SCAN_TOKENS,
-        track_tokens=interval,
+        track_tokens=math.lcm(interval, page_tokens(config)),
         drafts=int(config.get("speculative_num_draft_tokens", 0)),
         has_sessions=bool(config.get("enable_streaming_session")),
         has_priorities=bool(config.get("enable_priority_scheduling")),

@@ -1,5 +1,6 @@
 """Mamba as a feature: its model, layer, pools and situations."""
 
+import math
 from typing import Any, ClassVar
 
 from slotsim.backend.sglang.census.holders import record_of
@@ -61,7 +62,8 @@ class Mamba(Feature):
         """Whether a verify crosses a boundary is known only later, so the layer reports that."""
         is_plain_decode = not batch.forward_mode.is_extend() and batch.spec_algorithm.is_none()
         if is_plain_decode and batch.mamba_track_mask is not None:
-            interval = scheduler.server_args.mamba_track_interval
+            page_size = scheduler.token_to_kv_pool_allocator.page_size
+            interval = math.lcm(scheduler.server_args.mamba_track_interval, page_size)
             for request, length in zip(batch.reqs, batch.seq_lens_cpu.tolist(), strict=True):
                 if length % interval == 0:
                     starved = NO_SLOT in record_of(request).mamba_ping_pong_track_buffer.tolist()

@@ -117,7 +117,6 @@ def _set_environment(sim: Sim) -> None:
     os.environ["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = rendezvous
     # Through SGLang's own setters, since it caches what it has read.
     envs = source.find("environ:envs")
-    envs.SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_IDLE.set(sim.idle_check)
     envs.SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK.set(sim.skip_decode_lock)
     envs.SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND.set(sim.tree_core)
 

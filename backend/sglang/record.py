@@ -17,10 +17,17 @@ def _load(target: Target) -> Engine:
     return load(target)
 
 
+def _warm() -> None:
+    from slotsim.backend.sglang import loader
+
+    loader.warm()
+
+
 RECORD = EngineRecord(
     name="sglang",
     title="SGLang",
     load=_load,
+    warm=_warm,
     patches_process=True,
     has_tensors=True,
     takes_plugins=True,

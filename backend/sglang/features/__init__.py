@@ -26,7 +26,18 @@ from slotsim.scenarios.settings import Config, Sim, Value
 if TYPE_CHECKING:
     from slotsim.backend.sglang.features.base import Feature
 
-NAMES = ("window", "mamba", "convolution", "latent", "ranks", "sessions", "speculation", "unified")
+NAMES = (
+    "window",
+    "mamba",
+    "convolution",
+    "latent",
+    "ranks",
+    "sessions",
+    "speculation",
+    "unified",
+    "hoard",
+    "checks",
+)
 """In the order in which their pools are checked and reported."""
 
 

@@ -1,16 +1,24 @@
-"""Reach into whichever SGLang is loaded. Releases differ, so names are looked for, not assumed."""
+"""Reach into whichever SGLang is loaded. Releases differ, so names are looked for, not assumed.
+
+Every name is the published one. What a checkout has renamed or moved is found through `layout/`.
+"""
 
 import functools
 import importlib
 import sys
+from collections import Counter
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
-from slotsim.errors import Uncheckable
+from slotsim.backend.renames.outline import name_of, scope_of
+from slotsim.backend.sglang.layout.current import LAYOUT, module_of, place_of
+from slotsim.errors import SlotsimError, Uncheckable
 
 Function = Callable[..., Any]
+
+_CALLERS = ("sglang.srt.managers", "sglang.srt.mem_cache", "sglang.srt.session")
 
 
 class Hook(NamedTuple):
@@ -33,14 +41,34 @@ def package_folder() -> Path:
     return Path(sys.modules["sglang"].__path__[0])
 
 
-def unknown_layout(what: str) -> Uncheckable:
-    return Uncheckable(f"{engine_name()} has a layout that slotsim does not know: {what}.")
+def unknown_layout(what: str, *, end: str = ".") -> Uncheckable:
+    return Uncheckable(f"{engine_name()} has a layout that slotsim does not know: {what}{end}")
+
+
+def missing(name: str, owner: object) -> Uncheckable:
+    kind = getattr(owner, "__name__", None) if isinstance(owner, type | ModuleType) else None
+    what = f"{kind or type(owner).__name__}.{name}"
+    return unknown_layout(f"there is no {what}. {LAYOUT.remedy(name, owner)}", end="")
+
+
+def call_plugin(what: str, function: Function, *arguments: Any) -> Any:
+    """What a plugin's function raises is neither our error nor the engine's."""
+    try:
+        return function(*arguments)
+    except Exception as error:
+        raise SlotsimError(f"{what} raised {type(error).__name__}: {error}") from error
 
 
 @functools.cache
 def module(name: str) -> Any:
-    """`sglang.srt.NAME`, or None where the release lacks it."""
+    """`sglang.srt.NAME`, or where its code has moved to. None where the release lacks it."""
     full_name = f"sglang.srt.{name}"
+    moves = LAYOUT.renamed.items()
+    homes = Counter(module_of(now) for old, now in moves if module_of(old) == full_name)
+    return _imported(full_name) or next((_imported(home) for home, _ in homes.most_common()), None)
+
+
+def _imported(full_name: str) -> Any:
     try:
         return importlib.import_module(full_name)
     except ModuleNotFoundError as error:
@@ -53,21 +81,79 @@ def locate(*places: str) -> tuple[Any, str] | None:
     """The owner and name of the first `module:Class.attribute` that this release has."""
     for place in places:
         module_name, _, path = place.partition(":")
-        *owners, name = path.split(".")
-        owner = module(module_name)
-        for part in owners:
-            owner = getattr(owner, part, None)
-        if owner is not None and hasattr(owner, name):
-            return owner, name
+        owner, found = module(module_name), None
+        for part in path.split("."):
+            found = _member(owner, part)
+            owner = getattr(*found) if found else None
+        # A method may have left a class that is gone too.
+        found = found or _at(LAYOUT.renamed.get(place_of(place)))
+        if found:
+            return found
+        LAYOUT.note_miss(name_of(place))
     return None
+
+
+def _member(owner: Any, name: str) -> tuple[Any, str] | None:
+    if owner is None:
+        return None
+    return heir_of(owner, name) or ((owner, name) if hasattr(owner, name) else None)
+
+
+def heir_of(owner: Any, name: str) -> tuple[Any, str] | None:
+    """Where a renamed member of a module, a class or an object is now."""
+    if not (LAYOUT.heirs_of(name) or LAYOUT.declared):
+        return None
+    kind = None if isinstance(owner, ModuleType) else owner if isinstance(owner, type) else type(owner)
+    key = LAYOUT.key_for(name, kind)
+    if key and isinstance(heir := LAYOUT.declared[key], str) and not hasattr(owner, name):
+        return _at(place_of(heir)) if ":" in heir else _along(owner, heir)
+    for old, now in LAYOUT.heirs_of(name):
+        old_class = name_of(scope_of(old))
+        if kind is None:  # The module has defined it, or has imported it.
+            fits = not old_class and (module_of(old) == owner.__name__ or not hasattr(owner, name))
+        else:
+            fits = old_class in LAYOUT.class_names(kind)
+        if fits:
+            is_method_still = kind is None or bool(name_of(scope_of(now)))
+            return (is_method_still and _along(owner, name_of(now))) or _at(now)
+    return None
+
+
+def _at(place: str | None) -> tuple[Any, str] | None:
+    return _along(_imported(module_of(place)), place.partition(":")[2]) if place else None
+
+
+def _along(owner: Any, path: str) -> tuple[Any, str] | None:
+    *owners, name = path.split(".")
+    for part in owners:
+        owner = getattr(owner, part, None)
+    return (owner, name) if owner is not None and hasattr(owner, name) else None
 
 
 def find(*places: str) -> Any:
     """What is at the first of these places. One of them must exist."""
     found = locate(*places)
     if found is None:
-        raise unknown_layout(f"there is no sglang.srt.{places[0]}")
+        raise not_found(*places)
     return getattr(*found)
+
+
+def not_found(*places: str) -> Uncheckable:
+    name = lost_name(*places) or name_of(places[0])
+    place = next(each for each in places if name in each)
+    return unknown_layout(f"there is no sglang.srt.{place}. {LAYOUT.remedy(name)}", end="")
+
+
+def lost_name(*places: str) -> str | None:
+    """The first name in these places that the nearest release has, and this SGLang has not."""
+    lost = {name_of(old) for old in LAYOUT.lost if old not in LAYOUT.renamed}
+    names = (name for place in places for name in place.partition(":")[2].split("."))
+    return next((name for name in names if name in lost), None)
+
+
+def name_now(name: str) -> str:
+    """What the function with this published name is called in the loaded SGLang."""
+    return next((name_of(now) for _, now in LAYOUT.heirs_of(name)), name)
 
 
 def replace(place: str, value: object) -> None:
@@ -82,16 +168,23 @@ def wrap(*places: str, around: Function, required: bool = True) -> None:
         return
     real = find(*places)
     owner, name = locate(*places) or (None, "")
+    wrapper = wrapped(real, around)
+    setattr(owner, name, wrapper)
+    if isinstance(owner, ModuleType):
+        for importer in loaded_modules():
+            names = vars(importer)
+            # Only the callers of stations are searched for an import under another name.
+            for each in list(names) if importer.__name__.startswith(_CALLERS) else (name,):
+                if names.get(each) is real:
+                    names[each] = wrapper
 
+
+def wrapped(real: Function, around: Function) -> Function:
     @functools.wraps(real)
     def wrapper(*arguments: Any, **keywords: Any) -> Any:
         return around(real, *arguments, **keywords)
 
-    setattr(owner, name, wrapper)
-    if isinstance(owner, ModuleType):
-        for importer in loaded_modules():
-            if vars(importer).get(name) is real:
-                setattr(importer, name, wrapper)
+    return wrapper
 
 
 def loaded_modules() -> Iterator[ModuleType]:
@@ -102,4 +195,6 @@ def loaded_modules() -> Iterator[ModuleType]:
 
 def is_a(value: object, *class_names: str) -> bool:
     """`isinstance` by name, for classes that move between modules or leave."""
-    return any(kind.__name__ in class_names for kind in type(value).__mro__)
+    declared = (LAYOUT.declared.get(name) for name in class_names)
+    wanted = {*class_names, *(name_of(heir) for heir in declared if isinstance(heir, str))}
+    return not wanted.isdisjoint(LAYOUT.class_names(type(value)))

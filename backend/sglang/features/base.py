@@ -8,6 +8,7 @@ from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.model.configs import ModelKind
 from slotsim.backend.sglang.model.layers import Layer
 from slotsim.backend.sglang.source import Function, Hook
+from slotsim.invariants.holds import Census
 from slotsim.scenarios.events import Event
 from slotsim.scenarios.settings import Config, Sim
 
@@ -56,6 +57,10 @@ class Feature:
     def holders(self, others: list[Holder]) -> list[Holder]:
         """All who hold slots or locks: the others, less what is really its own, and then those."""
         return others
+
+    def amend(self, census: Census) -> Census:
+        """The census, with what its pools and holders could not say."""
+        return census
 
     def at_admission(self, request: Any) -> tuple[str, str] | None:
         """The situation if this request is now admitted, and the one if it is refused."""

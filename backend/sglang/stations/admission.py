@@ -39,16 +39,19 @@ def admit(
         return verdict
     stepper.reached.update(["refusal", *(if_refused for _, if_refused in at_stake)])
     # The caller gives the slot back, so the step ends only when it has.
-    caller = stepper.visits[-1].function
+    caller = stepper.visits[-1].function if stepper.visits else real
     stepper.pending_refusal = Visit("refuse", (name,), caller, True, ("budget",), injected)
     return verdict
 
 
-def give_back(stepper: Stepper, real: Function, scheduler: Any, request: Any) -> None:
+def give_back(
+    stepper: Stepper, real: Function, owner: Any, request: Any, *arguments: Any, **keywords: Any
+) -> Any:
     visit = stepper.pending_refusal or Visit("refuse", stepper.names([request]), real)
     visit.function, stepper.pending_refusal = real, visit
-    stepper.call(visit, scheduler, request)
+    result = stepper.call(visit, owner, request, *arguments, **keywords)
     end_refusal(stepper)
+    return result
 
 
 def end_refusal(stepper: Stepper) -> None:

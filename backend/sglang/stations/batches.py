@@ -38,10 +38,10 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     stepper.admitted.clear()
     if prefills:
         prefilling = tuple(name for name in names if name not in decoding)
-        visit = Visit("prefill", prefilling, type(batch).prepare_for_extend)
+        visit = Visit("prefill", prefilling, getattr(batch, "prepare_for_extend", real))
         stepper.emit(visit, forward_tokens=token_count)
     if decoding:
-        visit = Visit("decode", decoding, type(batch).prepare_for_decode)
+        visit = Visit("decode", decoding, getattr(batch, "prepare_for_decode", real))
         stepper.emit(visit, forward_tokens=0 if prefills else token_count)
     return result
 

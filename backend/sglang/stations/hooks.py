@@ -1,61 +1,50 @@
-"""Where the stations are in each release of SGLang, and the wrapping that reaches them."""
+"""Which hook goes around each of SGLang's stations, and the wrapping that reaches them."""
 
 import functools
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
+from slotsim.backend.renames.outline import name_of
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.fork.feature import as_declared
+from slotsim.backend.sglang.layout import aliases
 from slotsim.backend.sglang.source import Function, Hook
-from slotsim.backend.sglang.stations import admission, batches, handovers, injections, loop
+from slotsim.backend.sglang.stations import admission, batches, handovers, injections, loop, places
+from slotsim.backend.sglang.stations.places import DONATE, ENQUEUE, FORWARD, INSERT, RELEASE
 from slotsim.backend.sglang.stations.stepper import Stepper
+from slotsim.backend.sglang.stations.wider import WITHOUT, Wider
 
-_SCHEDULER = "managers.scheduler:Scheduler"
-_BATCH = "managers.schedule_batch:ScheduleBatch"
-_PARTS = "managers.scheduler_components"
-_RESULTS = f"{_PARTS}.batch_result_processor:SchedulerBatchResultProcessor"
-_TREE = "mem_cache.unified_radix_cache:UnifiedRadixCache"
+__all__ = ["DONATE", "ENQUEUE", "FORWARD", "INSERT", "RELEASE", "Running", "install"]
 
-ENQUEUE = (f"{_SCHEDULER}._add_request_to_queue",)
-FORWARD = (f"{_SCHEDULER}.run_batch",)
-DONATE = ("mem_cache.common:checkpoint_kv_cache", "mem_cache.common:maybe_cache_unfinished_req")
-RELEASE = ("mem_cache.common:release_kv_cache",)
-INSERT = (f"{_TREE}.insert",)
-_ADMIT = (
-    f"{_PARTS}.prefill_admission:PrefillAdder.add_one_req",
-    "managers.schedule_policy:PrefillAdder.add_one_req",
-)
-_RETRACT = (
-    f"{_PARTS}.request_retirer:RequestRetirer.retract",
-    "managers.schedule_batch:release_req",
-)
+Owned = tuple[type[Feature] | None, Hook]
 
-_CORE = (
-    Hook(loop.receive, (f"{_PARTS}.request_receiver:SchedulerRequestReceiver.recv_requests",)),
-    Hook(loop.ingest, (f"{_SCHEDULER}.process_input_requests",)),
+CORE = (
+    Hook(loop.receive, places.RECEIVE),
+    Hook(loop.ingest, places.INGEST),
     Hook(loop.enqueue, ENQUEUE),
-    Hook(admission.plan_prefill, (f"{_SCHEDULER}._get_new_batch_prefill_raw",)),
-    Hook(admission.match, ("managers.scheduler:Req.init_next_round_input",)),
-    Hook(admission.admit, _ADMIT),
-    Hook(admission.give_back, (f"{_SCHEDULER}._drop_unadmitted_match",), required=False),
-    Hook(batches.allocate_prefill, (f"{_BATCH}.prepare_for_extend",)),
-    Hook(batches.plan_decode, (f"{_SCHEDULER}.update_running_batch",)),
-    Hook(injections.check_decode_memory, (f"{_BATCH}.check_decode_mem",)),
-    Hook(batches.allocate_decode, (f"{_BATCH}.prepare_for_decode",)),
+    Hook(admission.plan_prefill, places.PLAN_PREFILL),
+    Hook(admission.match, places.MATCH),
+    Hook(admission.admit, places.ADMIT),
+    Hook(admission.give_back, places.GIVE_BACK, required=False),
+    Hook(batches.allocate_prefill, places.ALLOCATE_PREFILL),
+    Hook(batches.plan_decode, places.PLAN_DECODE),
+    Hook(injections.check_decode_memory, places.CHECK_DECODE),
+    Hook(batches.allocate_decode, places.ALLOCATE_DECODE),
     Hook(batches.forward, FORWARD),
-    Hook(batches.results, (f"{_RESULTS}.process_batch_result_prefill",)),
-    Hook(batches.results, (f"{_RESULTS}.process_batch_result_decode",)),
+    Hook(batches.results, places.PREFILL_RESULTS),
+    Hook(batches.results, places.DECODE_RESULTS),
     Hook(handovers.donate, DONATE),
     Hook(handovers.release, RELEASE),
     Hook(handovers.insert, INSERT),
-    Hook(handovers.insert, ("mem_cache.radix_cache:RadixCache.insert",), required=False),
-    Hook(handovers.evict, (f"{_TREE}._evict", f"{_TREE}.evict")),
-    Hook(handovers.evict, ("mem_cache.radix_cache:RadixCache.evict",), required=False),
-    Hook(handovers.retract, _RETRACT),
-    Hook(loop.abort, (f"{_SCHEDULER}.abort_request",)),
-    Hook(loop.pause, (f"{_SCHEDULER}.pause_generation",)),
-    Hook(loop.flush, (f"{_SCHEDULER}.flush_cache",)),
-    Hook(loop.idle, (f"{_SCHEDULER}.on_idle",)),
+    Hook(handovers.insert, places.PLAIN_INSERT, required=False),
+    Hook(handovers.evict, places.EVICT),
+    Hook(handovers.evict, places.PLAIN_EVICT, required=False),
+    Hook(handovers.retract, places.RETRACT),
+    Hook(loop.abort, places.ABORT),
+    Hook(loop.pause, places.PAUSE),
+    Hook(loop.flush, places.FLUSH),
+    Hook(loop.idle, places.IDLE),
 )
 
 
@@ -63,13 +52,42 @@ class Running:
     """SGLang keeps its configuration in globals, so a process runs one engine at a time."""
 
     stepper: Stepper | None = None
+    kinds: Sequence[type[Feature]] = ()
+    without: ClassVar[dict[str, Wider]] = {}
+    """The stations that could not be found, by their published names."""
 
 
 def install(features: Sequence[type[Feature]]) -> None:
-    owned = [(kind, hook) for kind in features for hook in kind.stations]
-    for owner, hook in [*((None, hook) for hook in _CORE), *owned]:
-        around = functools.partial(_dispatch, owner, hook.around)
-        source.wrap(*hook.places, around=around, required=hook.required)
+    aliases.install()
+    Running.kinds = (*features, as_declared())
+    owned: list[Owned] = [(None, hook) for hook in CORE]
+    owned += [(kind, hook) for kind in Running.kinds for hook in kind.stations]
+    lost: dict[tuple[str, ...], list[Owned]] = {}
+    for owner, hook in owned:
+        if source.locate(*hook.places):
+            source.wrap(*hook.places, around=functools.partial(_dispatch, owner, hook.around))
+        elif hook.required or (hook.places in WITHOUT and source.lost_name(*hook.places)):
+            lost.setdefault(hook.places, []).append((owner, hook))
+    for its_places, hooks in lost.items():
+        _go_without(its_places, hooks)
+
+
+def _go_without(its_places: tuple[str, ...], hooks: Sequence[Owned]) -> None:
+    wider = WITHOUT.get(its_places)
+    if wider is None or (wider.host and not source.locate(*wider.host)):
+        raise source.not_found(*its_places)
+    Running.without[source.lost_name(*its_places) or name_of(its_places[0])] = wider
+    if wider.make_up is None:
+        return
+    nothing = source.wrapped(source.find(*wider.host), lambda *_, **__: None)
+
+    def run_hooks(*given: Any, around: Function = nothing, **keywords: Any) -> Any:
+        for owner, hook in hooks:
+            around = source.wrapped(around, functools.partial(_dispatch, owner, hook.around))
+        return around(*given, **keywords)
+
+    make_up = functools.partial(wider.make_up, run_hooks)
+    source.wrap(*wider.host, around=functools.partial(_dispatch, None, make_up))
 
 
 def _dispatch(

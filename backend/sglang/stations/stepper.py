@@ -5,7 +5,7 @@ from wherever they are in its call stack, which then waits until the runner asks
 """
 
 import dataclasses
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any
 
 import greenlet
@@ -21,6 +21,7 @@ from slotsim.backend.sglang.model.forward import StandInAttention
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sites import site_of
+from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Station
@@ -51,6 +52,7 @@ class Stepper:
         *,
         record: bool,
         is_fork: bool,
+        muted: Collection[Station],
     ) -> None:
         self.scheduler = scheduler = server.scheduler
         self.reader = CensusReader(scheduler, [pool for kind in features for pool in kind.pools])
@@ -70,6 +72,7 @@ class Stepper:
         self.retractions: list[events.Retract] = []
         self.pending_refusal: Visit | None = None
         self.stepped_this_turn = True
+        self._muted = muted
         self.features = {kind: kind(self, sim) for kind in features}
 
     def holders(self) -> list[Holder]:
@@ -77,6 +80,12 @@ class Stepper:
         for feature in self.features.values():
             holders = feature.holders(holders)
         return holders
+
+    def census(self, *, idle: bool) -> Census:
+        census = self.reader.read(self.holders(), idle=idle)
+        for feature in self.features.values():
+            census = feature.amend(census)
+        return census
 
     def names(self, requests: Iterable[Any]) -> tuple[str, ...]:
         names = self.frontend.request_names
@@ -100,6 +109,8 @@ class Stepper:
         """Hand out the step of a station that has ended, unless it is part of a wider one."""
         if any(outer.whole for outer in self.visits):
             return
+        if visit.station in self._muted and not visit.injected:
+            return  # It may be inside a station that was not found.
         self.stepped_this_turn = True
         step = self._step(visit, partial, forward_tokens, None)
         if not self.visits:

@@ -1,0 +1,1 @@
+"""What a fork's plugin has declared. It is made once the plugins have run, so `NAMES` lacks it."""

@@ -10,18 +10,18 @@ from slotsim.invariants.violation import Violation
 def check_counters(pool: Pool) -> list[Violation]:
     found = []
     for counter in pool.counters:
-        least, most = counter.between or (_count(pool, counter.counts) * counter.unit,) * 2
+        least, most = counter.between or (counted(pool, counter.counts) * counter.unit,) * 2
         if not least <= counter.value <= most:
-            counted = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
+            right = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
             message = (
                 f"the engine's {pool.name} total {counter.name} is {counter.value:,}, "
-                f"but the census counts {counted}"
+                f"but the census counts {right}"
             )
             found.append(Violation("counter", pool.name, (), message))
     return found
 
 
-def _count(pool: Pool, what: str) -> int:
+def counted(pool: Pool, what: str) -> int:
     if what == "free":
         return len(pool.free)
     if what == "session":

@@ -14,6 +14,7 @@ from slotsim.backend.sglang.census.pools.rows import RowPool
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
 from slotsim.invariants.holds import Census, Pool, Prefix
+from slotsim.invariants.violation import Violation
 
 
 class CensusReader:
@@ -28,6 +29,8 @@ class CensusReader:
         }
         self.pools = {name: kind(scheduler, real) for name, (kind, real) in present.items()}
         """The ones that this scheduler has. A later kind takes the place of one with its name."""
+        self.reported: list[Violation] = []
+        """What a feature has found wrong by itself. It ends the run at the next step."""
         self.slot_fields = {field for kind in kinds for field in kind.slot_fields}
 
     def read(self, holders: Sequence[Holder], *, idle: bool) -> Census:
@@ -37,6 +40,8 @@ class CensusReader:
         names = [self.tree.name_of(node.id) for node in nodes]
         survey = Survey(self.tree, nodes, names, holders, idle)
         pools = [_with_needs(pool.read(survey), holders) for pool in self.pools.values()]
+        if self.reported:
+            pools[0] = replace(pools[0], reported=[*pools[0].reported, *self.reported])
         prefixes = [
             Prefix(n, node.parent, node.tokens) for n, node in zip(names, nodes, strict=True)
         ]

@@ -61,7 +61,8 @@ class OwnChecks(Feature):
                 return False
             if stepper.frontend.live:
                 return True  # That is a stall, or else a later idle turn checks again.
-        census = stepper.reader.read(stepper.holders(), idle=False)
+        is_idle = stepper.inside("idle") and not stepper.requests
+        census = stepper.reader.read(stepper.holders(), idle=is_idle)
         holds = (hold for pool in census.pools for hold in pool.holds)
         # SGLang's sums leave out what a plugin has declared.
         has_extras = any(hold.party == "extra" and len(hold.ids) for hold in holds)

@@ -14,7 +14,7 @@ from slotsim.scenarios.generate.timing import plainer_latencies, time_count
 from slotsim.scenarios.options import OPTIONS, options_of
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import Config, Sim, plainer_models
 
 Candidates = Iterator[Scenario]
 
@@ -32,6 +32,7 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
         sum(len(options_of(event)) + isinstance(event, ev.AbortAll) for event in events),
         sum(len(msgspec.to_builtins(event)) for event in events),
         sum(not isinstance(event, ev.Submit | ev.Finish) for event in events),
+        len(plainer_models(scenario.sim.model)),
         len(scenario.config) + len(msgspec.to_builtins(scenario.sim)),
         time_count(scenario.sim.latency_ms),
         sum(value for value in scenario.config.values() if isinstance(value, int)),
@@ -74,6 +75,10 @@ def _without_pairs(scenario: Scenario, space: Space) -> Candidates:
 
 def _plainer_settings(scenario: Scenario, space: Space) -> Candidates:
     sim, config, held = scenario.sim, scenario.config, space.held
+    for model in () if "model" in held else plainer_models(sim.model):
+        plainer = replace(sim, model=model)
+        others = space.geometry.for_model(plainer, config)
+        yield with_events(replace(scenario, sim=plainer, config=others), scenario.events)
     for key in [key for key in config if key not in held and key not in space.geometry.sizes]:
         others = {other: value for other, value in config.items() if other != key}
         yield with_events(replace(scenario, config=others), scenario.events)

@@ -16,7 +16,8 @@ def traits_of(scenario: Scenario, geometry: Geometry) -> frozenset[str]:
     plain = geometry.complete(plain_sim, {}) | msgspec.structs.asdict(plain_sim)
     unusual = {key for key, value in values.items() if value != plain.get(key, False)}
     exact = (f"{key}={value}" for key, value in values.items() if type(value) in (int, float, str))
-    return frozenset({*unusual, *exact})
+    parts = (f"model={part}" for part in sim.model.split("+"))
+    return frozenset({*unusual, *exact, *parts})
 
 
 def without(scenario: Scenario, key: str) -> Scenario:

@@ -70,6 +70,11 @@ class BuiltIn:
     def census(self) -> Census:
         return self.memory.to_host(take_census(self.cache, self.scheduler.queues))
 
+    def stored(self, pool: str, slot_id: int) -> list[int]:
+        """The hashes in one slot. Blame watches them for the last write."""
+        hashes: list[int] = self.memory.stored(pool, self.memory.slots_of([slot_id]))[1].tolist()
+        return hashes
+
     def close(self) -> None:
         self._loop.close()
 

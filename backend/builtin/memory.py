@@ -77,6 +77,8 @@ class Memory(Protocol):
 
     # The rest serves the census and the trace. The engine calls none of it.
 
+    def slots_of(self, ids: Sequence[int]) -> Slots: ...
+
     def stored(self, pool: str, slots: Slots) -> tuple[Slots, Any]:
         """The id and the hash of each token or state in these slots."""
 

@@ -76,6 +76,9 @@ class PlainMemory:
                 storage.states[work.state[0]] = 0
         return [self.model.forward(work) for work in works]
 
+    def slots_of(self, ids: Sequence[int]) -> Slots:
+        return array("q", ids)
+
     def stored(self, pool: str, slots: Slots) -> tuple[Slots, NDArray[np.int64]]:
         ids = np.frombuffer(slots, np.int64)
         if pool == "mamba":

@@ -153,6 +153,9 @@ class TorchMemory:
         kv, swa = pages * page_size + offsets, windows * page_size + offsets
         return torch.cat([slots, lengths, kv, swa], dim=1)
 
+    def slots_of(self, ids: Sequence[int]) -> Tensor:
+        return self.nothing.new_tensor(ids)
+
     def stored(self, pool: str, slots: Tensor) -> tuple[Tensor, Tensor]:
         """An id outside the pool is the partition's to report, so here it reads a neighbour."""
         self.device.follow_forwards()

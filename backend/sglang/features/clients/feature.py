@@ -1,6 +1,7 @@
 """The clients' options as a feature: the timeouts' variables, and logprobs from the stand-in."""
 
 import functools
+import inspect
 from typing import Any
 
 import torch
@@ -11,8 +12,9 @@ from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.machine import nothing
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
-from slotsim.backend.sglang.stations.stepper import Stepper
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.invariants.situations import OF_CLIENTS, at_prefill
+from slotsim.invariants.violation import Violation
 from slotsim.scenarios.settings import Sim
 
 _RUNNER = "model_executor.model_runner:ModelRunner"
@@ -38,14 +40,33 @@ class Clients(Feature):
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)
         stepper.frontend.reached = stepper.reached
+        self._last_chunk = "", 0
+        """The latest one that was not its prompt's last: whose it was, and where it began."""
 
     def _run_batch(
         self, real: Function, scheduler: Any, batch: Any, *arguments: Any, **keywords: Any
     ) -> Any:
         sent = self.stepper.frontend.sent
-        for request in batch.reqs if batch.forward_mode.is_extend() else ():
+        for index, request in enumerate(batch.reqs) if batch.forward_mode.is_extend() else ():
             self.stepper.reached.update(at_prefill(sent[request.rid].event))
+            if request is batch.chunked_req:
+                self._last_chunk = request.rid, batch.prefix_lens[index]
         return real(scheduler, batch, *arguments, **keywords)
+
+    def _donate(self, real: Function, request: Any, *arguments: Any, **keywords: Any) -> Any:
+        """A chunk's donation also moves its request on, and must do so if nothing is inserted."""
+        result = real(request, *arguments, **keywords)
+        rid, start = self._last_chunk
+        is_between_chunks = request is self.stepper.scheduler.chunked_req and request.rid == rid
+        if is_between_chunks and _next_position(request) <= start:
+            (name,) = self.stepper.names([request])
+            message = (
+                f"request {name} never finishes: after its chunk from position {start:,}, "
+                f"the next one starts at {_next_position(request):,}"
+            )
+            self.stepper.reader.reported.append(Violation("stall", None, (), message))
+            self.stepper.emit(Visit("donate", (name,), inspect.unwrap(real), variant=("running",)))
+        return result
 
     def _forward(
         self, real: Function, runner: Any, batch: Any, *arguments: Any, **keywords: Any
@@ -55,7 +76,11 @@ class Clients(Feature):
             _add_logprobs(batch, result.logits_output)
         return result
 
-    stations = (Hook(_run_batch, hooks.FORWARD), Hook(_forward, (f"{_RUNNER}._forward_raw",)))
+    stations = (
+        Hook(_run_batch, hooks.FORWARD),
+        Hook(_donate, hooks.DONATE),
+        Hook(_forward, (f"{_RUNNER}._forward_raw",)),
+    )
 
 
 @functools.cache
@@ -63,6 +88,12 @@ def _timeouts_of_the_environment() -> dict[str, float]:
     """Read before any scenario has set its own."""
     envs = source.find("environ:envs")
     return {where: getattr(envs, name).get() for where, name in TIMEOUT_VARIABLES.items()}
+
+
+def _next_position(request: Any) -> int:
+    return int(
+        request.prefix_len if hasattr(request, "prefix_len") else len(request.prefix_indices)
+    )
 
 
 def _add_logprobs(batch: Any, output: Any) -> None:

@@ -70,7 +70,9 @@ def _heir(
     outermost = [
         one
         for one in scored
-        if not any(other.kind == "function" and one[1].name in other.words for _, other, _ in scored)
+        if not any(
+            other.kind == "function" and one[1].name in other.words for _, other, _ in scored
+        )
     ]
     ranked = sorted(outermost or scored, key=lambda each: -each[0])
     if not ranked or (len(ranked) > 1 and ranked[0][0] - ranked[1][0] < _MARGIN):

@@ -11,7 +11,12 @@ from msgspec import Struct
 Kind = Literal["class", "function", "field"]
 
 _Function = ast.FunctionDef | ast.AsyncFunctionDef
-_WORD_OF: dict[type, str] = {ast.Name: "id", ast.Attribute: "attr", ast.arg: "arg", ast.keyword: "arg"}
+_WORD_OF: dict[type, str] = {
+    ast.Name: "id",
+    ast.Attribute: "attr",
+    ast.arg: "arg",
+    ast.keyword: "arg",
+}
 _DEFINITION = re.compile(r"(?:def|class) (\w+)(?=[(:\[])")
 _FIELDS = (re.compile(r"self\.(\w+)"), re.compile(r"\n    (\w+) ?[:=]"))
 

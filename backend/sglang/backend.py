@@ -8,10 +8,12 @@ import sys
 from types import ModuleType
 
 import greenlet
+import numpy as np
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import features, frames, log, source, support
+from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.launch import launch
 from slotsim.backend.sglang.layout import aliases
@@ -45,7 +47,10 @@ def _bars_rust_core() -> str | None:
 
 def _not_found() -> tuple[str, ...]:
     """What a report must say of each function that the adapter goes on without."""
-    notes = {name: f"whatever depends on {name}, which slotsim cannot find" for name in LAYOUT.missed}
+    notes = {
+        name: f"whatever depends on {name}, which slotsim cannot find"
+        for name in sorted(LAYOUT.missed)
+    }
     for name, wider in Running.without.items():
         notes[name] = (
             f"{wider.subject} as a step of its own, since slotsim cannot find {name}; "
@@ -67,7 +72,15 @@ def _unknown_layout(error: BaseException) -> Uncheckable:
 class SGLangBackend:
     _newest: "SGLangBackend | None" = None
 
-    def __init__(self, scenario: Scenario, *, record: bool, device: str, is_fork: bool, not_found: tuple[str, ...]) -> None:
+    def __init__(
+        self,
+        scenario: Scenario,
+        *,
+        record: bool,
+        device: str,
+        is_fork: bool,
+        not_found: tuple[str, ...],
+    ) -> None:
         config = features.complete(scenario.sim, scenario.config)
         support.check(scenario, config, device)
         if scenario.sim.tree_core == "rust" and (lost := _bars_rust_core()):
@@ -152,6 +165,12 @@ class SGLangBackend:
             return stepper.census(idle=self._idle)
         except (AttributeError, KeyError, IndexError, TypeError) as error:
             raise _unknown_layout(error) from error
+
+    def stored(self, pool: str, slot_id: int) -> list[int]:
+        """The hashes in one slot. Blame watches them for the last write."""
+        found = self._open_stepper().reader.pools[pool]
+        ids = np.arange(slot_id * found.unit, (slot_id + 1) * found.unit)
+        return found.hashes(ids).tolist() if isinstance(found, TreePool) else []
 
     def close(self) -> None:
         if self._stepper is None:

@@ -7,11 +7,12 @@ import functools
 import importlib
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 from types import ModuleType
 from typing import Any, NamedTuple
 
+from slotsim.backend.protocol import Target
 from slotsim.backend.renames.outline import name_of, scope_of
 from slotsim.backend.sglang.layout.current import LAYOUT, module_of, place_of
 from slotsim.errors import SlotsimError, Uncheckable
@@ -19,6 +20,7 @@ from slotsim.errors import SlotsimError, Uncheckable
 Function = Callable[..., Any]
 
 _CALLERS = ("sglang.srt.managers", "sglang.srt.mem_cache", "sglang.srt.session")
+_waiting: list[Callable[[], None]] = []
 
 
 class Hook(NamedTuple):
@@ -39,6 +41,11 @@ def version() -> str:
 @functools.cache
 def package_folder() -> Path:
     return Path(sys.modules["sglang"].__path__[0])
+
+
+def follow(target: Target) -> None:
+    """Find what this SGLang has renamed or moved. Call once, as soon as its package is imported."""
+    LAYOUT.survey(package_folder().parent, target)
 
 
 def unknown_layout(what: str, *, end: str = ".") -> Uncheckable:
@@ -89,7 +96,7 @@ def locate(*places: str) -> tuple[Any, str] | None:
         found = found or _at(LAYOUT.renamed.get(place_of(place)))
         if found:
             return found
-        LAYOUT.note_miss(name_of(place))
+        LAYOUT.note_miss(lost_name(place))
     return None
 
 
@@ -103,7 +110,9 @@ def heir_of(owner: Any, name: str) -> tuple[Any, str] | None:
     """Where a renamed member of a module, a class or an object is now."""
     if not (LAYOUT.heirs_of(name) or LAYOUT.declared):
         return None
-    kind = None if isinstance(owner, ModuleType) else owner if isinstance(owner, type) else type(owner)
+    kind = (
+        None if isinstance(owner, ModuleType) else owner if isinstance(owner, type) else type(owner)
+    )
     key = LAYOUT.key_for(name, kind)
     if key and isinstance(heir := LAYOUT.declared[key], str) and not hasattr(owner, name):
         return _at(place_of(heir)) if ":" in heir else _along(owner, heir)
@@ -156,16 +165,33 @@ def name_now(name: str) -> str:
     return next((name_of(now) for _, now in LAYOUT.heirs_of(name)), name)
 
 
-def replace(place: str, value: object) -> None:
+def replace(place: str, value: object, *, required: bool = False) -> None:
     """Put a stand-in at a place, if this release has that place."""
     if found := locate(place):
         setattr(*found, value)
+    else:
+        _put_off(functools.partial(replace, place, value, required=required), [place], required)
+
+
+def _put_off(again: Callable[[], None], places: Sequence[str], required: bool) -> None:
+    """The stand-ins go in before the plugins run, and a plugin may yet map a lost name."""
+    if not LAYOUT.has_plugins_run and lost_name(*places):
+        _waiting.append(again)
+    elif required:
+        raise not_found(*places)
+
+
+def after_plugins() -> None:
+    LAYOUT.has_plugins_run = True
+    while _waiting:
+        _waiting.pop(0)()
 
 
 def wrap(*places: str, around: Function, required: bool = True) -> None:
     """Send calls of a function through `around(real, *arguments)`, under every name it has."""
-    if not required and locate(*places) is None:
-        return
+    if locate(*places) is None:
+        again = functools.partial(wrap, *places, around=around, required=required)
+        return _put_off(again, places, required)
     real = find(*places)
     owner, name = locate(*places) or (None, "")
     wrapper = wrapped(real, around)

@@ -14,7 +14,14 @@ import msgspec
 
 from slotsim.backend.edits import places_of
 from slotsim.backend.releases import locate
-from slotsim.backend.renames.outline import defined_in, fields_in, name_of, outlines_of, scope_of, sizes_in
+from slotsim.backend.renames.outline import (
+    defined_in,
+    fields_in,
+    name_of,
+    outlines_of,
+    scope_of,
+    sizes_in,
+)
 from slotsim.backend.sglang.layout import published
 from slotsim.backend.sglang.layout.survey import Sources
 from slotsim.backend.sglang.record import RECORD

@@ -69,7 +69,9 @@ def refuse_undeclared(attribute: str, owner: str) -> None:
     if LAYOUT.is_new_name(attribute) or any(name == attribute for name, _, _ in DECLARED):
         return
     if former := LAYOUT.former_name(attribute):
-        raise source.unknown_layout(f"there is no {owner}.{former}. {LAYOUT.remedy(former)}", end="")
+        raise source.unknown_layout(
+            f"there is no {owner}.{former}. {LAYOUT.remedy(former)}", end=""
+        )
     raise source.unknown_layout(
         f"{owner}.{attribute} may hold slots. "
         f"Declare it in a plugin, with register_holder({attribute!r}, ...)"

@@ -21,8 +21,9 @@ class Layout:
         self.lost: dict[str, tuple[str, ...]] = {}
         self.declared: dict[str, Heir] = {}
         """By a plugin, for a `name` or a `Class.name`."""
-        self.missed: list[str] = []
+        self.missed: set[str] = set()
         """The lost names that the adapter has looked for, and done without."""
+        self.has_plugins_run = False
         self._by_old_name: dict[str, list[tuple[str, str]]] = {}
 
     def survey(self, root: Path, target: Target) -> None:
@@ -40,7 +41,9 @@ class Layout:
         if isinstance(heir, str) and (":" in heir or heir.isidentifier()):
             for old in (old for old in self.lost if name in (name_of(old), _qualified(old))):
                 is_whole = ":" in heir
-                self._add(old, place_of(heir) if is_whole else old.removesuffix(name_of(old)) + heir)
+                self._add(
+                    old, place_of(heir) if is_whole else old.removesuffix(name_of(old)) + heir
+                )
 
     def _add(self, old: str, now: str) -> None:
         self.renamed[old] = now
@@ -74,11 +77,10 @@ class Layout:
         """The lost one whose likeliest heir this is."""
         return next((name_of(old) for old, new in self.lost.items() if new[:1] == (name,)), None)
 
-    def note_miss(self, name: str) -> None:
-        is_lost = any(name_of(old) == name and old not in self.renamed for old in self.lost)
-        is_declared = any(name_of(key) == name for key in self.declared)
-        if is_lost and not is_declared and name not in self.missed:
-            self.missed.append(name)
+    def note_miss(self, lost_name: str | None) -> None:
+        is_declared = lost_name in map(name_of, self.declared)
+        if self.has_plugins_run and lost_name and not is_declared:
+            self.missed.add(lost_name)
 
     def remedy(self, name: str, beside: object = None) -> str:
         """The one line of a plugin that maps a name. `beside` is the object that lacks it."""

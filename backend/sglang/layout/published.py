@@ -40,7 +40,9 @@ class Row(Struct, frozen=True, array_like=True):
     def outline(self, release: Releases) -> Outline:
         words = " ".join(some for releases, some in self.words.items() if releases & release)
         forwards_to = None if self.least_size else ""
-        return Outline(self.place, self.kind, frozenset(words.split()), self.parameters, forwards_to)
+        return Outline(
+            self.place, self.kind, frozenset(words.split()), self.parameters, forwards_to
+        )
 
 
 def checksum(text: str) -> int:

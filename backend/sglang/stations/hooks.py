@@ -58,6 +58,7 @@ class Running:
 
 
 def install(features: Sequence[type[Feature]]) -> None:
+    source.after_plugins()
     aliases.install()
     Running.kinds = (*features, as_declared())
     owned: list[Owned] = [(None, hook) for hook in CORE]

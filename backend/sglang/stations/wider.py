@@ -73,7 +73,9 @@ def _rest(hooks: Function, stepper: Stepper, real: Function, *given: Any, **keys
     return real(*given, **keys)
 
 
-def _note_closes(hooks: Function, stepper: Stepper, real: Function, *given: Any, **keys: Any) -> Any:
+def _note_closes(
+    hooks: Function, stepper: Stepper, real: Function, *given: Any, **keys: Any
+) -> Any:
     controller = stepper.scheduler.session_controller
     for session_id, session in list(controller.sessions.items()):
         if session.close_on_finish:
@@ -98,7 +100,9 @@ WITHOUT = {
     places.CHECK_DECODE: Wider("the test of memory before a decode"),
     places.ALLOCATE_DECODE: Wider("a decode's allocation", ("evict",)),
     places.FORWARD: Wider("a forward", host=places.PLAN, make_up=_launch),
-    places.PREFILL_RESULTS: Wider("a prefill's results", (), places.RESULTS, _results_of("prefill")),
+    places.PREFILL_RESULTS: Wider(
+        "a prefill's results", (), places.RESULTS, _results_of("prefill")
+    ),
     places.DECODE_RESULTS: Wider("a decode's results", (), places.RESULTS, _results_of("decode")),
     places.DONATE: Wider("a running request's donation", ("evict",)),
     places.RELEASE: Wider("a request's release", ("evict",)),

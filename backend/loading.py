@@ -39,7 +39,8 @@ def load(target: Target) -> Engine:
     if folder and imported and not Path(imported).is_relative_to(folder):
         raise SlotsimError(f"{record.title} was imported from {imported}, and not from {folder}.")
     build = functools.partial(_build, record, engine)
-    return replace(engine, build=build, geometry=record.geometry)
+    renamed = engine.renamed or target.renamed
+    return replace(engine, build=build, geometry=record.geometry, renamed=renamed)
 
 
 def _build(

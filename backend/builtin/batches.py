@@ -214,6 +214,7 @@ class Batches:
             self.cache.pages.slide(holding)
 
     def begin_decoding(self, holding: Holding) -> None:
+        self.cache.pages.slide(holding)  # A prompt that was not donated still has every page.
         holding.decoding = True
         if self.settings.sim.skip_decode_lock:
             self.cache.tree.unlock_state(holding.lock)

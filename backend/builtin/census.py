@@ -2,9 +2,13 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
+from slotsim.backend.builtin import needs
 from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.memory import Slots
-from slotsim.backend.builtin.request import Holding, Queues
+from slotsim.backend.builtin.needs import Holder
+from slotsim.backend.builtin.request import Queues
 from slotsim.backend.builtin.tree import Node
 from slotsim.invariants.holds import (
     Census,
@@ -13,12 +17,10 @@ from slotsim.invariants.holds import (
     Entry,
     Hold,
     Lock,
-    Party,
     Pool,
     Prefix,
 )
 
-Holder = tuple[Party, str, Holding]
 Held = dict[Node, tuple[str, ...]]
 """The holders that imply a lock on each node."""
 
@@ -26,11 +28,15 @@ Held = dict[Node, tuple[str, ...]]
 def take_census(cache: Cache, queues: Queues) -> Census:
     nodes = cache.tree.nodes()
     holders = _holders(queues)
-    pools = [_kv(cache, nodes, holders)]
+    settings = cache.settings
+    pools = [replace(_kv(cache, nodes, holders), needs=needs.for_tokens(settings, queues, holders))]
     if cache.states is not None:
         pools += _states(cache, nodes, holders)
+        if settings.strategy == "extra_buffer_lazy":
+            pools[1] = replace(pools[1], needs=needs.for_lazy_states(holders))
     if "swa" in cache.pools:
-        pools.append(_swa(cache, nodes, holders))
+        windows = _swa(cache, nodes, holders)
+        pools.append(replace(windows, needs=needs.for_windows(settings, holders)))
     rows = [Hold(party, name, holding.row) for party, name, holding in holders]
     pools.append(_pool(cache, "req", (), rows))
     places: dict[Node | None, int] = {node: index for index, node in enumerate(nodes)}

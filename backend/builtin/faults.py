@@ -91,6 +91,12 @@ class SwaDeferredRemap(WindowPages):
             self.swa.free(self.memory.windows_of(pages))
 
 
+class WindowKept(WindowPages):
+    def slide(self, holding: Holding) -> None:
+        if not holding.decoding:
+            super().slide(holding)
+
+
 class LazyDonationStarved(Donation):
     def release_consumed_prefix(self, holding: Holding) -> None:
         if self.cache.settings.strategy != "extra_buffer_lazy":
@@ -138,6 +144,7 @@ FAULTS: dict[str, Fault] = {
     "swa-deferred-remap": Fault(
         "A free group resolves window ids at its flush, after a remap.", SwaDeferredRemap
     ),
+    "window-kept": Fault("A decode never frees the pages behind its window.", WindowKept),
     "lazy-donation-starved": Fault(
         "A donation needs a slot while its own consumed prefix is locked.", LazyDonationStarved
     ),

@@ -19,6 +19,7 @@ INCIDENTS = {
     "blind-reclaim": ({"double-free"}, "mamba", "drop", "reclaim_rest"),
     "lazy-sentinel-freed": ({"foreign-id"}, "mamba", "close", "release"),
     "swa-deferred-remap": ({"double-owner", "leak"}, "swa", "donate", "free_group"),
+    "window-kept": ({"hoard"}, "swa", "decode", "take_results"),
     "lazy-donation-starved": ({"crash"}, None, "donate", "alloc"),
     "stale-checkpoint": ({"content"}, "mamba", "donate", "donate"),
 }

@@ -7,15 +7,19 @@ cannot be stale, and every other checkout with the same file finds it too.
 
 import _imp
 import contextlib
+import functools
 import hashlib
 import marshal
+import os
+import re
 import sys
+from collections.abc import Sequence
 from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from types import CodeType
 
-from slotsim.backend.releases import cache_root
+from slotsim.backend.cache import cache_root
 
 
 def keep_for(folder: Path, *, is_ours: bool = False) -> None:
@@ -28,12 +32,26 @@ def keep_for(folder: Path, *, is_ours: bool = False) -> None:
         return machinery.FileFinder(
             path,
             (machinery.ExtensionFileLoader, machinery.EXTENSION_SUFFIXES),
-            (_BesideSource if is_ours else ByText, machinery.SOURCE_SUFFIXES),
+            (_BesideSource if is_ours else _ByText, machinery.SOURCE_SUFFIXES),
             (machinery.SourcelessFileLoader, machinery.BYTECODE_SUFFIXES),
         )
 
     sys.path_hooks.insert(0, hook)
     sys.path_importer_cache.pop(str(folder), None)
+
+
+def distrust_all(also: Sequence[str]) -> None:
+    """From now on go by the text for all but installed libraries, and for the folders in `also`."""
+    usual = machinery.SourceFileLoader.get_code
+    standard, folders = f"{Path(os.__file__).parent}/", tuple(f"{each}/" for each in also)
+
+    def get_code(loader: machinery.SourceFileLoader, name: str) -> CodeType | None:
+        path = loader.path
+        is_library = path.startswith(standard) or re.search(r"/(site|dist)-packages/", path)
+        is_trusted = is_library and not os.path.realpath(path).startswith(folders)
+        return usual(loader, name) if is_trusted else _compiled(loader)
+
+    machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 
 
 class _BesideSource(machinery.SourceFileLoader):
@@ -45,16 +63,26 @@ class _BesideSource(machinery.SourceFileLoader):
             sys.dont_write_bytecode = asked
 
 
-class ByText(machinery.SourceFileLoader):
+class _ByText(machinery.SourceFileLoader):
     def get_code(self, name: str) -> CodeType:
-        text = self.get_data(self.path)
-        key = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
-        kept = str(cache_root() / "bytecode" / key[:2] / key[2:32])
-        code: CodeType
-        with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-            code = marshal.loads(self.get_data(kept))
-            _imp._fix_co_filename(code, self.path)  # As importlib does for a .pyc that has moved.
-            return code
-        code = self.source_to_code(text, self.path)
-        self.set_data(kept, marshal.dumps(code))  # It is atomic, and gives up on a read-only disk.
+        return _compiled(self)
+
+
+def _compiled(loader: machinery.SourceFileLoader) -> CodeType:
+    text = loader.get_data(loader.path)
+    key = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
+    kept = f"{_folder()}/{key[:2]}/{key[2:32]}"
+    code: CodeType
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        code = marshal.loads(loader.get_data(kept))
+        # As importlib does for a .pyc that has moved.
+        _imp._fix_co_filename(code, loader.path)  # type: ignore[attr-defined]
         return code
+    code = loader.source_to_code(text, loader.path)
+    loader.set_data(kept, marshal.dumps(code))  # It is atomic, and gives up on a read-only disk.
+    return code
+
+
+@functools.cache
+def _folder() -> Path:
+    return cache_root() / "bytecode"

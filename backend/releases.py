@@ -5,9 +5,9 @@ import os
 import sys
 from pathlib import Path
 
-import platformdirs
 from packaging.version import Version
 
+from slotsim.backend.cache import cache_root
 from slotsim.backend.fetch import fetch, is_fetched
 from slotsim.backend.record import EngineRecord
 from slotsim.errors import SlotsimError, Unsupported, suggest
@@ -22,12 +22,6 @@ def release_named(typed: str) -> str | None:
     """The release that a user means, who may have copied its tag, such as `v1.0.1`."""
     name = typed.strip().lower().removeprefix("v")
     return name if is_release(name) else None
-
-
-def cache_root() -> Path:
-    return Path(
-        os.environ.get("SLOTSIM_CACHE") or platformdirs.user_cache_path("slotsim")
-    ).absolute()
 
 
 def cache_folder(record: EngineRecord) -> Path:

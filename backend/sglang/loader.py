@@ -1,5 +1,6 @@
 """Import an SGLang and make it ready to be built and stepped. This patches the process for good."""
 
+import functools
 import gc
 import importlib
 import importlib.util
@@ -20,13 +21,10 @@ _EXTRA = ("torch", "greenlet", "transformers", "zmq", "pydantic", "psutil", "ope
 
 def load(target: Target) -> Engine:
     """Call once, in a process of its own. It starts no thread, so the process can still fork."""
-    require_extra("sglang", "--backend sglang", *_EXTRA)
-    machine.set_environment(target.device)
-    warnings.simplefilter("ignore")
-    logging.disable(logging.CRITICAL)
     # Importing makes millions of objects and frees few, so collecting meanwhile only costs time.
     gc.disable()
     try:
+        _import_libraries(target.device)
         _import_and_patch(target.device)
     finally:
         gc.enable()
@@ -49,10 +47,19 @@ def load(target: Target) -> Engine:
     return replace(engine, syncs=syncs.install(target.device))
 
 
-def _import_and_patch(device: str) -> None:
-    import torch
+def warm() -> None:
+    """All of `load` that no edit of SGLang can change."""
+    _import_libraries("cpu")
+    shortcuts.import_ahead()
 
-    from slotsim.backend.sglang.model import runner
+
+@functools.cache
+def _import_libraries(device: str) -> None:
+    require_extra("sglang", "--backend sglang", *_EXTRA)
+    machine.set_environment(device)
+    warnings.simplefilter("ignore")
+    logging.disable(logging.CRITICAL)
+    import torch
 
     if device == "cuda" and not torch.cuda.device_count():
         raise SlotsimError("--device cuda needs a GPU that torch can see: use --device cpu.")
@@ -60,6 +67,11 @@ def _import_and_patch(device: str) -> None:
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
     shortcuts.install(device)
+
+
+def _import_and_patch(device: str) -> None:
+    from slotsim.backend.sglang.model import runner
+
     stubs.install(device)
     kinds, models = features.kinds(), features.models().values()
     runner.replace_registry(models)

@@ -3,6 +3,7 @@
 All of it is only deferred, so a fork or a plugin that does call it still works.
 """
 
+import contextlib
 import importlib
 from collections.abc import Callable
 from types import SimpleNamespace
@@ -25,6 +26,22 @@ DEFERRED = (
     "transformers.modeling_utils",
 )
 COMPILER = ("torch._dynamo", "torch._inductor")
+_LIBRARIES = (
+    "PIL.ImageDraw",
+    "dill",
+    "fsspec",
+    "numpy.random",
+    "psutil",
+    "pydantic.main",
+    "referencing",
+    "requests",
+    "torch.distributed._symmetric_memory",
+    "transformers.image_processing_utils",
+    "transformers.models.auto.auto_factory",
+    "transformers.models.auto.tokenization_auto",
+    "zmq",
+)
+"""The slowest of those that SGLang imports beside torch."""
 
 
 def install(device: str) -> None:
@@ -44,6 +61,12 @@ def install(device: str) -> None:
     for name in ("allow_in_graph", "assume_constant_result", "disable"):
         setattr(torch.compiler, name, _as_written)
         dynamo[name] = _as_written
+
+
+def import_ahead() -> None:
+    for name in _LIBRARIES:
+        with contextlib.suppress(ImportError):  # SGLang then does without, or gets a stub.
+            importlib.import_module(name)
 
 
 def _as_written(function: Callable[..., Any] | None = None, *_: object, **__: object) -> Any:

@@ -15,6 +15,8 @@ import os
 import pickle
 import shutil
 import signal
+import sys
+import tempfile
 import traceback
 from collections.abc import Callable, Iterator
 from mmap import mmap
@@ -63,6 +65,14 @@ def main(control: Connection, scratch: str) -> NoReturn:
     shutil.rmtree(scratch, ignore_errors=True)
     os.killpg(0, signal.SIGKILL)  # This takes the workers along, hung ones too.
     os._exit(0)
+
+
+def in_a_fork(scratch: str, path: list[str], control: Connection) -> NoReturn:
+    """`main`, for a host that a nursery has forked."""
+    os.dup2(2, 1)
+    os.environ["TMPDIR"] = tempfile.tempdir = scratch
+    sys.path[:] = path
+    main(control, scratch)
 
 
 def _obey(control: Connection, target: Target) -> NoReturn:

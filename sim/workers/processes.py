@@ -1,6 +1,7 @@
 """The supervisor's hold on a host and on its workers: start them, end them, read their remains."""
 
 import contextlib
+import functools
 import itertools
 import os
 import pickle
@@ -26,7 +27,8 @@ from slotsim.backend.sites import short_path
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Site
 from slotsim.sim.limits import START_LIMIT_S
-from slotsim.sim.workers.host import Files, Fork, Kill
+from slotsim.sim.workers import nursery
+from slotsim.sim.workers.host import Files, Fork, Kill, in_a_fork
 from slotsim.sim.workers.protocol import Lost, Reason
 from slotsim.sim.workers.pulse import LOOK_S, SIZE, Patience, Pulse
 
@@ -43,25 +45,27 @@ class Host:
     def __init__(self, target: Target) -> None:
         self._scratch = Path(tempfile.mkdtemp(prefix="slotsim-"))
         self._numbers = itertools.count()
-        self._control, theirs = Pipe()
-        environment = {
-            "OMP_NUM_THREADS": "1",
-            "OPENBLAS_NUM_THREADS": "1",
-            **os.environ,
-            "TMPDIR": str(self._scratch),
-            "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
-        }
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno()), str(self._scratch)],
-            pass_fds=[theirs.fileno()],
-            env=environment,
-            stdin=subprocess.DEVNULL,
-            stdout=2,  # Whatever an engine prints must stay out of --json.
-            start_new_session=True,  # Ctrl-C is for the parent, which has findings to save.
-        )
-        theirs.close()
+        self._process: subprocess.Popen[bytes] | None = None
+        if door := nursery.door_for(target):
+            work = functools.partial(in_a_fork, str(self._scratch), list(sys.path))
+            self._pid, self._control = nursery.fork(door, work)
+        else:
+            self._control, self._process = self._start_program()
+            self._pid = self._process.pid
         with contextlib.suppress(OSError):  # A dead host shows at the first fork.
             self._control.send(target)
+
+    def _start_program(self) -> tuple[Connection, "subprocess.Popen[bytes]"]:
+        ours, theirs = Pipe()
+        with theirs:
+            return ours, subprocess.Popen(
+                [sys.executable, "-P", "-c", _PROGRAM, str(theirs.fileno()), str(self._scratch)],
+                pass_fds=[theirs.fileno()],
+                env=nursery.child_environment(self._scratch),
+                stdin=subprocess.DEVNULL,
+                stdout=2,  # Whatever an engine prints must stay out of --json.
+                start_new_session=True,  # Ctrl-C is for the parent, which has findings to save.
+            )
 
     def fork(self, warm_up: Callable[[], None] | None) -> "Worker | Lost":
         """A loss leaves this host of no more use."""
@@ -73,9 +77,9 @@ class Host:
                 shared.write(bytes(SIZE))
                 pulse = Pulse(mmap(shared.fileno(), SIZE))
                 self._control.send(Fork(files, warm_up))
-                send_handle(self._control, theirs.fileno(), self._process.pid)
+                send_handle(self._control, theirs.fileno(), self._pid)
             pulse.allow(START_LIMIT_S)
-            patience = Patience(pulse, self._process.pid)
+            patience = Patience(pulse, self._pid)
             while not ours.poll(LOOK_S):
                 if patience.has_run_out():
                     return Lost("hung")
@@ -97,10 +101,10 @@ class Host:
         return None
 
     def close(self) -> None:
-        self._control.close()
-        if self._process.returncode is None:
-            with contextlib.suppress(ProcessLookupError, PermissionError):
-                os.killpg(self._process.pid, signal.SIGKILL)
+        if not self._control.closed:
+            self._control.close()
+            nursery.kill_group(self._pid)
+        if self._process is not None:
             self._process.wait()
         shutil.rmtree(self._scratch, ignore_errors=True)
 

@@ -25,7 +25,7 @@ def load(target: Target) -> Engine:
     gc.disable()
     try:
         _import_libraries(target.device)
-        _import_and_patch(target.device)
+        _import_and_patch(target)
     finally:
         gc.enable()
     for plugin in target.plugins:
@@ -69,16 +69,17 @@ def _import_libraries(device: str) -> None:
     shortcuts.install(device)
 
 
-def _import_and_patch(device: str) -> None:
+def _import_and_patch(target: Target) -> None:
     from slotsim.backend.sglang.model import runner
 
-    stubs.install(device)
+    stubs.install(target.device)
     kinds, models = features.kinds(), features.models().values()
     runner.replace_registry(models)
     try:
         importlib.import_module("sglang")
+        source.follow(target)
         source.find("managers.scheduler:Scheduler")
-        machine.install(device)
+        machine.install(target.device)
         runner.install(models, [layer for kind in kinds for layer in kind.layers])
         for kind in kinds:
             kind.install()

@@ -96,7 +96,15 @@ class Boot(Struct, frozen=True, kw_only=True):
     """Arguments that the log does not give, but that its counts point to."""
     all_arguments: bool = False
     """The whole arguments line is there, so one that is not in `config` was not set."""
+    worked_out: tuple[str, ...] = ()
+    """The sizes in `config` that the engine chose itself."""
+    words: dict[str, str] = {}
+    """A few arguments that are text, such as the model's path. `--like` alone reads them."""
+    variables: dict[str, str] = {}
+    """The engine's own that are set. Most have no value here, since one may be a secret."""
     model: Model | None = None
+    pools_shown: tuple[str, ...] = ()
+    """Of `kv`, `swa` and `mamba`, if the engine's own lines show what it has."""
     tree_core: str | None = None
     release: str | None = None
     engine: str | None = None

@@ -14,7 +14,7 @@ from slotsim.scenarios.reader import read_specimen, specimen_names
 from slotsim.sim.repro.evidence import doubt, weigh
 from slotsim.sim.repro.hunt import hunt
 from slotsim.sim.repro.records import Repro, Reproduction
-from slotsim.sim.repro.scaling import settle
+from slotsim.sim.repro.scaling import settle, spaces_for
 from slotsim.sim.repro.setting import Setting, setting_of
 from slotsim.sim.repro.symptom import require_symptom
 from slotsim.sim.search.campaign import Campaign
@@ -54,8 +54,7 @@ def reproduce(
         first = tuple(each for each in specimens if one.fault in (None, each.replay.fault))
         with _workers(one, worker_count, ray) as workers:
             if setting is None:
-                setting = setting_of(reading, workers, settings)
-                settle(boot, setting, workers)
+                setting = _settled(reading, workers, settings)
             campaigns[one.fault], shown = hunt(workers, boot, setting, share, progress, first=first)
         found = [replace(each, clues=judge(boot, each)) for each in shown]
         reproductions += sorted(found, key=_rank)[:1] if built_in else found
@@ -70,6 +69,12 @@ def reproduce(
         campaigns=campaigns,
         reproductions=tuple(sorted(reproductions, key=_rank) if built_in else reproductions),
     )
+
+
+def _settled(reading: Reading, workers: Workers, forced: Mapping[str, Any]) -> Setting:
+    setting = setting_of(reading, workers, forced)
+    settle(setting, workers, lambda: spaces_for(reading.boot, setting)[0])
+    return setting
 
 
 def _targets(target: Target) -> list[Target]:

@@ -1,46 +1,58 @@
 """Scale a log's setting down to pools in which a short scenario meets every boundary."""
 
+from collections import Counter
+from collections.abc import Callable
 from typing import Any
 
-from slotsim.errors import ScenarioError
+from slotsim.errors import ConfigRefused, ScenarioError
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.configs import draw_settings
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config
+from slotsim.scenarios.settings import AUTO, Config
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.repro.setting import Setting
 from slotsim.sim.search.plan import space_for
 from slotsim.sim.workers.protocol import Workers
 
-_SMALL_ENOUGH = {
+SMALL_ENOUGH = {
     "max_total_tokens": 1024,
     "chunked_prefill_size": 256,
     "mamba_track_interval": 512,
     "max_running_requests": 2,
     "max_mamba_cache_size": 12,
     "max_queued_requests": 4,
+    "int8_mamba_ckpt_size": 12,
 }
 """A size up to this is kept. A larger one is left to the generator, which draws tight pools."""
 _MOST_RUNNING = 4
 _TELLING_BATCHES = 20
 _LONG_PROMPT_TOKENS = 512
 _MOST_PROBES = 40
+_MOST_BLAMES = 4
 
 
 def sizes_of(setting: Setting) -> Config:
-    return {key: setting.values[key] for key in _SMALL_ENOUGH if key in setting.values}
+    return {key: setting.values[key] for key in SMALL_ENOUGH if key in setting.values}
+
+
+def held_of(setting: Setting) -> dict[str, Any]:
+    """All but the large sizes."""
+    return {
+        key: value
+        for key, value in setting.values.items()
+        if key in setting.forced
+        or key not in SMALL_ENOUGH
+        or value == AUTO
+        or value <= SMALL_ENOUGH[key]
+    }
 
 
 def spaces_for(boot: Boot, setting: Setting) -> list[Space]:
     """Where to search, the most promising first."""
-    held = {
-        key: value
-        for key, value in setting.values.items()
-        if key in setting.forced or key not in _SMALL_ENOUGH or value <= _SMALL_ENOUGH[key]
-    }
+    held = held_of(setting)
     traffic = boot.traffic
     mentions = {
         "abort": traffic.aborts,
@@ -70,7 +82,7 @@ def _crowds(boot: Boot, setting: Setting) -> list[dict[str, Any]]:
     """How many requests run at once. A pool that ran out keeps its share of slots for each."""
     values, forced = setting.values, setting.forced
     running, slots = values.get("max_running_requests"), values.get("max_mamba_cache_size")
-    if boot.symptom.verdict != "exhaustion" or not running or not slots:
+    if boot.symptom.verdict != "exhaustion" or not (running and slots) or AUTO in (running, slots):
         return [{}]
     if forced & {"max_running_requests", "max_mamba_cache_size"} or slots < 3 * running:
         return [{"max_running_requests": running, "max_mamba_cache_size": slots}]
@@ -81,18 +93,22 @@ def _crowds(boot: Boot, setting: Setting) -> list[dict[str, Any]]:
     ]
 
 
-def settle(boot: Boot, setting: Setting, workers: Workers) -> None:
+def settle(setting: Setting, workers: Workers, space_of: Callable[[], Space]) -> None:
     """Drop those of the log's arguments that the engine will not start with."""
     probe = (Submit(id="probe", prompt="42", generate=1),)
+    blamed: Counter[str] = Counter()
     for attempt in range(_MOST_PROBES):
-        space = space_for(workers, spaces_for(boot, setting)[0])
+        space = space_for(workers, space_of())
         sim, config = draw_settings(seeded(0, attempt), space)
         try:
             run_with(workers, Scenario(events=probe, sim=sim, config=config))
             return
         except ScenarioError as error:
             key = str(error.place[-1]) if error.place else ""
-            if key in space.held and key in setting.values and key not in setting.forced:
-                setting.drop(key, str(error))
-            elif attempt == _MOST_PROBES - 1:
+            # A refusal may name an argument that is held, although a drawn size is at fault.
+            blamed[key] += 1 if isinstance(error, ConfigRefused) else _MOST_BLAMES
+            is_the_logs = key in space.held and key in setting.values and key not in setting.forced
+            if attempt == _MOST_PROBES - 1:
                 raise
+            if is_the_logs and key != "model" and blamed[key] >= _MOST_BLAMES:
+                setting.drop(key, str(error))

@@ -34,11 +34,18 @@ class Setting(Struct, kw_only=True):
         self.dropped[key] = reason
 
 
-def setting_of(reading: Reading, workers: Workers, forced: Mapping[str, Any]) -> Setting:
+def setting_of(
+    reading: Reading,
+    workers: Workers,
+    forced: Mapping[str, Any],
+    implied: Mapping[str, Any] | None = None,
+) -> Setting:
+    """`implied` is known from elsewhere and wins over the log, but may be scaled or dropped."""
+    implied = dict(implied or {})
     boot, features = reading.boot, workers.features
     dialect = next(each for each in registry.dialects() if each.title == reading.engine)
-    model = forced.get("model", boot.model)
-    logged = dialect.settings(boot, model)
+    model = forced.get("model", implied.pop("model", boot.model))
+    logged = dialect.settings(boot, model) | implied
     # Where the arguments line is whole, one that it leaves unset must not be drawn.
     optional = (features.keys - {*SIM_KEYS, *CONFIG_TYPES}) | {
         _DRAFTS,
@@ -64,7 +71,8 @@ def setting_of(reading: Reading, workers: Workers, forced: Mapping[str, Any]) ->
         else:
             try:
                 checked = checked_settings({key: value})
-                check_config(registry.record_of(workers.target), checked)
+                config = {key: value for key, value in checked.items() if key not in SIM_KEYS}
+                check_config(registry.record_of(workers.target), config)
                 values |= checked
             except ScenarioError as error:
                 dropped[key] = str(error)

@@ -33,7 +33,10 @@ class Places:
 
     def add_code(self, target: Target) -> None:
         code = code_of(target)
-        self.add(code.root / (code.package or code.entry))
+        self.add(place := code.root / (code.package or code.entry))
+        if place.suffix == ".py" and not code.root.name.endswith("-packages"):
+            for marker in code.root.glob("*/__init__.py"):  # A script may import these.
+                self.add(marker.parent)
         for plugin in target.plugins:
             with contextlib.suppress(SlotsimError):  # The round will say that it is missing.
                 self.add_code(Target(backend=plugin))  # It is named and found as a factory is.

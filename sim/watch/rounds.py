@@ -37,17 +37,18 @@ class Round(NamedTuple):
 
 def watch(
     command: Callable[[Round], None],
+    module: str,
     subject: Callable[[], Subject],
     *,
     stdout: int,
     say: Callable[[str], None],
 ) -> NoReturn:
-    """Until Ctrl-C. `command` must pickle. `subject` is asked again before each round."""
+    """Until Ctrl-C. `command` pickles, and `module` has it. `subject` is asked for each round."""
     signal.signal(signal.SIGHUP, signal.default_int_handler)
     now = subject()
     with (
         tempfile.TemporaryDirectory(prefix="slotsim-", ignore_cleanup_errors=True) as scratch,
-        contextlib.closing(_Rounds(command, Path(scratch), stdout)) as rounds,
+        contextlib.closing(_Rounds(command, module, Path(scratch), stdout)) as rounds,
     ):
         while True:
             # The watch begins before the round reads anything, so no edit falls between the two.
@@ -70,8 +71,11 @@ def _begun(places: Places) -> Generator[list[Path], None, None]:
 
 
 class _Rounds:
-    def __init__(self, command: Callable[[Round], None], scratch: Path, stdout: int) -> None:
-        self._command, self._scratch, self._stdout = command, scratch, stdout
+    def __init__(
+        self, command: Callable[[Round], None], module: str, scratch: Path, stdout: int
+    ) -> None:
+        self._command, self._module = command, module
+        self._scratch, self._stdout = scratch, stdout
         self._nurseries: dict[str, Nursery] = {}
         self._failures: Sequence[str] = ()
 
@@ -114,7 +118,7 @@ class _Rounds:
         for name in {PLAIN, *subject.backends} - self._nurseries.keys():
             self._nurseries[name] = Nursery(
                 name,
-                self._command.__module__ if name == PLAIN else "slotsim.sim.dispatch",
+                self._module,
                 edited=list(subject.places.trees),
                 scratch=self._scratch,
                 stdout=self._stdout if name == PLAIN else 2,

@@ -10,6 +10,7 @@
 
 from collections.abc import Iterable
 
+from slotsim.backend.sglang.dialect import served
 from slotsim.backend.sglang.dialect.scanner import Scanner
 from slotsim.backend.sglang.dialect.settings import settings_of
 from slotsim.backend.sglang.dialect.skim import skimmed
@@ -32,4 +33,12 @@ def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
     return [] if is_blank else scanner.finish()
 
 
-DIALECT = Dialect(title="SGLang", read=_read, settings=settings_of, unscalable=("context_length",))
+DIALECT = Dialect(
+    title="SGLang",
+    read=_read,
+    settings=settings_of,
+    unscalable=("context_length",),
+    model_words=served.MODEL_WORDS,
+    launched=served.launched,
+    why_left_out=served.why_left_out,
+)

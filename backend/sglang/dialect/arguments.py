@@ -2,12 +2,14 @@
 
 Nothing is evaluated. A value is kept only if its name is about scheduling, caches or parallelism
 and it is a number, a flag or a named choice, so that no key, path or address can get out.
+The model's path is set apart, for `--like` to tell the model's kind by.
 """
 
 import re
 from dataclasses import dataclass, field
 
 from slotsim.backend.sglang.dialect.page import Page
+from slotsim.backend.sglang.dialect.served import BACKEND_WORDS, MODEL_WORDS
 from slotsim.backend.sglang.settings import TYPES
 from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.settings import Config, Value
@@ -15,7 +17,7 @@ from slotsim.scenarios.settings import Config, Value
 _KEPT = re.compile(
     r"mamba|radix|schedul|prefill|page_size|running|queued|total_tokens|speculative|session"
     r"|priority|mixed_chunk|swa|hicache|hierarchical|retract|evict|disaggregation_mode"
-    r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length"
+    r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length|unified_memory"
     r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )
 _SECRET = re.compile(r"key(_|$)|secret|passw|credential|auth|(?<!per)_token$")
@@ -58,11 +60,15 @@ class Arguments:
     unread: dict[str, str] = field(default_factory=dict)
     """Those that would be kept, but whose values cannot be read, each with a note on why."""
     notes: list[str] = field(default_factory=list)
+    words: dict[str, str] = field(default_factory=dict)
+    """The model's path and the like, which say what was served. No report has them whole."""
 
     def add(self, name: str, text: str) -> None:
         name = _RENAMED.get(name.lower(), name.lower())
         if name.startswith("_"):
             return
+        if name in (*MODEL_WORDS, *BACKEND_WORDS) and text.lower() not in _UNSET:
+            self.words.setdefault(name, text.strip("'\""))
         value = _value(name, text) if is_kept(name) else None
         if value is not None:
             self.config.setdefault(name, value)

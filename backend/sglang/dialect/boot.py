@@ -13,7 +13,7 @@ from slotsim.backend.sglang.dialect.release import ReleaseClues
 from slotsim.backend.sglang.dialect.traffic import TrafficMeter
 from slotsim.backend.sglang.dialect.trail import follow
 from slotsim.scenarios.logs.reading import Boot, Sighting, Symptom, TrailLine
-from slotsim.scenarios.settings import Config, Model
+from slotsim.scenarios.settings import Config, Model, pools_of
 
 _MOST_MESSAGES = 64
 _MOST_OTHERS = 8
@@ -50,7 +50,13 @@ class BootNotes:
             return line or command or Arguments()
         names = command.other_names + line.other_names
         return Arguments(
-            command.config | line.config, names, False, True, command.unread, command.notes
+            command.config | line.config,
+            names,
+            False,
+            True,
+            command.unread,
+            command.notes,
+            command.words | line.words,
         )
 
     @property
@@ -84,7 +90,7 @@ class BootNotes:
         if number - last.line == below == len(last.functions) + 1:
             self.sightings[last.symptom] = replace(last, functions=(function, *last.functions))
 
-    def close(self) -> Boot:
+    def close(self, variables: dict[str, str]) -> Boot:
         ranked = self._ranked()
         model = self._model(ranked)
         lead = ranked.pop() if ranked else Sighting(symptom=self._silence(), line=0, repeats=0)
@@ -110,6 +116,10 @@ class BootNotes:
             unread_arguments=tuple(unread),
             implied=implied,
             all_arguments=given.whole,
+            worked_out=tuple(key for key in self.effective if key not in given.config),
+            words=given.words,
+            variables=variables,
+            pools_shown=pools_of(model) if model else (),
             model=model or model_by_arguments(self.command or given) or model_by_arguments(given),
             tree_core=self.tree_core,
             release=release,
@@ -147,7 +157,7 @@ class BootNotes:
         pools |= {line.pool for one in seen for line in one.symptom.sums}
         signs = {*self.models, self.meter.model, *pools}
         if signs & {"mamba", "checkpoint"}:
-            return "mamba"
+            return "swa+mamba" if "swa" in signs else "mamba"
         if "swa" in signs:
             return "swa"
         return "full" if "full" in signs else None

@@ -83,7 +83,13 @@ class Commands:
             last = max(one.line for one in given)
             names = [name for line, name in defaults.items() if line <= last]
             notes += [f"${name} is not set here, so its default was taken." for name in names]
-        return self._arguments(given, notes) if given or notes else None
+        named = [run.named for run in chosen if run.named]
+        if not (given or notes or named):
+            return None
+        arguments = self._arguments(given, notes)
+        for name in named:  # `sglang serve MODEL` has no flag for it.
+            arguments.words.setdefault("model_path", name)
+        return arguments
 
     def _within(self, runs: list[Run], lines: range) -> list[Run]:
         return [run for run in runs if self._numbers[run.line] in lines]
@@ -111,7 +117,7 @@ class Commands:
             if problem and is_kept(name):
                 arguments.unread[name] = f"{self._flag(one)} was not read: it {problem}."
             else:
-                arguments.add(name, str(one.value))
+                arguments.add(name, one.text or ("$" if problem else str(one.value)))
         return arguments
 
     def _flag(self, one: Given) -> str:

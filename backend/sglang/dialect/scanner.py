@@ -12,6 +12,7 @@ from slotsim.backend.sglang.dialect.crashes import Tracebacks
 from slotsim.backend.sglang.dialect.errors import REACH_CHARACTERS, errors_in, read_error
 from slotsim.backend.sglang.dialect.excerpt import Excerpt
 from slotsim.backend.sglang.dialect.page import Line, Page, phrase
+from slotsim.backend.sglang.dialect.served import variables_in
 from slotsim.backend.sglang.dialect.skim import Block, squeeze
 from slotsim.backend.sglang.dialect.sums import pool_of
 from slotsim.scenarios.logs.reading import Boot, TrailLine
@@ -95,7 +96,8 @@ class Scanner:
             behind = range(until + 1, end if is_last else 0)
             boot.command = commands.arguments(range(since, until + 1), behind)
             since = until + 1
-        return [boot.close() for boot in boots]
+        variables = variables_in(self.excerpt.lines)
+        return [boot.close(variables) for boot in boots]
 
     def _scan(self, limit: int) -> None:
         """Handle the phrases that begin before `limit`, then forget the text up to there."""
@@ -173,6 +175,8 @@ class Scanner:
     def _tree(self, match: Match) -> None:
         window, state = (flag == "true" for flag in match.groups())
         self._boot.models.add("mamba" if state else "swa" if window else "full")
+        if window:
+            self._boot.models.add("swa")
 
     def _tree_core(self, match: Match) -> None:
         self._boot.tree_core = "rust" if match[1] else "python"

@@ -1,7 +1,7 @@
 """A log's arguments as a scenario's `[config]`."""
 
 from slotsim.scenarios.logs.reading import Boot
-from slotsim.scenarios.settings import Config, Model
+from slotsim.scenarios.settings import Config, Model, pools_of
 
 _USUAL_DRAFTS = 4
 _DRAFTS = "speculative_num_draft_tokens"
@@ -29,4 +29,6 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
 
 def _is_for_another(key: str, model: Model | None) -> bool:
     """The arguments line has every model's arguments, and holding one would choose the model."""
-    return any(kind in key.split("_") and model != kind for kind in ("mamba", "swa"))
+    return any(
+        pool in key.split("_") and pool not in pools_of(model or "") for pool in ("mamba", "swa")
+    )

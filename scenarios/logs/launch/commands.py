@@ -16,6 +16,7 @@ _KEY_WORDS = 8
 """How far a manifest's key may be ahead of the program's name."""
 _LABEL_WORDS = 16
 _NEAREST_KEYS = 6
+_MODEL = re.compile(r"(?!-)(?=.*[/\d])[\w$~./@{}:-]{2,400}")
 _SETTING = re.compile(r"^([a-z][a-z0-9_-]+): +([\w.\"'-]+)\s*(?:#.*)?$")
 
 
@@ -27,6 +28,8 @@ class Run(NamedTuple):
     key: str = ""
     doubt: str = ""
     """Why it may not be what the failing server was given."""
+    named: str = ""
+    """The word right behind the program, if it is no flag and may be a model's path."""
 
 
 class Launches(NamedTuple):
@@ -69,10 +72,13 @@ def launches_in(
             keys += [word.key for word in words[start : start + reader.position] if word.key]
             works = remarks.is_said_to_work(words[max(start - _LABEL_WORDS, 0) : start], lines)
             doubt = "may be one that works" if works else ""
-            commands.append(Run(words[start - 1].line, given, keys[-1] if keys else "", doubt))
+            named = words[start].text if start < end and _MODEL.fullmatch(words[start].text) else ""
+            commands.append(
+                Run(words[start - 1].line, given, keys[-1] if keys else "", doubt, named)
+            )
         loose += _loose(reader, words[start:end], lines, parser)
     commands = [_completed(command, loose, lines, indents) for command in commands]
-    commands = [one for one in commands if one.given]
+    commands = [one for one in commands if one.given or "/" in one.named]
     # Flags under a key that is left over may be any container's, unless there are no others.
     rivals = [run for run in loose if run.key and any(is_ours(one.name) for one in run.given)]
     sure = rivals if len(rivals) == 1 and not any(one.key for one in commands) else []

@@ -34,6 +34,8 @@ class Given(NamedTuple):
     """Why it has no value."""
     remark: str = ""
     """What is odd about the flag itself."""
+    text: str = ""
+    """For free text with an unknown variable in it: the rest may still name a model."""
 
 
 class FlagReader:
@@ -158,7 +160,8 @@ class FlagReader:
                 rest = beyond
         if variable := _VARIABLE.search(text):
             return given._replace(
-                problem=f"is set by {_named(variable[0])}, whose value is unknown"
+                problem=f"is set by {_named(variable[0])}, whose value is unknown",
+                text=text if is_free else "",
             )
         is_one_line = rest.line == self._words[self.position - 1].line
         goes_on = re.fullmatch(r"[-+*/]+|\d{3}|[kKMG]i?", rest.text) and rest.text not in "--"

@@ -1,5 +1,6 @@
 """The flags that choose the engine under test, and what it is compared with."""
 
+import dataclasses
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated
@@ -56,6 +57,10 @@ class EngineFlags:
     @cached_property
     def project(self) -> Project:
         return read_project(engine=self.choice.engine)
+
+    def afresh(self) -> "EngineFlags":
+        """These flags, for which the project's table is read anew."""
+        return dataclasses.replace(self, **self.choice._asdict())
 
     def target(self, replay: Replay | None = None) -> Target:
         return targets.choose(

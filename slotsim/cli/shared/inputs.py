@@ -1,5 +1,6 @@
 """What a command reads: scenarios, a log, `--set`, and standard input for `-`."""
 
+import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Annotated, Any
@@ -13,6 +14,7 @@ from slotsim.errors import SlotsimError
 from slotsim.files import STANDARD_INPUT, decode
 from slotsim.scenarios.reader import Source, located, names_in, parse, read_one
 from slotsim.scenarios.writer import parse_settings, with_settings
+from slotsim.sim.like.server import Server, read_server
 from slotsim.sim.ran import NotRun
 
 OneScenario = Annotated[
@@ -26,6 +28,16 @@ Assignments = Annotated[
     list[str] | None,
     text_option("--set", "KEY=VALUE", "Hold a key of [sim] or [config]. Repeatable."),
 ]
+LikeFile = Annotated[
+    str | None,
+    text_option("--like", "FILE", "Take the settings of this launch command, script or log."),
+]
+
+
+def server_from(file: str | None, settings: Mapping[str, Any]) -> Server | None:
+    if file is not None and not file.strip():
+        raise SlotsimError("--like is empty. Name a launch script, a compose file or a log.")
+    return None if file is None else read_server(os.path.expanduser(file), settings)  # noqa: PTH111
 
 
 def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:

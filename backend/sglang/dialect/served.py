@@ -1,0 +1,94 @@
+"""What SGLang makes of a launch beyond its arguments, and why `--like` leaves an argument out."""
+
+import re
+from collections.abc import Iterable
+
+from slotsim.scenarios.logs.dialect import Launched
+from slotsim.scenarios.logs.models import Served
+from slotsim.scenarios.logs.reading import Boot
+from slotsim.scenarios.settings import Model, Value
+
+MODEL_WORDS = ("model_path", "served_model_name")
+BACKEND_WORDS = ("attention_backend", "decode_attention_backend", "prefill_attention_backend")
+
+_CORE, _SKIP = "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND", "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK"
+_TIMEOUTS = {
+    "SGLANG_REQ_WAITING_TIMEOUT": "waiting_timeout_ms",
+    "SGLANG_REQ_RUNNING_TIMEOUT": "running_timeout_ms",
+}
+_VARIABLE = re.compile(
+    r"""(?<![\w${])(SGLANG_[A-Z0-9_]{1,64})["']?(?:=|: |\n(?:- )?value:) *["']?([\w.-]{0,12})"""
+)
+_PAGED_BACKENDS = {
+    "cutedsl_mla": (64, 32),
+    "flashmla": (64,),
+    "hpc_ops": (64,),
+    "trtllm_mha": (64, 16, 32, 128),
+    "trtllm_mla": (64, 32),
+}
+"""The page sizes that each takes. SGLang changes any other to the first."""
+_PAGED_FAMILIES = {r"deepseek-?v4": 256, r"deepseek-?v3\.?2|glmmoedsa|glm-?5": 64}
+"""Sparse attention has these pages on CUDA, whatever the command says."""
+
+_REASONS = {
+    r"hicache|hierarchical|lmcache": "slotsim does not run the host cache",
+    r"disaggregation": "slotsim does not run prefill and decode on separate servers",
+    r"^(dp|pp|ep|attn_cp|moe_dp)_size$|_dp_|^nnodes|node_rank|dist_|load_balance|nccl": (
+        "only one rank of one scheduler runs"
+    ),
+    r"^speculative": "the draft is a stand-in, which has no use for it",
+    r"lora|grammar|multimodal|^mm_": "slotsim sends no adapters, grammars or images",
+    r"mem_fraction|offload": "the pools are scaled down, so no memory is measured",
+    r"^SGLANG_": "slotsim does not pass a file's variables on; export one for SGLang to see it",
+    r"^(host|port)$|_port$|api_key|metrics|^log_|trace|parser|template|served|tool_|ssl|watchdog"
+    r"|warmup|cache_report": "it is for the HTTP server or its logs, and moves no slot",
+    r"model|token(izer)|quant|dtype|backend|graph|compile|remote_code|kernel|load_format|moe|device"
+    r"|revision|download|fusion|all_reduce": "the model and its kernels are a stand-in, on a CPU",
+}
+
+
+def variables_in(lines: Iterable[str]) -> dict[str, str]:
+    """SGLang's variables that the text sets. Only those that slotsim takes keep their values."""
+    text = "\n".join(re.split(r"(?<!\S)#", line)[0].strip() for line in lines)
+    taken = (_CORE, _SKIP, *_TIMEOUTS)
+    return {name: value if name in taken else "" for name, value in _VARIABLE.findall(text)}
+
+
+def launched(boot: Boot, served: Served) -> Launched:
+    kind, variables = served.kind, boot.variables
+    values: dict[str, Value] = {}
+    notes, used = [], set[str]()
+    if "swa" in kind and boot.config.get("disable_hybrid_swa_memory"):
+        without: Model = "mamba" if "mamba" in kind else "full"
+        values["model"] = without
+        used.add("disable_hybrid_swa_memory")
+        notes.append(f"With disable_hybrid_swa_memory, SGLang pools it as a {without} model.")
+    if not boot.all_arguments and (page := _page_size(boot, served)):
+        values["page_size"], why = page
+        notes.append(f"SGLang takes page_size={page[0]} for {why}.")
+    if variables.get(_CORE) in ("python", "rust"):
+        values["tree_core"] = variables[_CORE]
+        used.add(_CORE)
+    if skips := variables.get(_SKIP):
+        values["skip_decode_lock"] = skips.lower() in ("1", "true", "yes", "y")
+        used.add(_SKIP)
+    timeouts = {
+        key for key in _TIMEOUTS if re.fullmatch(r"[\d.]*[1-9][\d.]*", variables.get(key, ""))
+    }
+    drawn = frozenset(_TIMEOUTS[key] for key in timeouts)
+    return Launched(values=values, used=frozenset(used | timeouts), drawn=drawn, notes=tuple(notes))
+
+
+def _page_size(boot: Boot, served: Served) -> tuple[int, str] | None:
+    typed = boot.config.get("page_size")
+    for pattern, size in _PAGED_FAMILIES.items():
+        if re.search(pattern, served.family):
+            return None if typed == size else (size, "this model's sparse attention")
+    for backend in (boot.words.get(key, "") for key in BACKEND_WORDS):
+        if (sizes := _PAGED_BACKENDS.get(backend)) and typed not in sizes:
+            return sizes[0], f"the {backend} attention backend"
+    return None
+
+
+def why_left_out(key: str) -> str | None:
+    return next((why for pattern, why in _REASONS.items() if re.search(pattern, key)), None)

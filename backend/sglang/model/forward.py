@@ -12,7 +12,9 @@ import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.model.layers import Computed, Layer
-from slotsim.backend.sglang.model.storage import Array, Cells, full_attention, on_host
+from slotsim.backend.sglang.model.layout import layout_of
+from slotsim.backend.sglang.model.storage import Array, Cells, on_host
+from slotsim.invariants.violation import Violation
 from slotsim.tokens import MODULUS, next_token, term
 
 
@@ -20,27 +22,43 @@ class IllegalAccess(Exception):
     """SGLang gave the forward a slot outside its pool. On a GPU, this kills the server."""
 
 
-class StandInAttention:
-    """The model runner's attention backend. It holds all of the stand-in's state for one engine."""
+class StandInBackend:
+    """An attention backend that answers as SGLang's base class does, and plans nothing."""
 
     needs_cpu_seq_lens = True
 
+    def __getattr__(self, name: str) -> Any:
+        base = source.find("layers.attention.base_attn_backend:AttentionBackend")
+        default = getattr(base, name)
+        return default.__get__(self) if hasattr(default, "__get__") else default
+
+    def init_forward_metadata(self, batch: Any) -> None:
+        return
+
+
+class StandInAttention(StandInBackend):
+    """The model runner's attention backend. It holds all of the stand-in's state for one engine."""
+
     def __init__(self, runner: Any, layers: Sequence[type[Layer]]) -> None:
         self._runner = runner
-        self._rows, self._kv = Cells(runner.req_to_token_pool.req_to_token), full_attention(runner)
+        self.layout = layout_of(runner)
+        self._rows = Cells(runner.req_to_token_pool.req_to_token)
+        self._kv = self.layout.full_attention()
         self.reached: set[str] = set()
         self._layers = [kind(runner, self.reached) for kind in layers if kind.is_in(runner)]
         self.modes: dict[str, Callable[[Any], Array]] = {}
         """The features' own kinds of forward, by the name of SGLang's `ForwardMode`."""
+        self.newest_hashes: Array = np.empty(0, dtype=np.int64)
+        """For each token of the newest forward. They stand for its hidden states."""
+        self.misread: list[Violation] = []
+        """Wrong `kv` slots that a forward has read, and that no output would show."""
 
     def __getattr__(self, name: str) -> Any:
         """Whatever else SGLang asks gets a layer's answer, or else its base class's."""
         for layer in self._layers:
             if hasattr(layer, name):
                 return getattr(layer, name)
-        base = source.find("layers.attention.base_attn_backend:AttentionBackend")
-        default = getattr(base, name)
-        return default.__get__(self) if hasattr(default, "__get__") else default
+        return super().__getattr__(name)
 
     def forward(self, batch: Any) -> torch.Tensor:
         """The next token of each request."""
@@ -51,16 +69,20 @@ class StandInAttention:
             raise IllegalAccess(f"illegal memory access in the forward: {error}") from None
         return torch.from_numpy(tokens).to(batch.input_ids.device)
 
+    def prefix_slots(self, batch: Any, lengths: list[int]) -> list[Array]:
+        rows = zip(batch.req_pool_indices.tolist(), lengths, strict=True)
+        return [self._rows.read(row, slice(length)) for row, length in rows]
+
     def read_prefixes(self, batch: Any, lengths: list[int]) -> list[int]:
         """The hash of each request's prefix, from everything that attention would read."""
-        rows = zip(batch.req_pool_indices.tolist(), lengths, strict=True)
-        prefixes = [self._rows.read(row, slice(length)) for row, length in rows]
+        prefixes = self.prefix_slots(batch, lengths)
         seeds = [self._kv.attend(ids) % MODULUS for ids in prefixes]
         for layer in self._layers:
             seeds = layer.read(batch, prefixes, seeds)
         return seeds
 
     def write(self, batch: Any, computed: Computed) -> None:
+        self.newest_hashes = computed.hashes
         self._kv.write(computed.slot_ids, computed.hashes, computed.terms)
         for layer in self._layers:
             layer.write(batch, computed)
@@ -81,6 +103,6 @@ class StandInAttention:
             terms = np.array(list(map(term, tokens.tolist(), starts)))
             hashes = last = (terms + seeds) % MODULUS
             runs = []
-        slot_ids = on_host(batch.out_cache_loc)
+        slot_ids = self.layout.written(batch)
         self.write(batch, Computed(starts, seeds, runs, last, slot_ids, hashes, terms))
         return next_token(last)

@@ -1,5 +1,6 @@
 """Keep hashes in SGLang's own tensors, so that every copy and clear acts on them."""
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -7,6 +8,8 @@ import torch
 from numpy.typing import NDArray
 
 Array = NDArray[Any]
+Route = Callable[[Array], Array]
+"""Gives the row of each id, where a table stands between them."""
 
 
 def on_host(tensor: torch.Tensor) -> Array:
@@ -50,20 +53,60 @@ class Cells:
         return (torch.as_tensor(ids, device=self._tensor.device),)
 
 
-def words(tensor: torch.Tensor) -> Cells:
+class _SharedCells(Cells):
+    """With `dcp_size`, a row stands for one id on each rank. The other ranks would copy and clear
+    their rows as this one does, so their words are kept beside its own."""
+
+    def read(self, *index: Any) -> Array:
+        return super().read(*np.divmod(index[0], self._tensor.shape[1]))
+
+    def read_clipped(self, slot_ids: Array) -> Array:
+        return self.read(np.minimum(np.maximum(slot_ids, 0), self._tensor.numel() - 1))
+
+    def write(self, slot_ids: Any, values: Any) -> None:
+        super().write(np.divmod(slot_ids, self._tensor.shape[1]), values)
+
+
+class _RoutedCells(Cells):
+    def __init__(self, cells: Cells, route: Route) -> None:
+        self._cells, self._route = cells, route
+
+    def read(self, *index: Any) -> Array:
+        return self._cells.read(self._route(index[0]))
+
+    def read_clipped(self, slot_ids: Array) -> Array:
+        return self._cells.read_clipped(self._route(slot_ids))
+
+    def write(self, slot_ids: Any, values: Any) -> None:
+        self._cells.write(self._route(np.asarray(slot_ids)), values)
+
+
+def routed(cells: Cells, route: Route | None) -> Cells:
+    return cells if route is None else _RoutedCells(cells, route)
+
+
+def words(tensor: torch.Tensor, ranks: int = 1) -> Cells:
     """The first 32 bits of each slot, whatever type SGLang takes them for."""
-    return Cells(tensor.view(len(tensor), -1).view(torch.int32)[:, 0])
+    rows = tensor.view(len(tensor), -1).view(torch.int32)
+    return Cells(rows[:, 0]) if ranks == 1 else _SharedCells(rows[:, :ranks])
 
 
 class KeyValues:
     """A token's key is the hash up to it, and its value is the term that it adds to the hash."""
 
-    def __init__(self, pool: Any) -> None:
-        self.keys = words(pool.k_buffer[0])
-        self.values = words(pool.v_buffer[0])
+    def __init__(self, pool: Any, ranks: int = 1, route: Route | None = None) -> None:
+        # MLA has one latent row for a token, so the two share it.
+        is_latent = not hasattr(pool, "k_buffer")
+        halves = (
+            pool.kv_buffer[0].chunk(2, -1) if is_latent else (pool.k_buffer[0], pool.v_buffer[0])
+        )
+        self.keys, self.values = (routed(words(half, ranks), route) for half in halves)
 
     def hashes(self, slot_ids: Array) -> Array:
         return self.keys.read_clipped(slot_ids).astype(np.int64)
+
+    def terms(self, slot_ids: Array) -> Array:
+        return self.values.read(slot_ids).astype(np.int64)
 
     def attend(self, slot_ids: Array) -> int:
         return int(self.values.read(slot_ids).sum(dtype=np.int64))
@@ -71,8 +114,3 @@ class KeyValues:
     def write(self, slot_ids: Array, hashes: Array, terms: Array) -> None:
         self.keys.write(slot_ids, hashes)
         self.values.write(slot_ids, terms)
-
-
-def full_attention(runner: Any) -> KeyValues:
-    pool = runner.token_to_kv_pool
-    return KeyValues(getattr(pool, "full_kv_pool", pool))

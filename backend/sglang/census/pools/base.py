@@ -7,12 +7,14 @@ from typing import Any, ClassVar
 import numpy as np
 from msgspec import Struct
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.extras import extra_holds
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.locks import implied_locks
 from slotsim.backend.sglang.census.tree import Node, Tree
 from slotsim.backend.sglang.model.storage import Array
 from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Pool, Tier
+from slotsim.invariants.violation import Violation
 
 _NAMING_ORDER = ("free",)
 """Then come the holds as they are listed, and the tree last."""
@@ -34,7 +36,7 @@ class EnginePool(ABC):
 
     name: ClassVar[str]
     tier: ClassVar[Tier] = "device"
-    first_id: ClassVar[int] = 1
+    first_id = 1
     slot_fields: ClassVar[tuple[str, ...]] = ()
     """The tensors in a request's record that have its ids."""
 
@@ -43,9 +45,18 @@ class EnginePool(ABC):
         self.runner = scheduler.tp_worker.model_runner
         self.allocator = allocator
         """SGLang's object."""
-        self.size: int = allocator.size
         self.unit = 1
         """How many tokens one id stands for."""
+        self.measure()
+
+    def measure(self) -> None:
+        """Set `size`, or refuse an allocator that this class cannot read."""
+        self.size: int = self.allocator.size
+
+    def require_allocator(self, *class_names: str) -> None:
+        if not source.is_a(self.allocator, *class_names):
+            kind = type(self.allocator).__name__
+            raise source.unknown_layout(f"its {self.name} allocator is a {kind}")
 
     @classmethod
     @abstractmethod
@@ -64,7 +75,14 @@ class EnginePool(ABC):
         return []
 
     def counters(self, survey: Survey) -> list[Counter]:
+        return self.free_totals()
+
+    def free_totals(self) -> list[Counter]:
         return [Counter("available_size()", self.allocator.available_size(), "free", self.unit)]
+
+    def reported(self) -> Sequence[Violation]:
+        """What is wrong by a comparison that only this pool can make."""
+        return ()
 
     def ask_to_evict(self, params: Any, count: int) -> None:
         """Set its part of SGLang's `EvictParams`, if the tree can be asked for its slots."""
@@ -93,6 +111,7 @@ class EnginePool(ABC):
             tier=self.tier,
             first_id=self.first_id,
             naming_order=_NAMING_ORDER,
+            reported=self.reported(),
         )
 
     def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
@@ -123,6 +142,8 @@ class TreePool(EnginePool):
         else:
             total = unlocked + locked
             counters.append(Counter("evictable + protected size", total, "tree", self.unit))
+            between = survey.tree.window_locked(survey.nodes, survey.holders)
+            counters.append(Counter("protected size", locked, "locked", between=between))
         return counters
 
     def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
@@ -134,8 +155,9 @@ class TreePool(EnginePool):
         entries, locks, spans, stored = [], [], [], []
         for index, node in enumerate(survey.nodes):
             lockers = implied.pop(node.id, ())
-            count = len(lockers) if node.lock_counts is None else node.lock_counts[component]
-            if (count or lockers) and node.lock_counts is not None:
+            shown = tree.lock_count(node, component, len(lockers))
+            count = len(lockers) if shown is None else shown
+            if (count or lockers) and shown is not None:
                 locks.append(Lock(names[index], count, tuple(lockers)))
             if (ids := node.slots.get(component)) is not None:
                 pages = ids if unit == 1 else ids[::unit] // unit

@@ -9,9 +9,10 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, Holder
 from slotsim.backend.sglang.census.pools import queues
 from slotsim.backend.sglang.census.pools.base import TreePool
-from slotsim.backend.sglang.model.storage import Array, Cells, full_attention, on_host
+from slotsim.backend.sglang.model.layout import layout_of
+from slotsim.backend.sglang.model.storage import Array, Cells, on_host
 from slotsim.invariants.holds import Hold, Ids
-from slotsim.invariants.violation import joined
+from slotsim.invariants.violation import Violation, joined
 
 
 def outer_allocator(scheduler: Any) -> Any:
@@ -22,17 +23,17 @@ def outer_allocator(scheduler: Any) -> Any:
 
 class PagedPool(TreePool):
     def __init__(self, scheduler: Any, allocator: Any) -> None:
-        self.outer = outer_allocator(scheduler)
+        super().__init__(scheduler, allocator)
+        self.unit = allocator.page_size
+        self._table = Cells(scheduler.req_to_token_pool.req_to_token)
+
+    def measure(self) -> None:
+        self.outer = outer_allocator(self.scheduler)
         if self.outer is not None:
             queues.refuse_unknown_queues(self.outer)
-        if not source.is_a(allocator, "TokenToKVPoolAllocator", "PagedTokenToKVPoolAllocator"):
-            raise source.unknown_layout(
-                f"its {self.name} allocator is a {type(allocator).__name__}"
-            )
-        queues.refuse_unknown_queues(allocator)
-        super().__init__(scheduler, allocator)
-        self.size, self.unit = allocator.size // allocator.page_size, allocator.page_size
-        self._table = Cells(scheduler.req_to_token_pool.req_to_token)
+        self.require_allocator("TokenToKVPoolAllocator", "PagedTokenToKVPoolAllocator")
+        queues.refuse_unknown_queues(self.allocator)
+        self.size = self.allocator.size // self.allocator.page_size
 
     @property
     def room_tokens(self) -> int:
@@ -78,7 +79,7 @@ class KvPool(PagedPool):
 
     def __init__(self, scheduler: Any, allocator: Any) -> None:
         super().__init__(scheduler, allocator)
-        self._contents = full_attention(self.runner)
+        self._contents = layout_of(self.runner).full_attention()
 
     @classmethod
     def allocator_of(cls, scheduler: Any) -> Any:
@@ -99,6 +100,9 @@ class KvPool(PagedPool):
 
     def hashes(self, slot_ids: Array) -> Array:
         return self._contents.hashes(slot_ids)
+
+    def reported(self) -> Sequence[Violation]:
+        return tuple(self.runner.attn_backend.misread)
 
     def ask_to_evict(self, params: Any, count: int) -> None:
         params.num_tokens = count

@@ -12,6 +12,7 @@ from slotsim.backend.sglang.model.storage import Array, on_host
 _KNOWN_QUEUES = {
     "free_group",
     "full_free_group",
+    "full_page_reps_group",
     "swa_free_group",
     "swa_page_ids_group",
     "free_page_ids_group",

@@ -4,7 +4,6 @@ import copy
 from collections.abc import Sequence
 from typing import Any
 
-from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import STATE, Holder
 from slotsim.backend.sglang.census.pools.base import Survey, TreePool
 from slotsim.backend.sglang.census.tree import Tree
@@ -19,18 +18,15 @@ NO_SLOT = -1
 class _SlotPool(TreePool):
     component = STATE
 
-    def __init__(self, scheduler: Any, allocator: Any) -> None:
-        if not source.is_a(allocator, "MambaSlotAllocator"):
-            raise source.unknown_layout(
-                f"its {self.name} allocator is a {type(allocator).__name__}"
-            )
-        super().__init__(scheduler, allocator)
+    def measure(self) -> None:
+        self.require_allocator("MambaSlotAllocator")
+        super().measure()
 
     def free_ids(self) -> Ids:
         return on_host(self.allocator.free_slots)
 
     def set_aside(self) -> list[Hold]:
-        if self.allocator._alloc_iter is None:
+        if getattr(self.allocator, "_alloc_iter", None) is None:
             return []
         return [Hold("group", "", [slot.item() for slot in copy.copy(self.allocator._alloc_iter)])]
 
@@ -67,7 +63,9 @@ class StatePool(_SlotPool):
         # SGLang consults this total only while idle, and only then is it meant to be right.
         if survey.idle and any(holder.party == "session" for holder in survey.holders):
             held = self.scheduler.pool_stats_observer.session_held_mamba_slots()
-            counters.insert(1, Counter("session_held_mamba_slots()", held, "session"))
+            counters.insert(
+                len(self.free_totals()), Counter("session_held_mamba_slots()", held, "session")
+            )
         return counters
 
     def is_cached_in(self, tree: Tree) -> bool:

@@ -1,11 +1,13 @@
 """Keep hashes in SGLang's own state tensors, so that every copy and clear acts on them."""
 
+import functools
 from typing import Any
 
 import numpy as np
 import torch
 
-from slotsim.backend.sglang.model.storage import Array, Cells, words
+from slotsim.backend.sglang.model.layout import layout_of
+from slotsim.backend.sglang.model.storage import Array, Cells, Route, routed, words
 from slotsim.tokens import MODULUS
 
 
@@ -15,9 +17,11 @@ class States:
     Signs survive int8 checkpoints. A state of which only one half was copied reads as wrong.
     """
 
-    def __init__(self, conv: torch.Tensor, temporal: torch.Tensor) -> None:
-        self._conv = words(conv[0])
-        self._temporal = Cells(temporal[0].view(temporal.shape[1], 32))
+    def __init__(
+        self, conv: torch.Tensor, temporal: torch.Tensor, route: Route | None = None
+    ) -> None:
+        self._conv = routed(words(conv[0]), route)
+        self._temporal = routed(Cells(temporal[0].view(temporal.shape[1], 32)), route)
 
     def read(self, slot_ids: Array) -> Array:
         signs = np.packbits(self._temporal.read_clipped(slot_ids) > 0).view(np.int32)
@@ -31,6 +35,21 @@ class States:
         self._temporal.write(slot_ids, _SIGNS[bits])
 
 
+class ConvStates(States):
+    """A model with only short convolutions has several streams of them, and no temporal state."""
+
+    def __init__(self, streams: list[torch.Tensor], route: Route | None) -> None:
+        self._streams = [routed(words(stream[0]), route) for stream in streams]
+
+    def read(self, slot_ids: Array) -> Array:
+        each = (stream.read_clipped(slot_ids).astype(np.int64) for stream in self._streams)
+        return functools.reduce(agreed, each)
+
+    def write(self, slot_ids: Any, hashes: Any, temporal_hashes: Any = None) -> None:
+        for stream in self._streams:
+            stream.write(slot_ids, hashes)
+
+
 _SIGNS = np.array([-1.0, 1.0], dtype=np.float32)
 
 
@@ -40,8 +59,12 @@ def agreed(first: Any, second: Any) -> Any:
 
 
 def states_of(runner: Any) -> States:
-    cache = state_pools(runner)[0].mamba_cache
-    return States(cache.conv[0], cache.temporal)
+    cache, route = state_pools(runner)[0].mamba_cache, layout_of(runner).state_route()
+    return (
+        States(cache.conv[0], cache.temporal, route)
+        if cache.temporal.numel()
+        else ConvStates(cache.conv, route)
+    )
 
 
 def state_pools(runner: Any) -> tuple[Any, Any]:

@@ -2,32 +2,68 @@
 
 from typing import Any
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.features.base import Feature
-from slotsim.backend.sglang.features.speculation import worker
+from slotsim.backend.sglang.features.speculation import (
+    ALGORITHM,
+    BRANCHES,
+    STEPS,
+    TOKENS,
+    eagle,
+    has_draft_model,
+    ngram,
+)
+from slotsim.backend.sglang.features.speculation.comparison import DraftComparison
 from slotsim.backend.sglang.features.speculation.verify import Verifier
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
 from slotsim.backend.sglang.stations.handovers import has_finished
 from slotsim.backend.sglang.stations.stepper import Stepper
+from slotsim.errors import ConfigRefused
 from slotsim.scenarios.settings import Config, Sim
 
 
 class Speculation(Feature):
-    situations = frozenset({"speculative-overshoot"})
+    situations = frozenset(
+        {"speculative-overshoot", "draft-kv-compared", "draft-after-hit", "draft-branch-accepted"}
+    )
 
     @staticmethod
     def install() -> None:
-        worker.install()
+        ngram.install()
+        if source.find("utils:is_cpu")():
+            eagle.install()
 
     @staticmethod
     def keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
-        if "speculative_num_draft_tokens" not in config:
+        if has_draft_model(config):
+            _check_sizes(config)
+            # Only the name is used, and a tree on pages refuses the others that a CPU has.
+            attention = {"attention_backend": "triton"} if config[BRANCHES] != 1 else {}
+            folder = eagle.draft_folder(sim, config)
+            return {"speculative_draft_model_path": folder, **attention}
+        for key in (key for key in (STEPS, BRANCHES) if key in config):
+            raise ConfigRefused(
+                f'{key} is for a draft model: set {ALGORITHM} to "EAGLE", "EAGLE3" or "NEXTN".',
+                ("config", key),
+            )
+        if TOKENS not in config:
             return {}
-        return {"speculative_algorithm": "NGRAM", "speculative_ngram_max_bfs_breadth": 1}
+        return {ALGORITHM: "NGRAM", "speculative_ngram_max_bfs_breadth": 1}
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)
-        stepper.attention.modes["TARGET_VERIFY"] = Verifier(stepper.attention, sim.accept).verify
+        self._verifier = Verifier(stepper.attention, sim.accept)
+        self._comparison = None
+        if stepper.scheduler.spec_algorithm.is_eagle():
+            self._comparison = DraftComparison(stepper, has_states="mamba" in sim.pools)
+        stepper.attention.modes["TARGET_VERIFY"] = self._verify
+
+    def _verify(self, batch: Any) -> Array:
+        if self._comparison is not None:
+            self._comparison.before_verify(batch)
+        return self._verifier.verify(batch)
 
     def _release(self, real: Function, request: Any, *arguments: Any, **keywords: Any) -> Any:
         length = len(request.output_ids)
@@ -36,6 +72,17 @@ class Speculation(Feature):
         return real(request, *arguments, **keywords)
 
     stations = (Hook(_release, hooks.RELEASE),)
+
+
+def _check_sizes(config: Config) -> None:
+    """SGLang starts with a tree that its steps cannot fill, and dies in its first draft."""
+    steps, branches = int(config[STEPS]), int(config[BRANCHES])
+    most = 1 + branches + (steps - 1) * branches**2
+    if int(config[TOKENS]) > most:
+        raise ConfigRefused(
+            f"{TOKENS} can be at most {most} with {STEPS} = {steps} and {BRANCHES} = {branches}.",
+            ("config", TOKENS),
+        )
 
 
 FEATURE = Speculation

@@ -9,7 +9,8 @@ from slotsim.backend.sglang.census.holders import WINDOW, Holder
 from slotsim.backend.sglang.census.pools.pages import PagedPool, outer_allocator
 from slotsim.backend.sglang.census.pools.queues import pages_of, queued
 from slotsim.backend.sglang.census.tree import Tree
-from slotsim.backend.sglang.model.storage import Array, Cells, KeyValues, on_host
+from slotsim.backend.sglang.model.layout import layout_of
+from slotsim.backend.sglang.model.storage import Array, on_host
 from slotsim.invariants.holds import Hold
 
 
@@ -19,8 +20,8 @@ class WindowPool(PagedPool):
 
     def __init__(self, scheduler: Any, allocator: Any) -> None:
         super().__init__(scheduler, allocator)
-        self._contents = KeyValues(self.runner.token_to_kv_pool.swa_kv_pool)
-        self._mapping = Cells(self.outer.full_to_swa_index_mapping)
+        self._layout = layout_of(self.runner)
+        self._contents = self._layout.window()
 
     @classmethod
     def allocator_of(cls, scheduler: Any) -> Any:
@@ -55,7 +56,7 @@ class WindowPool(PagedPool):
 
     def _mapped(self, kv_ids: Array) -> Array:
         """The window slots that these still map to. A foreign id is the `kv` pool's finding."""
-        mapped = self._mapping.read_clipped(kv_ids)
+        mapped = self._layout.window_ids(kv_ids, clipped=True)
         kept: Array = mapped[mapped > 0]
         return kept
 

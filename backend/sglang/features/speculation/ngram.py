@@ -12,7 +12,7 @@ import numpy as np
 import torch
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.features.speculation.verify import REJECTED
+from slotsim.backend.sglang.features.speculation.verify import accept
 from slotsim.backend.sglang.machine import nothing
 from slotsim.backend.sglang.model.storage import Array
 
@@ -43,7 +43,7 @@ def install() -> None:
         "reconstruct_indices_from_tree_mask_func": nothing,
         "move_accept_tokens_to_target_kvcache": nothing,
         "assign_extend_cache_locs_func": _draft_slots,
-        "eagle_sample": lambda _, batch, output, *__, **___: _accept(output),
+        "eagle_sample": lambda _, batch, output, *__, **___: accept(output),
         "accept_draft_tree": _accept_tree,
     }.items():
         source.replace(f"{_WORKER}:{name}", stand_in)
@@ -76,15 +76,8 @@ def _write_rows(
         table[row, start : start + len(piece)] = piece
 
 
-def _accept(output: Any) -> tuple[torch.Tensor, torch.Tensor, torch.Tensor]:
-    """The token after each position, how many each request accepts, and which those are."""
-    tokens = output.next_token_logits.squeeze(1).int()
-    accepted = tokens != REJECTED
-    index = torch.arange(tokens.numel(), dtype=torch.int32, device=tokens.device).view_as(tokens)
-    lengths = accepted.sum(1, dtype=torch.int32)
-    return tokens.flatten(), lengths, torch.where(accepted, index, -1)
-
-
 def _accept_tree(*_: object, logits_output: Any, **__: object) -> Any:
-    tokens, lengths, index = _accept(logits_output)
-    return SimpleNamespace(tokens=tokens, accept_lens=lengths, accept_index=index)
+    tokens, lengths, index = accept(logits_output)
+    return SimpleNamespace(
+        tokens=tokens, accept_lens=lengths, accept_index=index, compute_logprobs=nothing
+    )

@@ -8,7 +8,6 @@ from slotsim.backend.operations import Lanes, Operation, Waitable
 from slotsim.invariants.step import Step
 from slotsim.invariants.violation import Violation
 from slotsim.scenarios.events import Event, Message, Submit
-from slotsim.scenarios.prompts import prompt_length
 from slotsim.sim.clients import Clients, Process
 from slotsim.sim.judge import Judge
 from slotsim.sim.loops import TURN_MS, Loop
@@ -50,7 +49,7 @@ class Progress:
         self._resting.clear()
         self._work_limit += 4
         if isinstance(message, Submit):
-            self._work_limit += 4 * (prompt_length(message.prompt) + message.generate)
+            self._work_limit += 4 * message.token_count
             self._servers[message.id] = receivers[0].name if receivers else None
 
     def see_step(self, loop: Loop, step: Step) -> None:

@@ -9,6 +9,7 @@ from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Skipped
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim import cores
 from slotsim.sim.clients import Process
 from slotsim.sim.judge import Judge, Observer
 from slotsim.sim.limits import most_steps
@@ -30,7 +31,7 @@ def execute(
 
     `advance` runs a server to its next signal, so it can watch the engine and not the census.
     """
-    backend = engine.build(scenario, record=record)
+    backend = cores.build(scenario, engine, execute, record=record)
     lanes = getattr(backend, "lanes", None)
     if not isinstance(lanes, Lanes):
         lanes = Lanes(scenario.sim.latency_ms)

@@ -14,6 +14,7 @@ from slotsim.backend import registry
 from slotsim.backend.code import Code, code_of
 from slotsim.backend.protocol import File, Target
 from slotsim.backend.releases import is_release, release_named
+from slotsim.backend.renames.diff import renamed_in
 from slotsim.backend.targets import title_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.themes import themes_in
@@ -85,6 +86,8 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
             themes |= dict.fromkeys(
                 themes_in(near and f"{path.stem} {near}", record.geometry), _NEAR_PERCENT
             )
+    is_followed = follow and not is_release(target.engine or "")
+    renamed = renamed_in(difference.before, code.root) if is_followed else ()
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
@@ -96,7 +99,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         is_same=not (difference.before or difference.others or target.fault),
     )
     return Sides(
-        change=replace(target, files=tuple(probed)),
+        change=replace(target, files=tuple(probed), renamed=renamed),
         base=base,
         comparison=comparison,
         python_core_only=shares_build

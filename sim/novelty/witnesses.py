@@ -7,21 +7,22 @@ With a base, it is enough that the witness fails there.
 
 import contextlib
 import itertools
-import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Literal
 
 from msgspec.structs import replace
 
 from slotsim.backend import edits
-from slotsim.backend.protocol import LOG_VARIABLE, Engine
+from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of, without
 from slotsim.sim.novelty import likeness
+from slotsim.sim.novelty.former import followed, with_former_names
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.runner import execute
+from slotsim.sim.unlogged import unlogged
 
 State = Literal["present", "fixed", "unrecognised", "unsupported"]
 """An `unrecognised` fault's witness fails, but not as its entry says or in spite of its cure."""
@@ -37,6 +38,7 @@ def with_names(
     result: Result, scenario: Scenario, faults: Sequence[KnownFault], engine: Engine
 ) -> Result:
     """The result, in which each finding that is a listed fault says so."""
+    result = with_former_names(result, engine.renamed)
     # A fault that has come back after its fix is new.
     faults = [fault for fault in faults if fault.is_expected_on(result.info)]
     named = {
@@ -112,8 +114,8 @@ def _state_of(fault: KnownFault, engine: Engine) -> State:
 
 def _try_witness(fault: KnownFault, engine: Engine) -> State:
     try:
-        with _unlogged():
-            result = execute(fault.witness, engine)
+        with unlogged():
+            result = with_former_names(execute(fault.witness, engine), engine.renamed)
     except ScenarioError:
         return "unsupported"
     is_about_syncs = fault.entry.kind in ("sync", ("sync",))
@@ -158,24 +160,14 @@ def _passes_test(
 
 
 def _with_cures(faults: Sequence[KnownFault], scenario: Scenario, engine: Engine) -> Result | None:
-    swaps = edits.swaps_for([edit for fault in faults for edit in fault.entry.cure])
+    cure = [edit for fault in faults for edit in fault.entry.cure]
+    swaps = edits.swaps_for(followed(cure, engine.renamed))
     with edits.swapped(swaps):
         return _attempt(scenario, engine) if swaps else None
 
 
 def _attempt(scenario: Scenario, engine: Engine) -> Result | None:
     """A test that cannot be run shows nothing, and is no error in the run that it is about."""
-    with contextlib.suppress(Exception), _unlogged():
+    with contextlib.suppress(Exception), unlogged():
         return execute(scenario, engine)
     return None
-
-
-@contextlib.contextmanager
-def _unlogged() -> Iterator[None]:
-    """The engine's log has one boot for each of the user's runs, and none for these."""
-    path = os.environ.pop(LOG_VARIABLE, None)
-    try:
-        yield
-    finally:
-        if path is not None:
-            os.environ[LOG_VARIABLE] = path

@@ -41,7 +41,7 @@ class Wait(Struct, frozen=True, kw_only=True):
     test: Test | None
     """The test that refuses it. None if the last turn showed none."""
     earlier: tuple[Test, ...] = ()
-    """The tests that had to go as they did for that one to decide."""
+    """The tests that it had failed before that one, in their order."""
     behind: tuple[str, ...] = ()
     """The other requests that never finish."""
     pools: tuple[Holdings, ...] = ()

@@ -11,7 +11,7 @@ from slotsim.backend.shared import draws, geometry
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, pools_of
 
-_MODELS = draws.MODELS
+_MODELS = (*draws.MODELS, "mla", *("swa+mamba", "mla+mamba") * 3)
 _RETIMING = {
     "prefill_max_requests": (1, 2),
     "schedule_policy": ("fcfs", "lpm", "lof"),
@@ -26,6 +26,7 @@ def _draw_policies(draft: Draft) -> None:
     draft.sometimes("schedule_conservativeness", 35, (0.0,))
     draft.sometimes("radix_eviction_policy", 8, ("lfu",))
     draft.sometimes("prefill_max_requests", 5, (1, 2))
+    _draw_sizing(draft)
     features.draw(draft)
 
 

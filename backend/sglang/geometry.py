@@ -51,8 +51,8 @@ def _go_together(values: Mapping[str, Any]) -> bool:
 
 
 def _draw(draft: Draft) -> None:
-    models = [model for model in _MODELS if features.go_together(draft.values | {"model": model})]
-    draws.draw(draft, models=models or _MODELS, policies=_draw_policies)
+    draft.go_together = features.go_together
+    draws.draw(draft, models=_MODELS, policies=_draw_policies)
     features.draw_last(draft)
 
 

@@ -47,7 +47,7 @@ def argument_defaults() -> dict[str, object]:
 def argument_choices() -> dict[str, list[Any]]:
     """The values that SGLang's command line allows. Its Python interface takes any."""
     parser = argparse.ArgumentParser()
-    source.find("server_args:ServerArgs").add_cli_args(parser)
+    source.find("server_args:ServerArgs.add_cli_args")(parser)
     return {action.dest: list(action.choices) for action in parser._actions if action.choices}
 
 
@@ -101,8 +101,11 @@ def _given(config: Config) -> Config:
 def _context_length(config: Config) -> int:
     """By default the pool is the limit on a request, as far as the token table stays small."""
     rows = row_count(config) + 1
-    longest = min(int(config["max_total_tokens"]) + 1, 2 * limits.MAX_PROMPT_TOKENS)
-    length = int(config.get("context_length", min(longest, _USUAL_TABLE_CELLS // rows)))
+    pool_tokens = int(config["max_total_tokens"]) * int(config.get("dcp_size", 1))
+    longest = min(pool_tokens + 1, 2 * limits.MAX_PROMPT_TOKENS)
+    # Left to itself SGLang makes thousands of rows, but only those in use take up memory.
+    cells = _MAX_TABLE_CELLS if config["max_running_requests"] == AUTO else _USUAL_TABLE_CELLS
+    length = int(config.get("context_length", min(longest, cells // rows)))
     if rows * length > _MAX_TABLE_CELLS:
         raise ConfigRefused(
             f"context_length must be from 1 to {_MAX_TABLE_CELLS // rows:,} "
@@ -129,7 +132,7 @@ def _refuse_overridden(server_args: Any, config: Config) -> None:
     resolved = view(server_args)
     for key, value in _given(config).items():
         # SGLang may raise a lesser limit to agree with the others, which is still to honour it.
-        must_stand = key in CONFIG_TYPES or isinstance(value, bool | str)
+        must_stand = key in CONFIG_TYPES or isinstance(value, bool | str) or key.endswith("_ratio")
         if must_stand and key not in _RESPELLED and getattr(resolved, key) != value:
             raise ConfigRefused(
                 f"{source.engine_name()} changes {key} to {getattr(resolved, key)!r} "

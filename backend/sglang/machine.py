@@ -43,9 +43,10 @@ def set_environment(device: str) -> None:
 
 def install(device: str) -> None:
     channels = "managers.scheduler_components.ipc_channels"
-    source.find(f"{channels}:get_zmq_socket")
     # Each "address" in the engine's PortArgs is already a Socket.
-    source.replace(f"{channels}:get_zmq_socket", lambda _, __, address, *___, **____: address)
+    source.replace(
+        f"{channels}:get_zmq_socket", lambda _, __, address, *___, **____: address, required=True
+    )
     source.replace(f"{channels}:zmq", SimpleNamespace(Context=nothing, PULL=0, PUSH=1, DEALER=2))
     for place in (
         "managers.scheduler:create_load_snapshot_writer",
@@ -63,6 +64,7 @@ def install(device: str) -> None:
         _avoid_triton()
         _allow_extra_buffer()
         _drop_pinned_memory()
+        _zero_tables_lazily()
 
 
 def nothing(*_: object, **__: object) -> None:
@@ -84,8 +86,8 @@ def _avoid_triton() -> None:
 def _allow_extra_buffer() -> None:
     """SGLang refuses `extra_buffer` on a CPU for want of kernels, which the stand-in replaces."""
     hook = source.module("arg_groups.mamba_hook")
-    if hasattr(hook, "_platform_supports_mamba_cache_extra_buffer"):
-        hook._platform_supports_mamba_cache_extra_buffer = lambda: True
+    if source.locate(test := "arg_groups.mamba_hook:_platform_supports_mamba_cache_extra_buffer"):
+        source.replace(test, lambda: True)
     elif hook is not None:
         hook.get_platform = functools.partial(_PlatformWithKernels, hook.get_platform)
 
@@ -127,3 +129,23 @@ def _drop_pinned_memory() -> None:
     torch.Tensor.pin_memory = lambda tensor, *_, **__: tensor.clone()  # type: ignore[method-assign]
     for name in ("tensor", "empty", "zeros"):
         setattr(torch, name, unpinned(getattr(torch, name)))
+
+
+def _zero_tables_lazily() -> None:
+    """A token table can have 2,048 rows, of which a run uses a few. Unlike torch's, NumPy's zeros
+    take no time or memory until they are written."""
+    import numpy as np
+    import torch
+
+    zeros = torch.zeros
+
+    @functools.wraps(zeros)
+    def wrapper(*arguments: Any, **keywords: Any) -> Any:
+        is_table = (
+            len(arguments) == 1 and isinstance(arguments[0], tuple) and len(arguments[0]) == 2
+        )
+        if is_table and keywords == {"dtype": torch.int32, "device": "cpu"}:
+            return torch.from_numpy(np.zeros(arguments[0], np.int32))
+        return zeros(*arguments, **keywords)
+
+    torch.zeros = wrapper

@@ -43,7 +43,7 @@ def draw(
     alone = 1 if draft.values.get("enable_streaming_session") else 4
     draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4))
     if has_states:
-        _draw_strategy(draft, has_window="swa" in pools)
+        _draw_strategy(draft)
     page_size = _draw_page_size(draft)
     chunks: Sequence[int] = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
     if has_states and page_tokens(draft.values) > page_size:
@@ -76,7 +76,7 @@ def _draw_features(draft: Draft) -> None:
         draft.sometimes("enable_mixed_chunk", 18)
 
 
-def _draw_strategy(draft: Draft, *, has_window: bool) -> None:
+def _draw_strategy(draft: Draft) -> None:
     no_overlap = draft.values.get("disable_overlap_schedule")
     slot_count = draft.values.get("max_mamba_cache_size")
     strategies = []
@@ -84,11 +84,10 @@ def _draw_strategy(draft: Draft, *, has_window: bool) -> None:
         strategies += ["extra_buffer"] * 3
     if not no_overlap:
         strategies += ["extra_buffer_lazy"] * 4
-    if no_overlap is not False and page_tokens(draft.values) == 1 and not has_window:
+    if no_overlap is not False and page_tokens(draft.values) == 1:
         strategies += ["no_buffer"] * 2
     draft.choose("mamba_radix_cache_strategy", strategies or ["extra_buffer"])
-    if not has_window:
-        draft.sometimes("enable_int8_mamba_checkpoint", 10)
+    draft.sometimes("enable_int8_mamba_checkpoint", 10)
     draft.sometimes("skip_decode_lock", 12)
 
 

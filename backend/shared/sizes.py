@@ -11,7 +11,7 @@ _TOKENS, _STATES = "max_total_tokens", "max_mamba_cache_size"
 _STATE_RATIO, _WINDOW_RATIO = "mamba_full_memory_ratio", "swa_full_tokens_ratio"
 _LEAST_PAGES = 6
 _SPARE_STATES = (0, 0, 0, 0, 1, 2, 8)
-_STATE_RATIOS = (0.1, 0.25, 0.5, 0.7, 0.9, 1.2, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
+_STATE_RATIOS = (0.1, 0.25, 0.5, 0.7, 1.0, 1.2, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
 
 
 def draw(draft: Draft, pools: Sequence[str]) -> None:
@@ -31,7 +31,8 @@ def draw(draft: Draft, pools: Sequence[str]) -> None:
         _draw_states(draft, page_size)
     if "swa" in pools:
         draft.choose("sliding_window", (16, 16, 4, 8, 32, 64))
-        draft.choose(_WINDOW_RATIO, (0.8, 1.0, 0.5))
+        # An engine may take its general default for unset, and put a model's own in its place.
+        draft.choose(_WINDOW_RATIO, (0.75 if "mamba" in pools else 0.8, 1.0, 0.5))
 
 
 def _fixed(draft: Draft, key: str, pools: Sequence[str]) -> float | None:

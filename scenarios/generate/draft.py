@@ -21,6 +21,8 @@ class Draft:
         self.values: dict[str, Any] = dict(held)
         """Keys of `[sim]` and `[config]` together."""
         self.events, self.favoured = events, favoured
+        self.go_together: Callable[[Mapping[str, Any]], bool] = lambda _: True
+        """An engine's draw may set this, so that no choice is made that it would not start with."""
         self._keys = keys
 
     def can_draw(self, key: str) -> bool:
@@ -33,8 +35,11 @@ class Draft:
 
     def choose(self, key: str, choices: Sequence[Any]) -> Any:
         """Put the plainest choice first. One that is repeated is likelier."""
-        return self.set(key, lambda: self.dice.pick(choices))
+        return self.set(key, lambda: self.dice.pick(self._suitable(key, choices) or choices))
 
     def sometimes(self, key: str, percent: int, choices: Sequence[Any] = (True,)) -> None:
-        if self.can_draw(key) and self.dice.chance(percent):
+        if self.can_draw(key) and self.dice.chance(percent) and self._suitable(key, choices):
             self.choose(key, choices)
+
+    def _suitable(self, key: str, choices: Sequence[Any]) -> list[Any]:
+        return [each for each in choices if self.go_together(self.values | {key: each})]

@@ -47,8 +47,10 @@ def replace_registry(models: Collection[ModelKind]) -> None:
 def install(models: Collection[ModelKind], layers: Sequence[type[Layer]]) -> None:
     loader = source.find("model_loader.loader:DummyModelLoader")
     loader.__init__ = source.find("model_loader.loader:BaseModelLoader").__init__
-    loader.load_model = lambda _, *, model_config, **__: StandInModel(
-        model_config.hf_config, models
+    source.replace(
+        "model_loader.loader:DummyModelLoader.load_model",
+        lambda _, *, model_config, **__: StandInModel(model_config.hf_config, models),
+        required=True,
     )
     for name, stand_in in {
         "init_attention_backends": functools.partialmethod(_init_attention, layers),
@@ -56,8 +58,7 @@ def install(models: Collection[ModelKind], layers: Sequence[type[Layer]]) -> Non
         "_forward_raw": _forward,
         "sample": _sample,
     }.items():
-        source.find(f"{_RUNNER}:ModelRunner.{name}")
-        source.replace(f"{_RUNNER}:ModelRunner.{name}", stand_in)
+        source.replace(f"{_RUNNER}:ModelRunner.{name}", stand_in, required=True)
     source.replace(f"{_RUNNER}:ModelRunner.prewarm_sampling", nothing)
     # On a GPU, SGLang would compile a C++ kernel for these positions, which only a model reads.
     source.replace("model_executor.forward_batch_info:clamp_position", lambda lengths: lengths - 1)

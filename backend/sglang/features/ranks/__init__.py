@@ -36,7 +36,5 @@ def go_together(values: Mapping[str, Any]) -> bool:
 
 def draw(draft: Draft) -> None:
     """It is mostly MLA that servers run this way, since its one head cannot be divided."""
-    sizes = [size for size in _DCP_SIZES if go_together(draft.values | {"dcp_size": size})]
-    if sizes:
-        draft.sometimes("dcp_size", 50 if "mla" in draft.values.get("model", "") else 5, sizes)
+    draft.sometimes("dcp_size", 50 if "mla" in draft.values.get("model", "") else 5, _DCP_SIZES)
     draft.sometimes("tp_size", 10, [draft.values.get("dcp_size", 1) * each for each in (2, 4)])

@@ -3,13 +3,15 @@
 import math
 from collections.abc import Sequence
 
-from slotsim.backend.shared.defaults import crowd, slots_per_request, state_count
+from slotsim.backend.shared.defaults import SCAN_TOKENS, crowd, slots_per_request, state_count
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
 
 _TOKENS, _STATES = "max_total_tokens", "max_mamba_cache_size"
 _STATE_RATIO, _WINDOW_RATIO = "mamba_full_memory_ratio", "swa_full_tokens_ratio"
 _LEAST_PAGES = 6
+_LEAST_RATIO = 0.01
+_WINDOWS = (16, 16, 4, 8, 32, 64)
 _SPARE_STATES = (0, 0, 0, 0, 1, 2, 8)
 _STATE_RATIOS = (0.1, 0.25, 0.5, 0.7, 1.0, 1.2, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
 
@@ -20,19 +22,31 @@ def draw(draft: Draft, pools: Sequence[str]) -> None:
     if "mamba" in pools and _STATE_RATIO in values:
         draft.set(_STATES, lambda: AUTO)
     totals = (4096, 2048, 1024, 768, 512, 384, 256, *(() if "mamba" in pools else (192, 128)))
+    least = _least_tokens(draft, pools, page_size) if {"swa", "mamba"} <= set(pools) else 0
     # A size counts one rank's tokens. Beside a small window pool, that one is to be the tight one.
     scale = 1 / values.get("dcp_size", 1)
     if "swa" in pools and 0 < (ratio := _fixed(draft, _WINDOW_RATIO, pools) or 1) < 0.5:
-        scale = 0.5 / max(ratio, 0.01)
-    least_pages = math.ceil(_LEAST_PAGES * max(scale, 1))
+        scale = 0.5 / max(ratio, _LEAST_RATIO)
+    least_pages = math.ceil(max(_LEAST_PAGES * max(scale, 1), least / page_size))
     pages = [max(int(total * scale) // page_size, least_pages) for total in totals]
     draft.choose(_TOKENS, [_with_states(draft, pools, count * page_size) for count in pages])
     if "mamba" in pools:
         _draw_states(draft, page_size)
     if "swa" in pools:
-        draft.choose("sliding_window", (16, 16, 4, 8, 32, 64))
-        # An engine may take its general default for unset, and put a model's own in its place.
-        draft.choose(_WINDOW_RATIO, (0.75 if "mamba" in pools else 0.8, 1.0, 0.5))
+        draft.choose("sliding_window", _WINDOWS)
+        draft.choose(_WINDOW_RATIO, (0.8, 1.0, 0.5))
+
+
+def _least_tokens(draft: Draft, pools: Sequence[str], page_size: int) -> float:
+    """With states, a request keeps the window behind its last checkpoint and all that follows.
+
+    A window pool that cannot hold this and the way to the next checkpoint serves no long prompt.
+    """
+    window = draft.choose("sliding_window", _WINDOWS) or Sim().sliding_window
+    # Not 0.8: an engine may take its general default for unset, and use the model's own.
+    draft.choose(_WINDOW_RATIO, (0.75, 1.0, 0.5))
+    ratio = max(_fixed(draft, _WINDOW_RATIO, pools) or 0, _LEAST_RATIO)
+    return 2 * (max(int(window), page_size) + max(SCAN_TOKENS, page_size)) / ratio
 
 
 def _fixed(draft: Draft, key: str, pools: Sequence[str]) -> float | None:
@@ -48,7 +62,7 @@ def _with_states(draft: Draft, pools: Sequence[str], tokens: int) -> int:
     if "mamba" not in pools or draft.values.get(_STATES) != AUTO:
         return tokens
     ratio = _fixed(draft, _STATE_RATIO, pools)
-    while ratio and ratio >= 0.01 and _count(draft, tokens, ratio) < _share(draft):
+    while ratio and ratio >= _LEAST_RATIO and _count(draft, tokens, ratio) < _share(draft):
         tokens *= 2
     return tokens
 

@@ -76,7 +76,11 @@ def _has_rust_core() -> bool:
         return False
     if importlib.util.find_spec(f"sglang.srt.{package}.mem_cache") is None:
         return False
-    return bool(source.locate(f"{package}.adapter:RustUnifiedTreeCore.component_protected_size"))
+    try:
+        found = source.locate(f"{package}.adapter:RustUnifiedTreeCore.component_protected_size")
+    except (ImportError, OSError, RuntimeError):
+        return False  # It was compiled for another torch.
+    return found is not None
 
 
 def check(scenario: Scenario, config: Config, device: str) -> None:
@@ -100,7 +104,8 @@ def check(scenario: Scenario, config: Config, device: str) -> None:
         )
     if sim.tree_core == "rust" and not _has_rust_core():
         raise Unsupported(
-            f'{engine} has no Rust tree core that slotsim can read: use "python".',
+            f"{engine} has no Rust tree core that starts with this Python and torch, "
+            'and that slotsim can read: use "python".',
             ("sim", "tree_core"),
         )
     for index, event in enumerate(scenario.events):

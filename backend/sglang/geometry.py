@@ -1,7 +1,7 @@
 """SGLang's geometry: that of the shared settings, and its own scheduling and eviction policies."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping, Set
 from typing import Any
 
 from msgspec.structs import replace
@@ -9,7 +9,7 @@ from msgspec.structs import replace
 from slotsim.backend.sglang import features
 from slotsim.backend.shared import draws, geometry
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import AUTO, pools_of
+from slotsim.scenarios.settings import AUTO, Config, Sim, pools_of
 
 _MODELS = (*draws.MODELS, "mla", *("swa+mamba", "mla+mamba") * 3)
 _RETIMING = {
@@ -46,6 +46,13 @@ def _draw_sizing(draft: Draft) -> None:
         draft.set("tree_core", lambda: "python")
 
 
+def _tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
+    yield from geometry.tighter(sim, config, held)
+    for key in ("dcp_size", "tp_size"):
+        if key not in held and int(config.get(key, 1)) > 2:
+            yield config | {key: int(config[key]) // 2}
+
+
 def _go_together(values: Mapping[str, Any]) -> bool:
     return geometry.GEOMETRY.go_together(values) and features.go_together(values)
 
@@ -60,6 +67,7 @@ GEOMETRY = replace(
     geometry.GEOMETRY,
     draw=_draw,
     complete=features.complete,
+    tighter=_tighter,
     go_together=_go_together,
     themes={**geometry.GEOMETRY.themes, **features.themes()},
     retimed=functools.partial(geometry.retimed, policies=_RETIMING),

@@ -9,6 +9,7 @@ from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
 
 _TOKENS, _STATES = "max_total_tokens", "max_mamba_cache_size"
 _STATE_RATIO, _WINDOW_RATIO = "mamba_full_memory_ratio", "swa_full_tokens_ratio"
+_DRAFTS = "speculative_num_draft_tokens"
 _LEAST_PAGES = 6
 _LEAST_RATIO = 0.01
 _WINDOWS = (16, 16, 4, 8, 32, 64)
@@ -91,4 +92,7 @@ def _share(draft: Draft) -> int:
 
 
 def _count(draft: Draft, tokens: int, ratio: float) -> int:
-    return state_count(_config(draft) | {_TOKENS: tokens, _STATE_RATIO: ratio})
+    config = _config(draft)
+    if "speculative_algorithm" in draft.values:  # Its drafts take states, even where unnumbered.
+        config.setdefault(_DRAFTS, int(draft.values.get("speculative_num_steps", 11)) + 1)
+    return state_count(config | {_TOKENS: tokens, _STATE_RATIO: ratio})

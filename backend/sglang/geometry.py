@@ -37,13 +37,11 @@ def _draw_sizing(draft: Draft) -> None:
     if "mamba" in pools:
         is_auto = draft.values.get("max_running_requests") == AUTO
         draft.sometimes("max_mamba_cache_size", 50 if is_auto else 10, (AUTO,))
-    elif draft.values.get("tree_core") != "rust":
+    else:
         # Without a tree, a number of requests sizes the window's pool, and else the ratio does.
         draft.sometimes("disable_radix_cache", 8)
     if "swa" in pools:
         draft.sometimes("swa_full_tokens_ratio", 20, (0.25, 0.1))
-    if draft.values.get("disable_radix_cache"):
-        draft.set("tree_core", lambda: "python")
 
 
 def _tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
@@ -54,11 +52,16 @@ def _tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
 
 
 def _go_together(values: Mapping[str, Any]) -> bool:
-    return geometry.GEOMETRY.go_together(values) and features.go_together(values)
+    return geometry.GEOMETRY.go_together(values) and _starts(values)
+
+
+def _starts(values: Mapping[str, Any]) -> bool:
+    lacks_tree = values.get("tree_core") == "rust" and values.get("disable_radix_cache")
+    return not lacks_tree and features.go_together(values)
 
 
 def _draw(draft: Draft) -> None:
-    draft.go_together = features.go_together
+    draft.go_together = _starts
     draws.draw(draft, models=_MODELS, policies=_draw_policies)
     features.draw_last(draft)
 

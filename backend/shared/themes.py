@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from typing import Any
 
+from slotsim.backend.shared.draws import KEYS_OF
 from slotsim.scenarios.generate.geometry import Theme
 from slotsim.scenarios.settings import pools_of
 
@@ -28,7 +29,10 @@ THEMES = {
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
-    strategy, is_mamba = values.get(_STRATEGY), any("mamba" in key for key in values)
+    strategy, is_mamba = (
+        values.get(_STRATEGY),
+        values.keys() & KEYS_OF["mamba"] - {"skip_decode_lock"},
+    )
     return not (
         (values.get(_DRAFTS) and values.get(_MIXED))
         or (is_mamba and "mamba" not in pools_of(values.get("model", "mamba")))

@@ -1,8 +1,11 @@
 """Draw a scenario's `[sim]` and `[config]`: the engine's geometry first, and then what is ours."""
 
+from msgspec.structs import asdict, replace
+
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config, Sim
 from slotsim.scenarios.validate import SIM_KEYS
 
@@ -10,7 +13,20 @@ from slotsim.scenarios.validate import SIM_KEYS
 def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
     draft = Draft(dice, space.held, space.keys, space.favoured, space.events)
     space.geometry.draw(draft)
-    # Servers run a compiled core by default, so where there is one it gets most of the runs.
-    draft.choose("tree_core", (*space.tree_cores, *space.tree_cores[1:]))
+    draft.choose("tree_core", _cores(space))
     ours = {key: value for key, value in draft.values.items() if key in SIM_KEYS}
     return Sim(**ours), {key: value for key, value in draft.values.items() if key not in ours}
+
+
+def with_drawn_core(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    """For a variation. Else each core's share of a search would be that of the few it has kept."""
+    if len(space.tree_cores) == 1 or "tree_core" in space.held or "tree_core" not in space.keys:
+        return scenario
+    sim = replace(scenario.sim, tree_core=dice.pick(_cores(space)))
+    starts = space.geometry.go_together(asdict(sim) | scenario.config)
+    return replace(scenario, sim=sim) if starts else scenario
+
+
+def _cores(space: Space) -> tuple[str, ...]:
+    """Servers run a compiled core by default, so where there is one it gets most of the runs."""
+    return (*space.tree_cores, *space.tree_cores[1:])

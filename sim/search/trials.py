@@ -187,7 +187,7 @@ class _Path:
         self._last = kind
 
     def marks(self, scenario: Scenario, result: Result) -> frozenset[int]:
-        mode = result.info.config.get("mamba_radix_cache_strategy", scenario.sim.model)
+        mode = f"{scenario.sim.model}{result.info.config.get('mamba_radix_cache_strategy', '')}"
         # A checksum, since Python's own hash of a string differs between processes.
         return frozenset(
             zlib.crc32(f"{mode}{mark}".encode()) for mark in self._pairs | self._states

@@ -29,10 +29,7 @@ THEMES = {
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
-    strategy, is_mamba = (
-        values.get(_STRATEGY),
-        values.keys() & KEYS_OF["mamba"] - {"skip_decode_lock"},
-    )
+    strategy, is_mamba = values.get(_STRATEGY), values.keys() & KEYS_OF["mamba"]
     return not (
         (values.get(_DRAFTS) and values.get(_MIXED))
         or (is_mamba and "mamba" not in pools_of(values.get("model", "mamba")))

@@ -13,7 +13,8 @@ from slotsim.scenarios.validate import SIM_KEYS
 def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
     draft = Draft(dice, space.held, space.keys, space.favoured, space.events)
     space.geometry.draw(draft)
-    draft.choose("tree_core", _cores(space))
+    if draft.choose("tree_core", _cores(space)) == "rust":
+        draft.sometimes("compare_cores", 12)  # Such a run costs two.
     ours = {key: value for key, value in draft.values.items() if key in SIM_KEYS}
     return Sim(**ours), {key: value for key, value in draft.values.items() if key not in ours}
 

@@ -11,10 +11,11 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import plainer_latencies, time_count
+from slotsim.scenarios.limits import MAX_SLOTS
 from slotsim.scenarios.options import OPTIONS, options_of
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Sim, plainer_models
+from slotsim.scenarios.settings import AUTO, Config, Sim, plainer_models
 
 Candidates = Iterator[Scenario]
 
@@ -35,7 +36,8 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
         len(plainer_models(scenario.sim.model)),
         len(scenario.config) + len(msgspec.to_builtins(scenario.sim)),
         time_count(scenario.sim.latency_ms),
-        sum(value for value in scenario.config.values() if isinstance(value, int)),
+        sum(value for value in scenario.config.values() if isinstance(value, int))
+        + MAX_SLOTS * sum(value == AUTO for value in scenario.config.values()),
         sum(len(parse_runs(submit.prompt)) for submit in submits),
         sum(submit.token_count + (submit.logprob_start or 0) for submit in submits),
         sum(int(getattr(event, key, 0) or 0) for event in events for key in _COUNTS),

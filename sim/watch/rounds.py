@@ -59,7 +59,7 @@ def watch(
                 else:
                     say("Waiting for an edit. Ctrl-C stops.")
                     changed = next(filter(None, edits))
-            say(f"\nchanged: {_named(changed)}")
+            say(f"changed: {_named(changed)}")
             with contextlib.suppress(SlotsimError):  # The round will say what is wrong.
                 now = subject()
 

@@ -25,6 +25,18 @@ def defer(packages: Iterable[str]) -> None:
         sys.meta_path.insert(0, _FINDER)
 
 
+def conceal() -> None:
+    """For code that asks `sys.modules` what is imported, and uses only that."""
+    for name, module in _FINDER.modules.items():
+        if sys.modules.get(name) is module:
+            del sys.modules[name]
+
+
+def waiting() -> frozenset[str]:
+    """The packages that nothing has needed yet."""
+    return frozenset(_FINDER.packages)
+
+
 class _Name:
     """Stands for one name of a deferred module."""
 
@@ -88,7 +100,7 @@ class _Module(ModuleType):
             raise AttributeError(name)
         # A constant is wanted for its value, which no placeholder can give.
         is_waiting = (
-            sys.modules.get(self.__name__) is self and not name.isupper() and name != "__all__"
+            _FINDER.package_of(self.__name__) and not name.isupper() and name != "__all__"
         )
         if is_waiting and _is_from_import(sys._getframe(1)):
             return _Name(self.__name__, name)
@@ -112,14 +124,15 @@ def _is_from_import(frame: FrameType) -> bool:
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.packages: set[str] = set()
+        self.modules: dict[str, _Module] = {}
 
-    def _package_of(self, module: str) -> str | None:
+    def package_of(self, module: str) -> str | None:
         return next((each for each in self.packages if f"{module}.".startswith(f"{each}.")), None)
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
     ) -> importlib.machinery.ModuleSpec | None:
-        package = self._package_of(name)
+        package = self.package_of(name)
         if package is None:
             return None
         others = (each.find_spec(name, path) for each in sys.meta_path if each is not self)
@@ -128,26 +141,26 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         return importlib.machinery.ModuleSpec(name, self, is_package=True)
 
     def create_module(self, spec: importlib.machinery.ModuleSpec) -> ModuleType:
-        return _Module(spec.name)
+        return self.modules.setdefault(spec.name, _Module(spec.name))
 
     def exec_module(self, module: ModuleType) -> None:
         pass
 
     def wake(self, module: str) -> None:
-        if (package := self._package_of(module)) is None:
+        if (package := self.package_of(module)) is None:
             return
         self.packages.remove(package)
-        waiting = [name for name in sys.modules if f"{name}.".startswith(f"{package}.")]
-        for name in waiting:
-            del sys.modules[name]
+        modules = [name for name in self.modules if f"{name}.".startswith(f"{package}.")]
+        for name in modules:
+            sys.modules.pop(name, None)
         # A name that this version lacks stays a placeholder, which raises when it is used.
-        for name in waiting:
+        for name in modules:
             with contextlib.suppress(ImportError):
                 importlib.import_module(name)
         for importer in list(sys.modules.values()):
             names = getattr(importer, "__dict__", {})
             for key, value in list(names.items()):
-                if type(value) is _Name and value._slotsim_module in waiting:
+                if type(value) is _Name and value._slotsim_module in modules:
                     with contextlib.suppress(ImportError, AttributeError):
                         names[key] = _real(value)
 

@@ -10,6 +10,7 @@ import warnings
 
 from msgspec.structs import replace
 
+from slotsim.backend import deferral
 from slotsim.backend.imports import import_name
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.sglang import features, machine, shortcuts, source, stubs
@@ -27,6 +28,7 @@ def load(target: Target) -> Engine:
         _import_libraries(target.device)
         _import_and_patch(target)
     finally:
+        gc.freeze()
         gc.enable()
     for plugin in target.plugins:
         _call_plugin(plugin)
@@ -37,6 +39,7 @@ def load(target: Target) -> Engine:
     # After the plugins, so that a function which one replaces is still a station.
     hooks.install(features.kinds())
     CLOCK.install()
+    deferral.conceal()
     # SGLang collects several times as it starts. With the imports frozen, that costs nothing.
     gc.freeze()
     engine = backend.engine(target.device, has_plugins=bool(target.plugins))

@@ -5,8 +5,8 @@ All of it is only deferred, so a fork or a plugin that does call it still works.
 
 import contextlib
 import importlib
+import inspect
 from collections.abc import Callable
-from types import SimpleNamespace
 from typing import Any
 
 from slotsim.backend.deferral import defer
@@ -17,9 +17,19 @@ DEFERRED = (
     "sglang.lang",
     "sglang.srt.entrypoints.openai",
     "sglang.srt.hardware_backend.xpu",
+    "sglang.srt.layers.attention.dsa.dsa_indexer",
+    "sglang.srt.layers.layer_boundary",
     "sglang.srt.layers.model_parallel",
+    "sglang.srt.layers.moe.fused_moe_triton",
+    "sglang.srt.layers.moe.moe_runner",
+    "sglang.srt.layers.quantization.awq",
+    "sglang.srt.layers.quantization.gptq",
+    "sglang.srt.layers.quantization.modelslim",
+    "sglang.srt.layers.quantization.quark",
     "sglang.srt.lora.lora_manager",
+    "sglang.srt.multimodal.processors",
     "sglang.srt.parser.reasoning_parser",
+    "torch.fx.experimental.symbolic_shapes",
     "transformers.conversion_mapping",
     "transformers.distributed.fsdp",
     "transformers.distributed.tensor_parallel",
@@ -28,10 +38,13 @@ DEFERRED = (
 COMPILER = ("torch._dynamo", "torch._inductor")
 _LIBRARIES = (
     "PIL.ImageDraw",
+    "annotated_types",
     "dill",
     "fsspec",
+    "huggingface_hub._buckets",
     "numpy.random",
     "psutil",
+    "pydantic.fields",
     "pydantic.main",
     "referencing",
     "requests",
@@ -39,6 +52,7 @@ _LIBRARIES = (
     "transformers.image_processing_utils",
     "transformers.models.auto.auto_factory",
     "transformers.models.auto.tokenization_auto",
+    "transformers.video_processing_utils",
     "zmq",
 )
 """The slowest of those that SGLang imports beside torch."""
@@ -55,8 +69,6 @@ def install(device: str) -> None:
         return
     defer(COMPILER)
     dynamo = vars(importlib.import_module("torch._dynamo"))
-    # Starting a process group empties a cache of the compiler's, if that looks imported.
-    dynamo["trace_rules"] = SimpleNamespace(clear_lru_cache=lambda: None)
     torch.compile = _as_written
     for name in ("allow_in_graph", "assume_constant_result", "disable"):
         setattr(torch.compiler, name, _as_written)
@@ -67,6 +79,8 @@ def import_ahead() -> None:
     for name in _LIBRARIES:
         with contextlib.suppress(ImportError):  # SGLang then does without, or gets a stub.
             importlib.import_module(name)
+    # To find the module of any code, `inspect` first resolves the path of every one, once.
+    inspect.getmodule(compile("", __file__, "exec"))
 
 
 def _as_written(function: Callable[..., Any] | None = None, *_: object, **__: object) -> Any:

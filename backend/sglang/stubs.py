@@ -6,6 +6,7 @@ work. While an engine runs, calling one is an error: a silent no-op could pass f
 
 import asyncio
 import dis
+import functools
 import importlib
 import importlib.abc
 import importlib.machinery
@@ -13,7 +14,7 @@ import importlib.util
 import sys
 from collections.abc import Iterator, Sequence
 from types import FrameType, FunctionType, ModuleType
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from slotsim.errors import Uncheckable
 
@@ -114,8 +115,30 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         elif module.__name__ == "triton":
             module.runtime = importlib.import_module("triton.runtime")
             module.runtime.driver.active.get_current_target = _no_driver
+            module.jit = _jit
             module.cdiv = lambda count, size: -(-count // size)
             module.next_power_of_2 = lambda count: 1 << max(count - 1, 0).bit_length()
+
+
+class _Kernel:
+    """A launch, `kernel[grid](...)`, must not look like an error of SGLang's."""
+
+    def __init__(self, function: FunctionType) -> None:
+        functools.update_wrapper(self, function)
+        self.fn = function
+
+    def __call__(self, *arguments: Any, **keywords: Any) -> Any:
+        return self.fn(*arguments, **keywords)
+
+    def __getitem__(self, grid: object) -> NoReturn:
+        raise Uncheckable(
+            f"SGLang launched the Triton kernel {self.fn.__name__}, which slotsim has no stand-in "
+            "for. Leave out the setting that needs it, or replace the kernel in a plugin."
+        )
+
+
+def _jit(function: FunctionType | None = None, **_: object) -> Any:
+    return _Kernel if function is None else _Kernel(function)
 
 
 def _no_driver() -> None:

@@ -3,6 +3,7 @@
 from typing import Any
 
 from slotsim.backend import registry
+from slotsim.backend.protocol import Features
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.settings import AUTO, pools_of
 from slotsim.scenarios.validate import SIM_KEYS
@@ -41,7 +42,7 @@ def imitate(server: Server, workers: Workers) -> Like:
             f"This is slotsim's built-in engine. To test {server.dialect.title} itself, "
             "add --engine VERSION or --engine PATH."
         )
-    unused = {**dict.fromkeys(boot.variables, NOT_OURS), **setting.dropped}
+    unused = dict.fromkeys((*boot.variables, *boot.config), NOT_OURS) | setting.dropped
     return Like(
         name=server.reading.name,
         model_source=server.served.source,
@@ -52,7 +53,8 @@ def imitate(server: Server, workers: Workers) -> Like:
         left_out={
             key: _reason(server, key, why, held, is_the_engines=record.dialect is not None)
             for key, why in sorted(unused.items())
-            if key not in launched.used and not _says_nothing(key, boot.config.get(key))
+            if key not in {*launched.used, *setting.values}
+            and not _says_nothing(key, boot.config.get(key), features)
         },
         notes=tuple(notes),
     )
@@ -73,9 +75,10 @@ def _leave_to_the_engine(server: Server, setting: Setting, workers: Workers) -> 
     return set(own)
 
 
-def _says_nothing(key: str, value: object) -> bool:
-    """A log has every argument, also one that is off."""
-    return value is False or (value == 1 and key.endswith("p_size"))
+def _says_nothing(key: str, value: object, features: Features) -> bool:
+    """A log has every argument, also one that is off or at its default."""
+    is_default = value in (AUTO, features.defaults.get(key, AUTO))
+    return is_default or value is False or (value == 1 and key.endswith("p_size"))
 
 
 def _reason(

@@ -36,6 +36,7 @@ _REASONS = {
     r"^(dp|pp|ep|attn_cp|moe_dp)_size$|_dp_|^nnodes|node_rank|dist_|load_balance|nccl": (
         "only one rank of one scheduler runs"
     ),
+    r"^speculative_algorithm": "its drafts are made as n-gram drafts, with no draft model",
     r"^speculative": "the draft is a stand-in, which has no use for it",
     r"lora|grammar|multimodal|^mm_": "slotsim sends no adapters, grammars or images",
     r"mem_fraction|offload": "the pools are scaled down, so no memory is measured",

@@ -1,19 +1,22 @@
 """A log's arguments as a scenario's `[config]`."""
 
+from slotsim.backend.sglang.features.speculation import (
+    ALGORITHM,
+    BRANCHES,
+    STEPS,
+    TOKENS,
+    WITH_DRAFT_MODEL,
+    complete,
+)
 from slotsim.scenarios.logs.reading import Boot
-from slotsim.scenarios.settings import Config, Model, pools_of
+from slotsim.scenarios.settings import Config, Model, Sim, pools_of
 
 _USUAL_DRAFTS = 4
-_DRAFTS = "speculative_num_draft_tokens"
 
 
 def settings_of(boot: Boot, model: Model | None) -> Config:
-    """With what the log's messages imply, and any speculation as the stand-in's drafts."""
-    config = boot.implied | boot.config
-    # The number of drafts has a value in some releases even while speculation is off.
-    drafts = config.pop(_DRAFTS, None)
-    if config.pop("speculative_algorithm", None) or (drafts and not boot.all_arguments):
-        config[_DRAFTS] = drafts or _USUAL_DRAFTS
+    """With what the log's messages imply."""
+    config = _with_speculation(boot.implied | boot.config, boot, model)
     sums = {one.pool: one for one in boot.symptom.sums}
     if "checkpoint" in (*sums, boot.symptom.pool):
         config.setdefault("enable_int8_mamba_checkpoint", True)
@@ -25,6 +28,20 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
         if pool in sums and (total := sums[pool].total):
             config.setdefault(key, total)
     return {key: value for key, value in config.items() if not _is_for_another(key, model)}
+
+
+def _with_speculation(config: Config, boot: Boot, model: Model | None) -> Config:
+    """An algorithm that slotsim cannot run is replaced by n-gram drafts of the same length."""
+    own = {key: config.pop(key) for key in (ALGORITHM, STEPS, BRANCHES, TOKENS) if key in config}
+    # The number of drafts has a value in some releases even while speculation is off.
+    if ALGORITHM not in own and (boot.all_arguments or TOKENS not in own):
+        return config
+    own[ALGORITHM] = str(own.get(ALGORITHM, "")).upper()
+    if own[ALGORITHM] not in WITH_DRAFT_MODEL:
+        return config | {TOKENS: own.get(TOKENS) or _USUAL_DRAFTS}
+    if not all(type(own[key]) is int for key in own.keys() - {ALGORITHM}):
+        return config | own
+    return config | complete(Sim(model=model or "mamba"), own)
 
 
 def _is_for_another(key: str, model: Model | None) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
-from slotsim.scenarios.generate.configs import draw_settings
+from slotsim.scenarios.generate.configs import draw_settings, with_drawn_core
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.options import with_drawn_timeouts
 from slotsim.scenarios.generate.space import Space
@@ -36,7 +36,7 @@ def vary(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     for _ in range(dice.pick((1, 1, 2, 3))):
         change = dice.weighted({_insert: 5, _new_ending: 3, _delete: 2, _nudge: 3, _reconfigure: 2})
         scenario = change(dice, space, scenario) if scenario.events else scenario
-    return with_events(scenario, scenario.events[:MOST_EVENTS])
+    return with_drawn_core(dice, space, with_events(scenario, scenario.events[:MOST_EVENTS]))
 
 
 def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> Scenario:

@@ -5,12 +5,11 @@ import __future__
 import ast
 import functools
 import inspect
-import linecache
 from collections.abc import Iterator, Mapping
 from types import CodeType, FunctionType
 from typing import Any
 
-from slotsim.backend.edits import nested
+from slotsim.backend.edits import nested, text_of
 from slotsim.sim.results import Excerpt
 
 LINES_AROUND = 3
@@ -22,7 +21,7 @@ _BLOCKS = ("body", "orelse", "finalbody", "handlers", "cases")
 
 def parse(code: CodeType) -> Definition | None:
     """A fresh tree, with the file's own line numbers. None for a lambda, or with no source."""
-    lines, first = linecache.getlines(code.co_filename), code.co_firstlineno
+    lines, first = _split(text_of(code)), code.co_firstlineno
     if code.co_name.startswith("<") or first > len(lines):
         return None
     indent = _indent(lines[first - 1])
@@ -33,7 +32,7 @@ def parse(code: CodeType) -> Definition | None:
     opening = "if 1:\n" * (indent > 0)
     try:
         tree = ast.parse(
-            "\n" * (first - 1 - (indent > 0)) + opening + "".join(lines[first - 1 : last])
+            "\n" * (first - 1 - (indent > 0)) + opening + "\n".join(lines[first - 1 : last])
         )
     except (SyntaxError, ValueError):
         return None
@@ -100,11 +99,16 @@ def function_of(code: CodeType, namespace: Mapping[str, Any]) -> FunctionType | 
     return found if isinstance(found, FunctionType) and found.__code__ is code else None
 
 
-def excerpt(filename: str, line: int) -> Excerpt | None:
+def excerpt(text: str, line: int) -> Excerpt | None:
     first = max(line - LINES_AROUND, 1)
-    lines = linecache.getlines(filename)[first - 1 : line + LINES_AROUND]
+    lines = _split(text)[first - 1 : line + LINES_AROUND]
     shown = tuple(each.rstrip().expandtabs(4)[:MOST_COLUMNS] for each in lines)
     return Excerpt(first, shown) if len(shown) > line - first else None
+
+
+@functools.lru_cache(maxsize=64)
+def _split(text: str) -> list[str]:
+    return text.removesuffix("\n").split("\n")
 
 
 def _indent(line: str) -> int:

@@ -9,15 +9,21 @@ import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
+import msgspec
 from msgspec import Struct
 
 from slotsim.invariants.violation import ranges
 from slotsim.reports.console import count, visible
+from slotsim.reports.hunks import diff_lines, guilty_sentence
+from slotsim.reports.stalls import wait_lines
+from slotsim.sim.hunks.records import Guilty
+from slotsim.sim.stalls.records import Wait
 
 Document = Mapping[str, Any]
 
 # GitHub drops a summary of more than 1 MiB.
 MOST_SHOWN = 20
+MOST_HUNKS = 3
 MOST_CHARACTERS = 1000
 
 
@@ -53,7 +59,7 @@ class Job(Struct, kw_only=True):
 
 def files_named(job: Job) -> set[str]:
     findings = (each for key in ("findings", "inherited", "known") for each in job.having(key))
-    sites = (*job.missed, *(finding["site"] for finding in findings))
+    sites = (*job.missed, *(_site(finding) for finding in findings))
     return {site.rpartition(":")[0] for site in sites if site}
 
 
@@ -86,8 +92,9 @@ def summary(job: Job) -> str:
 def annotations(job: Job) -> Iterator[str]:
     """Workflow commands, one to a line."""
     for finding in job.having("findings")[:MOST_SHOWN]:
-        file, _, line = (finding["site"] or "").rpartition(":")
-        lines = [*_account(finding), *(f"replay: {each}" for each in _replay(finding, job))]
+        file, _, line = _site(finding).rpartition(":")
+        lines = [*_guilt(finding), *_account(finding)]
+        lines += [f"replay: {each}" for each in _replay(finding, job)]
         yield _command("error", _cause(finding), lines, job.paths.get(file), line)
     if errors := _errors(job):
         yield _command("error", "the search is incomplete", errors)
@@ -148,7 +155,27 @@ def _notes(report: Document) -> list[str]:
 
 def _finding(finding: Document, job: Job) -> list[str]:
     replay = _replay(finding, job)
-    return [f"#### {_title(finding, job)}", _fenced(_account(finding)), _fenced(replay)]
+    blocks = [f"#### {_title(finding, job)}"]
+    if guilty := _guilty(finding):
+        blocks += [guilty_sentence(guilty)]
+        blocks += [_fenced(diff_lines(hunk.diff), "diff") for hunk in guilty.hunks[:MOST_HUNKS]]
+    return [*blocks, _fenced(_account(finding)), _fenced(replay)]
+
+
+def _site(finding: Document) -> str:
+    """The first suspect, which with a base is the guilty hunk."""
+    return str([*finding.get("suspects", ()), finding][0]["site"] or "")
+
+
+def _guilty(finding: Document) -> Guilty | None:
+    return msgspec.convert(finding["guilty"], Guilty) if finding.get("guilty") else None
+
+
+def _guilt(finding: Document) -> list[str]:
+    """For an annotation, which stands beside the first hunk."""
+    guilty = _guilty(finding)
+    first = [line for hunk in guilty.hunks[:1] for line in diff_lines(hunk.diff)] if guilty else []
+    return [guilty_sentence(guilty), *first[:MOST_SHOWN]] if guilty else []
 
 
 def _cause(finding: Document) -> str:
@@ -157,7 +184,7 @@ def _cause(finding: Document) -> str:
 
 
 def _title(finding: Document, job: Job) -> str:
-    file, _, line = (finding["site"] or "").rpartition(":")
+    file, _, line = _site(finding).rpartition(":")
     place = f", {_code(f'{job.paths.get(file, file)}:{line}')}" if file else ""
     return _code(_cause(finding)) + place
 
@@ -165,8 +192,9 @@ def _title(finding: Document, job: Job) -> str:
 def _account(finding: Document) -> list[str]:
     why = finding["why"] and f"It counts because {finding['why']}."
     injected = "An injected event came first: clients alone may not cause this."
+    wait = wait_lines(msgspec.convert(finding["wait"], Wait)) if finding.get("wait") else ()
     lines = (finding["message"], finding["note"], finding["about"], why)
-    return [*filter(None, lines), *[injected] * finding["injected"]]
+    return [*filter(None, lines), *[injected] * finding["injected"], *wait]
 
 
 def _replay(finding: Document, job: Job) -> list[str]:
@@ -197,10 +225,10 @@ def _code(words: str) -> str:
     return f"{ticks}{gap}{line}{gap}{ticks}"
 
 
-def _fenced(lines: Sequence[str]) -> str:
+def _fenced(lines: Sequence[str], language: str = "") -> str:
     shown = [*map(_line, lines[:MOST_SHOWN]), *[_more(lines)] * (len(lines) > MOST_SHOWN)]
     body = "\n".join(shown)
-    return body and f"{_ticks(body, 3)}\n{body}\n{_ticks(body, 3)}"
+    return body and f"{_ticks(body, 3)}{language}\n{body}\n{_ticks(body, 3)}"
 
 
 def _bullets(items: Sequence[str]) -> str:

@@ -14,17 +14,16 @@ _STYLES = {"+": "green", "-": "red", "@": "cyan"}
 def guilty_sentence(guilty: Guilty) -> str:
     among = f"of the change's {count(guilty.total, 'hunk')}"
     if guilty.outcome == "none":
-        return f"No guilty hunk was found: {guilty.why}."
+        return f"None {among} was found guilty: {guilty.why}."
+    if not guilty.hunks:
+        return f"The search for the guilty one {among} stopped: {guilty.why}."
     if guilty.outcome == "bound":
-        return (
-            f"Undoing {guilty.count:,} {among} cures it. The search for fewer stopped: "
-            f"{guilty.why}." + " The likeliest:" * bool(guilty.hunks)
-        )
-    if guilty.total == 1:
-        return "Undoing the change's only hunk cures it:"
-    if guilty.count == 1:
-        return f"Undoing this one {among} cures it:"
-    return f"Undoing these {guilty.count:,} {among} cures it, and each of them is needed:"
+        fewer = f"The search for fewer stopped: {guilty.why}. The likeliest:"
+        return f"Undoing {guilty.count:,} {among} cures it. {fewer}"
+    which = f"these {guilty.count:,} {among} together" if guilty.count > 1 else f"this one {among}"
+    which = which if guilty.total > 1 else "the change's only hunk"
+    shown = f". The first {len(guilty.hunks)}" * (len(guilty.hunks) < guilty.count)
+    return f"Undoing {which} cures it{f', although {guilty.why}' * bool(guilty.why)}{shown}:"
 
 
 def diff_lines(diff: str) -> list[str]:

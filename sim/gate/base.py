@@ -19,7 +19,7 @@ from slotsim.backend.targets import title_of
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.themes import themes_in
 from slotsim.sim.gate import git
-from slotsim.sim.gate.comparison import ChangedLine, Comparison, Side
+from slotsim.sim.gate.comparison import ChangedFile, ChangedLine, Comparison, Side
 from slotsim.sim.gate.lines import changed_lines, code_around
 from slotsim.sim.mutation.modules import is_test
 
@@ -35,6 +35,8 @@ class Sides(Struct, frozen=True, kw_only=True):
     comparison: Comparison
     python_core_only: bool = False
     """The base has no build of the Rust tree core that is its own."""
+    files: tuple[ChangedFile, ...] = ()
+    """The engine's own, as they were when the command started."""
 
 
 class _Difference(Struct, frozen=True):
@@ -70,14 +72,21 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
     if difference.engine is None:
         files = tuple(File(str(path), text) for path, text in difference.before.items())
         base = replace(base, files=files)
-    probed, lines, unwatched = [], [], []
+    probed, lines, unwatched, texts = [], [], [], []
     themes: dict[str, int] = {}
     for path, before in difference.before.items():
         shown = os.path.relpath(path, code.root)
-        if not (follow and path.is_file() and shown.startswith(code.ownership)):
+        is_followed = follow and shown.startswith(code.ownership)
+        try:
+            after = _decoded(path.read_bytes(), path) if path.is_file() else None
+            texts.append(ChangedFile(str(path), shown, before, after))
+        except SlotsimError:
+            if is_followed and not is_test(shown):
+                raise
+            after = None  # Such as a test's sample of bad text, which the engine never imports.
+        if after is None or not is_followed:
             unwatched.append(shown)
         elif not is_test(shown):
-            after = _decoded(path.read_bytes(), path)
             changed, statements = changed_lines(before or "", after)
             probed += [File(str(path), after, statements)] * bool(changed)
             lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
@@ -86,8 +95,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
             themes |= dict.fromkeys(
                 themes_in(near and f"{path.stem} {near}", record.geometry), _NEAR_PERCENT
             )
-    is_followed = follow and not is_release(target.engine or "")
-    renamed = renamed_in(difference.before, code.root) if is_followed else ()
+    renamed = () if is_release(target.engine or "") else renamed_in(difference.before, code.root)
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
@@ -102,6 +110,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         change=replace(target, files=tuple(probed), renamed=renamed),
         base=base,
         comparison=comparison,
+        files=tuple(texts),
         python_core_only=shares_build
         and any(p.name.endswith(_COMPILED) for p in difference.others),
     )

@@ -25,6 +25,15 @@ class ChangedLine(Struct, frozen=True):
         return f"{self.file}:{self.line}"
 
 
+class ChangedFile(Struct, frozen=True):
+    """A Python file that differs. A side that lacks it has None."""
+
+    path: str
+    shown: str
+    before: str | None
+    after: str | None
+
+
 class Comparison(Struct, frozen=True, kw_only=True):
     base: Side
     change: Side

@@ -16,7 +16,7 @@ class Hunk(Struct, frozen=True, kw_only=True):
 class Guilty(Struct, frozen=True, kw_only=True):
     outcome: Literal["found", "bound", "none"]
     """`found`: undoing `hunks` cures the scenario, and undoing fewer of them does not.
-    `bound`: the tries ran out. Undoing `hunks` cures it, but some of them may be harmless.
+    `bound`: the tries ran out. Undoing any `hunks` cures it, but some of them may be harmless.
     `none`: no undoing was seen to cure it."""
     hunks: tuple[Hunk, ...] = ()
     """The likeliest first. Only the first few are kept of a set that is still large."""
@@ -26,4 +26,6 @@ class Guilty(Struct, frozen=True, kw_only=True):
     """How many the change has."""
     tries: int
     why: str = ""
-    """With `bound` or `none`: what stood in the way."""
+    """What stood in the way. With `found`, a reason for doubt."""
+    rivals: tuple[Hunk, ...] = ()
+    """Other hunks, each of which cures it alone too."""

@@ -22,22 +22,22 @@ class NeedsImport(Exception):
 
 
 @contextlib.contextmanager
-def in_force(swaps: Sequence[Swap]) -> Iterator[None]:
+def in_force(swaps: Sequence[Swap], *, probed: bool = True) -> Iterator[None]:
     """Run the mutated text, probed where it differs. Unchanged text is probed at each statement."""
     with contextlib.ExitStack() as undo:
         for swap in swaps:
-            for function, name, value in list(_assignments(swap)):
+            for function, name, value in list(_assignments(swap, probed)):
                 undo.callback(setattr, function, name, getattr(function, name))
                 setattr(function, name, value)
         yield
 
 
-def _assignments(swap: Swap) -> Iterator[tuple[FunctionType, str, object]]:
+def _assignments(swap: Swap, probed: bool) -> Iterator[tuple[FunctionType, str, object]]:
     original = parse_function(swap.original, swap.first_line)
     mutated = parse_function(swap.mutated, swap.first_line)
-    if swap.mutated == swap.original:
+    if probed and swap.mutated == swap.original:
         probes.at_statements(mutated, swap.module)
-    else:
+    elif probed:
         probes.at_differences(original, mutated)
     lines = range(swap.first_line, swap.first_line + swap.original.count("\n"))
     for function in live_functions(swap.module):

@@ -16,12 +16,15 @@ import math
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 
+from msgspec.structs import replace
+
 from slotsim.backend.protocol import Info
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.simpler import DELETIONS
 from slotsim.sim.gate.base import Sides
+from slotsim.sim.hunks.guilt import Hunks, with_guilty
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.echoes import HAS, BaseRuns
 from slotsim.sim.novelty.listing import Listing
@@ -58,6 +61,7 @@ class Differential(Contrast):
         self.comparison = sides.comparison
         self._change, self._held = change, space or Space()
         self._base = BaseRuns(sides, change, base, self.faults, self._held)
+        self._hunks = Hunks(sides, change, self._on_base)
         self._new: set[Hashable] = set()
         self._moved: Counter[Hashable] = Counter()
         self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)
@@ -82,6 +86,15 @@ class Differential(Contrast):
         if found.standing == "new":
             self._new |= {key, likeness.identity(found.finding)}
 
+    def explain(self, found: Discovery) -> None:
+        if found.finding.guilty is not None:
+            return
+        nearby = [] if found.finding.station is None else self._base.neighbours_of(found.scenario)
+        plain = found.finding
+        found.finding = with_guilty(plain, self._hunks.guilty(found, nearby))
+        findings = (found.finding if each == plain else each for each in found.result.findings)
+        found.result = replace(found.result, findings=tuple(findings))
+
     def is_inherited(self, scenario: Scenario, result: Result, finding: Finding) -> bool:
         on_base = self._base.run(scenario)
         return on_base is not None and likeness.has_failure(on_base, result, finding)
@@ -91,8 +104,7 @@ class Differential(Contrast):
 
     def is_newly_refused(self, scenario: Scenario) -> bool:
         """A base that breaks on it, where the change refuses it in words, did not run it either."""
-        (result,) = self._base.run_all([scenario])
-        return result is not None
+        return self._on_base(scenario) is not None
 
     def listing(self, workers: Workers, info: Info) -> Listing:
         """The base says which faults there were to fix."""
@@ -106,6 +118,11 @@ class Differential(Contrast):
     @property
     def rules(self) -> object:
         return super().rules, self._sides.base, self.comparison
+
+    def _on_base(self, scenario: Scenario) -> Result | None:
+        """A scenario that is trouble there shows nothing, and is no error."""
+        (result,) = self._base.run_all([scenario])
+        return result
 
     def _name_again(self, found: Discovery) -> None:
         """The run was not tested for a listed fault whose witness fails only on the base."""

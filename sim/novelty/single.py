@@ -13,6 +13,7 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.gate.base import Sides, find_sides
+from slotsim.sim.hunks.guilt import with_guilty
 from slotsim.sim.novelty.differential import Differential
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import Project
@@ -61,11 +62,15 @@ class Runs:
         }
         for found in rulings.values():
             self.oracle.rule(found)
+            if found.standing == "new":
+                self.oracle.explain(found)
         ruled: dict[str, list[Finding]] = {"new": [], "inherited": [], "known": [], "hidden": []}
         for finding in result.findings:
             # What else broke in the failing step goes with its first finding.
             found = rulings.get(finding) or next(iter(rulings.values()))
             named = found.finding
+            if finding in rulings:
+                finding = with_guilty(finding, named.guilty)
             finding = replace(finding, why=found.why, name=named.name, about=named.about)
             ruled[found.standing].append(finding)
             ruled["hidden"] += [finding] * found.is_hidden

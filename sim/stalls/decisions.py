@@ -31,7 +31,7 @@ class Decision(NamedTuple):
 
 
 def behind_branch(ran: Ran, depth: int = 0) -> Decision | None:
-    return ran.seen and _behind(ran, ran.seen, ran.outcome, depth + 1)
+    return _behind(ran, ran.seen, ran.outcome, depth + 1) if ran.seen else None
 
 
 def weightiest(decisions: Iterable[Decision | None]) -> Decision | None:
@@ -98,7 +98,7 @@ def _behind_value(seen: Seen, depth: int) -> Decision | None:
     origin = seen.origin
     if origin is None:
         return None
-    own = origin.seen and _behind(origin, origin.seen, None, depth + 1)
+    own = _behind(origin, origin.seen, None, depth + 1) if origin.seen else None
     if own is not None and own.weight == AMOUNTS:
         return own
     return weightiest([own, *(behind_branch(guard, depth) for guard in guards_of(origin))])
@@ -140,7 +140,7 @@ def _is_counted(seen: Seen, visited: set[Seen]) -> bool:
     if isinstance(node, ast.BinOp) or _is_len(node):
         return True
     visited.add(seen)
-    sources = (*seen.parts, seen.origin and seen.origin.seen)
+    sources = (*seen.parts, seen.source)
     return len(visited) < _MOST_DEPTH and any(
         _is_counted(each, visited) for each in sources if each and each not in visited
     )

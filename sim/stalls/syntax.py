@@ -65,7 +65,7 @@ def function_of(code: CodeType) -> Function | None:
     """None unless it is the engine's own code, and its source can be read."""
     if id(code) not in _functions:  # The code is kept, so that its id is not used again.
         node = _node_of(code) if _is_engines(code.co_filename) else None
-        _functions[id(code)] = code, node and Function(code, node)
+        _functions[id(code)] = code, Function(code, node) if node else None
     return _functions[id(code)][1]
 
 
@@ -107,8 +107,11 @@ def _node_of(code: CodeType) -> Definition | ast.Lambda | ast.GeneratorExp | Non
         node = pending.pop()
         if isinstance(node, Definition) and (node.name, span(node)[0]) == (code.co_name, line):
             return node
-        is_unnamed = isinstance(node, ast.Lambda | ast.GeneratorExp)
-        if is_unnamed and (_UNNAMED[type(node)], node.lineno) == (code.co_name, line):
+        if (
+            isinstance(node, ast.Lambda | ast.GeneratorExp)
+            and _UNNAMED[type(node)] == code.co_name
+            and node.lineno == line
+        ):
             return node
         pending += [each for each in ast.iter_child_nodes(node) if _may_have(each, line)]
     return None

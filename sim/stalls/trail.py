@@ -22,6 +22,10 @@ class Seen:
     origin: "Ran | None" = None
     """The statement that gave a name, an attribute or a call this value."""
 
+    @property
+    def source(self) -> "Seen | None":
+        return self.origin.seen if self.origin else None
+
 
 @dataclass(slots=True, eq=False)
 class Ran:

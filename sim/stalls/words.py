@@ -50,7 +50,7 @@ def _sum_behind(seen: Seen) -> Seen | None:
     """The arithmetic that gave this value, however many names and calls it has passed through."""
     while not _is_sum(seen):
         is_chosen = isinstance(seen.node, ast.IfExp) or _is_call_of(seen, "int")
-        source = seen.parts[-1] if is_chosen else seen.origin and seen.origin.seen
+        source = seen.parts[-1] if is_chosen else seen.source
         if source is None or not is_number(source.value) or source.value != seen.value:
             return None
         seen = source

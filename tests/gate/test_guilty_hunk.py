@@ -7,6 +7,7 @@ from gate.checkouts import GATE, LEAKS_AT_FIVE, NEVER_SERVES, SLOWER
 
 import slotsim
 from slotsim.backend.protocol import Target
+from slotsim.reports import github
 from slotsim.sim.hunks import versions
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
@@ -168,3 +169,15 @@ def test_reaching_the_bound_is_its_own_result(repo, monkeypatch):
     repo.edit(HARMLESS[2], ("KEPT = 0", "KEPT = 1"))
     guilty = guilty_in(repo)
     assert (guilty.outcome, guilty.hunks) == ("bound", ()) and "bound of 0 starts" in guilty.why
+
+
+def test_github_shows_the_hunk_and_the_refusing_test_and_annotates_that_line(repo, cli):
+    repo.edit(HARMLESS[0], (NEVER_SERVES[0], "len(self.running) + 9 < len(self.free)"))
+    report = cli("fuzz", *GATE, "--runs", 5, "--json").json
+    job = github.Job(
+        exit_code=1, report=report, artifact="a", run_id="1", paths={"engine.py": "src/engine.py"}
+    )
+    summary, line = github.summary(job), repo.place_of("+ 9 <").partition(":")[2]
+    assert "cures it:\n\n```diff\n--- a/engine.py\n" in summary and "9 < 8 is false" in summary
+    error = next(github.annotations(job))
+    assert f"file=src/engine.py,line={line}::Undoing this one of" in error

@@ -178,6 +178,7 @@ def run_json(ran: Ran) -> dict[str, Any]:
         **gate.comparison_json(ran.comparison, result.ran),
         "scenario": name,
         **engine_json(result.info, ran.target),
+        "model": ran.source.scenario.sim.model,
         "config": dict(result.info.config),
         "virtual_ms": result.virtual_ms,
         "outputs": result.outputs,

@@ -46,18 +46,20 @@ def complete(sim: Sim, config: Config) -> Config:
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
-    return not (ALGORITHM in values and values.get("enable_mixed_chunk"))
+    return not (values.get(ALGORITHM) == "NGRAM" and values.get("enable_mixed_chunk"))
 
 
 def draw_last(draft: Draft) -> None:
-    values = draft.values
-    if not (width := values.get(TOKENS)):
+    values, is_unified = draft.values, draft.values.get("enable_unified_memory")
+    if TOKENS in values:
+        has_states = "mamba" in pools_of(values.get("model", "mamba"))
+        algorithms = ("NEXTN",) if has_states else ("EAGLE", "EAGLE3")
+        draft.sometimes(ALGORITHM, 100 if is_unified else 60, algorithms)
+    if not has_draft_model(values):
         return
-    draft.sometimes(
-        ALGORITHM,
-        60,
-        ("NEXTN",) if "mamba" in pools_of(values.get("model", "mamba")) else ("EAGLE", "EAGLE3"),
-    )
-    is_chain = STEPS in values or values.get("enable_unified_memory") or "dcp_size" in values
-    if has_draft_model(values) and width > 2 and not is_chain:
+    width = values.get(TOKENS, values.get(STEPS, 3) + 1)
+    count = draft.dice.pick((0, 0, 1, 2, 3))
+    draft.set("accept", lambda: tuple(draft.dice.below(width) for _ in range(count)))
+    draft.sometimes("enable_mixed_chunk", 0)
+    if width > 2 and not (STEPS in values or is_unified or "dcp_size" in values):
         draft.sometimes(BRANCHES, 35, (2, 3))

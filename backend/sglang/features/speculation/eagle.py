@@ -36,6 +36,7 @@ def install() -> None:
     source.find("models.registry:ModelRegistry").models.update(
         dict.fromkeys(_HEADS.values(), StandInModel)
     )
+    source.wrap(f"{_RUNNER}.load_model", around=_load_model)
     source.wrap(f"{_RUNNER}.init_attention_backends", around=_init_attention)
     source.wrap(f"{_RUNNER}._forward_raw", around=_forward)
     for place, stand_in in {
@@ -49,6 +50,14 @@ def install() -> None:
     torch.Tensor.record_stream = nothing  # type: ignore[method-assign]
     # SGLang's own way to move KV without a kernel.
     source.find("environ:envs").SGLANG_NATIVE_MOVE_KV_CACHE.set(True)
+
+
+def _load_model(real: Function, runner: Any) -> None:
+    """Unified memory finds a draft's layers by its attention modules."""
+    real(runner)
+    if runner.is_draft_worker:
+        attention = source.find("layers.radix_attention:RadixAttention")
+        runner.model.attention = attention(1, runner.model_config.head_dim, 1.0, 1, layer_id=0)
 
 
 def _init_attention(real: Function, runner: Any) -> None:

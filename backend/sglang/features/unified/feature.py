@@ -55,8 +55,8 @@ class Unified(Feature):
                 f"slotsim cannot run {SWITCH} with dcp_size above 1. Remove one of them.",
                 ("config", SWITCH),
             )
-        # Only the name is used, and unified memory refuses the others that a CPU has.
-        return {"attention_backend": "triton"}
+        # Neither is used, but unified memory refuses the values that they would otherwise have.
+        return {"attention_backend": "triton", "cuda_graph_backend_prefill": "disabled"}
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)

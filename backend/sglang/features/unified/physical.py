@@ -3,6 +3,7 @@
 A page is free, as a hole or outside its band's span, or it is pending, or one id is bound to it.
 """
 
+import itertools
 from collections.abc import Iterator, Sequence
 from typing import Any, ClassVar
 
@@ -55,9 +56,10 @@ class PhysicalPool(EnginePool):
         right.put(self._band.page_of_id()[bound] - self.first_id, bound, mode="clip")
         if len(wrong := np.flatnonzero(right != inverse)):
             pages = tuple((wrong + self.first_id).tolist())
+            there, back = self._id(right[wrong[0]]), self._id(inverse[wrong[0]])
             message = (
-                f"the two tables disagree on {slots(self.name, pages)}: {self._id(right[wrong[0]])} "
-                f"leads to {pages[0]}, which leads back to {self._id(inverse[wrong[0]])}"
+                f"the two tables disagree on {slots(self.name, pages)}: "
+                f"{there} leads to {pages[0]}, which leads back to {back}"
             )
             yield Violation("counter", self.name, pages, message)
 
@@ -109,7 +111,7 @@ class PhysicalKvPool(PhysicalPool):
     def _overlaps(self) -> Iterator[Violation]:
         spans = sorted((*band.byte_span(), pool) for pool, band in self._others.items())
         spans = [span for span in spans if span[0] < span[1]]
-        for (_, end, lower), (start, far_end, upper) in zip(spans, spans[1:], strict=False):
+        for (_, end, lower), (start, far_end, upper) in itertools.pairwise(spans):
             if start < end:
                 message = (
                     f"bytes {start:,} to {min(end, far_end) - 1:,} of unified memory "

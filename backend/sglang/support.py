@@ -9,12 +9,14 @@ from slotsim.backend.sglang.launch import argument_choices, argument_defaults
 from slotsim.backend.sglang.settings import PUBLISHED, TYPES, WITHHELD
 from slotsim.errors import Unsupported, suggest
 from slotsim.scenarios import events
+from slotsim.scenarios.options import OPTIONS
 from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value, pools_of
 
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
+    | {"abort_all"}
 )
 _SITUATIONS = frozenset(
     {"prefix-hit", "refusal", "chunked-prefill", "mixed-chunk", "eviction-kv"}
@@ -27,11 +29,12 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys -= {"max_uncached_tokens", "waiting_timeout_ms", "running_timeout_ms"}
+    keys -= {"max_uncached_tokens"}
     if device != "cpu":
         keys -= set(features.cpu_only())
     return Features(
         events=_MESSAGES,
+        options=frozenset(OPTIONS),
         refusal_exits=("budget",),
         keys=frozenset(keys),
         defaults={key: value for key, value in offered.items() if isinstance(value, Value)},

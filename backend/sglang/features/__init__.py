@@ -33,6 +33,7 @@ NAMES = (
     "latent",
     "ranks",
     "sessions",
+    "clients",
     "speculation",
     "unified",
     "hoard",

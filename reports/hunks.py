@@ -41,4 +41,4 @@ def show_guilty(guilty: Guilty | None) -> list[Text]:
     for hunk in guilty.hunks:
         for index, line in enumerate(diff_lines(hunk.diff)):
             lines.append(text(f"    {line}", "bold" if index < 2 else _STYLES.get(line[:1], "")))
-    return [*lines, Text()]
+    return [*lines, *[Text()] * bool(guilty.hunks)]

@@ -181,10 +181,11 @@ def _from_folder(name: str, target: Target, code: Code) -> _Difference:
         depth = len(theirs.root.relative_to(name).parts)
         roots = ((code.root, *code.root.parents)[depth], Path(name).resolve())
     ours, old = (set(_python_files(root, code.package, roots.__contains__)) for root in roots)
+    both = ours & old
     before = {
         roots[0] / each: _decoded((roots[1] / each).read_bytes(), each) if each in old else None
         for each in sorted(ours | old)
-        if each not in ours & old or not filecmp.cmp(roots[0] / each, roots[1] / each, False)
+        if each not in both or not filecmp.cmp(roots[0] / each, roots[1] / each, False)
     }
     return _Difference(_side(name, theirs), before, (), engine)
 

@@ -64,6 +64,9 @@ def run_undone(swaps: Sequence[Swap], scenario: Scenario, engine: Engine) -> Res
             stack.enter_context(swap.in_force(swaps, probed=False))
         except (swap.NeedsImport, SyntaxError):
             return None
+        # Its objects' last words are no more the user's concern than its crashes.
+        stack.callback(setattr, sys, "unraisablehook", sys.unraisablehook)
+        sys.unraisablehook = lambda _: None
         try:
             return execute(scenario, engine)
         except (Exception, SystemExit) as error:  # A version that is half undone may do anything.

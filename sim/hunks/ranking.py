@@ -22,6 +22,8 @@ class Ranked(NamedTuple):
     outer: list[Unit]
     """In no function that both sides have, so their effect may have come with the import."""
     rest: list[Unit]
+    suspected: list[list[Unit]]
+    """Those of `ran` that are in each suspect's function, or in each frame of a crash."""
 
 
 def ranked(sources: Sequence[Source], reach: Reach, finding: Finding) -> Ranked:
@@ -48,7 +50,12 @@ def ranked(sources: Sequence[Source], reach: Reach, finding: Finding) -> Ranked:
     groups: list[list[Unit]] = [[], [], []]
     for unit in _units(sorted(pieces, key=distances.__getitem__), sources):
         groups[min(distances[piece][0] for piece in unit)].append(unit)
-    return Ranked(*groups)
+    suspected: dict[int, list[Unit]] = {}
+    for unit in groups[0]:
+        _, _, standing, *_ = min(distances[piece] for piece in unit)
+        suspected.setdefault(standing, []).append(unit)
+    suspected.pop(len(named), None)
+    return Ranked(groups[0], groups[1], groups[2], [suspected[each] for each in sorted(suspected)])
 
 
 def is_support(piece: Piece) -> bool:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 from slotsim.sim.hunks.diff import Piece, words_in
 from slotsim.sim.hunks.places import function_of, parses
-from slotsim.sim.hunks.ranking import Ranked, Unit
+from slotsim.sim.hunks.ranking import Ranked, Unit, is_support
 from slotsim.sim.hunks.versions import Bound
 
 MOST_SINGLES = 50
@@ -20,7 +20,10 @@ MOST_RIVALS = 12
 MOST_HALVED = 200
 """Delta debugging cannot get through more hunks than this within its imports."""
 MOST_REPAIRS = 3
+_SUSPECT_COUNTS = (1, 2, 4)
+"""In a change too large for that, so many suspects' functions are undone whole."""
 _MOST_GROUPS = 10
+_MOST_NEEDED = 20
 _MOST_NEIGHBOURS = 4
 
 
@@ -56,12 +59,12 @@ class Search:
             return
         self.cure = next(filter(None, map(self._curing, self._starts(live))), [])
         if not self.cure and len(self._units) > MOST_HALVED:
-            raise Bound("the change has too many hunks to go on with those that are left")
+            raise Bound("the likeliest did not cure it, and the rest are too many to try")
         self._shrink()
 
     def _starts(self, live: list[Unit]) -> Iterator[list[Unit]]:
         """Ever wider sets to undo, the cheap ones first."""
-        ran, outer, _ = self._ranked
+        ran, outer, _, suspected = self._ranked
         by_function: dict[object, list[Unit]] = {}
         for unit in ran:
             piece = min(unit, key=lambda each: (each.source.file.path, each.new.start))
@@ -70,7 +73,9 @@ class Search:
         for group in (*groups, live):
             if group and self._is_live(_joined(group)) and self._outcome(group).is_cured:
                 yield group
-        if len(self._units) <= MOST_HALVED:
+        if len(self._units) > MOST_HALVED:
+            yield from ([*itertools.chain(*suspected[:count])] for count in _SUSPECT_COUNTS)
+        else:
             broken = (unit for unit in live[:MOST_SINGLES] if self._needed([unit]))
             yield from ([unit] for unit in itertools.islice(broken, MOST_REPAIRS))
             yield [unit for unit in (*ran, *outer) if unit not in live]
@@ -114,7 +119,11 @@ class Search:
         names = set(words_in(itertools.chain(*quoted)))
         ours = {word for piece in _joined(units) for word in piece.words}
         names = names & ours or names
-        return [unit for unit in others if any(piece.words & names for piece in unit)]
+        needed = [unit for unit in others if any(piece.words & names for piece in unit)]
+        if len(needed) <= _MOST_NEEDED:
+            return needed
+        files = {piece.source for piece in _joined(units)}  # It is a common word.
+        return [unit for unit in needed if all(p.source in files and is_support(p) for p in unit)]
 
     def _outcome(self, units: Sequence[Unit]) -> Outcome:
         undone = _joined(units)

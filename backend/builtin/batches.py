@@ -207,7 +207,10 @@ class Batches:
     def settle(self, request: Request, work: Work) -> None:
         """Free what the request no longer needs, now that this forward is known to be done."""
         holding = request.holding
-        holding.settled = min(work.start + work.count, len(request.tokens) - 1)
+        # The last token that was picked has not been run.
+        holding.settled = min(
+            work.start + work.count, len(request.tokens) - bool(request.submit.generate)
+        )
         if self.cache.states is not None:
             self.cache.states.settle(holding)
         if not work.tokens:

@@ -109,6 +109,8 @@ class Scheduler:
             case events.Close(session=name) if name in queues.sessions:
                 queues.sessions[name].closing = True
                 yield from self.close(queues.sessions[name])
+            case events.Close(session=name) if name in self.timeouts.of_sessions:
+                pass  # Its client cannot know that it has timed out.
             case events.Close():
                 yield Skipped(message, "the session is not open")
             case events.Flush() if queues.running or (queues.waiting and not self.paused):

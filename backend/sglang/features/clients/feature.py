@@ -27,6 +27,7 @@ class Clients(Feature):
     def install() -> None:
         """These would look a token up in logits, which the stand-in does not have."""
         source.replace(f"{_RUNNER}.compute_logprobs_only", nothing)
+        source.replace("sampling.verify_accept:TreeAccept.compute_logprobs", nothing)
         source.wrap("layers.logprob_processor:compute_spec_logprobs", around=nothing)
 
     @staticmethod

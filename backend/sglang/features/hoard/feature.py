@@ -49,7 +49,6 @@ class Hoard(Feature):
         table = scheduler.req_to_token_pool
         is_lazy = "mamba" in pools and getattr(table, "enable_mamba_extra_buffer_lazy", False)
         self._lazy_interval = scheduler.server_args.mamba_track_interval if is_lazy else 0
-        self._has_states = "mamba" in pools
         self._longest: dict[str, int] = {}
         """The longest that each session's conversation has been."""
 
@@ -74,7 +73,9 @@ class Hoard(Feature):
         """`request` is None for a session between its turns."""
         party, name, page = holder.party, holder.name, self._page_tokens
         if holder.row is None:
-            is_waiting = party == "request" and name not in self.stepper.admitted
+            # A refusal leaves the state of a streaming session's turn alone, as the session's.
+            is_plain = party == "request" and not getattr(request.session, "streaming", False)
+            is_waiting = is_plain and name not in self.stepper.admitted
             return {"mamba": Need(party, name, 0, 0, "a request that waits")} if is_waiting else {}
         if party == "session":
             length = self._longest.get(name, holder.allocated_tokens)

@@ -1,0 +1,30 @@
+"""Runs of an edited SGLang. A worker imports them from here, as it cannot from a test."""
+
+from unittest import mock
+
+from slotsim.backend import edits
+from slotsim.sim.blame import examine
+from slotsim.sim.runner import execute
+
+
+def run_edited(changes, case, engine):
+    swaps = edits.swaps_for(changes)
+    assert swaps
+    with edits.swapped(swaps):
+        return execute(case, engine)
+
+
+def examine_edited(changes, case, engine):
+    with edits.swapped(edits.swaps_for(changes)):
+        return examine(engine, case)
+
+
+def probed_and_unprobed(case, engine):
+    """How often a state's lock was probed, and the digests with the probe and without."""
+    from slotsim.backend.sglang.census.rust_locks import RustLocks
+
+    real = RustLocks.is_state_locked
+    with mock.patch.object(RustLocks, "is_state_locked", autospec=True, side_effect=real) as spy:
+        probed = execute(case, engine)
+    with mock.patch.object(RustLocks, "is_state_locked", return_value=True):
+        return spy.call_count, probed, execute(case, engine)

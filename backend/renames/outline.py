@@ -1,9 +1,10 @@
 """Outline what a Python file defines, in terms that outlast a change of name."""
 
 import ast
+import functools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import Literal
 
 from msgspec import Struct
@@ -52,7 +53,8 @@ def scope_of(place: str) -> str:
     return place.removesuffix(name_of(place)).removesuffix(".")
 
 
-def outlines_of(file: str, text: str | None) -> dict[str, Outline]:
+@functools.lru_cache(maxsize=64)
+def outlines_of(file: str, text: str | None) -> Mapping[str, Outline]:
     """By place. A file that does not parse has none, and its import will say what is wrong."""
     try:
         tree = ast.parse(text or "")

@@ -25,7 +25,7 @@ __all__ = [
     "register_station",
 ]
 
-_PATH = r"\w+(\.\w+)*"
+_PATH = r"[^\W\d]\w*(\.\w+)*"
 _STATIONS = [each for each in get_args(Station) if each != "idle"]
 """An idle step tells the runner that the engine is at rest."""
 
@@ -108,7 +108,8 @@ def register_rename(name: str, now: str | Callable[[Any], Any] | None) -> None:
         raise SlotsimError(f"register_rename: {name!r} is neither a name nor a Class.name.")
     if callable(now) and "." not in name:
         raise SlotsimError(f'register_rename: with a function, name the class too: "Class.{name}".')
-    if not (now is None or callable(now) or re.fullmatch(f"({_PATH}:)?{_PATH}", str(now))):
+    is_path = isinstance(now, str) and re.fullmatch(f"({_PATH}:)?{_PATH}", now)
+    if not (is_path or now is None or callable(now)):
         raise SlotsimError(
             f"register_rename: {name} cannot become {now!r}. Give a name, a function or None."
         )

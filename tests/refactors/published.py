@@ -92,7 +92,7 @@ def chosen_in(release):
 def is_unread(field, words):
     """The adapter reads no message that it does not name, and no argument by its place."""
     is_message = field.file.endswith("io_struct.py") and name_of(field.scope) not in words
-    return is_message or field.file.endswith("server_args.py")
+    return is_message or field.file.endswith(("server_args.py", "environ.py"))
 
 
 @functools.cache
@@ -118,8 +118,8 @@ def table():
     checksums, others = {file: defaultdict(int) for file in files}, set()
     for bit, (sources, theirs, _) in enumerate(chosen):
         for file in files:
-            checksums[file][published.checksum(sources.text(file))] |= 1 << bit
-        others.update(published.checksum(sources.text(f)) for f in theirs if f not in checksums)
+            checksums[file][sources.checksum(file)] |= 1 << bit
+        others.update(sources.checksum(f) for f in theirs if f not in checksums)
     index = {"releases": RECORD.releases, "files": checksums, "others": sorted(others)}
     rows = [row(place, [sources for sources, _, _ in chosen]) for place in sorted(places)]
     return b"".join(msgspec.json.encode(line) + b"\n" for line in (index, *rows))

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from slotsim.backend.protocol import Renamed, Target
+from slotsim.backend.releases import is_release
 from slotsim.backend.renames.outline import name_of, scope_of
 from slotsim.backend.sglang.layout.survey import Sources, survey
 
@@ -27,6 +28,8 @@ class Layout:
         self._by_old_name: dict[str, list[tuple[str, str]]] = {}
 
     def survey(self, root: Path, target: Target) -> None:
+        if is_release(target.engine or "") and not (target.files or target.sources):
+            return
         root = root.resolve()
         instead = {f"{name.replace('.', '/')}.py": text for name, text in target.sources}
         inside = (file for file in target.files if Path(file.path).is_relative_to(root))

@@ -4,7 +4,6 @@
 """
 
 import functools
-import zlib
 from pathlib import Path
 
 import msgspec
@@ -43,10 +42,6 @@ class Row(Struct, frozen=True, array_like=True):
         return Outline(
             self.place, self.kind, frozenset(words.split()), self.parameters, forwards_to
         )
-
-
-def checksum(text: str) -> int:
-    return zlib.crc32(text.encode(errors="replace"))
 
 
 @functools.cache

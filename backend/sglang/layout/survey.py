@@ -6,6 +6,7 @@ A file that a release has is known by its checksum. Another is parsed only if a 
 import difflib
 import functools
 import operator
+import zlib
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -49,6 +50,12 @@ class Sources:
         text = self._instead[file] if file in self._instead else read_source(self._root / file)
         return text or ""
 
+    def checksum(self, file: str) -> int:
+        if file in self._instead:
+            return zlib.crc32(self.text(file).encode(errors="replace"))
+        path = self._root / file
+        return zlib.crc32(path.read_bytes() if path.is_file() else b"")
+
     def in_folders(self) -> list[str]:
         paths = (p for f in FOLDERS for p in (self._root / "sglang/srt" / f).rglob("*.py"))
         return sorted({*(str(path.relative_to(self._root)) for path in paths), *self._instead})
@@ -60,7 +67,7 @@ class Sources:
 def survey(sources: Sources, from_diff: Renamed = ()) -> Survey:
     """A diff's pairs come first, since they compare with the base itself."""
     files = published.index().files
-    matches = {file: files[file].get(published.checksum(sources.text(file)), 0) for file in files}
+    matches = {file: files[file].get(sources.checksum(file), 0) for file in files}
     if not from_diff and functools.reduce(operator.and_, matches.values()):
         return Survey()
     rows = published.rows()
@@ -155,11 +162,12 @@ def _could_hold(moved: Sequence[Outline], sources: Sources, seen: set[str]) -> I
     """The changed files that have most of the words of a definition that is still missing."""
     files, others = published.index().files, published.index().others
     for file in dict.fromkeys((*files, *sources.in_folders())):
+        checksum = sources.checksum(file)
+        if file in seen or checksum in others or checksum in files.get(file, ()):
+            continue
         text = sources.text(file)
-        checksum = published.checksum(text)
-        is_changed = checksum not in others and checksum not in files.get(file, ())
         shares = (sum(w in text for w in each.words) / (len(each.words) or 1) for each in moved)
-        if is_changed and file not in seen and any(share >= match.SAME_FILE for share in shares):
+        if any(share >= match.SAME_FILE for share in shares):
             yield file
 
 

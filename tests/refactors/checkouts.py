@@ -7,6 +7,8 @@ import shutil
 import textwrap
 from pathlib import Path
 
+from refactors.warm import forget_hosts
+
 from slotsim.backend.releases import locate
 from slotsim.backend.sglang.record import RECORD
 
@@ -102,6 +104,41 @@ class Checkout:
             if (release_root() / file).exists():
                 shutil.copy2(release_root() / file, self.root / file)
         self._written = list(change.texts)
+        forget_hosts(str(self.root))
         for file, text in change.texts.items():
             Path(self.root / file).write_text(text)
         return str(self.root)
+
+
+def with_twin(change, place, stem):
+    """Rename a function and put a copy beside it, so that nothing tells which is its heir."""
+    name = re.split(r"[:.]", place)[-1]
+    change.rename(name, f"{stem}_a")
+    lines, node = change.span(place.removesuffix(name) + f"{stem}_a")
+    start = min(each.lineno for each in (node, *node.decorator_list)) - 1
+    twin = "".join(lines[start : node.end_lineno]).replace(f"{stem}_a", f"{stem}_b")
+    lines.insert(node.end_lineno, f"\n{twin}")
+    change.texts[place.partition(":")[0]] = "".join(lines)
+    return change
+
+
+_BUG = '''
+import sys
+
+
+def leak(mark):
+    """Lose one page, once, in a run whose max_prefill_tokens is the mark."""
+    frame = sys._getframe()
+    while frame.f_back and not hasattr(frame.f_locals.get("self"), "waiting_queue"):
+        frame = frame.f_back
+    scheduler = frame.f_locals.get("self")
+    if getattr(scheduler, "max_prefill_tokens", None) == mark and not hasattr(scheduler, "lost"):
+        scheduler.lost = scheduler.token_to_kv_pool_allocator.alloc(1)
+'''
+
+
+def with_bug(change, place, mark):
+    """The function leaks, but only in a marked run. So one checkout has its own clean control."""
+    change.texts["sglang/srt/mem_cache/planted.py"] = _BUG
+    statement = f"from sglang.srt.mem_cache.planted import leak as _leak; _leak({mark})"
+    return change.insert_first(place, statement)

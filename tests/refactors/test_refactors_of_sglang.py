@@ -1,0 +1,193 @@
+"""Refactors of SGLang 1.0.1 are green, and a bug beside one is red."""
+
+import re
+
+import pytest
+from msgspec.structs import replace
+from refactors import hooked
+from refactors.checkouts import RELEASE, Change, Checkout, with_bug, with_twin
+from refactors.warm import warm_hosts
+from sglang_backend.planted import NEWEST, in_worker
+from sglang_backend.traffic import EVERY_EVENT, every_event
+
+import slotsim
+from slotsim.backend.protocol import Target
+from slotsim.backend.renames.outline import name_of
+from slotsim.backend.sglang.record import RECORD
+from slotsim.errors import SlotsimError
+from slotsim.sim.novelty.known import Keys
+from slotsim.sim.novelty.single import Runs
+from slotsim.sim.project import Project
+
+pytestmark = [pytest.mark.sglang, pytest.mark.slow]
+
+COMMON = "sglang/srt/mem_cache/common.py"
+SCHEDULER = "sglang/srt/managers/scheduler.py"
+ALLOC = "sglang/srt/mem_cache/allocator/token.py:TokenToKVPoolAllocator.alloc"
+INSIDE, NEARBY = 9991, 9992
+"""The marks of the bug in the refactored function, and of one in the allocator."""
+CLEAN = every_event()
+
+
+def marked(mark):
+    return replace(CLEAN, config={**CLEAN.config, "max_prefill_tokens": mark})
+
+
+@pytest.fixture(scope="module")
+def checkout(tmp_path_factory):
+    with warm_hosts(tmp_path_factory.mktemp("scratch")):
+        yield Checkout(tmp_path_factory.mktemp("refactored"))
+
+
+@pytest.fixture(scope="module")
+def digest(checkout):
+    return slotsim.run(CLEAN, engine=RELEASE).digest
+
+
+def runs_of(checkout, change, base=RELEASE, plugins=(), **lists):
+    target = Target(backend="sglang", engine=checkout.take(change), plugins=plugins)
+    return Runs(target, Project(**lists), base)
+
+
+def assert_green_then_red(runs, digest, mark=INSIDE):
+    """The same digest shows that every station is still one, with the same slots at each."""
+    clean = runs.run(CLEAN).result
+    assert (clean.findings, clean.inherited, clean.info.unchecked) == ((), (), ())
+    assert clean.digest == digest
+    assert runs.run(marked(mark)).result.findings[0].kind == "leak"
+    return dict(clean.info.renamed)
+
+
+def test_each_hooked_function_is_renamed_in_turn(checkout, digest):
+    places = in_worker(hooked.hooked)
+    assert len(places) > 25
+    for index, (place, is_core) in enumerate(places.items()):
+        mark, name = INSIDE if is_core else NEARBY, f"refactored_{index}"
+        change = with_bug(Change(), place if is_core else ALLOC, mark).rename(name_of(place), name)
+        renamed = assert_green_then_red(runs_of(checkout, change), digest, mark)
+        assert name_of(renamed[place]) == name
+
+
+def test_with_no_base_they_are_all_renamed_at_once(checkout, digest):
+    change = with_bug(Change(), f"{COMMON}:checkpoint_kv_cache", INSIDE)
+    called = ["available_size", "budget_state", "run_event_loop", "continue_generation"]
+    called += ["sample", "init_attention_backends", "UnifiedRadixCache", "AbortReq"]
+    names = dict.fromkeys([*map(name_of, in_worker(hooked.hooked)), *called])
+    for index, name in enumerate(names):
+        change.rename(name, f"refactored_{index}")
+    renamed = assert_green_then_red(runs_of(checkout, change, base=None), digest)
+    assert names.keys() <= set(map(name_of, renamed))
+
+
+def moved_and_extracted():
+    """`release_kv_cache` and a method move under new names, and a donation gets a helper."""
+    change = with_bug(Change(), f"{COMMON}:release_kv_cache", INSIDE)
+    home = "sglang/srt/mem_cache/retire.py"
+    head = "from __future__ import annotations\n"
+    head += "from sglang.srt.mem_cache.static_kv_storage import kv_storage_of\n"
+    release = change.cut(f"{COMMON}:release_kv_cache")
+    overflow = "    from sglang.srt.mem_cache.common import _release_overallocated_kv_indices\n"
+    release = release.replace("    owned_kv_len = req", f"{overflow}    owned_kv_len = req")
+    change.add(home, head + release + change.cut(f"{SCHEDULER}:Scheduler._drop_unadmitted_match"))
+    change.add(COMMON, "\nfrom sglang.srt.mem_cache.retire import release_kv_cache\n")
+    change.edit(SCHEDULER, "self._drop_unadmitted_match(", "retire._drop_unadmitted_match(self, ")
+    change.add(SCHEDULER, "\nfrom sglang.srt.mem_cache import retire\n")
+    change.edit(
+        COMMON,
+        "    up_to = req.extend_end\n",
+        "    _publish(req, tree_cache)\n    req.prefix_len = req.extend_end\n\n\n"
+        "def _publish(req, tree_cache):\n    up_to = req.extend_end\n",
+    )
+    return change.edit(COMMON, "published or not.\n    req.prefix_len = req.extend_end\n", "\n")
+
+
+@pytest.mark.parametrize("base", [RELEASE, None])
+def test_one_is_moved_and_another_has_a_helper_extracted(checkout, digest, base):
+    change = moved_and_extracted().rename("release_kv_cache", "retire_request")
+    change.rename("checkpoint_kv_cache", "publish_progress")
+    renamed = assert_green_then_red(runs_of(checkout, change, base), digest)
+    assert sorted(renamed.values()) == [
+        f"{COMMON}:publish_progress",
+        "sglang/srt/mem_cache/retire.py:_drop_unadmitted_match",
+        "sglang/srt/mem_cache/retire.py:retire_request",
+    ]
+
+
+def test_a_rename_that_misses_a_caller_is_red(checkout):
+    change = Change().rename("check_decode_mem", "decode_fits")
+    change.edit(SCHEDULER, "batch.decode_fits()", "batch.check_decode_mem()")
+    (finding,) = runs_of(checkout, change).run(CLEAN).result.findings
+    assert finding.kind == "crash" and "no attribute 'check_decode_mem'" in finding.message
+
+
+@pytest.mark.parametrize("base", [RELEASE, None])
+def test_an_old_fault_is_the_same_after_its_function_and_its_cure_are_renamed(checkout, base):
+    stall = slotsim.load(RECORD.faults.with_name("session-holds-last-row.toml"))
+    (old,) = Runs(NEWEST, Project(), None).run(stall).result.findings
+    change = Change().rename("release_session", "drop_session").rename(old.function, "rest")
+    runs = runs_of(checkout, change, base, allow_known=True)
+    ruled = runs.run(stall)
+    (same,) = ruled.result.inherited if base else ruled.known
+    assert old.name and (same.name, same.function, same.formerly) == (old.name, "rest", old.function)
+    for function, is_known in ((old.function, True), ("run_batch", False)):
+        listed = Runs(runs.target, Project(known=(Keys(kind="stall", function=function),)), None)
+        assert bool(listed.run(stall).known) == is_known
+
+
+def test_lost_stations_are_checked_at_the_wider_step(checkout):
+    places = in_worker(hooked.dispensable)
+    # These two run from the place of the first.
+    apart = [each for each in places if name_of(each) in ("process_input_requests", "on_idle")]
+    for lost in (apart, [each for each in places if each not in apart]):
+        change = with_bug(Change(), f"{COMMON}:checkpoint_kv_cache", INSIDE)
+        for index, place in enumerate(lost):
+            with_twin(change, place, f"either_{index}")
+        runs = runs_of(checkout, change, base=None)
+        clean = runs.run(CLEAN).result
+        assert clean.findings == ()
+        notes = " ".join(clean.info.unchecked)
+        assert all(f"cannot find {name_of(place)};" in notes for place in lost)
+        assert runs.run(marked(INSIDE)).result.findings[0].kind == "leak"
+
+
+FIELDS = {"free_pages": "idle_pages", "lock_ref": "pin_count", "swa_released": "window_let_go"}
+
+
+def with_fields_renamed():
+    change = with_bug(Change(), f"{COMMON}:release_kv_cache", INSIDE)
+    for old, new in FIELDS.items():
+        change.rename(old, new)
+    return change
+
+
+def test_with_a_base_renamed_fields_are_followed(checkout, digest):
+    assert_green_then_red(runs_of(checkout, with_fields_renamed()), digest)
+
+
+def test_each_missing_field_comes_with_the_line_that_maps_it(checkout, digest, tmp_path):
+    change, plugin, lines = with_fields_renamed(), tmp_path / "plugin.py", []
+    while True:
+        plugin.write_text("from slotsim.backend.sglang.forks import *\ndef register():\n pass\n")
+        plugin.write_text(plugin.read_text() + "".join(f" {line}\n" for line in lines))
+        runs = runs_of(checkout, change, base=None, plugins=(f"{plugin}:register",))
+        try:
+            assert_green_then_red(runs, digest)
+            break
+        except SlotsimError as error:
+            lines.append(re.search(r"register_rename\(.*\)", str(error))[0])
+            assert len(lines) <= len(FIELDS)
+    assert sorted(lines) == [f'register_rename("{old}", "{new}")' for old, new in FIELDS.items()]
+
+
+def test_the_command_line_reports_what_it_followed_and_what_it_lost(checkout, cli, tmp_path):
+    change = with_bug(Change(), f"{COMMON}:release_kv_cache", INSIDE)
+    with_twin(change.rename("release_kv_cache", "retire"), f"{COMMON}:checkpoint_kv_cache", "either")
+    (tmp_path / "clean.toml").write_text(EVERY_EVENT)
+    flags = ("clean.toml", "--engine", checkout.take(change), "--base", RELEASE)
+    done = cli("run", *flags, "--json")
+    assert done.returncode == 0
+    assert done.json["renamed"] == {f"{COMMON}:release_kv_cache": f"{COMMON}:retire"}
+    assert "cannot find checkpoint_kv_cache" in done.json["unchecked"][0]
+    done = cli("run", *flags, "--set", f"max_prefill_tokens={INSIDE}")
+    assert done.returncode == 1
+    assert "followed:" in done.stdout and "not checked: a running request's" in done.stdout

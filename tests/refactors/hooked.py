@@ -22,7 +22,9 @@ def hooked(engine):
 
     features = [hook for kind in Running.kinds for hook in kind.stations]
     found = {_place_of(hook.places): False for hook in features}
-    found |= {_place_of(hook.places): "radix_cache:RadixCache" not in hook.places[0] for hook in CORE}
+    found |= {
+        _place_of(hook.places): "radix_cache:RadixCache" not in hook.places[0] for hook in CORE
+    }
     return {place: is_core for place, is_core in found.items() if place}
 
 

@@ -48,7 +48,10 @@ RETIRE = function("retire", FIRST + SECOND)
             },
             "a.py:retire",
         ),
-        ({"a": function("release", "    return retire(request, tree, pool)\n") + RETIRE}, "a.py:retire"),
+        (
+            {"a": function("release", "    return retire(request, tree, pool)\n") + RETIRE},
+            "a.py:retire",
+        ),
     ],
     ids=["renamed", "moved", "both", "and-edited", "helper-extracted", "old-name-kept"],
 )
@@ -82,7 +85,11 @@ def test_a_field_is_followed_only_if_it_is_used_as_before(tmp_path):
 
 def test_callers_are_found_outward_from_what_they_call(tmp_path):
     def texts(low, middle, top):
-        parts = (low, FIRST + SECOND), (middle, f"    {low}(x)\n    x\n"), (top, f"    {middle}(x)\n    x\n")
+        parts = (
+            (low, FIRST + SECOND),
+            (middle, f"    {low}(x)\n    x\n"),
+            (top, f"    {middle}(x)\n    x\n"),
+        )
         return "".join(function(name, body, "x") for name, body in parts)
 
     found = renamed(tmp_path, texts("aa", "bb", "cc"), a=texts("p", "q", "r"))
@@ -112,7 +119,9 @@ def test_no_release_is_parsed_even_if_every_file_is_edited(no_parsing):
         assert survey.survey(Sources(locate(RECORD, release), {})) == Survey()
     for release in (RECORD.releases[0], RECORD.releases[-1]):
         plain = Sources(locate(RECORD, release), {})
-        edited = {file: f"{text}#" for file in published.index().files if (text := plain.text(file))}
+        edited = {
+            file: f"{text}#" for file in published.index().files if (text := plain.text(file))
+        }
         assert survey.survey(Sources(locate(RECORD, release), edited)) == Survey()
 
 

@@ -128,7 +128,11 @@ def test_an_old_fault_is_the_same_after_its_function_and_its_cure_are_renamed(ch
     runs = runs_of(checkout, change, base, allow_known=True)
     ruled = runs.run(stall)
     (same,) = ruled.result.inherited if base else ruled.known
-    assert old.name and (same.name, same.function, same.formerly) == (old.name, "rest", old.function)
+    assert old.name and (same.name, same.function, same.formerly) == (
+        old.name,
+        "rest",
+        old.function,
+    )
     for function, is_known in ((old.function, True), ("run_batch", False)):
         listed = Runs(runs.target, Project(known=(Keys(kind="stall", function=function),)), None)
         assert bool(listed.run(stall).known) == is_known
@@ -181,7 +185,9 @@ def test_each_missing_field_comes_with_the_line_that_maps_it(checkout, digest, t
 
 def test_the_command_line_reports_what_it_followed_and_what_it_lost(checkout, cli, tmp_path):
     change = with_bug(Change(), f"{COMMON}:release_kv_cache", INSIDE)
-    with_twin(change.rename("release_kv_cache", "retire"), f"{COMMON}:checkpoint_kv_cache", "either")
+    with_twin(
+        change.rename("release_kv_cache", "retire"), f"{COMMON}:checkpoint_kv_cache", "either"
+    )
     (tmp_path / "clean.toml").write_text(EVERY_EVENT)
     flags = ("clean.toml", "--engine", checkout.take(change), "--base", RELEASE)
     done = cli("run", *flags, "--json")

@@ -10,7 +10,11 @@ from slotsim.sim.workers import kept, nursery
 def warm_hosts(scratch):
     """As `--watch` does. Nothing of SGLang's is imported before the fork."""
     warm = nursery.Nursery(
-        "sglang", "slotsim.sim.workers.host", edited=(), scratch=scratch, stdout=sys.__stderr__.fileno()
+        "sglang",
+        "slotsim.sim.workers.host",
+        edited=(),
+        scratch=scratch,
+        stdout=sys.__stderr__.fileno(),
     )
     nursery.doors["sglang"] = warm.door
     try:

@@ -191,7 +191,8 @@ def wrap(*places: str, around: Function, required: bool = True) -> None:
     """Send calls of a function through `around(real, *arguments)`, under every name it has."""
     if locate(*places) is None:
         again = functools.partial(wrap, *places, around=around, required=required)
-        return _put_off(again, places, required)
+        _put_off(again, places, required)
+        return
     real = find(*places)
     owner, name = locate(*places) or (None, "")
     wrapper = wrapped(real, around)

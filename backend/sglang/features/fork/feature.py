@@ -84,8 +84,8 @@ def _locks_in(value: Any, declared: extras.DeclaredLock) -> Iterator[Any]:
             yield from _locks_in(each, declared)
     elif value is not None:
         raise SlotsimError(
-            f"{declared.title} gave a value of type {type(value).__name__}. Give what tree_cache.lock() "
-            "returned, or a pair of a node and what inc_lock_ref() returned for it."
+            f"{declared.title} gave a value of type {type(value).__name__}. Give what "
+            "tree_cache.lock() returned, or a pair of a node and what inc_lock_ref() returned."
         )
 
 

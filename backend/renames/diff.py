@@ -7,7 +7,7 @@ from pathlib import Path
 
 from slotsim.backend.protocol import Renamed
 from slotsim.backend.renames.match import is_gone, pair_up
-from slotsim.backend.renames.outline import Outline, defined_in, fields_in, outlines_of
+from slotsim.backend.renames.outline import Outline, defined_in, fields_in, outlines_of, sizes_in
 
 
 def renamed_in(before: Mapping[Path, str | None], root: Path) -> Renamed:
@@ -17,7 +17,7 @@ def renamed_in(before: Mapping[Path, str | None], root: Path) -> Renamed:
         for path, text in before.items()
     }
     changed = {file: pair for file, pair in texts.items() if _names(pair[0]) != _names(pair[1])}
-    if not any(_names(old) - _names(now) for old, now in changed.values()):
+    if not any(_has_lost_a_name(*pair) for pair in changed.values()):
         return ()
     old: dict[str, Outline] = {}
     now: dict[str, Outline] = {}
@@ -35,6 +35,13 @@ def read_source(path: Path) -> str | None:
         return importlib.util.decode_source(path.read_bytes())
     except (OSError, SyntaxError, UnicodeDecodeError):
         return None
+
+
+def _has_lost_a_name(old: str, now: str) -> bool:
+    """Or most of a function, as where its old name is kept only to call the new one."""
+    sizes = sizes_in(now)
+    is_emptied = any(2 * sizes[name] < size for name, size in sizes_in(old).items())
+    return is_emptied or bool(_names(old) - _names(now))
 
 
 def _names(text: str) -> set[object]:

@@ -31,7 +31,9 @@ def pair_up(gone: Iterable[Outline], new: Iterable[Outline]) -> dict[str, str]:
     pairs: dict[str, str] = {}
     while True:
         names = {name_of(old): name_of(now) for old, now in pairs.items()}
-        choices = (_heir(old, heirs.values(), pairs, names, helpers) for old in left.values())
+        choices = (
+            _heir(old, heirs.values(), left.values(), pairs, names, helpers) for old in left.values()
+        )
         ranked = sorted(filter(None, choices), reverse=True)
         if not ranked:
             return pairs
@@ -51,6 +53,7 @@ def is_gone(old: Outline, now: Mapping[str, Outline]) -> bool:
 def _heir(
     old: Outline,
     candidates: Collection[Outline],
+    gone: Collection[Outline],
     pairs: Mapping[str, str],
     names: Mapping[str, str],
     helpers: Mapping[str, list[Outline]],
@@ -66,6 +69,15 @@ def _heir(
         if likeness >= _needed(old, each, scope) and _takes_the_same(old, each):
             spelling = difflib.SequenceMatcher(None, old.name, each.name).ratio()
             scored.append((likeness + (each.scope == scope) / 5 + spelling / 10, each, whole))
+    # A caller that was renamed too must not be taken for the rest of an extraction.
+    callers = [each.words - {old.name} for each in gone if old.name in each.words and each != old]
+    inner = {each.name for _, each, _ in scored}
+    scored = [
+        (score, each, whole)
+        for score, each, whole in scored
+        if inner.isdisjoint(each.words)
+        or all(_overlap(caller, each.words - inner) < SAME_FILE for caller in callers)
+    ]
     # A helper that was extracted may hold most of the code, but its caller does the whole job.
     outermost = [
         one

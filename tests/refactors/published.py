@@ -9,12 +9,14 @@ import re
 import tomllib
 from collections import defaultdict
 from pathlib import Path
+from typing import get_args
 
 import msgspec
 
 from slotsim.backend.edits import places_of
 from slotsim.backend.releases import locate
 from slotsim.backend.renames.outline import (
+    Kind,
     defined_in,
     fields_in,
     name_of,
@@ -57,8 +59,8 @@ def mentions():
                     strings.update(str(node.value).split(":"))
     for edit in cures():
         attributes.update(re.findall(r"(?<=\.)\w+|\w+(?=\()", edit["old"] + " " + edit["new"]))
-    words = attributes | {word for string in strings for word in string.split(".")}
-    return {word for word in words - EVERYDAY if not word.startswith("__")}, strings
+    words = (attributes - EVERYDAY) | {word for string in strings for word in string.split(".")}
+    return {word for word in words if not word.startswith("__")}, strings
 
 
 def chosen_in(release):
@@ -121,23 +123,26 @@ def table():
             checksums[file][sources.checksum(file)] |= 1 << bit
         others.update(sources.checksum(f) for f in theirs if f not in checksums)
     index = {"releases": RECORD.releases, "files": checksums, "others": sorted(others)}
-    rows = [row(place, [sources for sources, _, _ in chosen]) for place in sorted(places)]
+    versions = [sources for sources, _, _ in chosen]
+    rows = (row(place, kind, versions) for place in sorted(places) for kind in get_args(Kind))
+    rows = [each for each in rows if each.releases]
     return b"".join(msgspec.json.encode(line) + b"\n" for line in (index, *rows))
 
 
 sizes = functools.cache(sizes_in)
 
 
-def row(place, versions):
+def row(place, kind, versions):
+    """A field of one release may be a property in another, and then it has a row for each."""
     file, releases, words, least = place.partition(":")[0], 0, defaultdict(int), []
-    kind, parameters = "class", ()
+    parameters = ()
     for bit, sources in enumerate(versions):
         found = outlines(file, sources.text(file))
-        if place in found:
+        if place in found and found[place].kind == kind:
             one = found[place]
-            kind, parameters, own = one.kind, one.parameters, one.words
+            parameters, own = one.parameters, one.words
             least.append(0 if one.forwards_to else sizes(sources.text(file))[one.name])
-        elif place.endswith(":") and found:
+        elif place.endswith(":") and found and kind == "class":
             own = {each.name for each in found.values() if each.scope == place}
         else:
             continue

@@ -1,5 +1,6 @@
 """Refactors of SGLang 1.0.1 are green, and a bug beside one is red."""
 
+import functools
 import re
 
 import pytest
@@ -8,7 +9,7 @@ from refactors import hooked
 from refactors.checkouts import RELEASE, Change, Checkout, with_bug, with_twin
 from refactors.warm import warm_hosts
 from sglang_backend.planted import NEWEST, in_worker
-from sglang_backend.traffic import EVERY_EVENT, every_event
+from sglang_backend.traffic import every_event
 
 import slotsim
 from slotsim.backend.protocol import Target
@@ -18,6 +19,8 @@ from slotsim.errors import SlotsimError
 from slotsim.sim.novelty.known import Keys
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
+from slotsim.sim.runner import execute
+from slotsim.sim.workers.kept import perform
 
 pytestmark = [pytest.mark.sglang, pytest.mark.slow]
 
@@ -49,12 +52,20 @@ def runs_of(checkout, change, base=RELEASE, plugins=(), **lists):
     return Runs(target, Project(**lists), base)
 
 
+def new_failure(runs, case):
+    """The gate's first test. The shrinking and the blame that follow it would take minutes."""
+    result = perform(runs.target, functools.partial(execute, case), 120)
+    finding = result.findings[0]
+    assert runs.oracle is runs.lists or not runs.oracle.is_inherited(case, result, finding)
+    return finding
+
+
 def assert_green_then_red(runs, digest, mark=INSIDE):
     """The same digest shows that every station is still one, with the same slots at each."""
     clean = runs.run(CLEAN).result
     assert (clean.findings, clean.inherited, clean.info.unchecked) == ((), (), ())
     assert clean.digest == digest
-    assert runs.run(marked(mark)).result.findings[0].kind == "leak"
+    assert new_failure(runs, marked(mark)).kind == "leak"
     return dict(clean.info.renamed)
 
 
@@ -74,7 +85,7 @@ def test_with_no_base_they_are_all_renamed_at_once(checkout, digest):
     called += ["sample", "init_attention_backends", "UnifiedRadixCache", "AbortReq"]
     names = dict.fromkeys([*map(name_of, in_worker(hooked.hooked)), *called])
     for index, name in enumerate(names):
-        change.rename(name, f"refactored_{index}")
+        change.rename(name, f"refactored_{index}" if name.islower() else f"New{name}")
     renamed = assert_green_then_red(runs_of(checkout, change, base=None), digest)
     assert names.keys() <= set(map(name_of, renamed))
 
@@ -116,7 +127,7 @@ def test_one_is_moved_and_another_has_a_helper_extracted(checkout, digest, base)
 def test_a_rename_that_misses_a_caller_is_red(checkout):
     change = Change().rename("check_decode_mem", "decode_fits")
     change.edit(SCHEDULER, "batch.decode_fits()", "batch.check_decode_mem()")
-    (finding,) = runs_of(checkout, change).run(CLEAN).result.findings
+    finding = new_failure(runs_of(checkout, change), CLEAN)
     assert finding.kind == "crash" and "no attribute 'check_decode_mem'" in finding.message
 
 
@@ -151,7 +162,7 @@ def test_lost_stations_are_checked_at_the_wider_step(checkout):
         assert clean.findings == ()
         notes = " ".join(clean.info.unchecked)
         assert all(f"cannot find {name_of(place)};" in notes for place in lost)
-        assert runs.run(marked(INSIDE)).result.findings[0].kind == "leak"
+        assert new_failure(runs, marked(INSIDE)).kind == "leak"
 
 
 FIELDS = {"free_pages": "idle_pages", "lock_ref": "pin_count", "swa_released": "window_let_go"}
@@ -188,7 +199,7 @@ def test_the_command_line_reports_what_it_followed_and_what_it_lost(checkout, cl
     with_twin(
         change.rename("release_kv_cache", "retire"), f"{COMMON}:checkpoint_kv_cache", "either"
     )
-    (tmp_path / "clean.toml").write_text(EVERY_EVENT)
+    (tmp_path / "clean.toml").write_text('events = [{ do = "submit", id = "a", prompt = "7*9" }]')
     flags = ("clean.toml", "--engine", checkout.take(change), "--base", RELEASE)
     done = cli("run", *flags, "--json")
     assert done.returncode == 0

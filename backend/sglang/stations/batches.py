@@ -1,10 +1,13 @@
 """A batch: its allocation, its forward and its results."""
 
+import functools
 from typing import Any
 
 from slotsim.backend.protocol import Await
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import refuse_unknown_slots
 from slotsim.backend.sglang.source import Function
+from slotsim.backend.sglang.stations import places
 from slotsim.backend.sglang.stations.admission import end_refusal
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.scenarios.scenario import Station
@@ -38,12 +41,18 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     stepper.admitted.clear()
     if prefills:
         prefilling = tuple(name for name in names if name not in decoding)
-        visit = Visit("prefill", prefilling, getattr(batch, "prepare_for_extend", real))
+        visit = Visit("prefill", prefilling, _allocator(places.ALLOCATE_PREFILL) or real)
         stepper.emit(visit, forward_tokens=token_count)
     if decoding:
-        visit = Visit("decode", decoding, getattr(batch, "prepare_for_decode", real))
+        visit = Visit("decode", decoding, _allocator(places.ALLOCATE_DECODE) or real)
         stepper.emit(visit, forward_tokens=0 if prefills else token_count)
     return result
+
+
+@functools.cache
+def _allocator(its_places: tuple[str, ...]) -> Function | None:
+    found = source.locate(*its_places)
+    return getattr(*found) if found else None
 
 
 def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result: Any) -> None:

@@ -32,7 +32,8 @@ def pair_up(gone: Iterable[Outline], new: Iterable[Outline]) -> dict[str, str]:
     while True:
         names = {name_of(old): name_of(now) for old, now in pairs.items()}
         choices = (
-            _heir(old, heirs.values(), left.values(), pairs, names, helpers) for old in left.values()
+            _heir(old, heirs.values(), left.values(), pairs, names, helpers)
+            for old in left.values()
         )
         ranked = sorted(filter(None, choices), reverse=True)
         if not ranked:

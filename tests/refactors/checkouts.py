@@ -85,10 +85,11 @@ class Change:
 
 
 _EXCEPT = {
-    "insert": r"(?=\(\s*(?:self,\s+params|Insert|insert_|params))",
+    "insert": r"(?=\(\s*(?:self,\s+params|Insert|insert_|params|replace))",
     "retract": r"(?=\(\s*(?:self|req\b))",
+    "run": r"(?=\(\s*(?:self,\s+phase|CheckPhase))",
 }
-"""These two are also a method of lists and a mode of a pause."""
+"""These are also a method of lists, a mode of a pause and a function of libraries."""
 
 
 class Checkout:

@@ -3,8 +3,10 @@
 from typing import Any
 
 from slotsim.backend.protocol import Skipped
+from slotsim.backend.renames.outline import name_of
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import record_of
+from slotsim.backend.sglang.stations import places
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.scenarios import events
 
@@ -37,9 +39,13 @@ def _retract(stepper: Stepper, message: events.Retract) -> None:
         for request in stepper.requests.values()
         if record_of(request).req_pool_idx is not None and not request.finished()
     ]
+    has_others = sum(bool(request.output_ids) for request in running) > 1
+    needed = places.CHECK_DECODE if has_others else places.PAUSE
     if stepper.frontend.paused or not running:
         stepper.pause(Skipped(message, "no request is running"))
-    elif sum(bool(request.output_ids) for request in running) > 1:
+    elif not source.locate(*needed):
+        stepper.pause(Skipped(message, f"slotsim cannot find {name_of(needed[0])}"))
+    elif has_others:
         stepper.retractions.append(message)
     else:
         # Memory pressure never retracts the last running request, but a pause does.

@@ -23,6 +23,7 @@ _ALSO_SHOWN = (
     "schedule_policy",
     "disaggregation_mode",
     "tp_size",
+    "dcp_size",
     "context_length",
 )
 

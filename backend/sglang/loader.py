@@ -88,6 +88,11 @@ def _import_and_patch(target: Target) -> None:
             kind.install()
     except SlotsimError:
         raise
+    except SyntaxError as error:
+        place = f"{error.filename}:{error.lineno}"
+        raise SlotsimError(
+            f"cannot import this SGLang: SyntaxError: {error.msg} ({place})."
+        ) from None
     except Exception as error:
         where = traceback.extract_tb(error.__traceback__)[-1]
         raise SlotsimError(

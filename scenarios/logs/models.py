@@ -31,11 +31,15 @@ _FAMILIES: tuple[tuple[Model, str], ...] = (
     ),
     (
         "full",
-        r"llama-?([23]|for|\d+b|\b)|qwen-?[123]|qwq|mi[sx]tral|glm-?4|\bphi-?[234]|minimax-?m2"
+        r"llama-?([23]|for|\d+b)|qwen-?[123]|qwq|mi[sx]tral|glm-?4|\bphi-?[234]|minimax-?m2"
         r"|internlm|\byi-",
     ),
 )
 """The first that fits a name wins. A family that is not here is asked about, and never guessed."""
+_VERSION = re.compile(
+    r"|snapshots|main|latest|final|merged|hf|weights|[0-9a-f]{7,64}|[bn]?v?fp?\d+"
+    r"|(checkpoints?|ckpt|(global_)?step|iter|epoch|v)?[-_]?[\d.]*"
+)
 _INNER = ("text_config", "llm_config", "language_config")
 _OF_STATES = re.compile(r"^(mamba|linear_(attn|conv|key)|hybrid_override|conv_L_cache|ssm_)")
 _STATE_LAYERS = {"linear_attention", "mamba", "conv", "hybrid"}
@@ -72,11 +76,11 @@ def from_config(path: str, folders: Sequence[Path]) -> Served | None:
 
 
 def from_name(path: str) -> Served | None:
-    """The last part of a path that tells, since a snapshot or a checkpoint has a folder's name."""
-    for part in reversed(re.split(r"[/\\]", path)):
-        if kind := _by_family(family := _plain(part)):
-            return Served(kind, f"its name, {part[:80]}", family)
-    return None
+    """By the last part of a path that is no snapshot or checkpoint. Those above it say nothing."""
+    parts = reversed(re.split(r"[/\\]", path))
+    name = next((part for part in parts if not _VERSION.fullmatch(part.lower())), "")
+    kind = _by_family(_plain(name))
+    return kind and Served(kind, f"its name, {name[:80]}", _plain(name))
 
 
 def _plain(name: str) -> str:

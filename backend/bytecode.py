@@ -72,9 +72,8 @@ def _compiled(loader: machinery.SourceFileLoader) -> CodeType:
     text = loader.get_data(loader.path)
     key = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
     kept = f"{_folder()}/{key[:2]}/{key[2:32]}"
-    code: CodeType
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-        code = marshal.loads(loader.get_data(kept))
+        code: CodeType = marshal.loads(loader.get_data(kept))
         # As importlib does for a .pyc that has moved.
         _imp._fix_co_filename(code, loader.path)  # type: ignore[attr-defined]
         return code

@@ -76,9 +76,11 @@ def _forward(name: str, use: Callable[..., Any]) -> None:
     setattr(_Name, name, lambda self, /, *rest, **more: use(_real(self), *rest, **more))
 
 
-for _use in (operator.call, operator.getitem, operator.setitem, operator.contains, setattr, iter):
-    _forward(f"__{_use.__name__}__", _use)
-for _use in (len, bool, str, format, int, float, operator.index):
+_USES: tuple[Callable[..., Any], ...] = (
+    *(operator.call, operator.contains, operator.getitem, operator.index, operator.setitem),
+    *(bool, float, format, int, iter, len, setattr, str),
+)
+for _use in _USES:
     _forward(f"__{_use.__name__}__", _use)
 _forward("__instancecheck__", lambda real, value: isinstance(value, real))
 _forward("__subclasscheck__", lambda real, value: issubclass(value, real))

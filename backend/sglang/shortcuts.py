@@ -69,7 +69,7 @@ def install(device: str) -> None:
         return
     defer(COMPILER)
     dynamo = vars(importlib.import_module("torch._dynamo"))
-    torch.compile = _as_written
+    torch.compile = _as_written  # type: ignore[assignment]
     for name in ("allow_in_graph", "assume_constant_result", "disable"):
         setattr(torch.compiler, name, _as_written)
         dynamo[name] = _as_written

@@ -37,7 +37,9 @@ def read_stream(
     dialect = next((each for each in dialects if any(map(each.recognises, head))), dialects[0])
     boots = dialect.read(itertools.chain(head, rest), notes)
     if not boots:
-        raise SlotsimError(f"{name} is empty. Give the server's output, with its standard error.")
+        raise SlotsimError(
+            f"{name} is empty. Give the server's output, with its standard error, or its command."
+        )
     if boot is not None and not 1 <= boot <= len(boots):
         raise SlotsimError(f"{name} has no boot {boot}. Choose from 1 to {len(boots)}.")
     latest = max(

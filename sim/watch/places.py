@@ -10,7 +10,8 @@ from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 
-CODE, SCENARIOS = (".py", ".so"), (".toml",)
+CODE: tuple[str, ...] = (".py", ".so")
+SCENARIOS = (".toml",)
 _LOOK_MS = 100
 
 

@@ -148,7 +148,7 @@ def test_the_search_goes_on_until_a_scenario_fails_at_the_log_s_sizes(monkeypatc
         return real(*arguments) if len(tried) > misses else None
 
     monkeypatch.setattr(confirm, "_confirm", miss_at_first)
-    (found,) = repro(GATED, fault="refusal-leak", runs=128).reproductions
+    (found,) = repro(GATED, fault="refusal-leak", runs=512).reproductions
     assert (len(tried), found.at_log_sizes is not None) == (tries, misses < tries)
 
 

@@ -37,7 +37,7 @@ _REASONS = {
         "only one rank of one scheduler runs"
     ),
     r"^speculative_algorithm": "its drafts are made as n-gram drafts, with no draft model",
-    r"^speculative": "the draft is a stand-in, which has no use for it",
+    r"^speculative": "it is for the draft model, which is a stand-in or is switched off",
     r"lora|grammar|multimodal|^mm_": "slotsim sends no adapters, grammars or images",
     r"mem_fraction|offload": "the pools are scaled down, so no memory is measured",
     r"^SGLANG_": "slotsim does not pass a file's variables on; export one for SGLang to see it",

@@ -56,7 +56,7 @@ def watch(
     def subject() -> Subject:
         written = (outputs.junit, outputs.html, outputs.pytest)
         places, backends = Places(outputs=set(filter(None, written))), set()
-        for name in (*inputs, project_file(engine.choice.engine)):
+        for name in (*inputs, str(project_file(engine.choice.engine))):
             places.add(name, SCENARIOS)
         for target in set(targets(engine.afresh())):
             places.add_code(target)

@@ -10,8 +10,9 @@ from msgspec import inspect
 
 from slotsim.errors import ScenarioError, suggest
 from slotsim.scenarios import limits, safety
-from slotsim.scenarios.events import EVENT_TYPES, Event, Open, Submit
+from slotsim.scenarios.events import EVENT_TYPES, Event
 from slotsim.scenarios.latencies import Latencies, Latency
+from slotsim.scenarios.names import check_names
 from slotsim.scenarios.scenario import FORMAT, Expect, Replay, Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
 
@@ -44,8 +45,7 @@ def scenario_from(document: Mapping[str, Any]) -> Scenario:
         safety.check_backend(scenario.replay.backend)
     if scenario.replay.engine is not None:
         safety.check_release(scenario.replay.engine)
-    _check_names(scenario.events)
-    _check_sessions(scenario.events)
+    check_names(scenario.events)
     return scenario
 
 
@@ -195,51 +195,3 @@ def _event(entry: Any, place: Place) -> Event:
         table["prompt"] = " ".join(str(token) for token in table["prompt"])
     event: Any = record_from(EVENT_TYPES[name], table, place)
     return event  # type: ignore[no-any-return]
-
-
-def _check_names(events: tuple[Event, ...]) -> None:
-    requests: set[str] = set()
-    taken: dict[str, str] = {}
-    token_count = 0
-    for index, event in enumerate(events):
-        if not isinstance(event, Submit):
-            continue
-        if event.id in requests:
-            message = f"request {event.id!r} is submitted twice. Give each its own id."
-            raise ScenarioError(message, ("events", index, "id"))
-        requests.add(event.id)
-        for name in {event.id, *event.names}:
-            if taken.setdefault(name, event.id) != event.id:
-                message = (
-                    f"the ids {taken[name]!r} and {event.id!r} clash, since the samples of a "
-                    "request with n are named ID#1, ID#2 and so on. Rename one."
-                )
-                raise ScenarioError(message, ("events", index, "id"))
-        token_count += event.token_count
-        if len(taken) > 2 * limits.MAX_EVENTS:
-            message = f"the limit is {2 * limits.MAX_EVENTS:,} requests and samples. Use fewer."
-            raise ScenarioError(message, ("events", index))
-        if token_count > limits.MAX_SCENARIO_TOKENS:
-            message = f"the limit is {limits.MAX_SCENARIO_TOKENS:,} tokens in all. Use fewer."
-            raise ScenarioError(message, ("events", index))
-    sessions = {event.session for event in events if isinstance(event, Open)}
-    for index, event in enumerate(events):
-        request, session = getattr(event, "id", None), getattr(event, "session", None)
-        if request is not None and request not in requests:
-            advice = suggest(request, requests) if requests else "Add a submit event for it."
-            message = f"no event submits request {request!r}. {advice}"
-            raise ScenarioError(message, ("events", index, "id"))
-        if session is not None and session not in sessions:
-            advice = suggest(session, sessions) if sessions else "Add an open event for it."
-            message = f"no event opens session {session!r}. {advice}"
-            raise ScenarioError(message, ("events", index, "session"))
-
-
-def _check_sessions(events: tuple[Event, ...]) -> None:
-    kinds: dict[str, bool] = {}
-    for index, event in enumerate(events):
-        if isinstance(event, Open) and kinds.setdefault(event.session, event.streaming) != (
-            event.streaming
-        ):
-            message = f"session {event.session!r} is both streaming and plain. Use two names."
-            raise ScenarioError(message, ("events", index, "session"))

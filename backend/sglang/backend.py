@@ -5,14 +5,13 @@ import contextvars
 import functools
 import io
 import sys
-from types import ModuleType
 
 import greenlet
 import numpy as np
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
-from slotsim.backend.sglang import features, frames, log, source, support
+from slotsim.backend.sglang import features, frames, gaps, log, source, support
 from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.launch import launch
@@ -22,7 +21,7 @@ from slotsim.backend.sglang.model.forward import IllegalAccess
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
-from slotsim.errors import SlotsimError, Uncheckable, Unsupported
+from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import Message
@@ -33,40 +32,11 @@ _RUN_ON_STEPS = 100_000
 
 def engine(device: str, *, has_plugins: bool) -> Engine:
     is_fork = has_plugins or support.has_own_arguments()
-    build = functools.partial(SGLangBackend, device=device, is_fork=is_fork, not_found=_not_found())
+    build = functools.partial(SGLangBackend, device=device, is_fork=is_fork, not_found=gaps.notes())
     offer = support.offer(device)
-    if _bars_rust_core():
+    if gaps.bars_rust_core():
         offer = replace(offer, tree_cores=("python",))
     return Engine(build, offer, renamed=LAYOUT.pairs())
-
-
-def _bars_rust_core() -> str | None:
-    """The Rust core shows no keys, so they are noted at each insert and eviction."""
-    return next((name for name, wider in Running.without.items() if wider.needs_python_core), None)
-
-
-def _not_found() -> tuple[str, ...]:
-    """What a report must say of each function that the adapter goes on without."""
-    notes = {
-        name: f"whatever depends on {name}, which slotsim cannot find"
-        for name in sorted(LAYOUT.missed)
-    }
-    for name, wider in Running.without.items():
-        notes[name] = (
-            f"{wider.subject} as a step of its own, since slotsim cannot find {name}; "
-            "what it does is checked at the wider step"
-        ) + ", and only on the Python tree core" * wider.needs_python_core
-    return tuple(f"{note}. {LAYOUT.remedy(name)}" for name, note in notes.items())
-
-
-def _unknown_layout(error: BaseException) -> Uncheckable:
-    """An error of the adapter's. If it is a missing attribute of SGLang's, a plugin can map it."""
-    if isinstance(error, AttributeError) and error.name:
-        owner = error.obj
-        home = owner.__name__ if isinstance(owner, ModuleType) else type(owner).__module__
-        if home.startswith("sglang"):
-            return source.missing(error.name, owner)
-    return source.unknown_layout(frames.describe_ours(error))
 
 
 class SGLangBackend:
@@ -83,7 +53,7 @@ class SGLangBackend:
     ) -> None:
         config = features.complete(scenario.sim, scenario.config)
         support.check(scenario, config, device)
-        if scenario.sim.tree_core == "rust" and (lost := _bars_rust_core()):
+        if scenario.sim.tree_core == "rust" and (lost := gaps.bars_rust_core()):
             raise Unsupported(
                 f'slotsim cannot read the Rust tree core without {lost}: use "python". '
                 + LAYOUT.remedy(lost),
@@ -100,7 +70,7 @@ class SGLangBackend:
                 server, Running.kinds, scenario.sim, record=record, is_fork=is_fork, muted=muted
             )
         except AttributeError as error:
-            raise _unknown_layout(error) from error
+            raise gaps.unknown_layout(error) from error
         tree = stepper.reader.tree
         if tree.core != scenario.sim.tree_core:
             raise Unsupported(
@@ -155,7 +125,7 @@ class SGLangBackend:
         if isinstance(error, SlotsimError) or not (panicked or isinstance(error, Exception)):
             raise error
         if frames.raised_by_adapter(error) and not isinstance(error, IllegalAccess):
-            raise _unknown_layout(error) from error
+            raise gaps.unknown_layout(error) from error
         log.crash(error)
         return stepper.crash_step(frames.crash_of(error))
 
@@ -164,7 +134,7 @@ class SGLangBackend:
         try:
             return stepper.census(idle=self._idle)
         except (AttributeError, KeyError, IndexError, TypeError) as error:
-            raise _unknown_layout(error) from error
+            raise gaps.unknown_layout(error) from error
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""

@@ -4,7 +4,6 @@ Every name is the published one. What a checkout has renamed or moved is found t
 """
 
 import functools
-import importlib
 import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -13,8 +12,9 @@ from types import ModuleType
 from typing import Any, NamedTuple
 
 from slotsim.backend.protocol import Target
-from slotsim.backend.renames.outline import name_of, scope_of
+from slotsim.backend.renames.outline import name_of
 from slotsim.backend.sglang.layout.current import LAYOUT, module_of, place_of
+from slotsim.backend.sglang.layout.heirs import at, heir_of, imported
 from slotsim.errors import SlotsimError, Uncheckable
 
 Function = Callable[..., Any]
@@ -72,16 +72,7 @@ def module(name: str) -> Any:
     full_name = f"sglang.srt.{name}"
     moves = LAYOUT.renamed.items()
     homes = Counter(module_of(now) for old, now in moves if module_of(old) == full_name)
-    return _imported(full_name) or next((_imported(home) for home, _ in homes.most_common()), None)
-
-
-def _imported(full_name: str) -> Any:
-    try:
-        return importlib.import_module(full_name)
-    except ModuleNotFoundError as error:
-        if error.name and f"{full_name}.".startswith(f"{error.name}."):
-            return None
-        raise
+    return imported(full_name) or next((imported(home) for home, _ in homes.most_common()), None)
 
 
 def locate(*places: str) -> tuple[Any, str] | None:
@@ -93,7 +84,7 @@ def locate(*places: str) -> tuple[Any, str] | None:
             found = _member(owner, part)
             owner = getattr(*found) if found else None
         # A method may have left a class that is gone too.
-        found = found or _at(LAYOUT.renamed.get(place_of(place)))
+        found = found or at(LAYOUT.renamed.get(place_of(place)))
         if found:
             return found
         LAYOUT.note_miss(lost_name(place))
@@ -104,39 +95,6 @@ def _member(owner: Any, name: str) -> tuple[Any, str] | None:
     if owner is None:
         return None
     return heir_of(owner, name) or ((owner, name) if hasattr(owner, name) else None)
-
-
-def heir_of(owner: Any, name: str) -> tuple[Any, str] | None:
-    """Where a renamed member of a module, a class or an object is now."""
-    if not (LAYOUT.heirs_of(name) or LAYOUT.declared):
-        return None
-    kind = (
-        None if isinstance(owner, ModuleType) else owner if isinstance(owner, type) else type(owner)
-    )
-    key = LAYOUT.key_for(name, kind)
-    if key and isinstance(heir := LAYOUT.declared[key], str) and not hasattr(owner, name):
-        return _at(place_of(heir)) if ":" in heir else _along(owner, heir)
-    for old, now in LAYOUT.heirs_of(name):
-        old_class = name_of(scope_of(old))
-        if kind is None:  # The module has defined it, or has imported it.
-            fits = not old_class and (module_of(old) == owner.__name__ or not hasattr(owner, name))
-        else:
-            fits = old_class in LAYOUT.class_names(kind)
-        if fits:
-            is_method_still = kind is None or bool(name_of(scope_of(now)))
-            return (is_method_still and _along(owner, name_of(now))) or _at(now)
-    return None
-
-
-def _at(place: str | None) -> tuple[Any, str] | None:
-    return _along(_imported(module_of(place)), place.partition(":")[2]) if place else None
-
-
-def _along(owner: Any, path: str) -> tuple[Any, str] | None:
-    *owners, name = path.split(".")
-    for part in owners:
-        owner = getattr(owner, part, None)
-    return (owner, name) if owner is not None and hasattr(owner, name) else None
 
 
 def find(*places: str) -> Any:

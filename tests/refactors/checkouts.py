@@ -13,8 +13,6 @@ from slotsim.backend.releases import locate
 from slotsim.backend.sglang.record import RECORD
 
 RELEASE = "1.0.1"
-FOLDERS = (*RECORD.ownership, "sglang/srt/arg_groups/", "sglang/srt/model_loader/")
-"""The callers that a run can reach."""
 
 
 def release_root():
@@ -24,7 +22,7 @@ def release_root():
 @functools.cache
 def published_texts():
     root = release_root()
-    paths = (path for folder in FOLDERS for path in (root / folder).rglob("*.py"))
+    paths = (root / "sglang" / "srt").rglob("*.py")
     return {str(path.relative_to(root)): path.read_text() for path in sorted(paths)}
 
 
@@ -95,7 +93,7 @@ _EXCEPT = {
 class Checkout:
     def __init__(self, root):
         self.root, self._written = root, []
-        skipped = shutil.ignore_patterns("__pycache__", "multimodal_gen", "test")
+        skipped = shutil.ignore_patterns("__pycache__")
         shutil.copytree(release_root() / "sglang", root / "sglang", ignore=skipped)
 
     def take(self, change):

@@ -113,6 +113,11 @@ def test_a_change_that_renames_nothing_is_not_parsed(tmp_path, no_parsing):
     assert renamed(tmp_path, OLD, a=OLD.replace("pool.free", "pool.keep") + POOL) == {}
 
 
+def test_far_apart_versions_are_not_paired(tmp_path, no_parsing):
+    many = "".join(function(f"old_{n}", FIRST) for n in range(diff.MOST_LOST_NAMES + 1))
+    assert renamed(tmp_path, many, a=many.replace("old_", "new_")) == {}
+
+
 @pytest.mark.sglang
 def test_no_release_is_parsed_even_if_every_file_is_edited(no_parsing):
     for release in RECORD.releases:

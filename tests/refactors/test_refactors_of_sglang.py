@@ -49,7 +49,8 @@ def digest(checkout):
 
 def runs_of(checkout, change, base=RELEASE, plugins=(), **lists):
     target = Target(backend="sglang", engine=checkout.take(change), plugins=plugins)
-    return Runs(target, Project(**lists), base)
+    # Following the changed lines would double the cost. The command line's test does that.
+    return Runs(target, Project(**lists), base, follow=False)
 
 
 def new_failure(runs, case):

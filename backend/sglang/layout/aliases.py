@@ -13,6 +13,7 @@ from typing import Any
 
 from slotsim.backend.renames.outline import name_of, scope_of
 from slotsim.backend.sglang import source
+from slotsim.backend.sglang.layout import heirs
 from slotsim.backend.sglang.layout.current import LAYOUT, module_of
 
 _ADAPTER = f"{source.__package__}."
@@ -32,15 +33,15 @@ def install(*, again: bool = False) -> None:
             importlib.import_module(module_of(place))
     homes, owners = set(map(module_of, places)), {name_of(scope_of(each)) for each in places}
     owners |= {key.partition(".")[0] for key in LAYOUT.declared}
-    heirs = {heir.partition(".")[0] for heir in LAYOUT.declared.values() if isinstance(heir, str)}
+    new = {heir.partition(".")[0] for heir in LAYOUT.declared.values() if isinstance(heir, str)}
     for module in source.loaded_modules():
         if module.__name__ not in _seen and (LAYOUT.declared or module.__name__ in homes):
             _seen.add(module.__name__)
-            is_home = module.__name__ in homes or not heirs.isdisjoint(vars(module))
+            is_home = module.__name__ in homes or not new.isdisjoint(vars(module))
             if is_home and module not in _hooked:
                 _hook_module(module)
             for kind in _classes_of(module):
-                is_owner = kind.__name__ in owners or (heirs and _mentions(kind, heirs))
+                is_owner = kind.__name__ in owners or (new and _mentions(kind, new))
                 if is_owner and kind not in _hooked:
                     _hook_class(kind)
 
@@ -62,7 +63,7 @@ def _hook_module(module: ModuleType) -> None:
     own = vars(module).get("__getattr__")
 
     def wrapper(name: str) -> Any:
-        if _is_ours() and (found := source.heir_of(module, name)):
+        if _is_ours() and (found := heirs.heir_of(module, name)):
             return getattr(*found)
         return own(name) if own else object.__getattribute__(module, name)
 
@@ -94,7 +95,7 @@ def _setter(kind: Any) -> Callable[..., None]:
 
     def wrapper(owner: Any, name: str, value: object) -> None:
         if _is_ours() and name not in dir(owner) and _reader(owner, name):
-            holder, name = source.heir_of(owner, name) or (owner, name)
+            holder, name = heirs.heir_of(owner, name) or (owner, name)
             if holder is not owner:
                 return setattr(holder, name, value)
         return (own.__get__(owner) if own else super(kind, owner).__setattr__)(name, value)
@@ -108,7 +109,7 @@ def _is_ours() -> bool:
     while frame.f_back and frame.f_globals is globals() and frame.f_code.co_name == "wrapper":
         frame = frame.f_back
     asker: str = frame.f_globals.get("__name__", "")
-    return asker.startswith(_ADAPTER) and asker != source.__name__
+    return asker.startswith(_ADAPTER) and asker not in (source.__name__, heirs.__name__)
 
 
 def _reader(owner: object, name: str) -> Callable[[], Any] | None:
@@ -120,7 +121,7 @@ def _reader(owner: object, name: str) -> Callable[[], Any] | None:
             return functools.partial(source.call_plugin, f"register_rename({key!r})", heir, owner)
         if heir is None:
             return None
-    if found := source.heir_of(owner, name):
+    if found := heirs.heir_of(owner, name):
         holder, now = found
         if isinstance(holder, ModuleType):  # A method that has become a function.
             return lambda: getattr(holder, now).__get__(owner)

@@ -17,7 +17,7 @@ def wait_lines(wait: Wait) -> list[str]:
     else:
         lines[0] += " No test was seen to refuse it."
     if wait.pools:
-        lines += ["Who holds the pools, the fullest first:", *map(_holdings_line, wait.pools)]
+        lines += ["Who holds the pools:", *map(_holdings_line, wait.pools)]
     return lines
 
 

@@ -62,7 +62,10 @@ class Versions:
         self, workers: Workers, swaps: Sequence[Swap], scenario: Scenario
     ) -> Result | str | None:
         work = functools.partial(run_undone, swaps, scenario)
-        value = once(workers, Job(work, time_limit_s(scenario)))
+        try:
+            value = once(workers, Job(work, time_limit_s(scenario)))
+        except SlotsimError as error:
+            return str(error)
         if isinstance(value, Lost):
             self._spend()
             return value.reason

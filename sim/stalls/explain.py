@@ -13,13 +13,14 @@ from slotsim.sim.progress import PATIENCE_TURNS
 from slotsim.sim.results import Finding, Moment, Result
 from slotsim.sim.runner import execute
 from slotsim.sim.stalls.decisions import AMOUNTS
-from slotsim.sim.stalls.holdings import holdings_of
+from slotsim.sim.stalls.holdings import awaited_first, holdings_of
 from slotsim.sim.stalls.records import Holdings, Wait
 from slotsim.sim.stalls.refusals import Refusal, refusal_in
 from slotsim.sim.stalls.watch import Watch
 from slotsim.sim.stalls.words import test_of
 from slotsim.sim.unlogged import unlogged
 
+EARLIER_TERMS = 3
 _PLAIN = ("builtins", "collections", "torch", "numpy")
 
 
@@ -33,12 +34,14 @@ def with_wait(result: Result, scenario: Scenario, engine: Engine) -> Result:
         # A flag may only remember an earlier turn's refusal.
         refusal = _Replay(stall, since_step=replay.last_moved).refusal(scenario, engine) or refusal
     request = (refusal and refusal.request) or stall.requests[0]
+    tests = [test_of(each, EARLIER_TERMS) for each in refusal.earlier] if refusal else []
+    tests += [test_of(refusal.decision)] if refusal else []
     wait = Wait(
         request=request,
-        test=refusal and test_of(refusal.decision),
-        earlier=tuple(test_of(each, 3) for each in refusal.earlier) if refusal else (),
+        test=tests[-1] if tests else None,
+        earlier=tuple(tests[:-1]),
         behind=tuple(name for name in stall.requests if name != request),
-        pools=replay.pools,
+        pools=awaited_first(replay.pools, tests),
     )
     findings = (replace(each, wait=wait) if each is stall else each for each in result.findings)
     return replace(result, findings=tuple(findings))
@@ -48,7 +51,7 @@ class _Replay:
     """Watches the turn after which the runner gives up, or all turns from a step on."""
 
     def __init__(self, stall: Finding, since_step: int | None = None) -> None:
-        self.pools: tuple[Holdings, ...] = ()
+        self.pools: list[Holdings] = []
         self.last_moved = 0
         """The last step in which the engine did more than refuse or idle."""
         self._stall, self._since_step = stall, since_step

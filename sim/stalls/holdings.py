@@ -1,16 +1,28 @@
 """Who has each pool's ids while a request waits."""
 
+import re
 from collections import Counter
+from collections.abc import Iterable
 
 from slotsim.invariants.holds import Census, Hold, Pool, holder_name
 from slotsim.invariants.owners import distinct, keeping, totals
-from slotsim.sim.stalls.records import Holdings, Share
+from slotsim.sim.stalls.records import Holdings, Share, Test
 
 
-def holdings_of(census: Census) -> tuple[Holdings, ...]:
-    """The pool with the least to spare comes first."""
-    pools = map(_holdings, census.pools)
-    return tuple(sorted(pools, key=lambda pool: (pool.free + pool.evictable) / (pool.size or 1)))
+def holdings_of(census: Census) -> list[Holdings]:
+    return [_holdings(pool) for pool in census.pools]
+
+
+def awaited_first(pools: Iterable[Holdings], tests: Iterable[Test]) -> tuple[Holdings, ...]:
+    """First those whose free total is among the tests' numbers, and then the fullest."""
+    texts = (text for test in tests for text in (test.numbers, *test.terms))
+    numbers = {int(each) for text in texts for each in re.findall(r"\b\d+\b", text)}
+
+    def distance(pool: Holdings) -> tuple[bool, float]:
+        spare = (pool.free + pool.evictable) / (pool.size or 1)
+        return pool.free * pool.tokens_per_id not in numbers, spare
+
+    return tuple(sorted(pools, key=distance))
 
 
 def _holdings(pool: Pool) -> Holdings:

@@ -21,6 +21,7 @@ class Share(Struct, frozen=True, kw_only=True):
     """What one holder has of a pool."""
 
     holder: str
+    """Such as `held by session chat`, or `cached and locked by request a`."""
     count: int
 
 
@@ -45,6 +46,7 @@ class Wait(Struct, frozen=True, kw_only=True):
     behind: tuple[str, ...] = ()
     """The other requests that never finish."""
     pools: tuple[Holdings, ...] = ()
+    """The one that it most likely waits for comes first."""
 
     @property
     def key(self) -> str:

@@ -56,7 +56,8 @@ def test_a_listed_stall_prints_its_test_and_numbers(fault):
     if fault.name in LISTED:
         function, numbers, pool, holder = LISTED[fault.name]
         assert (wait.test.function, wait.test.numbers) == (function, numbers)
-        held = next(each.held for each in wait.pools if each.pool == pool)
+        held = wait.pools[0].held
+        assert wait.pools[0].pool == pool
         assert held[0].holder.endswith(holder) if holder else not held
 
 

@@ -95,7 +95,11 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
             themes |= dict.fromkeys(
                 themes_in(near and f"{path.stem} {near}", record.geometry), _NEAR_PERCENT
             )
-    renamed = () if is_release(target.engine or "") else renamed_in(difference.before, code.root)
+    renamed = (
+        ()
+        if is_release(target.engine or "")
+        else renamed_in(difference.before, code.root, code.ownership)
+    )
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,

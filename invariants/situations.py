@@ -47,9 +47,8 @@ _OF_FEATURES = {
     "draft-branch-accepted": "a verify accepted a branch of a tree, whose KV had to move",
     "compaction-move": "compaction moved pages of unified memory",
     "compaction-moves-state": "compaction moved a Mamba state",
-    "hole-reused": "an allocation took a hole that a free had left in unified memory",
     "bytes-change-pool": "bytes of unified memory that one pool had used went to another",
-    "bytes-short": "a pool had a free id, but unified memory had no bytes for it",
+    "bytes-short": "SGLang evicted for want of unified memory's bytes",
 }
 
 OF_CLIENTS = {

@@ -3,6 +3,7 @@
 import functools
 import inspect
 import itertools
+import linecache
 import re
 import sysconfig
 import traceback
@@ -31,10 +32,10 @@ _undecorated = functools.lru_cache(maxsize=256)(inspect.unwrap)
 
 @functools.lru_cache(maxsize=256)
 def _definition(code: CodeType) -> Site:
-    try:
-        lines, first = inspect.getsourcelines(code)
-    except (OSError, SyntaxError):
-        return site_at(code, code.co_firstlineno)
+    first = code.co_firstlineno
+    lines = linecache.getlines(code.co_filename)[first - 1 :]
+    if not (lines and lines[0].lstrip().startswith("@")):
+        return site_at(code, first)
     offsets = (offset for offset, line in enumerate(lines) if line.lstrip().startswith("def "))
     return site_at(code, first + next(offsets, 0))
 

@@ -18,7 +18,7 @@ from slotsim.reports.findings import (
     describe_engine,
     renames_of,
     replay_command,
-    show_finding,
+    show_findings,
     show_whole,
 )
 from slotsim.reports.junit import Case
@@ -45,6 +45,12 @@ def findings_of(discovery: Discovery) -> list[Finding]:
         return [replace(discovery.finding, why=discovery.why)]
     first, *others = (each for each in discovery.result.findings if each.kind != "sync")
     return [replace(first, why=discovery.why), *others]
+
+
+def symptoms_of(discovery: Discovery) -> list[str]:
+    return [
+        f"{gate.title_of(each.finding)} ({each.path or 'not saved'})" for each in discovery.symptoms
+    ]
 
 
 def saved_scenario(discovery: Discovery, target: Target) -> Scenario:
@@ -74,7 +80,8 @@ def show_discovery(discovery: Discovery, target: Target) -> Group:
     is_listable = not (discovery.finding.name or discovery.why or discovery.finding.station is None)
     state = "shrunk" if discovery.shrunk else "not fully shrunk"
     return Group(
-        *(show_finding(finding) for finding in findings_of(discovery)),
+        *show_findings(findings_of(discovery)),
+        *(text(f"  the same cause also shows as {each}") for each in symptoms_of(discovery)),
         text(f"  {count(len(events), 'event')}, {state}:"),
         *(text(line, "dim") for line in [*lines, *["    ..."] * (len(events) > EVENTS_SHOWN)]),
         *(text(f"  {hint}", "dim") for hint in hints if is_listable),
@@ -90,12 +97,19 @@ def show_campaign(campaign: Campaign) -> Group:
         parts.append(Text())
     for discovery in campaign.new:
         seen = f"{count(discovery.hits, 'run')}, first after {discovery.found_after_s:.1f} s"
-        parts.append(text(f"{gate.title_of(discovery.finding)}: {seen}", "red"))
+        parts.append(text(f"{title_among(discovery, campaign)}: {seen}", "red"))
         if not discovery.why_unsaved:
             parts.append(text(f"replay: {command_for(discovery, campaign.target)}"))
     if met_only_listed(campaign):
         parts += [Text(), text(gate.ONLY_LISTED, "yellow")]
     return Group(*parts)
+
+
+def title_among(discovery: Discovery, campaign: Campaign) -> str:
+    """Two bugs that show alike are told apart by their first suspects."""
+    title, suspects = gate.title_of(discovery.finding), discovery.finding.suspects
+    is_shared = [gate.title_of(each.finding) for each in campaign.new].count(title) > 1
+    return f"{title}, suspect {suspects[0].function}" if is_shared and suspects else title
 
 
 def met_only_listed(campaign: Campaign) -> bool:
@@ -169,6 +183,8 @@ def show_coverage(campaign: Campaign, outcome: Text | None = None) -> Group:
         f"reached {len(campaign.situations) - len(missed)} of {len(campaign.situations)} "
         f"situations; {count(campaign.repeated_runs, 'run')} repeated with the same digest",
     ]
+    if len(campaign.models) > 1:
+        facts.append(f"models {', '.join(sorted(campaign.models))}")
     if campaign.resumed_runs:
         facts.append(f"resumed after {count(campaign.resumed_runs, 'run')}")
     if campaign.refused_runs:
@@ -202,6 +218,9 @@ def discoveries_json(discoveries: Sequence[Discovery], target: Target) -> list[d
             "hits": discovery.hits,
             "shrunk": discovery.shrunk,
             "replay": command_for(discovery, target) if discovery.path else None,
+            "symptoms": [
+                finding_json(each.finding) | {"scenario": each.path} for each in discovery.symptoms
+            ],
         }
         | _unsaved_json(discovery, target)
         for discovery in discoveries
@@ -228,6 +247,7 @@ def campaign_json(campaign: Campaign) -> dict[str, Any]:
         "findings": discoveries_json(campaign.new, campaign.target),
         "runs": campaign.runs,
         "reached": dict(sorted(campaign.reached.items())),
+        "models": sorted(campaign.models),
         "never_reached": campaign.never_reached,
         "known": discoveries_json(campaign.having("known"), campaign.target),
         "inherited": discoveries_json(campaign.having("inherited"), campaign.target),
@@ -253,7 +273,7 @@ def campaign_cases(campaign: Campaign) -> list[Case]:
     tested = "; ".join((engine, *facts_of(campaign)))
     cases = [
         Case(
-            gate.title_of(discovery.finding),
+            title_among(discovery, campaign),
             discovery.found_after_s,
             plain_text(show_discovery(discovery, campaign.target)),
             tested=tested,

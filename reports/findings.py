@@ -1,4 +1,4 @@
-"""A finding in words: what is wrong, the slot's life, who is responsible, how to see it again."""
+"""A finding in words: what is wrong, the slot's life, the suspects, how to see it again."""
 
 import shlex
 from collections.abc import Sequence
@@ -14,6 +14,7 @@ from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
 from slotsim.reports.hunks import show_guilty
 from slotsim.reports.stalls import show_wait
+from slotsim.reports.suspects import each_suspected_once, show_suspects
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.writer import dumps
@@ -24,7 +25,6 @@ FRAMES_SHOWN = 6
 RENAMES_SHOWN = 5
 UNSAVED = "failing.toml"
 """What a replay command calls a scenario that is in no file."""
-_BLAMED_ON_A_STATION = ("leak", "lock", "counter", "content")
 
 
 def describe_engine(info: Info, target: Target) -> str:
@@ -57,6 +57,16 @@ def headline(finding: Finding) -> str:
     return f"{finding.kind}: {finding.message}{where}"
 
 
+def is_noticed_elsewhere(finding: Finding) -> bool:
+    """Than at the line that is responsible, where to say both would be to say it twice."""
+    proven = [each.site for each in finding.suspects[:1] if each.responsible]
+    return finding.site is not None and finding.site not in proven
+
+
+def show_findings(findings: Sequence[Finding]) -> list[Group]:
+    return [show_finding(finding) for finding in each_suspected_once(findings)]
+
+
 def show_finding(finding: Finding) -> Group:
     lines = [text(headline(finding), "bold red")]
     lines += show_guilty(finding.guilty)
@@ -68,11 +78,9 @@ def show_finding(finding: Finding) -> Group:
         lines.append(Text())
         for frame in finding.frames[-FRAMES_SHOWN:]:
             lines.append(text(f"  {frame} in {frame.function}"))
-        lines[-1].append("  <- responsible", "bold red")
-    elif finding.site and not _life_ends_at_site(finding):
-        lines.append(text(f"  responsible: {finding.site} in {finding.function}", "red"))
-    if finding.site and finding.kind in _BLAMED_ON_A_STATION:
-        lines.append(text("  That is the station: look in it, and in what it calls.", "dim"))
+    if is_noticed_elsewhere(finding):
+        lines.append(text(f"  noticed in {finding.function}, {finding.site}"))
+    lines += show_suspects(finding)
     if finding.name:
         listed = f"  This is the listed fault {finding.name}. {finding.about}"
         lines.append(text(listed.rstrip(), "yellow"))
@@ -100,7 +108,7 @@ def failure_report(
     source: Source, target: Target, result: Result, comparison: Comparison | None = None
 ) -> Group:
     """For a test: a scenario that is in no file is printed whole."""
-    parts: list[Group | Text] = [show_finding(finding) for finding in result.findings]
+    parts: list[Group | Text] = [*show_findings(result.findings)]
     parts.append(show_outcome(source.name, target, result))
     if comparison is not None:
         parts.append(text(f"      {sides_text(comparison)}", "dim"))
@@ -132,11 +140,6 @@ def replay_command(
     return shlex.join(words)
 
 
-def _life_ends_at_site(finding: Finding) -> bool:
-    last = finding.life[-1] if finding.life else None
-    return last is not None and (last.step, last.site) == (finding.step, finding.site)
-
-
 def _life(finding: Finding) -> list[Text]:
     if not finding.life:
         return []
@@ -152,7 +155,4 @@ def _life(finding: Finding) -> list[Text]:
         for cell, width in zip(row, widths, strict=True):
             cell.pad_right(width - cell.cell_len)
         lines.append(Text("  ").join([Text(), *row, text(handover.site or "", "cyan")]))
-    if _life_ends_at_site(finding):
-        lines[-1].append_text(text(f" in {finding.function}", "cyan"))
-        lines[-1].append("  <- responsible", "bold red")
     return lines

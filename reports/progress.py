@@ -11,7 +11,7 @@ from rich.spinner import Spinner
 from slotsim.reports.console import console, count, text
 from slotsim.reports.gate import title_of
 from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.search.events import Found, Judging, RunEnded, SearchEvent, Shrinking
+from slotsim.sim.search.events import Blaming, Found, Judging, RunEnded, SearchEvent, Shrinking
 
 LINE_EVERY_S = 10
 
@@ -30,7 +30,7 @@ def search_progress() -> Iterator[Callable[[Campaign, SearchEvent], None]]:
                 errors.print(text(f"found {title_of(found.finding)}, saved as {found.path}"))
             elif found.why_unsaved:
                 errors.print(text(f"found {title_of(found.finding)}, but {found.why_unsaved}"))
-        elif not isinstance(event, RunEnded | Judging | Shrinking):
+        elif not isinstance(event, RunEnded | Judging | Shrinking | Blaming):
             return
         elif errors.is_terminal:
             spinner.update(text=text(_status(campaign, event)))
@@ -47,6 +47,8 @@ def _status(campaign: Campaign, event: SearchEvent) -> str:
     if isinstance(event, Shrinking):
         done = sum(discovery.shrunk for discovery in campaign.new)
         return f"shrinking finding {done + 1} of {len(campaign.new)}"
+    if isinstance(event, Blaming):
+        return f"looking for the suspects of {title_of(event.discovery.finding)}"
     judging = ", judging another" if isinstance(event, Judging) else ""
     return (
         f"{campaign.seconds:.0f} s: {count(campaign.runs, 'run')}, "

@@ -83,7 +83,7 @@ class Finding(Struct, frozen=True, kw_only=True):
     """None only where the engine's process hung or died, and took that knowledge with it."""
     requests: tuple[str, ...] = ()
     site: str | None = None
-    """`file:line` of the engine's line that did it, or for a leak, of the station's function."""
+    """`file:line` where it was noticed: the raise, the allocator's caller, or the station."""
     function: str | None = None
     message: str
     injected: bool = False
@@ -108,6 +108,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """The exception of a crash."""
     suspects: tuple[Suspect, ...] = ()
     """Likeliest first. A search gives them only to the findings that it reports as new."""
+    why_no_suspects: str = ""
+    """What went wrong in looking for them, if anything did."""
     guilty: Guilty | None = None
     """With a base: the hunks that bring it."""
     wait: Wait | None = None

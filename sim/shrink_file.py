@@ -16,6 +16,7 @@ from slotsim.sim.ran import Ran, Shrunk
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search import store
 from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.grouping import blame
 from slotsim.sim.search.shrink import shrink
 from slotsim.sim.workers.protocol import Workers
 
@@ -53,6 +54,8 @@ def shrink_file(
 
     with contextlib.suppress(_Spent, KeyboardInterrupt):
         shrink(workers, found, space, keeps, faults=oracle.faults)
+    with contextlib.suppress(KeyboardInterrupt):
+        blame(found, workers)
     if Path(os.path.realpath(source.name)).parent == (out / "findings").resolve():
         # A scenario that is as small as it can be would get its own file's short id.
         found.path = f"{Path(source.name).stem}-shrunk.toml"

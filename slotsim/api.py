@@ -25,6 +25,7 @@ from slotsim.scenarios.reader import Source, located, parse, read_one
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.validate import scenario_from
 from slotsim.scenarios.writer import checked_settings, dumps, with_settings
+from slotsim.sim.blame.jobs import blamed
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.novelty.single import Ruled, Runs
@@ -76,7 +77,8 @@ def run(
     target = target_for(source.scenario.replay, backend, engine, device, fault, check, plugins)
     faults = Oracle(target, read_project(engine=target.engine)).faults
     with located(source.name, source.text):
-        return run_on(target, source.scenario, trace=trace, faults=faults)
+        result = run_on(target, source.scenario, trace=trace, faults=faults)
+    return blamed(workers_for(target), source.scenario, result) if result.findings else result
 
 
 def check(

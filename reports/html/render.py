@@ -10,15 +10,25 @@ from typing import TYPE_CHECKING, Any
 from msgspec.structs import asdict
 
 from slotsim.reports.console import count, visible
-from slotsim.reports.findings import headline
+from slotsim.reports.findings import headline, is_noticed_elsewhere
 from slotsim.reports.hunks import diff_lines, guilty_sentence
 from slotsim.reports.stalls import wait_lines
+from slotsim.reports.suspects import each_suspected_once, role_of, source_lines
 from slotsim.scenarios.writer import toml_value
 
 if TYPE_CHECKING:
     import jinja2
 
 _SCRIPTS = ("dom.js", "history.js", "paint.js", "chart.js", "panels.js", "player.js")
+_OF_FINDINGS = (
+    diff_lines,
+    guilty_sentence,
+    wait_lines,
+    is_noticed_elsewhere,
+    each_suspected_once,
+    role_of,
+    source_lines,
+)
 
 
 def render(
@@ -48,7 +58,7 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters |= {"count": count, "headline": headline, "toml": toml_value, "zip": zip}
-    environment.filters |= {f.__name__: f for f in (diff_lines, guilty_sentence, wait_lines)}
+    environment.filters |= {each.__name__: each for each in _OF_FINDINGS}
     environment.filters["fields"] = lambda record: asdict(record).items()
     return environment
 

@@ -11,7 +11,7 @@ from msgspec import Struct
 
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
-from slotsim.reports.campaigns import command_for, findings_of, saved_scenario
+from slotsim.reports.campaigns import command_for, findings_of, saved_scenario, symptoms_of
 from slotsim.reports.console import count, visible
 from slotsim.reports.findings import describe_engine, replay_command
 from slotsim.reports.gate import title_of
@@ -91,7 +91,10 @@ def discovery_section(recorded: Recorded[Shown], target: Target) -> Section:
         result=discovery.result,
         findings=findings_of(discovery),
         command=command_for(discovery, target) if discovery.path else None,
-        notes=[("not saved", discovery.why_unsaved)] * bool(discovery.why_unsaved),
+        notes=[
+            *[("the same cause also shows as", each) for each in symptoms_of(discovery)],
+            *[("not saved", discovery.why_unsaved)] * bool(discovery.why_unsaved),
+        ],
         known=discovery.standing == "known",
     )
 

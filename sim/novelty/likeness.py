@@ -42,6 +42,14 @@ def identity(finding: Finding) -> Hashable:
     return finding.name or (finding.cause, _refusing_test(finding))
 
 
+def route_of(finding: Finding, result: Result) -> str:
+    """How a run came to its failure, in what a search knows anyway. It has no ids and no names."""
+    life = [(each.site, each.parties) for each in finding.life[-3:]]
+    callers = [each.function for each in finding.frames[-3:]]
+    broken = [(each.kind, each.pool) for each in result.findings]
+    return repr((finding.variant, result.reached_last, life, callers, broken))
+
+
 def is_same(one: Finding, other: Finding) -> bool:
     return identity(one) == identity(other)
 

@@ -24,6 +24,13 @@ Standing = Literal["new", "known", "inherited", "other"]
 """A list excuses a `known` one, the base has an `inherited` one, and `other` was not asked for."""
 
 
+class Symptom(Struct, frozen=True):
+    """Another way in which a discovery's cause has shown."""
+
+    finding: Finding
+    path: str | None
+
+
 class Discovery(Struct, kw_only=True):
     """One cause, and the plainest scenario that has shown it."""
 
@@ -44,6 +51,9 @@ class Discovery(Struct, kw_only=True):
     hits: int = 1
     shrunk: bool = False
     """Shrinking ran until nothing more could go."""
+    lookalikes: "dict[str, Discovery]" = {}
+    """Runs that failed alike by other routes, one for each route. Some may be another bug."""
+    symptoms: list[Symptom] = []
 
     @property
     def intricacy(self) -> tuple[bool, int, int]:

@@ -47,13 +47,6 @@ def shrunk(discovery: Discovery, workers: Workers, space: Space, oracle: Oracle)
             yield Simplified(discovery)
 
 
-def explaining(events: Events, campaign: Campaign, oracle: Oracle) -> Events:
-    """Once each new discovery is as small as it will get, find out what is at fault."""
-    yield from events
-    for discovery in campaign.new:
-        oracle.explain(discovery)
-
-
 def saving(events: Events, campaign: Campaign, target: Target, out: Path | None) -> Events:
     """Write each scenario before its event goes on, so that the event can name the file."""
     if out is None:

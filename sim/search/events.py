@@ -42,5 +42,11 @@ class Shrinking(Struct, frozen=True):
     discovery: Discovery
 
 
-SearchEvent = Judging | Found | Simplified | Troubled | RunEnded | Shrinking
+class Blaming(Struct, frozen=True):
+    """Its suspects are about to be looked for."""
+
+    discovery: Discovery
+
+
+SearchEvent = Judging | Found | Simplified | Troubled | RunEnded | Shrinking | Blaming
 Events = Generator[SearchEvent, None, None]

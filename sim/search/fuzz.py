@@ -5,9 +5,10 @@ from msgspec.structs import replace
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search.budget import Budget
 from slotsim.sim.search.campaign import Campaign, new_campaign
-from slotsim.sim.search.consumers import Progress, consume, explaining, saving, shrinking
+from slotsim.sim.search.consumers import Progress, consume, saving, shrinking
 from slotsim.sim.search.events import Events
 from slotsim.sim.search.feedback import Coverage
+from slotsim.sim.search.grouping import grouping
 from slotsim.sim.search.loop import search
 from slotsim.sim.search.plan import Plan, space_for
 from slotsim.sim.search.source import Draws
@@ -29,7 +30,7 @@ def fuzz(
     events = search(source, feedback, oracle, Budget(plan), workers=workers, campaign=campaign)
     if plan.shrink:
         events = shrinking(events, campaign, workers, space, oracle)
-    events = explaining(events, campaign, oracle)
+    events = grouping(events, campaign, workers, space, oracle)
     events = _with_listing(events, campaign, workers, oracle)
     events = saving(events, campaign, workers.target, plan.out)
     consume(state.checkpointing(events, campaign) if state else events, campaign, progress)

@@ -3,9 +3,11 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.novelty.likeness import identity
+from slotsim.sim.novelty.likeness import identity, route_of
 from slotsim.sim.results import Result, joined_digest
 from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
 from slotsim.sim.search.events import Found, SearchEvent, Simplified, Troubled
@@ -14,6 +16,7 @@ from slotsim.sim.search.trials import Trial
 REPEAT_EVERY = 50
 """One run in this many is made twice, to check determinism."""
 MOST_TROUBLES = 10
+MOST_LOOKALIKES = 12
 
 
 class Tally:
@@ -66,13 +69,28 @@ class Tally:
         for seen in self._campaign.having(found.standing):
             if identity(seen.finding) == identity(found.finding):
                 seen.hits += 1
-                if not seen.shrunk and found.intricacy < seen.intricacy:
+                is_plainer = not seen.shrunk and found.intricacy < seen.intricacy
+                _keep_lookalike(
+                    seen, replace(seen, hits=1, path=None, lookalikes={}) if is_plainer else found
+                )
+                if is_plainer:
                     seen.finding, seen.scenario = found.finding, found.scenario
                     seen.result, seen.why = found.result, found.why
                     yield Simplified(seen)
                 return
         self._campaign.discoveries.append(found)
         yield Found(found)
+
+
+def _keep_lookalike(seen: Discovery, other: Discovery) -> None:
+    if other.standing != "new" or other.finding.name or other.finding.kind == "sync":
+        return
+    route, kept = route_of(other.finding, other.result), seen.lookalikes
+    if route in kept:
+        hits = kept[route].hits + 1
+        kept[route] = replace(min(kept[route], other, key=lambda each: each.intricacy), hits=hits)
+    elif len(kept) < MOST_LOOKALIKES:
+        kept[route] = replace(other)
 
 
 def is_at_old_fault(result: Result, found: Sequence[Discovery]) -> bool:

@@ -78,7 +78,7 @@ def test_run_gives_the_contracts_keys_and_exit_codes(cli):
 
 def test_the_report_reads_like_a_sanitizers(cli):
     report = cli("run", "refusal-leak", "--trace").stdout
-    for words in ("has no owner after step", "1 lost", "-> nobody", "<- responsible", "exit=gate"):
+    for words in ("has no owner after step", "1 lost", "-> nobody", "noticed in", "exit=gate"):
         assert words in report
     assert "free/tree/live" in report
     assert report.endswith("replay: slotsim run refusal-leak\n")

@@ -1,0 +1,113 @@
+"""Clues from experiments: a small change to one statement with which the scenario passes.
+
+Most such changes only steer around the fault, as by caching nothing. A repair leaves the rest of
+the run as it was, so a cure weighs less for each thing that it disturbs.
+"""
+
+import itertools
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from slotsim.invariants.owners import owners
+from slotsim.sim.blame.clues import Clue
+from slotsim.sim.blame.experiments import Experiment, Lab, experiments_on
+from slotsim.sim.blame.handovers import unbalanced
+from slotsim.sim.blame.omissions import lacks_give_back
+from slotsim.sim.blame.ranking import ranked
+from slotsim.sim.blame.scene import Scene
+from slotsim.sim.blame.spectrum import Lines, lines_of
+from slotsim.sim.results import Moment, Result
+
+MOST_EXPERIMENTS, MOST_CURES = 40, 5
+FEW_EXPERIMENTS = 14
+"""Where the watchpoint has seen the handover that went wrong, the suspects are few."""
+
+
+class Cure(NamedTuple):
+    avoided: int
+    """How many statements no longer run at all."""
+    keeps_course: bool
+    """It takes the same steps as far as the failure."""
+    keeps_owners: bool
+    """After the failing step, every slot but the finding's has the same owner."""
+
+    @property
+    def weight(self) -> float:
+        weight = 2.4 * math.exp(-self.avoided / 25)
+        return weight * (1 if self.keeps_course else 0.4) * (1 if self.keeps_owners else 0.4)
+
+
+def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
+    cures, is_seen = 0, scene.watch and unbalanced(scene.watch)
+    count = FEW_EXPERIMENTS if is_seen else MOST_EXPERIMENTS
+    for experiment in itertools.islice(_experiments(scene, clues), count):
+        if lab.is_spent or cures == MOST_CURES:
+            return
+        if cure := try_cure(experiment, scene, lab):
+            cures += 1
+            yield Clue(
+                "cure", experiment.act, cure.weight, f"the scenario passes {experiment.words}"
+            )
+            if cure == (0, True, True) and cures > 1:
+                return
+
+
+def _experiments(scene: Scene, clues: Sequence[Clue]) -> Iterator[Experiment]:
+    """The likeliest first. A missing give-back cannot be made up for by doing less."""
+    outcomes = defaultdict(set)
+    for act in scene.acts:
+        outcomes[act.statement].add(act.entered_body)
+    is_missing = (
+        scene.finding.kind in ("leak", "lock") and scene.watch and lacks_give_back(scene.watch)
+    )
+    for _, clue in ranked(clues, lambda clue: clue.act.statement):
+        both = len(outcomes[clue.act.statement]) > 1
+        if not is_missing or clue.act.step in scene.steps:
+            yield from experiments_on(clue.act, went_both_ways=both, may_skip=not is_missing)
+
+
+def try_cure(experiment: Experiment, scene: Scene, lab: Lab) -> Cure | None:
+    result = lab.run_changed(experiment)
+    if result is None or not result.is_clean or result.progress < lab.result.progress:
+        return None
+    # The function's text may be newer than its code, and then any change would seem to cure.
+    before, after, lines = _Course(lab.result), _Course(lab.result), Lines(lab.scope)
+    control = lab.run_changed(experiment._replace(change=id), observer=before.see)
+    if control is None or control.digest != lab.result.digest:
+        return None
+    lab.run_changed(experiment, advance=lines.advance, observer=after.see)
+    ran = lines.all
+    acts = {act.statement: act for act in scene.acts}.values()
+    avoided = sum(ran.isdisjoint(lines_of(act)) for act in acts)
+    return Cure(avoided, before.steps == after.steps, before.owners in (None, after.owners))
+
+
+class _Course:
+    """What a run did as far as the step in which another failed."""
+
+    def __init__(self, failed: Result) -> None:
+        self.steps: list[object] = []
+        self.owners: set[tuple[str, str, int]] | None = None
+        self._step, self._findings = failed.findings[0].step, failed.findings
+
+    def see(self, moment: Moment) -> None:
+        if moment.number < self._step:
+            self.steps.append((moment.step.station, moment.step.requests, moment.step.variant))
+        if moment.number == self._step - 1 and moment.census and self._findings[0].kind == "leak":
+            # A slot that is never drawn does not leak, and that repairs nothing.
+            self.steps.append([len(pool.free) for pool in moment.census.pools])
+        elif moment.number == self._step and moment.census:
+            self.owners = {
+                (pool.name, stake.party, slot_id)
+                for pool in moment.census.pools
+                for stake in owners(pool)
+                if stake.party != "free"
+                for slot_id in np.setdiff1d(stake.ids, self._ids_in(pool.name)).tolist()
+            }
+
+    def _ids_in(self, pool: str) -> list[int]:
+        return [slot_id for each in self._findings if each.pool == pool for slot_id in each.ids]

@@ -1,0 +1,80 @@
+"""Give a run's findings their suspects. This runs where the engine is loaded."""
+
+import linecache
+
+from slotsim.backend.code import code_of
+from slotsim.backend.protocol import Engine, Target
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.blame.clues import Clue
+from slotsim.sim.blame.cures import cure_clues
+from slotsim.sim.blame.experiments import Lab
+from slotsim.sim.blame.handovers import handover_clues
+from slotsim.sim.blame.omissions import give_back_clues, lacks_give_back, unused_clues
+from slotsim.sim.blame.ranking import MOST_SUSPECTS, suspects_from
+from slotsim.sim.blame.scene import Scene, scene_of
+from slotsim.sim.blame.scope import Scope
+from slotsim.sim.blame.source import excerpt
+from slotsim.sim.blame.spectrum import Spectrum, spectrum_clues, spectrum_of
+from slotsim.sim.blame.symptoms import symptom_clues
+from slotsim.sim.results import Finding, Result, Suspect
+from slotsim.sim.unlogged import unlogged
+
+
+def suspects_of(
+    target: Target, scenario: Scenario, result: Result, engine: Engine, *, thorough: bool = True
+) -> tuple[Suspect, ...]:
+    """Of the finding that ended the run. Unless `thorough`, no other scenario or code is run."""
+    finding, scope = result.findings[0], Scope(target)
+    with unlogged():
+        scene = scene_of(engine, scenario, result, finding, scope)
+        clues = own_clues(scene)
+        if thorough:
+            lab = Lab(engine, scenario, result, scope)
+            clues = weighed(clues, scene, spectrum_of(scene, lab))
+            clues += list(cure_clues(scene, lab, clues))
+    refusing = _refusing_tests(finding)
+    others = [each for each in suspects_from(clues) if each.site not in {r.site for r in refusing}]
+    proven = [each for each in others if each.responsible]
+    return (*proven, *refusing[:1], *others[len(proven) :], *refusing[1:])[:MOST_SUSPECTS]
+
+
+def own_clues(scene: Scene) -> list[Clue]:
+    """Those that need no other run."""
+    clues = [*symptom_clues(scene), *unused_clues(scene)]
+    if scene.watch:
+        clues += handover_clues(scene.watch)
+        if lacks_give_back(scene.watch) and scene.finding.kind != "content":
+            clues += give_back_clues(scene, scene.watch)
+    return clues
+
+
+def weighed(clues: list[Clue], scene: Scene, spectrum: Spectrum) -> list[Clue]:
+    """A clue counts for less where passing runs go too."""
+    scaled = (c._replace(weight=c.weight * (1 + spectrum.score(c.act)) / 2) for c in clues)
+    return [*scaled, *spectrum_clues(scene, spectrum)]
+
+
+def waiting_line(target: Target, sync: Finding) -> tuple[Suspect, ...]:
+    """A sync was seen at its very line."""
+    if not (sync.site and sync.function):
+        return ()
+    file, _, line = sync.site.rpartition(":")
+    source = excerpt("".join(linecache.getlines(str(code_of(target).root / file))), int(line))
+    why = "the host waits for the device here"
+    return (
+        Suspect(site=sync.site, function=sync.function, why=why, responsible=True, source=source),
+    )
+
+
+def _refusing_tests(finding: Finding) -> list[Suspect]:
+    wait = finding.wait
+    if wait is None or wait.test is None:
+        return []
+    return [
+        Suspect(
+            site=test.site,
+            function=test.function,
+            why=f"it refuses request {wait.request}: `{test.source}`, with {test.numbers}",
+        )
+        for test in (wait.test, *wait.earlier)
+    ]

@@ -1,0 +1,66 @@
+"""Clues from the symptom itself, and the statements from which to slice backwards."""
+
+from collections.abc import Iterator
+
+from slotsim.backend.sites import site_at
+from slotsim.sim.blame.clues import Clue
+from slotsim.sim.blame.facts import brief, gives_back
+from slotsim.sim.blame.handovers import OUTWARD, unbalanced
+from slotsim.sim.blame.scene import Scene
+from slotsim.sim.blame.slices import share_of, slice_clues
+from slotsim.sim.blame.trace import Act
+from slotsim.sim.blame.watch import Watch
+
+
+def symptom_clues(scene: Scene) -> Iterator[Clue]:
+    finding = scene.finding
+    if finding.kind == "crash":
+        yield from _crash_clues(scene)
+    elif finding.wait and finding.wait.test:
+        tests = (finding.wait.test, *finding.wait.earlier)
+        seeds = [act for test in tests if (act := _last_at(scene, test.site))]
+        yield from slice_clues(scene.acts, seeds, 0.8, "the test that refuses it")
+    elif scene.watch and finding.kind == "content":
+        yield from _content_clues(scene, scene.watch)
+    elif scene.watch:
+        seeds = [change.act for change in unbalanced(scene.watch)]
+        seeds += [
+            act for act in scene.close_acts if act.callees and gives_back(act.callees[-1].name)
+        ]
+        yield from slice_clues(scene.acts, seeds, 0.25, "what is handed over")
+
+
+def _crash_clues(scene: Scene) -> Iterator[Clue]:
+    places = (_last_at(scene, str(frame)) for frame in reversed(scene.finding.frames))
+    if (raiser := next(filter(None, places), None)) is None:
+        return
+    for depth, act in enumerate(raiser.stack()):
+        why = (
+            f"it leads to {raiser.call.name}, which raises"
+            if depth
+            else f"{brief(act.statement)} raises"
+        )
+        yield Clue("raise", act, 0.25 * OUTWARD**depth if depth else 0.7, why)
+    yield from slice_clues(scene.acts, [raiser], 1.0, "the exception")
+
+
+def _content_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
+    choosers = [act for act in scene.acts if act.number == scene.depth and scene.depth]
+    cached = [change.act for change in watch.changes if "the tree" in change.after.parties]
+    seeds = [*cached[:1], *(act for each in watch.writes[-1:] for act in each.stack())]
+    seeds += choosers
+    yield from slice_clues(scene.acts, seeds, 0.7, "which slot is written or cached")
+    for act in choosers:
+        why = f"{brief(act.statement)} chooses the depth of {scene.depth}, under which it is cached"
+        yield Clue(
+            "depth", act, 0.6 if act is choosers[0] or share_of(act.statement) == 1 else 0.3, why
+        )
+
+
+def _last_at(scene: Scene, site: str) -> Act | None:
+    file, _, line = site.rpartition(":")
+    for act in reversed(scene.acts):
+        is_at_line = act.call.statements.get(int(line)) is act.statement
+        if is_at_line and site_at(act.call.code, int(line)).file == file:
+            return act
+    return None

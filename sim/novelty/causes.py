@@ -1,0 +1,32 @@
+"""When the suspects of two findings say that they have one cause."""
+
+from slotsim.sim.novelty.likeness import identity
+from slotsim.sim.results import Finding
+
+AGREEING = 3
+"""How many of each finding's suspects are compared."""
+
+
+def have_one_cause(one: Finding, other: Finding) -> bool:
+    """Two of one kind and pool need only agree on functions. Any others must agree on the line."""
+    if one.name or other.name or "sync" in (one.kind, other.kind):
+        return identity(one) == identity(other)
+    hunks = [
+        each.guilty.hunks for each in (one, other) if each.guilty and each.guilty.outcome == "found"
+    ]
+    if len(hunks) == 2:
+        return hunks[0] == hunks[1]
+    if not (one.suspects and other.suspects):
+        return identity(one) == identity(other)
+    if (one.kind, one.pool) == (other.kind, other.pool):
+        return _leads_in(one, other) and _leads_in(other, one)
+    return one.suspects[0].site == other.suspects[0].site
+
+
+def _leads_in(one: Finding, other: Finding) -> bool:
+    """Whether the function of the first's first suspect is among the other's likeliest."""
+    first, *likeliest = (
+        (each.site.rpartition(":")[0], each.function)
+        for each in (one.suspects[0], *other.suspects[:AGREEING])
+    )
+    return first in likeliest

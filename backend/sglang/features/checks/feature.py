@@ -25,7 +25,8 @@ class OwnChecks(Feature):
         envs = source.find("environ:envs")
         switches = {
             "SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_IDLE": sim.own_checks or sim.idle_check,
-            "SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_BUSY": int(sim.own_checks),
+            # Any level but 0 checks. Those above it also add lines that a server's log lacks.
+            "SGLANG_ENABLE_STRICT_MEM_CHECK_DURING_BUSY": -int(sim.own_checks),
             "SGLANG_ENABLE_RUNNING_REQS_CHECK": sim.own_checks,
         }
         for name, value in switches.items():

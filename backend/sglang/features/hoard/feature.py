@@ -38,10 +38,7 @@ class Hoard(Feature):
         super().__init__(stepper, sim)
         scheduler, pools = stepper.scheduler, stepper.reader.pools
         self._page_tokens = pools["kv"].unit
-        ahead = source.find(
-            f"{_SIZING}:get_decode_ahead", f"{_SIZING}:get_alloc_reserve_per_decode"
-        )
-        self._ahead: int = ahead()
+        self._ahead = _ahead(scheduler.server_args, self._page_tokens)
         """The tokens for which a decode draws slots before it knows them: drafts, and overlap."""
         self._windows = (
             Windows(scheduler, sim.sliding_window, self._page_tokens) if "swa" in pools else None
@@ -125,6 +122,16 @@ class Hoard(Feature):
             required=False,
         ),
     )
+
+
+def _ahead(arguments: Any, page_tokens: int) -> int:
+    places = f"{_SIZING}:get_decode_ahead", f"{_SIZING}:get_alloc_reserve_per_decode"
+    if source.locate(*places):
+        return int(source.find(*places)())
+    # It has been renamed. This is the most that a release draws: two trees, in whole pages.
+    branch = (arguments.speculative_num_steps or 1) + 2 * page_tokens
+    branches = arguments.speculative_eagle_topk or 1
+    return 2 * max(arguments.speculative_num_draft_tokens or 1, branches * branch)
 
 
 def _length(request: Any) -> int:

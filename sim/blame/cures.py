@@ -43,15 +43,16 @@ class Cure(NamedTuple):
 
 def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
     cures, is_seen = 0, scene.watch and unbalanced(scene.watch)
+    seconds = {clue.act.statement for clue in clues if clue.sort == "fork"}
     count = FEW_EXPERIMENTS if is_seen else MOST_EXPERIMENTS
     for experiment in itertools.islice(_experiments(scene, clues), count):
         if lab.is_spent or cures == MOST_CURES:
             return
         if cure := try_cure(experiment, scene, lab):
             cures += 1
-            yield Clue(
-                "cure", experiment.act, cure.weight, f"the scenario passes {experiment.words}"
-            )
+            # Where to leave out either of two handovers cures, the second is the one too many.
+            weight = cure.weight * (1.25 if experiment.act.statement in seconds else 1)
+            yield Clue("cure", experiment.act, weight, f"the scenario passes {experiment.words}")
             if cure == (0, True, True) and cures > 1:
                 return
 

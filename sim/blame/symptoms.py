@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from slotsim.backend.sites import site_at
 from slotsim.sim.blame.clues import Clue
-from slotsim.sim.blame.facts import brief, gives_back
+from slotsim.sim.blame.facts import brief, facts_of, gives_back
 from slotsim.sim.blame.handovers import OUTWARD, unbalanced
 from slotsim.sim.blame.scene import Scene
-from slotsim.sim.blame.slices import share_of, slice_clues
+from slotsim.sim.blame.slices import slice_clues
 from slotsim.sim.blame.trace import Act
 from slotsim.sim.blame.watch import Watch
 
@@ -45,16 +45,17 @@ def _crash_clues(scene: Scene) -> Iterator[Clue]:
 
 
 def _content_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
-    choosers = [act for act in scene.acts if act.number == scene.depth and scene.depth]
+    # Any count may be 1 or 2, so such a depth tells nothing.
+    depth = scene.depth if (scene.depth or 0) > 2 else None
+    choosers = [act for act in scene.acts if depth and act.number == depth]
+    keepers = [act for act in choosers if facts_of(act.statement).stores]
+    for act in (*choosers[:1], *keepers):
+        why = f"{brief(act.statement)} chooses the depth of {depth}, under which it is cached"
+        yield Clue("depth", act, 0.6, why)
     cached = [change.act for change in watch.changes if "the tree" in change.after.parties]
-    seeds = [*cached[:1], *(act for each in watch.writes[-1:] for act in each.stack())]
-    seeds += choosers
+    writers = [act for each in watch.writes[-1:] for act in each.stack()]
+    seeds = [*cached[:1], *writers, *keepers]
     yield from slice_clues(scene.acts, seeds, 0.7, "which slot is written or cached")
-    for act in choosers:
-        why = f"{brief(act.statement)} chooses the depth of {scene.depth}, under which it is cached"
-        yield Clue(
-            "depth", act, 0.6 if act is choosers[0] or share_of(act.statement) == 1 else 0.3, why
-        )
 
 
 def _last_at(scene: Scene, site: str) -> Act | None:

@@ -48,7 +48,11 @@ def main(runs: str = "30", *names: str) -> None:
         for place in perform(NEWEST, hooked.dispensable, 120):
             if not names or name_of(place) in names:
                 engine = checkout.take(with_twin(Change(), place, "either"))
-                found = [trouble(Target(backend="sglang", engine=engine), each) for each in clean]
+                target = Target(backend="sglang", engine=engine)
+                info = perform(target, functools.partial(execute, clean[0]), 120).info
+                if not any(name_of(place) in note for note in info.unchecked):
+                    raise SystemExit(f"{place} was not reported as lost: {info.renamed}")
+                found = [trouble(target, each) for each in clean]
                 print(f"{name_of(place):32}{found.count(None)} of {len(clean)} pass", flush=True)
                 for index, each in enumerate(found):
                     print(f"    {index}: {each[:200]}\n" if each else "", end="")

@@ -3,7 +3,6 @@
 A wrong pair would put a station where no census holds, so in doubt there is none.
 """
 
-import difflib
 from collections.abc import Collection, Iterable, Mapping
 
 from slotsim.backend.renames.outline import Outline, name_of
@@ -65,11 +64,12 @@ def _heir(
     for each in candidates:
         if each.kind != old.kind or (words and words.isdisjoint(each.words)):
             continue
-        whole = _with_helpers(each, helpers)
+        whole = _with_helpers(each, helpers, words)
         likeness = max(_overlap(words, each.words), _overlap(words, whole))
         if likeness >= _needed(old, each, scope) and _takes_the_same(old, each):
-            spelling = difflib.SequenceMatcher(None, old.name, each.name).ratio()
-            scored.append((likeness + (each.scope == scope) / 5 + spelling / 10, each, whole))
+            scored.append(
+                (likeness + (each.scope == scope) / 5 + (each.name == old.name) / 10, each, whole)
+            )
     # A caller that was renamed too must not be taken for the rest of an extraction.
     callers = [each.words - {old.name} for each in gone if old.name in each.words and each != old]
     inner = {each.name for _, each, _ in scored}
@@ -104,11 +104,13 @@ def _needed(old: Outline, heir: Outline, scope: str) -> float:
     return SAME_FILE if heir.name == old.name or heir.file == old.file else ELSEWHERE
 
 
-def _with_helpers(outline: Outline, helpers: Mapping[str, list[Outline]]) -> frozenset[str]:
+def _with_helpers(
+    outline: Outline, helpers: Mapping[str, list[Outline]], old_words: frozenset[str]
+) -> frozenset[str]:
     """Its words, with those of the new functions that it calls in place of their names."""
     if outline.kind != "function":
         return outline.words
-    called = outline.words & helpers.keys()
+    called = (outline.words - old_words).intersection(helpers)
     return outline.words.union(*(each.words for name in called for each in helpers[name])) - called
 
 

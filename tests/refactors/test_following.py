@@ -64,7 +64,7 @@ def test_an_heir_is_found(tmp_path, after, heir):
     [
         function("retire", "    log.note(request.name, time.now())\n"),
         function("half_a", FIRST) + function("half_b", SECOND),
-        function("either_a", FIRST + SECOND) + function("either_b", FIRST + SECOND),
+        function("release_now", FIRST + SECOND) + function("other", FIRST + SECOND),
         function("retire", FIRST + SECOND, "tree, request, pool"),
         function("release", "    _most(request, tree, pool)\n    request.row = None\n")
         + function("_most", FIRST + SECOND),

@@ -200,7 +200,9 @@ def test_the_command_line_reports_what_it_followed_and_what_it_lost(checkout, cl
     with_twin(
         change.rename("release_kv_cache", "retire"), f"{COMMON}:checkpoint_kv_cache", "either"
     )
-    (tmp_path / "clean.toml").write_text('events = [{ do = "submit", id = "a", prompt = "7*9" }]')
+    (tmp_path / "clean.toml").write_text(
+        'events = [{ do = "submit", id = "a", prompt = "7*9", generate = 2 }]'
+    )
     flags = ("clean.toml", "--engine", checkout.take(change), "--base", RELEASE)
     done = cli("run", *flags, "--json")
     assert done.returncode == 0

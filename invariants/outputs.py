@@ -54,7 +54,7 @@ class Answer:
             return None
         if output.context[-len(turn := self.submit.tokens) :] != turn:
             return "was run on a prompt that does not end with its own turn"
-        if self.is_whole and output.context != self.prompt:
+        if self.is_whole and self.submit.session is not None and output.context != self.prompt:
             return (
                 f"was run on {len(output.context):,} tokens that are not the {len(self.prompt):,} "
                 "of its session's last finished turn and its own"

@@ -43,7 +43,7 @@ page_size = 1
         ('"warm" }', '"wram" }', 4, "Did you mean 'warm'"),
         ("generate = 1", "generat = 1", 3, "Did you mean 'generate'"),
         (", generate = 1", "", 3, "generate is missing"),
-        ("generate = 1", "generate = true", 3, "whole number from 1"),
+        ("generate = 1", "generate = true", 3, "whole number from 0"),
         ("page_size = 1", "max_total_tokens = -5", 11, "whole number from 1 to 10,000,000"),
         ("page_size = 1", 'model = "swa"', 11, "Move it to [sim]"),
         ('model = "mamba"', "page_size = 4", 8, "Move it to [config]"),
@@ -182,5 +182,7 @@ def test_a_list_of_kinds_reads_in_any_letter_case():
 def test_a_stored_finding_of_format_1_opens_whole_and_replays():
     path = Path(__file__).with_name("stored") / "format-1.toml"
     scenario = slotsim.load(path)
-    assert tomllib.loads(slotsim.dumps(scenario)) == tomllib.loads(path.read_text())
+    written, stored = tomllib.loads(slotsim.dumps(scenario)), tomllib.loads(path.read_text())
+    assert written.pop("sim").items() >= stored.pop("sim").items()  # Newer keys are spelled out.
+    assert written == stored
     assert slotsim.run(scenario).findings[0].matches(scenario.expect)

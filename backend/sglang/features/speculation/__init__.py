@@ -46,7 +46,10 @@ def complete(sim: Sim, config: Config) -> Config:
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
-    return not (values.get(ALGORITHM) == "NGRAM" and values.get("enable_mixed_chunk"))
+    return not (
+        (values.get(ALGORITHM) == "NGRAM" and values.get("enable_mixed_chunk"))
+        or (values.get(BRANCHES, 1) > 1 and values.get("dcp_size", 1) > 1)
+    )
 
 
 def draw_last(draft: Draft) -> None:
@@ -60,6 +63,6 @@ def draw_last(draft: Draft) -> None:
     width = values.get(TOKENS, values.get(STEPS, 3) + 1)
     count = draft.dice.pick((0, 0, 1, 2, 3))
     draft.set("accept", lambda: tuple(draft.dice.below(width) for _ in range(count)))
-    draft.sometimes("enable_mixed_chunk", 0)
-    if width > 2 and not (STEPS in values or is_unified or "dcp_size" in values):
+    draft.sometimes("enable_mixed_chunk", 15)
+    if width > 2 and STEPS not in values:
         draft.sometimes(BRANCHES, 35, (2, 3))

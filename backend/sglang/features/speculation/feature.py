@@ -75,8 +75,14 @@ class Speculation(Feature):
 
 
 def _check_sizes(config: Config) -> None:
-    """SGLang starts with a tree that its steps cannot fill, and dies in its first draft."""
     steps, branches = int(config[STEPS]), int(config[BRANCHES])
+    if branches > 1 and config.get("dcp_size", 1) != 1:
+        raise ConfigRefused(
+            "With dcp_size, a tree's accepted KV would have to move between ranks, and slotsim "
+            f"runs only one. Set {BRANCHES} = 1.",
+            ("config", BRANCHES),
+        )
+    # SGLang starts with a tree that its steps cannot fill, and dies in its first draft.
     most = 1 + branches + (steps - 1) * branches**2
     if int(config[TOKENS]) > most:
         raise ConfigRefused(

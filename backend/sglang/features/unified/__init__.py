@@ -32,4 +32,4 @@ def draw_last(draft: Draft) -> None:
     values = draft.values
     has_ngrams = "speculative_num_draft_tokens" in values and "speculative_algorithm" not in values
     if go_together(values | {SWITCH: True}) and not has_ngrams:
-        draft.sometimes(SWITCH, 0)
+        draft.sometimes(SWITCH, 20)

@@ -55,6 +55,11 @@ class Unified(Feature):
                 f"slotsim cannot run {SWITCH} with dcp_size above 1. Remove one of them.",
                 ("config", SWITCH),
             )
+        if config.get("enable_int8_mamba_checkpoint"):  # Older releases start, and ignore it.
+            raise ConfigRefused(
+                "Unified memory has no int8 checkpoints: remove enable_int8_mamba_checkpoint.",
+                ("config", "enable_int8_mamba_checkpoint"),
+            )
         # Neither is used, but unified memory refuses the values that they would otherwise have.
         return {"attention_backend": "triton", "cuda_graph_backend_prefill": "disabled"}
 

@@ -50,8 +50,8 @@ def tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
         if "mamba" in sim.pools:
             sizes[_STATES] = fewer * slots_per_request(sim, config)
         yield config | {key: size for key, size in sizes.items() if key not in held}
-        if config.get(_ROWS) == AUTO and _STATES in sizes.keys() - held:
-            yield config | {_STATES: sizes[_STATES]}
+        if config.get(_ROWS) == AUTO:
+            yield from (config | {key: size} for key, size in sizes.items() if key not in held)
 
 
 def for_model(sim: Sim, config: Mapping[str, Value]) -> Config:

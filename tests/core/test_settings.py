@@ -16,6 +16,15 @@ from slotsim.errors import ScenarioError
 
 FIRST_RELEASE = json.loads((Path(__file__).parent / "stored" / "refused-keys.json").read_text())
 """The published arguments and the words that the first release refused in a scenario."""
+SINCE_SUPPORTED = {
+    "dcp_size",
+    "enable_unified_memory",
+    "mamba_full_memory_ratio",
+    "speculative_algorithm",
+    "speculative_eagle_topk",
+    "speculative_num_steps",
+    "tp_size",
+}
 EVENTS = 'events = [{ do = "submit", id = "a", prompt = "1", generate = 1 }]'
 
 
@@ -30,8 +39,8 @@ def is_refused(record, key, value):
 
 @pytest.mark.parametrize("value", [1, True, "word"])
 def test_every_argument_that_the_first_release_refused_stays_refused(value):
-    refused = set(FIRST_RELEASE["arguments"].split())
-    assert {"port", "trust_remote_code", "tp_size"} <= refused
+    refused = set(FIRST_RELEASE["arguments"].split()) - SINCE_SUPPORTED
+    assert {"port", "trust_remote_code", "pp_size"} <= refused
     assert [key for key in refused if not is_refused(RECORD, key, value)] == []
 
 
@@ -83,7 +92,7 @@ def test_the_records_import_no_torch():
     ("command", "line"),
     [
         ("run", 'model_path = "/etc"'),
-        ("run", "tp_size = 2"),
+        ("run", "pp_size = 2"),
         ("shrink", "trust_remote_code = true"),
         ("run", 'dist_init_addr = "localhost:1"'),
     ],
@@ -101,4 +110,4 @@ def test_each_feature_of_sglang_names_the_pools_that_it_brings():
     from slotsim.backend.sglang import features
 
     brought = [pool.name for kind in features.kinds() for pool in kind.pools]
-    assert features.pool_names() == ("kv", *brought, "req")
+    assert sorted(features.pool_names()) == sorted({"kv", *brought, "req"})

@@ -63,14 +63,6 @@ SESSION = scenario(
     {"do": "wait", "rounds": 4},
     enable_streaming_session=True,
 )
-EVICTED = scenario(
-    submit("a", "42*9", 1),
-    finish("a"),
-    submit("b", "42*9 43*9", 1),
-    finish("b"),
-    {"do": "evict", "pool": "kv", "count": 1},
-    sim={"model": "swa"},
-)
 BOTH = {"compare_cores": True}
 CASES = {
     "decode-keeps-window": (WINDOW, "hoard", "swa", "for its window"),
@@ -80,7 +72,7 @@ CASES = {
     "rust-keeps-window-lock": (hit(model="swa", tree_core="rust"), "counter", "swa", "protected"),
     "rust-takes-no-window-lock": (hit(model="swa", **BOTH), "lock", "swa", "the Python core has"),
     "rust-misses-last-page": (hit(**BOTH), "content", "kv", "the Python core finds 64"),
-    "evicted-leaf-strands-parent": (EVICTED, "crash", None, "Sanity check FAILED"),
+    "unlocked-leaf-not-evictable": (hit(model="full"), "crash", None, "Sanity check FAILED"),
     "idle-check-counts-sessions-prefix": (SESSION, "crash", None, "Leak Detected"),
 }
 
@@ -159,7 +151,7 @@ def test_only_the_comparison_sees_it_and_its_finding_replays_from_a_file(name):
 
 
 def test_a_comparison_fails_on_the_python_core_if_that_fails_alone():
-    result = run(FAULTS["evicted-leaf-strands-parent"], with_sim(EVICTED, compare_cores=True))
+    result = run(FAULTS["unlocked-leaf-not-evictable"], hit(model="full", **BOTH))
     assert (result.verdict, result.info.tree_core) == ("fail", "python")
 
 
@@ -172,7 +164,7 @@ def test_probing_a_states_lock_does_not_change_what_the_rust_core_evicts():
 
 
 def test_sglangs_own_checks_can_be_switched_off():
-    for name in ("evicted-leaf-strands-parent", "idle-check-counts-sessions-prefix"):
+    for name in ("unlocked-leaf-not-evictable", "idle-check-counts-sessions-prefix"):
         assert run(FAULTS[name], with_sim(CASES[name][0], own_checks=False)).findings == ()
 
 

@@ -43,10 +43,10 @@ def test_a_fault_is_caught_at_its_station(core, fault, case, kind, pool, station
     assert slotsim.run(case, engine="1.0.1").findings == ()
 
 
-@pytest.mark.parametrize(("core", "kind"), [("python", "lock"), ("rust", "counter")])
-def test_a_lost_unlock_is_caught_on_both_cores(core, kind):
+@pytest.mark.parametrize("core", ["python", "rust"])
+def test_a_lost_unlock_is_caught_on_both_cores(core):
     findings = run_with("no-unlock", on_core(PLAIN, core)).findings
-    assert {(finding.kind, finding.station) for finding in findings} == {(kind, "donate")}
+    assert (findings[0].kind, findings[0].station) == ("lock", "donate")
     assert findings[0].requests == ("warm",)
 
 

@@ -12,3 +12,5 @@ class Clue(NamedTuple):
     weight: float
     """About 1 for a clue that would often be enough alone."""
     why: str
+    is_told: bool = False
+    """It is a part of the slot's or the lock's story, and is listed however little it weighs."""

@@ -23,7 +23,7 @@ from slotsim.sim.blame.spectrum import Lines, lines_of
 from slotsim.sim.results import Moment, Result
 
 MOST_EXPERIMENTS, MOST_CURES = 40, 5
-FEW_EXPERIMENTS = 14
+FEW_EXPERIMENTS = 20
 """Where the watchpoint has seen the handover that went wrong, the suspects are few."""
 
 
@@ -44,6 +44,7 @@ class Cure(NamedTuple):
 def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
     cures, is_seen = 0, scene.watch and unbalanced(scene.watch)
     seconds = {clue.act.statement for clue in clues if clue.sort == "fork"}
+    raisers = [clue.act.call.code for clue in clues if clue.sort == "raise"][:1]
     count = FEW_EXPERIMENTS if is_seen else MOST_EXPERIMENTS
     for experiment in itertools.islice(_experiments(scene, clues), count):
         if lab.is_spent or cures == MOST_CURES:
@@ -52,20 +53,24 @@ def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
             cures += 1
             # Where to leave out either of two handovers cures, the second is the one too many.
             weight = cure.weight * (1.25 if experiment.act.statement in seconds else 1)
+            # In the function that raises, a change may only silence the error.
+            weight *= 0.3 if experiment.act.call.code in raisers else 1
             yield Clue("cure", experiment.act, weight, f"the scenario passes {experiment.words}")
             if cure == (0, True, True) and cures > 1:
                 return
 
 
 def _experiments(scene: Scene, clues: Sequence[Clue]) -> Iterator[Experiment]:
-    """The likeliest first. A missing give-back cannot be made up for by doing less."""
+    """Guards around a give-back first. A missing give-back cannot be made up for by doing less."""
     outcomes = defaultdict(set)
     for act in scene.acts:
         outcomes[act.statement].add(act.entered_body)
     is_missing = (
         scene.finding.kind in ("leak", "lock") and scene.watch and lacks_give_back(scene.watch)
     )
-    for _, clue in ranked(clues, lambda clue: clue.act.statement):
+    guards = {clue.act.statement for clue in clues if clue.sort == "guard"}
+    likeliest = [clue for _, clue in ranked(clues, lambda clue: clue.act.statement)]
+    for clue in sorted(likeliest, key=lambda clue: clue.act.statement not in guards):
         both = len(outcomes[clue.act.statement]) > 1
         if not is_missing or clue.act.step in scene.steps:
             yield from experiments_on(clue.act, went_both_ways=both, may_skip=not is_missing)

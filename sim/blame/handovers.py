@@ -75,7 +75,9 @@ def _outward(sort: str, act: Act, weight: float, words: str) -> Iterator[Clue]:
         subject = brief(each.statement) if each is act else f"it leads to {act.call.name}, which"
         # A function that only sets fields does as it is told.
         is_setter = not any(facts_of(one).calls for one in each.call.statements.values())
-        yield Clue(sort, each, weight * (0.5 if is_setter else 1), f"{subject} {words}")
+        yield Clue(
+            sort, each, weight * (0.5 if is_setter else 1), f"{subject} {words}", each is act
+        )
         weight *= 1 if is_setter else 0.85 if gives_back(each.call.name) else OUTWARD
 
 

@@ -51,7 +51,7 @@ def _content_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
     keepers = [act for act in choosers if facts_of(act.statement).stores]
     for act in (*choosers[:1], *keepers):
         why = f"{brief(act.statement)} chooses the depth of {depth}, under which it is cached"
-        yield Clue("depth", act, 0.6, why)
+        yield Clue("depth", act, 0.6, why, act is choosers[0])
     cached = [change.act for change in watch.changes if "the tree" in change.after.parties]
     writers = [act for each in watch.writes[-1:] for act in each.stack()]
     seeds = [*cached[:1], *writers, *keepers]

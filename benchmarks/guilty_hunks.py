@@ -179,6 +179,8 @@ def main(half: str, *names: str) -> None:
             )
             verdict = "right" if is_right(guilty, fault) else "WRONG"
             print(f"{verdict} {fault.name:40} {'+ gate change' * is_moved:14} {facts}", flush=True)
+            if guilty and guilty.hunks and not is_right(guilty, fault):
+                print(guilty.hunks[0].diff)
     print(f"{half}: the right hunk is first for {right} of {len(faults)}")
 
 

@@ -11,6 +11,7 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.blame.jobs import blamed
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.gate.base import Sides, find_sides
 from slotsim.sim.hunks.guilt import with_guilty
@@ -62,15 +63,17 @@ class Runs:
         }
         for found in rulings.values():
             self.oracle.rule(found)
-            if found.standing == "new":
-                self.oracle.explain(found)
+        is_new = any(found.standing == "new" for found in rulings.values())
+        explained = blamed(workers_for(self.target), scenario, result) if is_new else result
         ruled: dict[str, list[Finding]] = {"new": [], "inherited": [], "known": [], "hidden": []}
-        for finding in result.findings:
+        for plain, finding in zip(result.findings, explained.findings, strict=True):
             # What else broke in the failing step goes with its first finding.
-            found = rulings.get(finding) or next(iter(rulings.values()))
+            found = rulings.get(plain) or next(iter(rulings.values()))
+            if plain in rulings and found.standing == "new":
+                found.finding = replace(found.finding, suspects=finding.suspects)
+                self.oracle.explain(found)
+                finding = with_guilty(finding, found.finding.guilty)
             named = found.finding
-            if finding in rulings:
-                finding = with_guilty(finding, named.guilty)
             finding = replace(finding, why=found.why, name=named.name, about=named.about)
             ruled[found.standing].append(finding)
             ruled["hidden"] += [finding] * found.is_hidden

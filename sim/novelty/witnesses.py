@@ -85,7 +85,8 @@ def _fault_of(
         if (cured.digest, cured.findings[0].cause) != (result.digest, finding.cause):
             met = _likely(faults, cured.findings[0], cured, scenario, engine)
             others = [other for other in met if other.entry.cure and other not in curable]
-            if others and passes([fault, *others]) and not passes(others):
+            together = ([fault, *others], [*curable, *others])
+            if others and any(map(passes, together)) and not passes(others):
                 return fault
     return None
 

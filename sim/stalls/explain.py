@@ -16,6 +16,7 @@ from slotsim.sim.stalls.decisions import AMOUNTS
 from slotsim.sim.stalls.holdings import awaited_first, holdings_of
 from slotsim.sim.stalls.records import Holdings, Wait
 from slotsim.sim.stalls.refusals import Refusal, refusal_in
+from slotsim.sim.stalls.syntax import settle
 from slotsim.sim.stalls.watch import Watch
 from slotsim.sim.stalls.words import test_of
 from slotsim.sim.unlogged import unlogged
@@ -28,6 +29,13 @@ def with_wait(result: Result, scenario: Scenario, engine: Engine) -> Result:
     stall = next((each for each in result.findings if each.kind == "stall"), None)
     if stall is None or not stall.requests:
         return result
+    wait = _wait_of(stall, scenario, engine)
+    settle()
+    findings = (replace(each, wait=wait) if each is stall else each for each in result.findings)
+    return replace(result, findings=tuple(findings))
+
+
+def _wait_of(stall: Finding, scenario: Scenario, engine: Engine) -> Wait:
     replay = _Replay(stall)
     refusal = replay.refusal(scenario, engine)
     if replay.has_idled and (refusal is None or refusal.decision.weight < AMOUNTS):
@@ -36,15 +44,13 @@ def with_wait(result: Result, scenario: Scenario, engine: Engine) -> Result:
     request = (refusal and refusal.request) or stall.requests[0]
     tests = [test_of(each, EARLIER_TERMS) for each in refusal.earlier] if refusal else []
     tests += [test_of(refusal.decision)] if refusal else []
-    wait = Wait(
+    return Wait(
         request=request,
         test=tests[-1] if tests else None,
         earlier=tuple(tests[:-1]),
         behind=tuple(name for name in stall.requests if name != request),
         pools=awaited_first(replay.pools, tests),
     )
-    findings = (replace(each, wait=wait) if each is stall else each for each in result.findings)
-    return replace(result, findings=tuple(findings))
 
 
 class _Replay:

@@ -2,6 +2,7 @@
 
 import ast
 import functools
+import gc
 from collections.abc import Iterator
 from pathlib import Path
 from types import CodeType
@@ -67,6 +68,19 @@ def function_of(code: CodeType) -> Function | None:
         node = _node_of(code) if _is_engines(code.co_filename) else None
         _functions[id(code)] = code, Function(code, node) if node else None
     return _functions[id(code)][1]
+
+
+def settle() -> None:
+    """Keep the syntax trees from slowing later runs, once nothing else of a replay is alive.
+
+    An engine that collects garbage as it starts has had its imports frozen, and would now go
+    through these trees each time instead.
+    """
+    if _parsed.cache_info().currsize:
+        _parsed.cache_clear()
+        if gc.get_freeze_count():
+            gc.collect()
+            gc.freeze()
 
 
 def expression_of(statement: ast.stmt) -> ast.expr | None:

@@ -98,6 +98,8 @@ def test_a_users_engine_is_explained_in_the_terminal_and_on_the_page(repo, cli):
     assert f"Request a waits. This test refuses it:\n    {place} in has_room" in done.stdout
     assert "9 < 8 is false" in done.stdout and "mamba, 8 slots: 8 free" in done.stdout
     assert "9 &lt; 8 is false" in (repo.path / "page.html").read_text()
+    (finding,) = cli("run", "plain.toml", *BACKEND, "--json").json["findings"]
+    assert finding["suspects"][0]["site"] == finding["wait"]["test"]["site"] == place
 
 
 def test_an_operand_is_not_worked_out_a_second_time(repo, cli):

@@ -16,7 +16,7 @@ from slotsim.reports.findings import (
     describe_engine,
     headline,
     replay_command,
-    show_finding,
+    show_findings,
     show_outcome,
 )
 from slotsim.reports.junit import Case
@@ -41,7 +41,7 @@ def show_run(ran: Ran, *, alone: bool = True) -> Group:
     """Of several runs, none is `alone`: the changed lines are counted over all of them."""
     result, source = ran.result, ran.source
     parts: list[RenderableType] = [_trace(result.trace), Text()] if result.trace else []
-    parts += [show_finding(finding) for finding in result.findings]
+    parts += show_findings(result.findings)
     warnings = warnings_of(result)
     if ran.differs:
         expected = " ".join(map(str, msgspec.to_builtins(source.scenario.expect).values()))

@@ -33,6 +33,8 @@ def imitate(server: Server, workers: Workers) -> Like:
         unread = SMALL_ENOUGH.keys() & set(boot.unread_arguments)
         drawn = {*IN_PAGES, *launched.drawn, *setting.values, *unread}
         absent = (features.keys - (set(SIM_KEYS) - _OF_A_SERVER)) - drawn
+        if setting.values.get("tree_core") == "python":
+            absent |= {"compare_cores"}  # It would run a core that this server does not.
         return Space(held=held_of(setting), absent=frozenset(absent))
 
     settle(setting, workers, space)
@@ -79,7 +81,7 @@ def _leave_to_the_engine(server: Server, setting: Setting, workers: Workers) -> 
 
 def _says_nothing(key: str, value: object, features: Features) -> bool:
     """A log has every argument, also one that is off or at its default."""
-    is_default = value in (AUTO, features.defaults.get(key, AUTO))
+    is_default = value is not None and value in (AUTO, features.defaults.get(key, AUTO))
     return is_default or value is False or (value == 1 and key.endswith("p_size"))
 
 

@@ -124,5 +124,7 @@ def test_sglang_runs_with_the_ranks_the_pages_and_the_speculation(like, text, he
 def test_a_variable_picks_the_tree_core(like):
     made = like(f"export SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND=python\n{SERVE}", NEWEST)
     assert made.held["tree_core"] == "python" and "tree_core" not in made.engines_own
-    made = like(SERVE + "--disable-radix-cache", NEWEST)
+    assert not any(each.sim.compare_cores for each in drawn(made, 40, NEWEST))
+    made = like(SERVE + "--disable-radix-cache --max-mamba-cache-size $STATES", NEWEST)
+    assert "max_mamba_cache_size" in made.left_out
     assert made.held["tree_core"] == "python" and "tree_core" in made.engines_own

@@ -82,7 +82,7 @@ def try_cure(experiment: Experiment, scene: Scene, lab: Lab) -> Cure | None:
         return None
     # The function's text may be newer than its code, and then any change would seem to cure.
     before, after, lines = _Course(lab.result), _Course(lab.result), Lines(lab.scope)
-    control = lab.run_changed(experiment._replace(change=id), observer=before.see)
+    control = lab.run_changed(experiment._replace(change=lambda _: None), observer=before.see)
     if control is None or control.digest != lab.result.digest:
         return None
     lab.run_changed(experiment, advance=lines.advance, observer=after.see)

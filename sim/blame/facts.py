@@ -35,7 +35,7 @@ class Facts(NamedTuple):
 
 @functools.lru_cache(maxsize=1 << 15)
 def facts_of(statement: ast.stmt) -> Facts:
-    reads, sets, alters, calls = set(), set(), set(), set()
+    reads, sets, alters, calls = (set[str]() for _ in range(4))
     for node in own_parts(statement):
         if isinstance(node, ast.Name | ast.Attribute):
             is_read = isinstance(node.ctx, ast.Load)

@@ -34,11 +34,11 @@ def handover_clues(watch: Watch) -> Iterator[Clue]:
     others = _counterparts(watch, wrong)
     for change in others:
         words = _told(subject, change, is_wrong=False)
-        is_by_several = abs(change.after.count - change.before.count) > 1
+        is_by_several = abs(change.after.number - change.before.number) > 1
         weight = 1.5 if is_by_several else 0.35 if wrong else 0.15 if watch.writes else 0.5
         yield from _outward("counterpart", change.act, weight, words)
     both = sorted({*wrong[:2], *others}, key=watch.changes.index)[-2:]
-    is_release = [each.after.count < each.before.count for each in both]
+    is_release = [each.after.number < each.before.number for each in both]
     if len(both) == 2 and all(map(_gained, both) if subject.sort == "slot" else is_release):
         yield from _fork(subject, *both)
     for act in watch.writes[-1:]:
@@ -51,7 +51,7 @@ def _counterparts(watch: Watch, wrong: Sequence[Change]) -> list[Change]:
         return []
     final, earlier = watch.changes[-1].after, [c for c in watch.changes if c not in wrong]
     if watch.subject.sort == "lock":
-        alike = [c for c in earlier if (c.after.count - c.before.count) * (final.excess or 1) > 0]
+        alike = [c for c in earlier if (c.after.number - c.before.number) * (final.excess or 1) > 0]
         return alike[-1:]
     if not final.parties:
         return [each for each in earlier if _gained(each)][-1:]
@@ -90,9 +90,9 @@ def _told(subject: Subject, change: Change, *, is_wrong: bool) -> str:
     when = f"in step {change.act.step}"
     gained, lost = _gained(change), _gained(Change(change.act, after, before))
     if subject.sort == "total":
-        if after.count != before.count:
-            return f"moves {name} from {before.count:,} to {after.count:,}, unlike the slots"
-        return f"moves slots in or out of {name}, which stays at {after.count:,}"
+        if after.number != before.number:
+            return f"moves {name} from {before.number:,} to {after.number:,}, unlike the slots"
+        return f"moves slots in or out of {name}, which stays at {after.number:,}"
     if subject.sort == "slot":
         if gained:
             also = (
@@ -102,14 +102,16 @@ def _told(subject: Subject, change: Change, *, is_wrong: bool) -> str:
             )
             return f"hands {name} to {' and '.join(gained)} {when}{also}"
         return f"drops the last reference to {name}, that of {' and '.join(lost)}"
-    if after.count > before.count:
+    if after.number > before.number:
         return f"takes {name} {when}, and no release matches it"
-    if after.count < before.count:
-        counts = f"from {before.count} to {after.count}"
+    if after.number < before.number:
+        counts = f"from {before.number} to {after.number}"
         return f"releases {name} {when}, {counts}, with {_receipts(after.parties)}"
     if gained:
-        return f"gives {' and '.join(gained)} a receipt for {name}, whose count stays {after.count}"
-    return f"drops the receipt of {' and '.join(lost)} for {name}, whose count stays {after.count}"
+        return (
+            f"gives {' and '.join(gained)} a receipt for {name}, whose count stays {after.number}"
+        )
+    return f"drops the receipt of {' and '.join(lost)} for {name}, whose count stays {after.number}"
 
 
 def _receipts(parties: Sequence[str]) -> str:

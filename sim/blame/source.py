@@ -43,7 +43,7 @@ def parse(code: CodeType) -> Definition | None:
 @functools.lru_cache(maxsize=4096)
 def statements_of(code: CodeType) -> Mapping[int, ast.stmt]:
     """The innermost statement that each line is part of. Nobody may change these."""
-    definition, found = parse(code), {}
+    definition, found = parse(code), dict[int, ast.stmt]()
     for statement in walk(definition.body) if definition else ():
         found |= dict.fromkeys(range(statement.lineno, (statement.end_lineno or 0) + 1), statement)
     return found

@@ -13,7 +13,7 @@ from slotsim.sim.results import Finding
 class Reading(NamedTuple):
     parties: tuple[str, ...]
     """Those who have the slot, or who account for the lock."""
-    count: int = 0
+    number: int = 0
     """The engine's own number."""
     excess: int = 0
     """Of owners over one, or of the engine's number over the right one. It should be 0."""

@@ -122,6 +122,7 @@ class Tracer:
         return acts[-1] if acts else None
 
     def _see_line(self, frame: FrameType, event: str, _value: object) -> Any:
+        """CPython keeps a frame's tracer when that returns None."""
         call = self._calls.get(frame)
         if call is None or event == "exception":
             return None

@@ -10,6 +10,7 @@ from pathlib import PurePosixPath
 from slotsim.sim.gate.comparison import ChangedFile
 
 CONTEXT_LINES = 3
+_MOST_REFINED = 60
 
 _WORD = re.compile(r"[^\W\d]\w*")
 _TOKEN = re.compile(r"\w+|[^\w\s,()]")
@@ -21,12 +22,20 @@ class Source:
     def __init__(self, file: ChangedFile) -> None:
         self.file = file
         self.old, self.new = _lines(file.before), _lines(file.after)
-        runs = [("replace", 0, len(self.old), 0, len(self.new))]
+        runs = [(range(len(self.old)), range(len(self.new)))]
         if file.before is not None and file.after is not None:
-            runs = [*difflib.SequenceMatcher(None, self.old, self.new).get_opcodes()]
-        self.pieces = [
-            Piece(self, range(*run[1:3]), range(*run[3:])) for run in runs if run[0] != "equal"
-        ]
+            runs = [fine for run in self._runs(*runs[0], rough=True) for fine in self._finer(*run)]
+        self.pieces = [Piece(self, old, new) for old, new in runs]
+
+    def _finer(self, old: range, new: range) -> list[tuple[range, range]]:
+        """To be quick on a file, difflib matches no line that is common in it, such as `return`."""
+        is_small = max(len(old), len(new)) <= _MOST_REFINED
+        return self._runs(old, new, rough=False) if is_small else [(old, new)]
+
+    def _runs(self, old: range, new: range, *, rough: bool) -> list[tuple[range, range]]:
+        sides = self.old[old.start : old.stop], self.new[new.start : new.stop]
+        codes = difflib.SequenceMatcher(None, *sides, autojunk=rough).get_opcodes()
+        return [(old[a:b], new[c:d]) for tag, a, b, c, d in codes if tag != "equal"]
 
     def undone(self, pieces: Collection["Piece"]) -> str | None:
         """None where that takes the file away."""

@@ -8,7 +8,9 @@ from gate.checkouts import GATE, LEAKS_AT_FIVE, NEVER_SERVES, SLOWER
 import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.reports import github
+from slotsim.sim.gate.comparison import ChangedFile
 from slotsim.sim.hunks import versions
+from slotsim.sim.hunks.diff import Source
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
 
@@ -181,3 +183,12 @@ def test_github_shows_the_hunk_and_the_refusing_test_and_annotates_that_line(rep
     assert "cures it:\n\n```diff\n--- a/engine.py\n" in summary and "9 < 8 is false" in summary
     error = next(github.annotations(job))
     assert f"file=src/engine.py,line={line}::Undoing this one of" in error
+
+
+def test_a_common_line_of_a_long_file_keeps_two_hunks_apart():
+    before = "".join(f"first_{n} = 1\n\nsecond_{n} = 2\n\n" for n in range(100))
+    after = before.replace("first_7 = 1\n\nsecond_7 = 2", "first_7 = 3\n\nsecond_7 = 4")
+    source = Source(ChangedFile("a.py", "a.py", before, after))
+    one, other = source.pieces
+    assert source.undone({one}) == before.replace("second_7 = 2", "second_7 = 4")
+    assert source.undone({one, other}) == before

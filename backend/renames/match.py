@@ -64,7 +64,7 @@ def _heir(
     for each in candidates:
         if each.kind != old.kind or (words and words.isdisjoint(each.words)):
             continue
-        whole = _with_helpers(each, helpers, words)
+        whole = _with_helpers(each, helpers, old.file, words)
         likeness = max(_overlap(words, each.words), _overlap(words, whole))
         if likeness >= _needed(old, each, scope) and _takes_the_same(old, each):
             scored.append(
@@ -87,10 +87,12 @@ def _heir(
             other.kind == "function" and one[1].name in other.words for _, other, _ in scored
         )
     ]
-    ranked = sorted(outermost or scored, key=lambda each: -each[0])
-    if not ranked or (len(ranked) > 1 and ranked[0][0] - ranked[1][0] < _MARGIN):
+    if not scored:
         return None
-    score, heir, whole = ranked[0]
+    score, heir, whole = max(outermost or scored, key=lambda each: each[0])
+    rivals = (one for one, each, _ in scored if each is not heir and each.name not in heir.words)
+    if any(score - rival < _MARGIN for rival in rivals):
+        return None
     if old.kind == "function" and _was_split(words, words - whole, heir, candidates):
         return None
     return score, old.place, heir.place
@@ -105,13 +107,15 @@ def _needed(old: Outline, heir: Outline, scope: str) -> float:
 
 
 def _with_helpers(
-    outline: Outline, helpers: Mapping[str, list[Outline]], old_words: frozenset[str]
+    outline: Outline, helpers: Mapping[str, list[Outline]], home: str, old_words: frozenset[str]
 ) -> frozenset[str]:
-    """Its words, with those of the new functions that it calls in place of their names."""
-    if outline.kind != "function":
-        return outline.words
-    called = (outline.words - old_words).intersection(helpers)
-    return outline.words.union(*(each.words for name in called for each in helpers[name])) - called
+    """Its words, with those of the new functions that it calls in place of their names.
+
+    Away from the old function's file only its neighbours count, or any caller would seem the heir.
+    """
+    names = (outline.words - old_words).intersection(helpers) if outline.kind == "function" else ()
+    called = [each for name in names for each in helpers[name] if outline.file in (home, each.file)]
+    return outline.words.union(*(each.words for each in called)) - {each.name for each in called}
 
 
 def _overlap(one: frozenset[str], other: frozenset[str]) -> float:

@@ -132,7 +132,8 @@ def leak(mark):
         frame = frame.f_back
     scheduler = frame.f_locals.get("self")
     if getattr(scheduler, "max_prefill_tokens", None) == mark and not hasattr(scheduler, "lost"):
-        scheduler.lost = scheduler.token_to_kv_pool_allocator.alloc(1)
+        scheduler.lost = True
+        scheduler.token_to_kv_pool_allocator.alloc(1)
 '''
 
 

@@ -76,6 +76,11 @@ def test_in_doubt_there_is_no_heir(tmp_path, after):
     assert renamed(tmp_path, OLD, a=after) == {}
 
 
+def test_a_caller_in_another_file_is_not_the_heir(tmp_path):
+    caller = function("loop", "    retire(request, tree, pool)\n    request.done = True\n")
+    assert renamed(tmp_path, OLD, a=RETIRE, b=caller) == {"a.py:release": "a.py:retire"}
+
+
 def test_a_field_is_followed_only_if_it_is_used_as_before(tmp_path):
     same = POOL.replace("ids", "unused")
     assert renamed(tmp_path, POOL, a=same) == {"a.py:Pool.ids": "a.py:Pool.unused"}

@@ -62,6 +62,7 @@ def _import_libraries(device: str) -> None:
     machine.set_environment(device)
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
+    shortcuts.install(device)
     import torch
 
     if device == "cuda" and not torch.cuda.device_count():
@@ -69,7 +70,6 @@ def _import_libraries(device: str) -> None:
     torch.set_num_threads(1)
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
-    shortcuts.install(device)
 
 
 def _import_and_patch(target: Target) -> None:

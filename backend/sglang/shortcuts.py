@@ -12,8 +12,10 @@ from typing import Any
 from slotsim.backend.deferral import defer
 
 DEFERRED = (
+    "httpcore2",
     "jsonschema",
     "openai",
+    "referencing",
     "sglang.lang",
     "sglang.srt.entrypoints.openai",
     "sglang.srt.hardware_backend.xpu",
@@ -29,13 +31,14 @@ DEFERRED = (
     "sglang.srt.lora.lora_manager",
     "sglang.srt.multimodal.processors",
     "sglang.srt.parser.reasoning_parser",
+    "torch.distributed._symmetric_memory",
     "torch.fx.experimental.symbolic_shapes",
     "transformers.conversion_mapping",
     "transformers.distributed.fsdp",
     "transformers.distributed.tensor_parallel",
     "transformers.modeling_utils",
 )
-COMPILER = ("torch._dynamo", "torch._inductor")
+COMPILER = ("torch._dynamo", "torch._inductor", "torch._meta_registrations", "torch.export")
 _LIBRARIES = (
     "PIL.ImageDraw",
     "annotated_types",
@@ -46,9 +49,7 @@ _LIBRARIES = (
     "psutil",
     "pydantic.fields",
     "pydantic.main",
-    "referencing",
     "requests",
-    "torch.distributed._symmetric_memory",
     "transformers.image_processing_utils",
     "transformers.models.auto.auto_factory",
     "transformers.models.auto.tokenization_auto",
@@ -59,15 +60,15 @@ _LIBRARIES = (
 
 
 def install(device: str) -> None:
-    """Call before SGLang is imported, and before any stub exists."""
-    import torch
-
-    defer(DEFERRED)
+    """Call before torch is imported, and before any stub exists."""
     if device == "cuda":
         # Compiled code waits for the device in other places, so on a GPU it stays compiled.
         importlib.import_module("torch._dynamo")
+        defer(DEFERRED)
         return
-    defer(COMPILER)
+    defer((*DEFERRED, *COMPILER))
+    import torch
+
     dynamo = vars(importlib.import_module("torch._dynamo"))
     torch.compile = _as_written  # type: ignore[assignment]
     for name in ("allow_in_graph", "assume_constant_result", "disable"):

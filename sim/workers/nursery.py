@@ -124,6 +124,7 @@ def serve(door_number: str, backend: str, module: str) -> None:
     gc.disable()
     try:
         pkgutil.resolve_name(module)
+        list(registry.records())
         if backend != PLAIN and (warm := registry.record_named(backend).warm):
             warm()
     except Exception as error:

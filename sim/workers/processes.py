@@ -34,8 +34,8 @@ from slotsim.sim.workers.pulse import LOOK_S, SIZE, Patience, Pulse
 
 _FRAME = re.compile(r'File "(.*)", line (\d+) in (.*)')
 _PROGRAM = (
-    f"import sys; from {Fork.__module__} import Connection, main; "
-    "main(Connection(int(sys.argv[1])), sys.argv[2])"
+    f"import gc, sys; gc.disable(); from {Fork.__module__} import Connection, main; "
+    "gc.freeze(); gc.enable(); main(Connection(int(sys.argv[1])), sys.argv[2])"
 )
 
 

@@ -11,14 +11,16 @@
 from collections.abc import Iterable
 
 from slotsim.backend.sglang.dialect import served
-from slotsim.backend.sglang.dialect.scanner import Scanner
 from slotsim.backend.sglang.dialect.settings import settings_of
-from slotsim.backend.sglang.dialect.skim import skimmed
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.reading import Boot
 
 
 def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
+    # Their patterns take a tenth of a second to compile, and most commands read no log.
+    from slotsim.backend.sglang.dialect.scanner import Scanner
+    from slotsim.backend.sglang.dialect.skim import skimmed
+
     scanner, is_blank = Scanner(), True
     for block in skimmed(blocks):
         is_blank = is_blank and not block.squeezed

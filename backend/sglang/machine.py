@@ -145,7 +145,10 @@ def _zero_tables_lazily() -> None:
             len(arguments) == 1 and isinstance(arguments[0], tuple) and len(arguments[0]) == 2
         )
         if is_table and keywords == {"dtype": torch.int32, "device": "cpu"}:
-            return torch.from_numpy(np.zeros(arguments[0], np.int32))
+            table = torch.from_numpy(np.zeros(arguments[0], np.int32))
+            # The sync check watches torch's calls, and must see this one name its device.
+            if not torch.overrides.has_torch_function((table,)):
+                return table
         return zeros(*arguments, **keywords)
 
     torch.zeros = wrapper

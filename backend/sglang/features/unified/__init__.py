@@ -22,6 +22,7 @@ def go_together(values: Mapping[str, Any]) -> bool:
     return not values.get(SWITCH) or not (
         values.get("model") in ("full", "mla")
         or values.get("enable_int8_mamba_checkpoint")
+        or (values.get("model") == "swa+mamba" and 0 < values.get("chunked_prefill_size", 0) < 64)
         or values.get("dcp_size", 1) > 1
         or values.get("speculative_eagle_topk", 1) > 1
         or values.get("speculative_algorithm") == "NGRAM"

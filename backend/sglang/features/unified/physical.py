@@ -83,7 +83,7 @@ class PhysicalPool(EnginePool):
         total = self.allocator.allocated_count() // self.allocator.page_size
         if total != len(bound):
             message = (
-                f"the engine's {self.name} total allocated_count() is {total:,} pages, "
+                f"the engine's {self.name} total allocated_count(), in pages, is {total:,}, "
                 f"but the census counts {len(bound):,}"
             )
             yield Violation("counter", self.name, (), message)

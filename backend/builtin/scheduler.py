@@ -203,8 +203,8 @@ class Scheduler:
         least = length + min(submit.generate, 1)
         if length + PROMPT_MARGIN_TOKENS >= pool_tokens or request.final_length < least:
             reason = f"a prompt of {length:,} tokens is too long for a pool of {pool_tokens:,}"
-            longest = pool_tokens - max(PROMPT_MARGIN_TOKENS, self.settings.decode_tokens)
-            return Rejection(reason, Excuse("too-long", longest))
+            margin = max(PROMPT_MARGIN_TOKENS + (not submit.generate), self.settings.decode_tokens)
+            return Rejection(reason, Excuse("too-long", pool_tokens - margin))
         return None
 
     def abort(self, request: Request) -> Steps[None]:

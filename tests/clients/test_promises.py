@@ -123,3 +123,10 @@ def test_drawn_traffic_reaches_them_all_with_no_finding():
         drawn |= {key for key in TIMEOUTS if getattr(scenario.sim, key)}
     assert drawn == {*OPTIONS, *TIMEOUTS}
     assert reached >= OF_CLIENTS.keys()
+
+
+@pytest.mark.parametrize(("length", "rejected"), [(377, set()), (378, {"a"})])
+def test_the_longest_prompt_with_no_answer(length, rejected):
+    events = f'{{do="submit", id="a", prompt="42*{length}", generate=0}}'
+    result = slotsim.run(case(events, "[config]\nmax_total_tokens = 384"))
+    assert (result.findings, set(result.rejected)) == ((), rejected)

@@ -8,7 +8,6 @@ not counted. The versions then take turns. Under --watch, a file of a copy of th
 
 import os
 import shutil
-import signal
 import statistics
 import subprocess
 import sys
@@ -83,7 +82,7 @@ def measure(folder: Path, repeats: int, *, writes_bytecode: bool) -> dict[str, l
                     file.write("EDITED = True\n")
                 seconds["now, a rerun under --watch"].append(wait_for_a_pass(watch) - before)
         finally:
-            watch.send_signal(signal.SIGINT)
+            watch.terminate()
     return seconds
 
 

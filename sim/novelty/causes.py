@@ -19,8 +19,16 @@ def have_one_cause(one: Finding, other: Finding) -> bool:
     if not (one.suspects and other.suspects):
         return identity(one) == identity(other)
     if (one.kind, one.pool) == (other.kind, other.pool):
-        return _leads_in(one, other) and _leads_in(other, one)
+        # At another station, another line lets go of the slot, and that may outweigh the fault.
+        is_second = _is_second_in(one, other) or _is_second_in(other, one)
+        is_mutual = _leads_in(one, other) and _leads_in(other, one)
+        return is_mutual or (is_second and identity(one) != identity(other))
     return one.suspects[0].site == other.suspects[0].site
+
+
+def _is_second_in(one: Finding, other: Finding) -> bool:
+    first = one.suspects[0]
+    return any((each.site, each.why) == (first.site, first.why) for each in other.suspects[1:2])
 
 
 def _leads_in(one: Finding, other: Finding) -> bool:

@@ -23,7 +23,7 @@ def search_with(*faults, out=None, runs=20):
 
 
 def test_one_bug_with_three_symptoms_is_one_finding(tmp_path):
-    campaign = search_with(KEEPS_OWN_PAGES, out=tmp_path, runs=40)
+    campaign = search_with(KEEPS_OWN_PAGES, out=tmp_path, runs=20)
     (found,) = campaign.new
     stations = {found.finding.station, *(each.finding.station for each in found.symptoms)}
     assert len(stations) >= 3

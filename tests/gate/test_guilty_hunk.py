@@ -9,7 +9,7 @@ import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.reports import github
 from slotsim.sim.gate.comparison import ChangedFile
-from slotsim.sim.hunks import versions
+from slotsim.sim.hunks import search, versions
 from slotsim.sim.hunks.diff import Source
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
@@ -192,3 +192,15 @@ def test_a_common_line_of_a_long_file_keeps_two_hunks_apart():
     one, other = source.pieces
     assert source.undone({one}) == before.replace("second_7 = 2", "second_7 = 4")
     assert source.undone({one, other}) == before
+
+
+@pytest.mark.slow
+def test_in_a_change_too_large_to_halve_the_suspects_functions_are_undone(repo, monkeypatch):
+    monkeypatch.setattr(search, "MOST_HALVED", 2)
+    heading = "def finish(self, request"
+    repo.edit_base((heading, f"{heading}, kept=0"), ("+= slots", "+= slots[kept + SLOTS - 8 :]"))
+    repo.edit(*HARMLESS[1:], ("kept=0", "kept=1"))
+    assert sites(guilty_in(repo)) == [repo.place_of("kept=1")]
+    repo.edit(("kept=1", "kept=0"), ("SLOTS = 8", "SLOTS = 9"))
+    guilty = guilty_in(repo)
+    assert (guilty.outcome, guilty.hunks) == ("bound", ()) and "too many" in guilty.why

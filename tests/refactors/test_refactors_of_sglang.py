@@ -74,8 +74,11 @@ def test_each_hooked_function_is_renamed_in_turn(checkout, digest):
     places = in_worker(hooked.hooked)
     assert len(places) > 25
     for index, (place, is_core) in enumerate(places.items()):
-        mark, name = INSIDE if is_core else NEARBY, f"refactored_{index}"
-        change = with_bug(Change(), place if is_core else ALLOC, mark).rename(name_of(place), name)
+        # A feature's function may not run in this scenario, and a flush undoes a leak in it.
+        is_inside = is_core and name_of(place) != "flush_cache"
+        mark, name = INSIDE if is_inside else NEARBY, f"refactored_{index}"
+        change = with_bug(Change(), place if is_inside else ALLOC, mark)
+        change.rename(name_of(place), name)
         renamed = assert_green_then_red(runs_of(checkout, change), digest, mark)
         assert name_of(renamed[place]) == name
 
@@ -162,7 +165,7 @@ def test_lost_stations_are_checked_at_the_wider_step(checkout):
         clean = runs.run(CLEAN).result
         assert clean.findings == ()
         notes = " ".join(clean.info.unchecked)
-        assert all(f"cannot find {name_of(place)};" in notes for place in lost)
+        assert set(re.findall(r'register_rename\("(\w+)"', notes)) == set(map(name_of, lost))
         assert new_failure(runs, marked(INSIDE)).kind == "leak"
 
 

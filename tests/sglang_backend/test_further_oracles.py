@@ -1,16 +1,20 @@
 """Hoards, the Rust core's locks, the two cores and SGLang's own checks, on 1.0.1."""
 
+import functools
 import tomllib
 from pathlib import Path
 
 import pytest
 from msgspec.structs import replace
 from sglang_backend import edited
-from sglang_backend.planted import in_worker
+from sglang_backend.listed import FAULTS as LISTED_FAULTS
+from sglang_backend.planted import NEWEST, in_worker
 from sglang_backend.traffic import finish, scenario, submit
 
 import slotsim
 from slotsim.backend.edits import Edit
+from slotsim.sim.dispatch import run_on
+from slotsim.sim.workers.kept import perform
 
 pytestmark = pytest.mark.sglang
 
@@ -119,6 +123,27 @@ def test_more_slack_by_design_is_no_hoard(name):
     result = run(changes, case)
     assert result.findings == ()
     assert result.digest != clean(case).digest
+
+
+@pytest.mark.slow
+def test_an_old_release_with_an_interval_of_its_own_is_no_hoard():
+    def kinds(old, new):
+        work = functools.partial(
+            edited.run_edited, edit("managers/schedule_batch", old, new), WINDOW
+        )
+        result = perform(replace(NEWEST, engine="0.5.20"), work, 120)
+        return [each.kind for each in result.findings]
+
+    assert kinds("max(1, envs.SGLANG_SWA_EVICTION_INTERVAL.get())", "128") == []
+    assert kinds("self._evict_swa(req, req.seqlen - 1)", "pass") == ["hoard"]
+
+
+@pytest.mark.slow
+def test_a_finding_that_stacks_listed_faults_gets_a_name():
+    case = slotsim.load(Path(__file__).with_name("stacked_faults.toml"))
+    assert {each.name for each in run_on(NEWEST, case, faults=LISTED_FAULTS).findings} == {
+        "checkpoint-off-page"
+    }
 
 
 def test_cores_that_evict_in_another_order_are_no_finding():

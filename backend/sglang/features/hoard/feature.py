@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import Holder, record_of
 from slotsim.backend.sglang.features.base import Feature
-from slotsim.backend.sglang.features.hoard.windows import Windows
+from slotsim.backend.sglang.features.hoard.windows import INTERVAL_VARIABLE, Windows
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
 from slotsim.backend.sglang.stations.stepper import Stepper
@@ -21,14 +21,15 @@ from slotsim.scenarios.settings import Sim
 
 _BATCH = "managers.schedule_batch:ScheduleBatch"
 _SIZING = "mem_cache.allocation_sizing"
-_INTERVAL = "SGLANG_SWA_EVICTION_INTERVAL"
-_USERS_INTERVAL = os.environ.get(_INTERVAL)
+_USERS_INTERVAL = os.environ.get(INTERVAL_VARIABLE)
 
 
 class Hoard(Feature):
     @staticmethod
     def prepare(sim: Sim) -> None:
-        interval = getattr(source.find("environ:envs"), _INTERVAL)
+        interval = getattr(source.find("environ:envs"), INTERVAL_VARIABLE, None)
+        if interval is None:
+            return
         if (value := sim.window_free_interval or _USERS_INTERVAL) is None:
             interval.clear()
         else:

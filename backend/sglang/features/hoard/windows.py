@@ -9,11 +9,14 @@
 """
 
 import dataclasses
+import inspect
 from typing import Any
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import record_of
 
+INTERVAL_VARIABLE = "SGLANG_SWA_EVICTION_INTERVAL"
+_DEFAULT_INTERVAL = 128
 _DEMAND = "mem_cache.kv.alloc.demand"
 _CHUNKS_IN_FLIGHT = 2
 """With overlap, nothing is freed at a prompt's first two chunks."""
@@ -77,4 +80,10 @@ class Windows:
 def _interval() -> int:
     if source.locate(place := f"{_DEMAND}:window_retire_interval"):
         return int(source.find(place)())
-    return int(source.find("environ:envs").SGLANG_SWA_EVICTION_INTERVAL.get())
+    variable = getattr(source.find("environ:envs"), INTERVAL_VARIABLE, None)
+    asked = _DEFAULT_INTERVAL if variable is None else int(variable.get())
+    found = source.locate("managers.schedule_batch:ScheduleBatch.maybe_evict_swa")
+    if found and INTERVAL_VARIABLE in inspect.unwrap(getattr(*found)).__code__.co_names:
+        return asked
+    # The batch may have an interval of its own, which a scenario's shorter one does not reach.
+    return max(asked, _DEFAULT_INTERVAL)

@@ -57,6 +57,12 @@ def test_a_report_says_that_only_one_rank_ran():
         assert sum("only one rank ran" in each for each in unchecked) == count
 
 
+@pytest.mark.parametrize("tp_size", [3, 16])
+def test_the_model_grows_to_divide_among_any_ranks(tp_size):
+    result = run(scenario(HIT[0]), model="full", tp_size=tp_size)
+    assert (result.findings, result.outputs["warm"]) == ((), continuation((42,) * 130, 1))
+
+
 def test_a_model_has_the_pools_of_its_parts():
     assert sizes("swa+mamba").keys() == {"kv", "swa", "mamba", "req"}
     assert sizes("mla+mamba").keys() == {"kv", "mamba", "req"}
@@ -96,11 +102,11 @@ def test_a_window_pool_by_ratio_stalls_where_one_by_requests_does_not():
     assert [each.kind for each in run(case, max_running_requests="auto").findings] == ["stall"]
 
 
-def test_known_limit_a_window_pool_without_room_for_a_checkpoint_stalls():
-    """No search draws so small a pool."""
+def test_a_window_pool_without_room_for_a_checkpoint_stalls_as_a_listed_fault():
     sim = {"model": "swa+mamba", "sliding_window": 64}
     case = scenario(submit("a", "42*130"), sim=sim, max_total_tokens=512, chunked_prefill_size=128)
-    assert [each.kind for each in run(case, swa_full_tokens_ratio=0.25).findings] == ["stall"]
+    (finding,) = run(case, swa_full_tokens_ratio=0.25).findings
+    assert (finding.kind, finding.name) == ("stall", "turn-chunks-keep-window")
     assert run(case, swa_full_tokens_ratio=0.5).findings == ()
 
 

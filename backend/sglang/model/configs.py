@@ -2,6 +2,7 @@
 
 import functools
 import json
+import math
 import tempfile
 import zlib
 from collections.abc import Callable, Mapping
@@ -15,7 +16,6 @@ from slotsim.tokens import TOKEN_LIMIT
 
 _COMMON = {
     "vocab_size": TOKEN_LIMIT,
-    "hidden_size": 16,
     "intermediate_size": 16,
     "num_key_value_heads": 1,
     "max_position_embeddings": 2**31,
@@ -58,7 +58,11 @@ def scratch_folder() -> tempfile.TemporaryDirectory[str]:
 def model_folder(kind: ModelKind, sim: Sim, config: Config | None = None) -> str:
     tp_size, dcp_size = (int((config or {}).get(key, 1)) for key in ("tp_size", "dcp_size"))
     widths = Widths(ranks=tp_size, head=max(8, 2 * dcp_size))
-    heads = {"num_attention_heads": 2 * tp_size, "head_dim": widths.head}
+    heads = {
+        "num_attention_heads": 2 * tp_size,
+        "head_dim": widths.head,
+        "hidden_size": math.lcm(16, 2 * tp_size),  # Llama's must divide among its heads.
+    }
     own = {**kind.config(sim, widths), "architectures": [kind.architecture]}
     return _folder_with(json.dumps(_COMMON | heads | own))
 

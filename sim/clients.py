@@ -86,8 +86,8 @@ class Clients:
 
     def see_step(self, step: Step) -> None:
         if not step.partial:
-            for request in step.requests:
-                self._served[self._ids.get(request, request), step.station] += 1
+            for sent in {self._ids.get(request, request) for request in step.requests}:
+                self._served[sent, step.station] += 1
         for output in step.outputs:
             if output.end is not None and output.request in self.unfinished:
                 del self.unfinished[output.request]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from slotsim.backend.sglang import source
+from slotsim.backend.sglang.clock import CLOCK
 from slotsim.scenarios.events import Submit
 
 
@@ -20,6 +21,12 @@ class Conversation:
     """The turn that finished last."""
     is_closed: bool = False
     """By its client, and not by a timeout."""
+
+    @property
+    def is_overdue(self) -> bool:
+        """Whether a close now is its timeout's, and not the client's of it or of an earlier one."""
+        idle_ms = CLOCK.elapsed_ms - self.active_ms
+        return not self.is_closed and self.timeout_ms is not None and idle_ms >= self.timeout_ms
 
 
 @dataclass(slots=True)

@@ -57,6 +57,15 @@ def test_abort_all_spares_what_a_pause_holds_back():
     assert (result.findings, len(result.outputs["a"])) == ((), 9)
 
 
+def test_a_session_that_is_closed_and_opened_at_once_has_not_timed_out():
+    opened = '{do="open", session="s", streaming=false, timeout_ms=9000},'
+    turn = '{do="submit", id="a", prompt="42", generate=1, session="s"}, {do="finish", id="a"},'
+    again = '{do="close", session="s"},' + opened + '{do="wait", rounds=2}'
+    result = slotsim.run(case(opened + turn + again), engine="1.0.1")
+    assert (result.findings, result.skipped) == ((), ())
+    assert "timeout-session" not in result.reached
+
+
 @pytest.mark.parametrize(
     ("fault", "name", "kind"),
     [

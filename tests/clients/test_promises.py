@@ -95,6 +95,17 @@ def test_events_name_all_the_samples_of_a_request():
     assert (result.reached["refusal"], result.reached["abort-running"]) == (1, 2)
 
 
+def test_a_step_that_serves_several_samples_counts_once():
+    def tokens_by_the_fifth_decode(n):
+        events = (
+            f'{{do="submit", id="a", prompt="42*9", generate=30, n={n}}},'
+            '{do="decode", id="a", times=5}, {do="abort", id="a"}'
+        )
+        return {len(tokens) for tokens in slotsim.run(case(events)).outputs.values()}
+
+    assert tokens_by_the_fifth_decode(3) == tokens_by_the_fifth_decode(1)
+
+
 def test_the_timeline_has_each_sample_with_its_options():
     scenario = CASES["parallel-samples"]
     lines = timeline_of(Target(), scenario, slotsim.run(scenario)).requests

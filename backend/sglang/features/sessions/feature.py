@@ -88,7 +88,7 @@ class Sessions(Feature):
         self.stepper.call(visit, controller, session_id)
         deferred = session_id in controller.sessions
         frontend = self.stepper.frontend
-        timed_out = not frontend.conversations[frontend.session_names[session_id]].is_closed
+        timed_out = frontend.conversations[frontend.session_names[session_id]].is_overdue
         self.stepper.reach({"session-close": held and not deferred})
         self.stepper.reach({"timeout-session": timed_out and not asked_before})
         visit.variant = ("deferred",) if deferred else ()

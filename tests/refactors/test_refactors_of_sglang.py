@@ -198,6 +198,28 @@ def test_each_missing_field_comes_with_the_line_that_maps_it(checkout, digest, t
     assert sorted(lines) == [f'register_rename("{old}", "{new}")' for old, new in FIELDS.items()]
 
 
+EVERY_FORM = """
+from slotsim.backend.sglang.forks import register_rename
+
+
+def register():
+    register_rename("BaseTokenToKVPoolAllocator.free_pages", lambda self: self.idle_pages)
+    register_rename("TreeLock.swa_released", "window_let_go")
+    register_rename("lock_ref", "pin_count")
+    register_rename("checkpoint_kv_cache", "mem_cache.common:either_a")
+    register_rename("_forward_raw", "model_a")
+    register_rename("staged_pages", None)
+"""
+
+
+def test_a_plugin_maps_a_field_a_station_and_a_stand_in(checkout, digest, tmp_path):
+    change = with_twin(with_fields_renamed(), f"{COMMON}:checkpoint_kv_cache", "either")
+    with_twin(change, "sglang/srt/model_executor/model_runner.py:ModelRunner._forward_raw", "model")
+    (tmp_path / "plugin.py").write_text(EVERY_FORM)
+    plugins = (f"{tmp_path / 'plugin.py'}:register",)
+    assert_green_then_red(runs_of(checkout, change, base=None, plugins=plugins), digest)
+
+
 def test_the_command_line_reports_what_it_followed_and_what_it_lost(checkout, cli, tmp_path):
     change = with_bug(Change(), f"{COMMON}:release_kv_cache", INSIDE)
     with_twin(

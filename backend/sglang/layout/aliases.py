@@ -90,10 +90,10 @@ def _getter(kind: Any) -> Callable[..., Any]:
     return wrapper
 
 
-def _setter(kind: Any) -> Callable[..., None]:
+def _setter(kind: Any) -> Callable[..., Any]:
     own = vars(kind).get("__setattr__")
 
-    def wrapper(owner: Any, name: str, value: object) -> None:
+    def wrapper(owner: Any, name: str, value: object) -> Any:
         if _is_ours() and name not in dir(owner) and _reader(owner, name):
             holder, name = heirs.heir_of(owner, name) or (owner, name)
             if holder is not owner:

@@ -81,7 +81,7 @@ class Layout:
         return next((name_of(old) for old, new in self.lost.items() if new[:1] == (name,)), None)
 
     def note_miss(self, lost_name: str | None) -> None:
-        is_declared = lost_name in map(name_of, self.declared)
+        is_declared = any(name_of(key) == lost_name for key in self.declared)
         if self.has_plugins_run and lost_name and not is_declared:
             self.missed.add(lost_name)
 

@@ -15,10 +15,10 @@ from slotsim.backend.sglang.features.fork.pool import pool_for
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations.stepper import Visit
 from slotsim.errors import SlotsimError
-from slotsim.invariants.holds import Census, Hold, Lock, Pool
+from slotsim.invariants.holds import Census, Hold, Lock, Party, Pool
 from slotsim.scenarios.scenario import Station
 
-_PARTY = "extra"
+_PARTY: Party = "extra"
 
 
 class Fork(Feature):

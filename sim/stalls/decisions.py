@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from slotsim.sim.stalls.syntax import targets_of
-from slotsim.sim.stalls.trail import Ran, Seen, is_number
+from slotsim.sim.stalls.trail import Ran, Seen, is_container, is_number, is_same
 
 AMOUNTS, STATE, ABSENCE = 100, 10, 1
 """How likely a test is to be a refusal: it compares amounts that were counted in this turn, it
@@ -28,6 +28,12 @@ class Decision(NamedTuple):
             return AMOUNTS if _is_counted(self.seen, set()) else STATE
         is_stored = isinstance(self.seen.node, ast.Attribute) and self.seen.value is True
         return STATE if is_stored else ABSENCE
+
+    @property
+    def finds_empty(self) -> bool:
+        sides = self.seen.parts if isinstance(self.seen.node, ast.Compare) else [self.seen]
+        has_no_length = any(_is_len(each.node) and is_same(each.value, 0) for each in sides)
+        return has_no_length or (is_container(self.seen.value) and self.seen.truth is False)
 
 
 def behind_branch(ran: Ran, depth: int = 0) -> Decision | None:

@@ -30,7 +30,7 @@ def with_wait(result: Result, scenario: Scenario, engine: Engine) -> Result:
     if stall is None or not stall.requests:
         return result
     wait = _wait_of(stall, scenario, engine)
-    settle()
+    settle(result.info.backend)
     findings = (replace(each, wait=wait) if each is stall else each for each in result.findings)
     return replace(result, findings=tuple(findings))
 
@@ -82,7 +82,7 @@ class _Replay:
         ):
             return None  # Watching has changed the run, so what was seen is not this stall.
         turn = self._watch.ran[self._turn.start : self._turn.stop]
-        return refusal_in(turn)
+        return refusal_in(turn, self._request_of)
 
     def _advance(self, loop: Loop, now_ms: float) -> Signal:
         if loop.name != self._stall.server:

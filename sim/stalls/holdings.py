@@ -39,11 +39,16 @@ def _holdings(pool: Pool) -> Holdings:
             by = lockers.get(entry.name)
             held[f"cached and locked{f' by {by}' if by else ''}"] += len(entry.ids)
             evictable -= len(entry.ids)
+    tokens_per_id = max((counter.unit for counter in pool.counters), default=1)
+    for counter in pool.counters:
+        if counter.counts == "locked" and counter.between:  # The entries cannot say which.
+            held["cached and locked"] += counter.value // tokens_per_id
+            evictable -= counter.value // tokens_per_id
     return Holdings(
         pool=pool.name,
         size=pool.size,
         free=free,
         evictable=evictable,
         held=tuple(Share(holder=name, count=count) for name, count in held.most_common() if count),
-        tokens_per_id=max((counter.unit for counter in pool.counters), default=1),
+        tokens_per_id=tokens_per_id,
     )

@@ -3,13 +3,14 @@
 A refusal is a verdict that climbs: one comparison says no, its function returns early, and so do
 its callers. So each branch that skipped code is traced back to the test that decided it, and a
 test scores for all the lines that were skipped on its account. Most early returns in an idle turn
-only say that a feature is off or a queue is empty, and those are never named.
+only say that a feature is off or a queue is empty. An empty list is named only if nothing else
+is, and the request was at hand when it was found so.
 """
 
 import ast
 import math
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 from slotsim.sim.mutation.functions import last_line
@@ -24,7 +25,7 @@ from slotsim.sim.stalls.decisions import (
     weightiest,
 )
 from slotsim.sim.stalls.syntax import EXITS
-from slotsim.sim.stalls.trail import Call, Ran, Seen
+from slotsim.sim.stalls.trail import Call, Ran, Seen, is_container
 
 MOST_EARLIER = 2
 _ABOUT_A_REQUEST = 3
@@ -39,16 +40,19 @@ class Refusal(NamedTuple):
     earlier: Sequence[Decision]
 
 
-def refusal_in(turn: Sequence[Ran]) -> Refusal | None:
+def refusal_in(turn: Sequence[Ran], request_of: Callable[[object], str | None]) -> Refusal | None:
     skipped: Counter[Seen] = Counter()
     decisions: dict[Seen, Decision] = {}
     requests: dict[Seen, str | None] = {}
+    starved: dict[Seen, str] = {}
     for ran in turn:
         if (line_count := _lines_skipped(ran)) and (decision := _behind_skip(ran)):
             seen = decision.seen
             skipped[seen] += line_count
             decisions[seen] = decision
             requests[seen] = requests.get(seen) or decision.ran.request or ran.request
+            if decision.finds_empty and (request := requests[seen] or _queued(ran, request_of)):
+                starved[seen] = request
     most = max(skipped.values(), default=0)
     factors = {seen: _ABOUT_A_REQUEST if request else 1 for seen, request in requests.items()}
     scores = {
@@ -57,9 +61,19 @@ def refusal_in(turn: Sequence[Ran]) -> Refusal | None:
         if skipped[seen] * factors[seen] >= most * _LEAST_SHARES[decision.weight]
     }
     if not scores:
-        return None
+        empty = max(starved, key=skipped.__getitem__, default=None)
+        return empty and Refusal(decisions[empty], starved[empty], ())
     best = max(scores, key=scores.__getitem__)
     return Refusal(decisions[best], requests[best], _failed_before(decisions[best], turn))
+
+
+def _queued(ran: Ran, request_of: Callable[[object], str | None]) -> str | None:
+    """The request at the head of a queue that the test reads, as in `while queue and free`."""
+    values = (part.value for part in ran.seen.parts) if ran.seen else ()
+    heads = (
+        each[0] for each in values if isinstance(each, list | deque) and is_container(each) and each
+    )
+    return next(filter(None, map(request_of, heads)), None)
 
 
 def _lines_skipped(ran: Ran) -> int:

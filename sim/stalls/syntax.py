@@ -70,15 +70,16 @@ def function_of(code: CodeType) -> Function | None:
     return _functions[id(code)][1]
 
 
-def settle() -> None:
+def settle(backend: str) -> None:
     """Keep the syntax trees from slowing later runs, once nothing else of a replay is alive.
 
     An engine that collects garbage as it starts has had its imports frozen, and would now go
-    through these trees each time instead.
+    through these trees each time instead. Only a process that the engine has to itself may be
+    frozen: in a user's, whatever is alive now would never be collected.
     """
     if _parsed.cache_info().currsize:
         _parsed.cache_clear()
-        if gc.get_freeze_count():
+        if any(each.name == backend and each.patches_process for each in registry.records()):
             gc.collect()
             gc.freeze()
 

@@ -1,6 +1,8 @@
 """What was seen of a turn: each statement that ran, with its values and where they came from."""
 
 import ast
+from array import array
+from collections import OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 from types import CodeType
 
@@ -8,6 +10,8 @@ from slotsim.sim.stalls.syntax import Function
 
 UNKNOWN = object()
 """The value of an expression that only running the engine's code again could give."""
+
+_CONTAINERS = (list, tuple, dict, set, frozenset, array, deque, defaultdict, OrderedDict)
 
 
 @dataclass(slots=True, eq=False)
@@ -57,6 +61,11 @@ class Call:
 
 def is_number(value: object) -> bool:
     return type(value) in (int, float)
+
+
+def is_container(value: object) -> bool:
+    """One of Python's own, so that looking into it runs none of the engine's code."""
+    return type(value) in _CONTAINERS
 
 
 def is_same(one: object, other: object) -> bool:

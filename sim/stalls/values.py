@@ -9,17 +9,15 @@ import contextlib
 import enum
 import inspect
 import operator
-from array import array
-from collections import OrderedDict, defaultdict, deque
+from collections import deque
 from collections.abc import Callable, Mapping, Sequence
 from types import BuiltinFunctionType, FrameType, FunctionType, MemberDescriptorType
 from typing import Any, NamedTuple
 
 from slotsim.sim.stalls.syntax import Position
-from slotsim.sim.stalls.trail import UNKNOWN, Call, Ran, Seen
+from slotsim.sim.stalls.trail import UNKNOWN, Call, Ran, Seen, is_container
 
 _SCALARS = (int, float, bool, str, type(None))
-_CONTAINERS = (list, tuple, dict, set, frozenset, array, deque, defaultdict, OrderedDict)
 _ARITHMETIC = (min, max, abs, int, float, bool, round)
 _OPERATORS: Mapping[type, Callable[..., object]] = {
     ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Mod: operator.mod,
@@ -118,7 +116,7 @@ class Reader:
         function, answers = self.read(node.func).value, self._answers_at(node)
         parts = [self.read(each) for each in (*node.args, *(each.value for each in node.keywords))]
         values = [part.value for part in parts]
-        if function is len and values and type(values[0]) in _CONTAINERS:
+        if function is len and values and is_container(values[0]):
             return Seen(node, _attempt(len, *values), None, parts)
         if function is isinstance and all(each is not UNKNOWN for each in values):
             return Seen(node, _attempt(_is_a, *values), None, parts)
@@ -182,7 +180,7 @@ def stored(owner: object, name: str) -> object:
 
 
 def truth_of(value: object) -> bool | None:
-    if type(value) in _SCALARS or type(value) in _CONTAINERS:
+    if type(value) in _SCALARS or is_container(value):
         return bool(value)
     is_computed = any({"__bool__", "__len__"} & vars(each).keys() for each in type(value).__mro__)
     return None if is_computed or value is UNKNOWN else True

@@ -82,13 +82,13 @@ class Watch:
 
     def _see_other(self, frame: FrameType, event: str, value: object) -> Any:
         if event == "return":
-            self._answer(frame, value)
+            self._answer(frame, _keepable(value))
         return self._see_other
 
     def _see(self, frame: FrameType, event: str, value: object) -> Any:
         if (at := self._open.get(frame)) is None:
             return None
-        call, function = at.call, at.call.function
+        call, function, value = at.call, at.call.function, _keepable(value)
         if event == "line" and not function.is_expression:
             self._move(frame, at, function.statement_at(frame.f_lasti))
         elif event == "return" and function.is_expression:
@@ -151,10 +151,15 @@ class Watch:
             self._written.append(owner)
 
     def _bind(self, call: Call, name: str, frame: FrameType) -> Seen:
-        value = frame.f_locals.get(name, UNKNOWN)
+        value = _keepable(frame.f_locals.get(name, UNKNOWN))
         call.request = self._request_of(value) or call.request
         call.names[name] = Seen(ast.Name(name), value, origin=Ran(call, call.function.body[0]))
         return call.names[name]
+
+
+def _keepable(value: object) -> object:
+    """While a view of an array lives, the engine cannot resize that array."""
+    return UNKNOWN if isinstance(value, memoryview) else value
 
 
 def _unpacked(ran: Ran, target: ast.Name) -> Ran | None:

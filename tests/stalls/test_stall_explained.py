@@ -1,5 +1,6 @@
 """A stall names the test that refuses its request, from watching the engine and nothing else."""
 
+import gc
 import sys
 from functools import partial
 
@@ -133,6 +134,36 @@ def test_a_flag_is_traced_to_the_earlier_turn_that_set_it(repo, cli):
         return not self.is_full"""
     wait = wait_in(repo, cli, (NEVER_SERVES[0], remembering))
     assert (wait["test"]["function"], wait["test"]["numbers"]) == ("fits", "18 > 8")
+
+
+@pytest.mark.parametrize(
+    ("change", "source", "numbers"),
+    [
+        (
+            (f"return {NEVER_SERVES[0]}", "if not self.spare: return False\n        return True"),
+            "self.spare",
+            "<empty list>",
+        ),
+        ((NEVER_SERVES[0], "len(self.spare) > 0"), "len(self.spare) > 0", "0 > 0"),
+        (("self.has_room(self.waiting[0])", "self.spare"), "self.spare", "<empty list>"),
+    ],
+)
+def test_an_empty_list_refuses_a_request_that_is_at_hand(repo, change, source, numbers):
+    repo.edit(change, ("    def send(", "    spare = []\n\n    def send("))
+    result = slotsim.run(repo.path / "plain.toml", backend=f"{repo.path}/engine.py:Engine")
+    wait = result.findings[0].wait
+    assert (wait.request, wait.test.source, wait.test.numbers) == ("a", source, numbers)
+    assert wait.test.outcome is False
+
+
+def test_nothing_is_frozen_in_a_users_process(repo, monkeypatch):
+    """It may have frozen its own imports, and what is alive now must still be collected."""
+    repo.edit(WANTS_NINE_MORE)
+    freezes = []
+    monkeypatch.setattr(gc, "get_freeze_count", lambda: 1)
+    monkeypatch.setattr(gc, "freeze", lambda: freezes.append(True))
+    result = slotsim.run(repo.path / "plain.toml", backend=f"{repo.path}/engine.py:Engine")
+    assert result.findings[0].wait.test and not freezes
 
 
 def test_no_test_is_blamed_for_a_request_that_the_engine_has_lost(repo, cli):

@@ -1,8 +1,9 @@
 """SGLang's listed stalls, and new ones, each print the refusing test and its numbers."""
 
 import pytest
+from msgspec.structs import replace
 from sglang_backend.listed import faults_of
-from sglang_backend.planted import in_worker
+from sglang_backend.planted import NEWEST, in_worker
 from stalls.new_stalls import IN_SGLANG, examine_with, examined
 
 import slotsim
@@ -59,6 +60,21 @@ def test_a_listed_stall_prints_its_test_and_numbers(fault):
         held = wait.pools[0].held
         assert wait.pools[0].pool == pool
         assert held[0].holder.endswith(holder) if holder else not held
+
+
+@pytest.mark.parametrize("name", ["chunks-fill-window", "turn-chunks-keep-window"])
+def test_the_rust_core_gets_the_same_explanation(name):
+    """It takes views of a request's arrays, and does not tell which window slots are locked."""
+    (witness,) = (fault.witness for fault in stalls_of("1.0.1") if fault.name == name)
+    python, rust = (
+        examined(NEWEST, replace(witness, sim=replace(witness.sim, tree_core=core)))
+        .findings[0]
+        .wait
+        for core in ("python", "rust")
+    )
+    assert rust.test == python.test is not None
+    ours, theirs = rust.pools[0], python.pools[0]
+    assert (ours.pool, ours.free, ours.evictable) == ("swa", theirs.free, theirs.evictable)
 
 
 @pytest.mark.slow

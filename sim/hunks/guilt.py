@@ -15,7 +15,7 @@ from slotsim.sim.hunks.jobs import Reach, reach_of
 from slotsim.sim.hunks.places import function_of, line_of
 from slotsim.sim.hunks.ranking import Unit, is_support, ranked
 from slotsim.sim.hunks.records import Guilty, Hunk
-from slotsim.sim.hunks.search import Outcome, Search
+from slotsim.sim.hunks.search import Outcome, Search, is_vast
 from slotsim.sim.hunks.versions import Bound, Versions
 from slotsim.sim.limits import time_limit_s
 from slotsim.sim.results import Finding, Suspect
@@ -24,6 +24,10 @@ from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 
 MOST_SHOWN = 8
 NEARBY_RUNS = 24
+MOST_STARTS = 12
+"""Of the engine, for all the findings of a search together, or for one that was run by itself."""
+MOST_STARTS_IF_VAST = 2
+"""Among thousands of hunks, as between two releases, a start seldom leads to the guilty one."""
 _SLOWDOWN = 10
 """How many times as long a step may take while its lines are traced."""
 
@@ -33,18 +37,23 @@ class Hunks:
 
     def __init__(self, sides: Sides, change: Callable[[], Workers], on_base: OnBase) -> None:
         self._sides, self._change, self._on_base = sides, change, on_base
+        self._starts = 0
 
     @functools.cached_property
     def _sources(self) -> list[Source]:
         return [Source(file) for file in self._sides.files]
 
-    def guilty(self, found: Discovery, nearby: Sequence[Scenario]) -> Guilty | None:
+    def guilty(
+        self, found: Discovery, nearby: Sequence[Scenario], *, is_in_a_search: bool = False
+    ) -> Guilty | None:
         """None where the two sides have the same code."""
         if not (total := sum(len(source.pieces) for source in self._sources)):
             return None
         finding, reach = found.finding, self._reach(found)
-        versions = Versions(self._sides.change, self._change(), reach.modules)
         order = ranked(self._sources, reach, finding)
+        starts = MOST_STARTS_IF_VAST if is_vast(order) else MOST_STARTS
+        starts -= self._starts * is_in_a_search
+        versions = Versions(self._sides.change, self._change(), reach.modules, starts)
         cases = [(found.scenario, found.result, self._on_base(found.scenario))]
 
         def undo(pieces: Set[Piece]) -> Outcome:
@@ -70,6 +79,7 @@ class Hunks:
                     again = Search(order, undo, versions.is_live)
                     again.run()
                     search, doubt = (again, "") if again.cure else (search, doubt)
+        self._starts += versions.starts
         pieces = list(_in_order(search.cure))
         if not (pieces or stopped):
             doubt = "with all of them undone it fails still, or in another way"

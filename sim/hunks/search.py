@@ -4,6 +4,7 @@ Most changes have one guilty hunk, in a function that ran, and a try of that cos
 if none is found so does the engine have to be imported afresh, for each try of delta debugging.
 """
 
+import contextlib
 import itertools
 import re
 from collections.abc import Callable, Iterator, Sequence, Set
@@ -33,6 +34,10 @@ class Outcome(NamedTuple):
     """How the engine broke instead, if it did in a new way."""
 
 
+def is_vast(ranked: Ranked) -> bool:
+    return len(ranked.ran) + len(ranked.outer) + len(ranked.rest) > MOST_HALVED
+
+
 class Search:
     def __init__(
         self,
@@ -51,16 +56,18 @@ class Search:
     def run(self) -> None:
         live = [unit for unit in self._ranked.ran if self._is_live(unit)]
         for index, unit in enumerate(live[:MOST_SINGLES]):
-            if self.rivals and index >= MOST_RIVALS:
-                break
-            self.rivals += [unit] * self._outcome([unit]).is_cured
-        if self.rivals:
-            self.cure = [self.rivals.pop(0)]
-            return
+            if self._outcome([unit]).is_cured:
+                self.cure = [unit]
+                self._find_rivals(live[index + 1 : MOST_RIVALS])
+                return
         self.cure = next(filter(None, map(self._curing, self._starts(live))), [])
-        if not self.cure and len(self._units) > MOST_HALVED:
+        if not self.cure and is_vast(self._ranked):
             raise Bound("the likeliest did not cure it, and the rest are too many to try")
         self._shrink()
+
+    def _find_rivals(self, units: list[Unit]) -> None:
+        with contextlib.suppress(Bound):  # The cure is as small as can be, whatever these do.
+            self.rivals.extend(unit for unit in units if self._outcome([unit]).is_cured)
 
     def _starts(self, live: list[Unit]) -> Iterator[list[Unit]]:
         """Ever wider sets to undo, the cheap ones first."""
@@ -73,7 +80,7 @@ class Search:
         for group in (*groups, live):
             if group and self._is_live(_joined(group)) and self._outcome(group).is_cured:
                 yield group
-        if len(self._units) > MOST_HALVED:
+        if is_vast(self._ranked):
             yield from ([*itertools.chain(*suspected[:count])] for count in _SUSPECT_COUNTS)
         else:
             broken = (unit for unit in live[:MOST_SINGLES] if self._needed([unit]))

@@ -19,8 +19,8 @@ from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Job, Lost, Workers, once
 
 MOST_TRIES = 100
-MOST_IMPORTS = 12
-"""Each takes as long as starting the engine. A run that hangs or dies counts as one too."""
+_STARTS_PER_HANG = 4
+"""A run that hangs takes its whole time limit, which is that of several starts."""
 
 Run = Callable[[Scenario], Result | str]
 """It gives a run's result, or what went wrong."""
@@ -31,9 +31,11 @@ class Bound(Exception):
 
 
 class Versions:
-    def __init__(self, target: Target, workers: Workers, modules: Mapping[str, str]) -> None:
-        self.tries = 0
-        self._imports = 0
+    def __init__(
+        self, target: Target, workers: Workers, modules: Mapping[str, str], most_starts: int
+    ) -> None:
+        self.tries = self.starts = 0
+        self._most_starts = most_starts
         self._target, self._workers, self._modules = target, workers, modules
 
     def is_live(self, undone: Set[Piece]) -> bool:
@@ -67,12 +69,12 @@ class Versions:
         except SlotsimError as error:
             return str(error)
         if isinstance(value, Lost):
-            self._spend()
+            self._spend(_STARTS_PER_HANG if value.reason == "hung" else 1)
             return value.reason
         return value
 
     def _import(self, undone: Set[Piece], stack: contextlib.ExitStack) -> Workers | str:
-        self._spend()
+        self._spend(1)
         files = {file.path: file for file in self._target.files}
         for source in {piece.source for piece in undone}:
             files[source.file.path] = File(source.file.path, source.undone(undone))
@@ -82,7 +84,7 @@ class Versions:
         except SlotsimError as error:
             return str(error)
 
-    def _spend(self) -> None:
-        self._imports += 1
-        if self._imports > MOST_IMPORTS:
-            raise Bound(f"it reached its bound of {MOST_IMPORTS} starts of the engine")
+    def _spend(self, starts: int) -> None:
+        self.starts += starts
+        if self.starts > self._most_starts:
+            raise Bound("it reached its bound on starts of the engine")

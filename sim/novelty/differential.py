@@ -91,7 +91,8 @@ class Differential(Contrast):
             return
         nearby = [] if found.finding.station is None else self._base.neighbours_of(found.scenario)
         plain = found.finding
-        found.finding = with_guilty(plain, self._hunks.guilty(found, nearby))
+        guilty = self._hunks.guilty(found, nearby, is_in_a_search=bool(self._recent))
+        found.finding = with_guilty(plain, guilty)
         findings = (found.finding if each == plain else each for each in found.result.findings)
         found.result = replace(found.result, findings=tuple(findings))
 

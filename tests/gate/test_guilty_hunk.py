@@ -9,8 +9,10 @@ import slotsim
 from slotsim.backend.protocol import Target
 from slotsim.reports import github
 from slotsim.sim.gate.comparison import ChangedFile
-from slotsim.sim.hunks import search, versions
+from slotsim.sim.hunks import guilt, search
 from slotsim.sim.hunks.diff import Source
+from slotsim.sim.hunks.ranking import Ranked
+from slotsim.sim.hunks.versions import Bound
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
 
@@ -166,11 +168,41 @@ def test_a_hunk_that_only_moves_the_timing_is_not_guilty(repo):
 
 @pytest.mark.slow
 def test_reaching_the_bound_is_its_own_result(repo, monkeypatch):
-    monkeypatch.setattr(versions, "MOST_IMPORTS", 0)
+    monkeypatch.setattr(guilt, "MOST_STARTS", 0)
     repo.edit_base(("SLOTS = 8", "SLOTS = 8\nKEPT = 0"), ("+= slots", "+= slots[KEPT:]"))
     repo.edit(HARMLESS[2], ("KEPT = 0", "KEPT = 1"))
     guilty = guilty_in(repo)
-    assert (guilty.outcome, guilty.hunks) == ("bound", ()) and "bound of 0 starts" in guilty.why
+    assert (guilty.outcome, guilty.hunks) == ("bound", ()) and "bound on starts" in guilty.why
+
+
+@pytest.mark.slow
+def test_the_findings_of_a_search_share_their_starts(repo, monkeypatch):
+    monkeypatch.setattr(guilt, "MOST_STARTS", 2)
+    repo.edit_base(("SLOTS = 8", "SLOTS = 8\nKEPT = 0"), ("+= slots", "+= slots[KEPT:]"))
+    repo.edit(("KEPT = 0", "KEPT = 1"))
+    runs = Runs(Target(backend=f"{repo.path}/engine.py:Engine", isolated=True), Project(), "main")
+    scenario = slotsim.load(repo.path / "five.toml")
+
+    def guilty():
+        return runs.run(scenario).result.findings[0].guilty.outcome
+
+    assert [guilty(), guilty(), guilty()] == ["found"] * 3
+    runs.oracle.see(scenario, slotsim.run(scenario))  # As a search does with each run.
+    assert guilty() == "bound"
+
+
+def test_a_bound_that_is_met_among_the_rivals_leaves_the_cure_standing():
+    source = Source(ChangedFile("a.py", "a.py", "a = 1\n\nb = 1\n", "a = 2\n\nb = 2\n"))
+    first, second = (frozenset([piece]) for piece in source.pieces)
+
+    def undo(pieces):
+        if pieces == second:
+            raise Bound
+        return search.Outcome(True)
+
+    found = search.Search(Ranked([first, second], [], [], []), undo, lambda _: True)
+    found.run()
+    assert (found.cure, found.rivals) == ([first], [])
 
 
 def test_github_shows_the_hunk_and_the_refusing_test_and_annotates_that_line(repo, cli):

@@ -156,6 +156,23 @@ def test_an_empty_list_refuses_a_request_that_is_at_hand(repo, change, source, n
     assert wait.test.outcome is False
 
 
+def test_a_view_is_not_kept_of_an_array_that_the_engine_will_resize(repo):
+    growing = f"""self.grow() and {WANTS_NINE_MORE[1]}
+
+    ids = bytearray(1)
+
+    def view(self):
+        return memoryview(self.ids)
+
+    def grow(self):
+        size = len(self.view())
+        self.ids.append(0)
+        return size > 0"""
+    repo.edit((NEVER_SERVES[0], growing))
+    result = slotsim.run(repo.path / "plain.toml", backend=f"{repo.path}/engine.py:Engine")
+    assert result.findings[0].wait.test.numbers == "9 < 8"
+
+
 def test_nothing_is_frozen_in_a_users_process(repo, monkeypatch):
     """It may have frozen its own imports, and what is alive now must still be collected."""
     repo.edit(WANTS_NINE_MORE)

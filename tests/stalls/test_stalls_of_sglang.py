@@ -64,7 +64,7 @@ def test_a_listed_stall_prints_its_test_and_numbers(fault):
 
 @pytest.mark.parametrize("name", ["chunks-fill-window", "turn-chunks-keep-window"])
 def test_the_rust_core_gets_the_same_explanation(name):
-    """It takes views of a request's arrays, and does not tell which window slots are locked."""
+    """It does not tell which window slots are locked."""
     (witness,) = (fault.witness for fault in stalls_of("1.0.1") if fault.name == name)
     python, rust = (
         examined(NEWEST, replace(witness, sim=replace(witness.sim, tree_core=core)))

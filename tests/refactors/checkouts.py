@@ -13,6 +13,7 @@ from slotsim.backend.releases import locate
 from slotsim.backend.sglang.record import RECORD
 
 RELEASE = "1.0.1"
+COMMON = "sglang/srt/mem_cache/common.py"
 
 
 def release_root():

@@ -1,14 +1,18 @@
 """Which definition counts as the heir of one that is gone, from the texts alone."""
 
+import sys
+from types import ModuleType
+
 import pytest
 from refactors import hooked
-from refactors.checkouts import Change, release_root
+from refactors.checkouts import COMMON, Change, release_root
 from sglang_backend.planted import in_worker
 
 from slotsim.backend.edits import Edit
 from slotsim.backend.releases import locate
 from slotsim.backend.renames import diff, outline
-from slotsim.backend.sglang.layout import published, survey
+from slotsim.backend.sglang.layout import heirs, published, survey
+from slotsim.backend.sglang.layout.current import Layout
 from slotsim.backend.sglang.layout.survey import Sources, Survey
 from slotsim.backend.sglang.record import RECORD
 from slotsim.sim.novelty.former import followed
@@ -156,3 +160,43 @@ def test_every_hooked_function_has_a_published_outline():
     """If this fails, run `python tests/refactors/published.py`."""
     assert published.index().releases == RECORD.releases
     assert in_worker(hooked.hooked).keys() <= {row.place for row in published.rows()}
+
+
+@pytest.mark.sglang
+def test_a_name_that_the_base_had_changed_already_is_followed_again():
+    change = Change().rename("release_kv_cache", "third")
+    found = survey.survey(
+        Sources(release_root(), change.texts), ((f"{COMMON}:second", f"{COMMON}:third"),)
+    )
+    # A finding is `formerly` the first of these, and must match the base's.
+    assert list(map(outline.name_of, found.renamed)) == ["second", "release_kv_cache"]
+    assert (set(found.renamed.values()), found.lost) == ({f"{COMMON}:third"}, {})
+
+
+@pytest.mark.sglang
+def test_a_function_that_passes_its_calls_on_has_no_heir_but_the_one_it_calls():
+    """A hook on the copy, which nothing calls, would take the station away without a word."""
+    change = Change().edit(COMMON, "def release_kv_cache(", "def legacy(")
+    change.add(COMMON, "\ndef release_kv_cache(req, tree_cache):\n    tree_cache.let_go(req)\n")
+    assert survey.survey(Sources(release_root(), change.texts)) == Survey()
+    change.edit(COMMON, "tree_cache.let_go(req)", "legacy(req, tree_cache)")
+    found = survey.survey(Sources(release_root(), change.texts))
+    assert found.renamed == {f"{COMMON}:release_kv_cache": f"{COMMON}:legacy"}
+
+
+@pytest.mark.parametrize(
+    ("old", "now"), [("Tree._evict", "Evictor.evict"), ("release_kv_cache", "release")]
+)
+def test_a_moved_function_is_not_taken_for_a_namesake_at_its_old_home(monkeypatch, old, now):
+    texts = {
+        "engine.before": "class Tree:\n    def evict(self): ...\ndef release(): ...\n",
+        "engine.after": "class Evictor:\n    def evict(self): ...\ndef release(): ...\n",
+    }
+    for name, text in texts.items():
+        monkeypatch.setitem(sys.modules, name, ModuleType(name))
+        exec(text, vars(sys.modules[name]))
+    monkeypatch.setattr(heirs, "LAYOUT", Layout())
+    heirs.LAYOUT._add(f"engine/before.py:{old}", f"engine/after.py:{now}")
+    before, after = map(sys.modules.get, texts)
+    owner, home = (before.Tree, after.Evictor) if "." in old else (before, after)
+    assert heirs.heir_of(owner, outline.name_of(old)) == (home, outline.name_of(now))

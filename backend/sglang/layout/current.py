@@ -53,10 +53,10 @@ class Layout:
         self._by_old_name.setdefault(name_of(old), []).append((old, now))
 
     def pairs(self) -> Renamed:
-        """Without the members that only went along with their class."""
+        """A diff's come first. The members that only went along with their class are left out."""
         return tuple(
             (old, now)
-            for old, now in sorted(self.renamed.items())
+            for old, now in self.renamed.items()
             if name_of(old) != name_of(now) or self.renamed.get(scope_of(old)) != scope_of(now)
         )
 

@@ -34,9 +34,21 @@ def heir_of(owner: Any, name: str) -> tuple[Any, str] | None:
         else:
             fits = old_class in LAYOUT.class_names(kind)
         if fits:
-            is_method_still = kind is None or bool(name_of(scope_of(now)))
-            return (is_method_still and _along(owner, name_of(now))) or at(now)
+            is_here = _inherits(kind, old, now) if kind else _imports(owner, now)
+            return (is_here and _along(owner, name_of(now))) or at(now)
     return None
+
+
+def _inherits(kind: type, old: str, now: str) -> bool:
+    """A class may have another member with the heir's name, if the heir has left it."""
+    home = name_of(scope_of(now))
+    return bool(home) and (name_of(old) == name_of(now) or home in LAYOUT.class_names(kind))
+
+
+def _imports(module: ModuleType, now: str) -> bool:
+    """Whether what it has under the heir's name is the heir, or our stand-in for that."""
+    home = getattr(vars(module).get(name_of(now)), "__module__", None) or ""
+    return home == module_of(now) or home.partition(".")[0] != module.__name__.partition(".")[0]
 
 
 def at(place: str | None) -> tuple[Any, str] | None:

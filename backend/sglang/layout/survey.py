@@ -85,17 +85,20 @@ def survey(sources: Sources, from_diff: Renamed = ()) -> Survey:
     if not gone:
         return Survey(renamed)
     members = {place: row.outline(release).words for place, row in expected.items()}
+    # A name that the base had changed already has the same heir as its published one.
+    taken = {now for old, now in renamed.items() if name_of(old) in members.get(scope_of(old), ())}
     new = [
         each
         for file in dict.fromkeys(each.file for each in gone)
-        for each in _new_in(file, sources, members, renamed)
+        for each in _new_in(file, sources, members, taken)
     ]
     followable = [each for each in gone if each.kind != "field"]
     pairs = match.pair_up(followable, new)
     if moved := [each for each in followable if each.place not in pairs]:
         homes = _could_hold(moved, sources, {each.file for each in gone})
-        new += [each for file in homes for each in _new_in(file, sources, members, renamed)]
+        new += [each for file in homes for each in _new_in(file, sources, members, taken)]
         pairs = match.pair_up(followable, new)
+    pairs = {old: now for old, now in sorted(pairs.items()) if _holds(old, now, sources)}
     renamed |= pairs
     lost = (each for each in gone if each.place not in pairs and not sources.has(each.place))
     kept = (each for each in lost if not sources.has(_carried(each.place, renamed)))
@@ -142,19 +145,19 @@ def _file_of(row: Row) -> str:
 
 
 def _holds(old: str, now: str, sources: Sources) -> bool:
-    """With some of the change's hunks undone, a rename may not have happened."""
+    """A hunk may have been undone, and an old name that is kept may pass its calls to another."""
     kept = sources.outlines(old.partition(":")[0]).get(old)
     return sources.has(now) and (kept is None or kept.forwards_to == name_of(now))
 
 
 def _new_in(
-    file: str, sources: Sources, members: Mapping[str, frozenset[str]], taken: Mapping[str, str]
+    file: str, sources: Sources, members: Mapping[str, frozenset[str]], taken: set[str]
 ) -> Iterator[Outline]:
     for each in sources.outlines(file).values():
         # The members of an old class that has no row are not listed, and none of them is new.
         owner = each.scope
         is_unlisted = owner not in members and name_of(owner) in members.get(scope_of(owner), ())
-        if not (is_unlisted or each.name in members.get(owner, ()) or each.place in taken.values()):
+        if not (is_unlisted or each.name in members.get(owner, ()) or each.place in taken):
             yield each
 
 

@@ -75,11 +75,10 @@ class _Replay:
         return bool(self._turn)
 
     def refusal(self, scenario: Scenario, engine: Engine) -> Refusal | None:
-        with contextlib.closing(self._watch), unlogged():
-            again = execute(scenario, engine, observers=[self._see], advance=self._advance)
-        if not any(
-            each.kind == "stall" and each.step == self._stall.step for each in again.findings
-        ):
+        again: Sequence[Finding] = ()
+        with contextlib.suppress(Exception), contextlib.closing(self._watch), unlogged():
+            again = execute(scenario, engine, observers=[self._see], advance=self._advance).findings
+        if not any(each.kind == "stall" and each.step == self._stall.step for each in again):
             return None  # Watching has changed the run, so what was seen is not this stall.
         turn = self._watch.ran[self._turn.start : self._turn.stop]
         return refusal_in(turn, self._request_of)

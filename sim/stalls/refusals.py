@@ -62,7 +62,7 @@ def refusal_in(turn: Sequence[Ran], request_of: Callable[[object], str | None]) 
     }
     if not scores:
         empty = max(starved, key=skipped.__getitem__, default=None)
-        return empty and Refusal(decisions[empty], starved[empty], ())
+        return None if empty is None else Refusal(decisions[empty], starved[empty], ())
     best = max(scores, key=scores.__getitem__)
     return Refusal(decisions[best], requests[best], _failed_before(decisions[best], turn))
 

@@ -173,6 +173,12 @@ def test_a_view_is_not_kept_of_an_array_that_the_engine_will_resize(repo):
     assert result.findings[0].wait.test.numbers == "9 < 8"
 
 
+def test_the_stall_stands_although_watching_breaks_the_engine(repo):
+    repo.edit((NEVER_SERVES[0], f"1 / ('Watch' not in repr(sys.gettrace())) and {NEVER_SERVES[1]}"))
+    result = slotsim.run(repo.path / "plain.toml", backend=f"{repo.path}/engine.py:Engine")
+    assert (result.findings[0].kind, result.findings[0].wait.test) == ("stall", None)
+
+
 def test_nothing_is_frozen_in_a_users_process(repo, monkeypatch):
     """It may have frozen its own imports, and what is alive now must still be collected."""
     repo.edit(WANTS_NINE_MORE)

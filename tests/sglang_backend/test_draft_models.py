@@ -87,12 +87,22 @@ def test_a_branch_whose_kv_does_not_move_gives_wrong_contents():
     assert result.findings[0].kind == "content"
 
 
-def test_with_states_only_cached_slots_may_be_for_another_next_token():
-    """The hit of `b` has such a slot by design. The end of its own chunk may not."""
-    case = forked("mamba", speculative_algorithm="NEXTN", disable_radix_cache=True)
+@pytest.mark.parametrize("uncached", [False, True])
+def test_with_states_a_slot_may_be_for_another_next_token_only_at_a_fork(uncached):
+    """The hit of `b` ends in such a slot by design. Its own chunk may not, even once cached."""
+    case = forked("mamba", speculative_algorithm="NEXTN", disable_radix_cache=uncached)
     assert slotsim.run(case, engine="1.0.1").findings == ()
     file, old = "sglang/srt/speculative/eagle_utils.py", "batch.chunked_req_next_prompt_token"
     assert "another next token" in edited(file, old, "None", case).findings[0].message
+
+
+def test_with_states_a_prompt_may_part_from_a_cached_answer():
+    answer = " ".join(map(str, continuation((42,) * 60, 4)))
+    events = submit("a", "42*60", 9), finish("a"), submit("b", f"42*60 {answer} 44*5", 9)
+    case = scenario(*events, speculative_algorithm="NEXTN", mamba_track_interval=64)
+    result = slotsim.run(case, engine="1.0.1")
+    assert result.findings == ()
+    assert "draft-after-hit" in result.reached
 
 
 @pytest.mark.parametrize(

@@ -65,13 +65,18 @@ class Speculation(Feature):
             self._comparison.before_verify(batch)
         return self._verifier.verify(batch)
 
+    def _forward(self, real: Function, *arguments: Any, **keywords: Any) -> Any:
+        if self._comparison is not None:
+            self._comparison.before_forward()
+        return real(*arguments, **keywords)
+
     def _release(self, real: Function, request: Any, *arguments: Any, **keywords: Any) -> Any:
         length = len(request.output_ids)
         overshot = has_finished(request) and length > (request.finished_len or length)
         self.stepper.reach({"speculative-overshoot": overshot})
         return real(request, *arguments, **keywords)
 
-    stations = (Hook(_release, hooks.RELEASE),)
+    stations = (Hook(_forward, hooks.FORWARD), Hook(_release, hooks.RELEASE))
 
 
 def _check_sizes(config: Config) -> None:

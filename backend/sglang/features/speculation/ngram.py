@@ -14,6 +14,7 @@ import torch
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.features.speculation.verify import accept
 from slotsim.backend.sglang.machine import nothing
+from slotsim.backend.sglang.model.forward import IllegalAccess
 from slotsim.backend.sglang.model.storage import Array
 
 _WORKER = "speculative.ngram_worker"
@@ -70,10 +71,16 @@ def _write_rows(
     slot_ids: torch.Tensor,
     _: int,
 ) -> None:
-    """The kernel that copies newly drawn slots into their requests' rows."""
-    pieces = torch.split(slot_ids, (ends - starts).tolist())
+    """The kernel that copies newly drawn slots into their requests' rows.
+
+    It knows no row's end, so what does not fit in one goes into the next.
+    """
+    pieces, cells = torch.split(slot_ids, (ends - starts).tolist()), table.view(-1)
     for row, start, piece in zip(rows.tolist(), starts.tolist(), pieces, strict=True):
-        table[row, start : start + len(piece)] = piece
+        first = row * table.shape[1] + start
+        if first + len(piece) > len(cells):
+            raise IllegalAccess(f"illegal memory access: a write past the token table's row {row}")
+        cells[first : first + len(piece)] = piece
 
 
 def _accept_tree(*_: object, logits_output: Any, **__: object) -> Any:

@@ -19,7 +19,7 @@ _WORD_OF: dict[type, str] = {
     ast.keyword: "arg",
 }
 _DEFINITION = re.compile(r"(?:def|class) (\w+)(?=[(:\[])")
-_FIELDS = (re.compile(r"self\.(\w+)"), re.compile(r"\n    (\w+) ?[:=]"))
+_FIELDS = (re.compile(r"self\.(\w+)\b(?!\()"), re.compile(r"\n    (\w+) ?[:=]"))
 
 
 class Outline(Struct, frozen=True):
@@ -81,7 +81,7 @@ def sizes_in(text: str) -> Counter[str]:
 
 
 def fields_in(text: str) -> set[str]:
-    """Every name that may be a field."""
+    """Every name that may be a field. One that is only ever called is not set in this file."""
     return {name for pattern in _FIELDS for name in pattern.findall(text)}
 
 

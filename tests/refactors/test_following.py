@@ -122,6 +122,11 @@ def test_a_change_that_renames_nothing_is_not_parsed(tmp_path, no_parsing):
     assert renamed(tmp_path, OLD, a=OLD.replace("pool.free", "pool.keep") + POOL) == {}
 
 
+def test_a_file_that_only_calls_a_renamed_method_is_not_parsed(tmp_path, no_parsing):
+    mixin = "class Mixin:\n    def run(self):\n        self.take()\n"
+    assert renamed(tmp_path, mixin, a=mixin.replace("take", "pull")) == {}
+
+
 def test_far_apart_versions_are_not_paired(tmp_path, no_parsing):
     many = "".join(function(f"old_{n}", FIRST) for n in range(diff.MOST_LOST_NAMES + 1))
     assert renamed(tmp_path, many, a=many.replace("old_", "new_")) == {}

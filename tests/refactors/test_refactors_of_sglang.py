@@ -1,86 +1,24 @@
 """Refactors of SGLang 1.0.1 are green, and a bug beside one is red."""
 
-import functools
 import re
 
 import pytest
-from msgspec.structs import replace
 from refactors import hooked
-from refactors.checkouts import RELEASE, Change, Checkout, with_bug, with_twin
-from refactors.warm import warm_hosts
+from refactors.checkouts import COMMON, RELEASE, Change, with_bug, with_twin
+from refactors.judging import CLEAN, INSIDE, assert_green_then_red, marked, new_failure, runs_of
 from sglang_backend.planted import NEWEST, in_worker
-from sglang_backend.traffic import every_event
 
 import slotsim
-from slotsim.backend.protocol import Target
 from slotsim.backend.renames.outline import name_of
 from slotsim.backend.sglang.record import RECORD
 from slotsim.errors import SlotsimError
 from slotsim.sim.novelty.known import Keys
 from slotsim.sim.novelty.single import Runs
 from slotsim.sim.project import Project
-from slotsim.sim.runner import execute
-from slotsim.sim.workers.kept import perform
 
 pytestmark = [pytest.mark.sglang, pytest.mark.slow]
 
-COMMON = "sglang/srt/mem_cache/common.py"
 SCHEDULER = "sglang/srt/managers/scheduler.py"
-ALLOC = "sglang/srt/mem_cache/allocator/token.py:TokenToKVPoolAllocator.alloc"
-INSIDE, NEARBY = 9991, 9992
-"""The marks of the bug in the refactored function, and of one in the allocator."""
-CLEAN = every_event()
-
-
-def marked(mark):
-    return replace(CLEAN, config={**CLEAN.config, "max_prefill_tokens": mark})
-
-
-@pytest.fixture(scope="module")
-def checkout(tmp_path_factory):
-    with warm_hosts(tmp_path_factory.mktemp("scratch")):
-        yield Checkout(tmp_path_factory.mktemp("refactored"))
-
-
-@pytest.fixture(scope="module")
-def digest(checkout):
-    return slotsim.run(CLEAN, engine=RELEASE).digest
-
-
-def runs_of(checkout, change, base=RELEASE, plugins=(), **lists):
-    target = Target(backend="sglang", engine=checkout.take(change), plugins=plugins)
-    # Following the changed lines would double the cost. The command line's test does that.
-    return Runs(target, Project(**lists), base, follow=False)
-
-
-def new_failure(runs, case):
-    """The gate's first test. The shrinking and the blame that follow it would take minutes."""
-    result = perform(runs.target, functools.partial(execute, case), 120)
-    finding = result.findings[0]
-    assert runs.oracle is runs.lists or not runs.oracle.is_inherited(case, result, finding)
-    return finding
-
-
-def assert_green_then_red(runs, digest, mark=INSIDE):
-    """The same digest shows that every station is still one, with the same slots at each."""
-    clean = runs.run(CLEAN).result
-    assert (clean.findings, clean.inherited, clean.info.unchecked) == ((), (), ())
-    assert clean.digest == digest
-    assert new_failure(runs, marked(mark)).kind == "leak"
-    return dict(clean.info.renamed)
-
-
-def test_each_hooked_function_is_renamed_in_turn(checkout, digest):
-    places = in_worker(hooked.hooked)
-    assert len(places) > 25
-    for index, (place, is_core) in enumerate(places.items()):
-        # A feature's function may not run in this scenario, and a flush undoes a leak in it.
-        is_inside = is_core and name_of(place) != "flush_cache"
-        mark, name = INSIDE if is_inside else NEARBY, f"refactored_{index}"
-        change = with_bug(Change(), place if is_inside else ALLOC, mark)
-        change.rename(name_of(place), name)
-        renamed = assert_green_then_red(runs_of(checkout, change), digest, mark)
-        assert name_of(renamed[place]) == name
 
 
 def test_with_no_base_they_are_all_renamed_at_once(checkout, digest):

@@ -7,6 +7,7 @@ cannot be stale, and every other checkout with the same file finds it too.
 
 import _imp
 import contextlib
+import dataclasses
 import functools
 import hashlib
 import marshal
@@ -18,6 +19,7 @@ from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
 from types import CodeType
+from typing import Any
 
 from slotsim.backend.cache import cache_root
 
@@ -54,6 +56,16 @@ def distrust_all(also: Sequence[str]) -> None:
     machinery.SourceFileLoader.get_code = get_code  # type: ignore[method-assign, assignment]
 
 
+def keep_generated() -> None:
+    """For the methods that `dataclasses` writes as text, and would compile at every start."""
+    loader = machinery.SourceFileLoader("", "<string>")
+
+    def run(text: str, *namespaces: Any) -> None:
+        exec(_code_of(text.encode(), loader), *namespaces)
+
+    vars(dataclasses)["exec"] = run
+
+
 class _BesideSource(machinery.SourceFileLoader):
     def get_code(self, name: str) -> CodeType | None:
         asked, sys.dont_write_bytecode = sys.dont_write_bytecode, False
@@ -69,7 +81,10 @@ class _ByText(machinery.SourceFileLoader):
 
 
 def _compiled(loader: machinery.SourceFileLoader) -> CodeType:
-    text = loader.get_data(loader.path)
+    return _code_of(loader.get_data(loader.path), loader)
+
+
+def _code_of(text: bytes, loader: machinery.SourceFileLoader) -> CodeType:
     key = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
     kept = f"{_folder()}/{key[:2]}/{key[2:32]}"
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):

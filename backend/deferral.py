@@ -13,13 +13,17 @@ import importlib.abc
 import importlib.machinery
 import operator
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Sequence
 from types import FrameType, ModuleType
 from typing import Any, Union
 
 
-def defer(packages: Iterable[str]) -> None:
-    """Each goes with all the modules under it. One that is imported already is left alone."""
+def defer(packages: Sequence[str], *, together: bool = False) -> None:
+    """Each goes with all the modules under it. One that is imported already is left alone.
+
+    Packages that import each other go `together`: a use of one imports all, in this order.
+    """
+    _FINDER.groups.update(dict.fromkeys(packages if together else (), packages))
     _FINDER.packages.update(each for each in packages if each not in sys.modules)
     if _FINDER not in sys.meta_path:
         sys.meta_path.insert(0, _FINDER)
@@ -101,9 +105,7 @@ class _Module(ModuleType):
         if name.startswith("__") and name not in ("__all__", "__version__"):
             raise AttributeError(name)
         # A constant is wanted for its value, which no placeholder can give.
-        is_waiting = (
-            _FINDER.package_of(self.__name__) and not name.isupper() and name != "__all__"
-        )
+        is_waiting = _FINDER.package_of(self.__name__) and not name.isupper() and name != "__all__"
         if is_waiting and _is_from_import(sys._getframe(1)):
             return _Name(self.__name__, name)
         _FINDER.wake(self.__name__)
@@ -126,10 +128,13 @@ def _is_from_import(frame: FrameType) -> bool:
 class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def __init__(self) -> None:
         self.packages: set[str] = set()
+        self.groups: dict[str, Sequence[str]] = {}
         self.modules: dict[str, _Module] = {}
 
     def package_of(self, module: str) -> str | None:
-        return next((each for each in self.packages if f"{module}.".startswith(f"{each}.")), None)
+        while module and module not in self.packages:
+            module = module.rpartition(".")[0]
+        return module or None
 
     def find_spec(
         self, name: str, path: Sequence[str] | None = None, target: ModuleType | None = None
@@ -151,8 +156,9 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
     def wake(self, module: str) -> None:
         if (package := self.package_of(module)) is None:
             return
-        self.packages.remove(package)
-        modules = [name for name in self.modules if f"{name}.".startswith(f"{package}.")]
+        group = self.groups.get(package, [package])
+        modules = [name for each in group for name in self.modules if self.package_of(name) == each]
+        self.packages.difference_update(group)
         for name in modules:
             sys.modules.pop(name, None)
         # A name that this version lacks stays a placeholder, which raises when it is used.

@@ -54,6 +54,7 @@ def warm() -> None:
     """All of `load` that no edit of SGLang can change."""
     _import_libraries("cpu")
     shortcuts.import_ahead()
+    features.kinds()
 
 
 @functools.cache
@@ -70,6 +71,7 @@ def _import_libraries(device: str) -> None:
     torch.set_num_threads(1)
     # SGLang's loop turns gradients off, and the setting is shared with whoever it switches to.
     torch.set_grad_enabled(False)
+    shortcuts.shorten_transformers()
 
 
 def _import_and_patch(target: Target) -> None:

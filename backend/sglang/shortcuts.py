@@ -7,8 +7,10 @@ import contextlib
 import importlib
 import inspect
 from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
+from slotsim.backend import bytecode
 from slotsim.backend.deferral import defer
 
 DEFERRED = (
@@ -32,41 +34,56 @@ DEFERRED = (
     "sglang.srt.multimodal.processors",
     "sglang.srt.parser.reasoning_parser",
     "torch.distributed._symmetric_memory",
-    "torch.fx.experimental.symbolic_shapes",
     "transformers.conversion_mapping",
     "transformers.distributed.fsdp",
     "transformers.distributed.tensor_parallel",
     "transformers.modeling_utils",
 )
-COMPILER = ("torch._dynamo", "torch._inductor", "torch._meta_registrations", "torch.export")
+COMPILER = (
+    "torch.export",
+    "torch._meta_registrations",
+    "torch._export",
+    "torch.fx.experimental.symbolic_shapes",
+    "torch._dynamo",
+    "torch._inductor",
+)
+"""In the order in which torch imports them, on which their circular imports depend."""
 _LIBRARIES = (
     "PIL.ImageDraw",
     "annotated_types",
     "dill",
     "fsspec",
     "huggingface_hub._buckets",
+    "huggingface_hub.hf_file_system",
     "numpy.random",
     "psutil",
     "pydantic.fields",
     "pydantic.main",
     "requests",
     "transformers.image_processing_utils",
-    "transformers.models.auto.auto_factory",
+    "transformers.models.auto.modeling_auto",
+    "transformers.models.auto.processing_auto",
     "transformers.models.auto.tokenization_auto",
     "transformers.video_processing_utils",
     "zmq",
+    *(
+        f"transformers.models.{name}.configuration_{name}"
+        for name in ("deepseek_v3", "gemma4", "glm_ocr", "lfm2", "llama", "mamba", "qwen3_moe")
+    ),
 )
 """The slowest of those that SGLang imports beside torch."""
 
 
 def install(device: str) -> None:
     """Call before torch is imported, and before any stub exists."""
+    bytecode.keep_generated()
     if device == "cuda":
         # Compiled code waits for the device in other places, so on a GPU it stays compiled.
         importlib.import_module("torch._dynamo")
         defer(DEFERRED)
         return
-    defer((*DEFERRED, *COMPILER))
+    defer(DEFERRED)
+    defer(COMPILER, together=True)
     import torch
 
     dynamo = vars(importlib.import_module("torch._dynamo"))
@@ -74,6 +91,18 @@ def install(device: str) -> None:
     for name in ("allow_in_graph", "assume_constant_result", "disable"):
         setattr(torch.compiler, name, _as_written)
         dynamo[name] = _as_written
+
+
+def shorten_transformers() -> None:
+    """It would read the files of all its models a second time, and write docstrings for some."""
+    utils = importlib.import_module("transformers.utils")
+    models = Path(utils.__path__[0]).with_name("models")
+    scan = utils.import_utils.create_import_structure_from_path
+    # The scan remembers its answers, but this folder is asked for in two spellings.
+    utils.import_utils.create_import_structure_from_path = lambda path: scan(
+        models if path == str(models / "__init__.py") else path
+    )
+    vars(utils)["auto_docstring"] = _as_written
 
 
 def import_ahead() -> None:

@@ -1,5 +1,6 @@
 """What makes the start fast changes no result: deferred imports, and bytecode in the cache."""
 
+import dataclasses
 import importlib
 import sys
 import typing
@@ -56,6 +57,15 @@ def test_a_deferred_package_is_imported_by_its_first_use(folder, use):
     assert user.Thing is sys.modules["heavy"].Thing
 
 
+def test_packages_that_go_together_are_imported_together(folder):
+    for name in ("heavy", "user"):
+        (folder / f"{name}.py").write_text(HEAVY)
+    deferral.defer(["heavy", "user"], together=True)
+    importlib.import_module("heavy")
+    assert importlib.import_module("user").LIMIT == 3
+    assert not deferral.waiting() and "LIMIT" in vars(sys.modules["heavy"])
+
+
 def test_a_deferred_class_can_be_derived_from(folder):
     class Mine(user_of_heavy(folder, "Thing").Thing): ...
 
@@ -104,6 +114,16 @@ def test_a_fetched_release_gets_bytecode_although_none_is_to_be_written(folder, 
     assert list(folder.rglob("heavy.*.pyc")) and sys.dont_write_bytecode
 
 
+def test_a_dataclass_s_methods_are_compiled_once(folder, monkeypatch):
+    monkeypatch.setattr(dataclasses, "exec", exec, raising=False)
+    bytecode.keep_generated()
+    assert dataclasses.make_dataclass("Pair", [("size", int, 1)])().size == 1
+    with monkeypatch.context() as patch:
+        patch.setattr(importlib.machinery.SourceFileLoader, "source_to_code", None)
+        assert dataclasses.make_dataclass("Pair", [("size", int, 2)])().size == 2
+    assert dataclasses.make_dataclass("Pair", [("count", int, 3)])().count == 3
+
+
 @pytest.mark.sglang
 def test_a_run_on_sglang_imports_nothing_that_was_deferred():
     newest = Target(backend="sglang", engine="1.0.1")
@@ -122,8 +142,9 @@ def test_a_plugin_can_use_what_was_deferred(cli, tmp_path):
         "    from sglang.srt.entrypoints.openai.protocol import UsageInfo\n"
         "    print('tokens', UsageInfo(prompt_tokens=7).prompt_tokens)\n"
         "    print('limit', torch._dynamo.config.recompile_limit > 0)\n"
+        "    print(torch.func.vmap(torch.neg)(torch.ones(2)))\n"
     )
     done = cli(
         "run", "lazy-donation-starved", "--engine", "1.0.1", "--plugin", "plugin.py:register"
     )
-    assert done.returncode == 0 and "tokens 7\nlimit True" in done.stderr
+    assert done.returncode == 0 and "tokens 7\nlimit True\ntensor([-1., -1.])" in done.stderr

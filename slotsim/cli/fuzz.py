@@ -73,7 +73,9 @@ def command(
     the scenarios that were kept there.
     """
     target, settings = engine.target(), settings_from(assignments)
-    plan = replace(search.plan(budget), space=holding(settings), resume=search.out is not None)
+    # A round follows an edit, so what an earlier one has found out no longer holds.
+    resumes = search.out is not None and not watch
+    plan = replace(search.plan(budget), space=holding(settings), resume=resumes)
     inputs = [] if like is None else [like]
     outputs.check(inputs=inputs, folder=search.folder / "findings")
     if watch and not watching.is_a_round():

@@ -96,6 +96,18 @@ def test_a_search_with_a_base_replays_its_last_finding_before_it_goes_on(checkou
 
 
 @pytest.mark.slow
+def test_a_search_that_has_finished_is_not_resumed_after_an_edit(checkout):
+    files = {"engine.py": HELPED.replace("parts.sizes", "sizes"), "sizes.py": "KEPT = 0\n"}
+    for name, text in files.items():
+        checkout.write(name, text.replace(*CURE))
+    flags = ("--backend", "engine:Engine", "--out", "out", "--runs", 10, "--workers", 1)
+    with Watcher(checkout.path, "fuzz", *flags) as watch:
+        assert "leak" not in watch.until()
+        checkout.write("sizes.py", "KEPT = 1\n")
+        assert "leak" in watch.until()
+
+
+@pytest.mark.slow
 @pytest.mark.sglang
 def test_a_checkout_of_sglang_and_a_plugin_are_read_anew(tmp_path):
     ignored = shutil.ignore_patterns("__pycache__", "multimodal_gen")

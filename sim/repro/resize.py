@@ -6,7 +6,7 @@ from msgspec.structs import replace
 
 from slotsim.scenarios.events import Event, Submit
 from slotsim.scenarios.generate.geometry import Geometry
-from slotsim.scenarios.prompts import format_runs, parse_runs, prompt_length
+from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config
 from slotsim.tokens import TOKEN_LIMIT
@@ -29,7 +29,7 @@ def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[
     large = replace(scenario, config=scenario.config | sizes)
     yield large
     submits = [event for event in scenario.events if isinstance(event, Submit)]
-    tokens = sum(prompt_length(submit.prompt) + submit.generate for submit in submits)
+    tokens = sum(submit.token_count for submit in submits)
     for factor in dict.fromkeys(map(growth, _STRETCHES)):
         if factor > 1 and factor * tokens <= _MOST_TOKENS:
             yield _stretched(large, factor)
@@ -56,7 +56,8 @@ def _stretched(scenario: Scenario, factor: int) -> Scenario:
         if not isinstance(event, Submit):
             return event
         runs = ((token, count * factor) for token, count in parse_runs(event.prompt))
-        return replace(event, prompt=format_runs(runs))
+        start = event.logprob_start
+        return replace(event, prompt=format_runs(runs), logprob_start=start and start * factor)
 
     gate = scenario.sim.max_uncached_tokens
     sim = replace(scenario.sim, max_uncached_tokens=gate and gate * factor)

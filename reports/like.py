@@ -22,9 +22,11 @@ def like_rows(like: Like | None, most: int | None = None) -> list[tuple[str, str
         return []
     held = {key: value for key, value in like.held.items() if value is not False}
     own = {key: held.pop(key) for key in sorted(like.engines_own)}
+    usual = {key: value for key, value in like.at_default.items() if value is not False}
     rows = [
         ("like", f"{like.name}: model={held.pop('model', 'any')}, by {like.model_source}"),
         ("held", format_settings(held)),
+        ("as by default", format_settings(usual)),
         ("left to the engine", format_settings(own)),
         ("scaled down", format_settings(like.scaled)),
     ]
@@ -47,6 +49,7 @@ def like_json(like: Like | None) -> dict[str, Any]:
         "model": like.held.get("model"),
         "model_from": like.model_source,
         "held": msgspec.to_builtins(like.held),
+        "at_default": like.at_default,
         "left_to_engine": sorted(like.engines_own),
         "scaled": like.scaled,
         "left_out": like.left_out,

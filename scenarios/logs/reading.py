@@ -92,6 +92,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     """The names of the remaining arguments that were set. Their values are never kept."""
     unread_arguments: tuple[str, ...] = ()
     """Those that a launch command sets to what cannot be read. A note says why."""
+    switched_off: tuple[str, ...] = ()
+    """Those of the remaining ones that a launch command sets to off or none."""
     implied: Config = {}
     """Arguments that the log does not give, but that its counts point to."""
     all_arguments: bool = False

@@ -46,13 +46,21 @@ def imitate(server: Server, workers: Workers) -> Like:
             f"This is slotsim's built-in engine. To test {server.dialect.title} itself, "
             "add --engine VERSION or --engine PATH."
         )
-    unused = dict.fromkeys((*boot.variables, *boot.config), NOT_OURS) | setting.dropped
+    named = (*boot.variables, *boot.config, *boot.switched_off)
+    unused = dict.fromkeys(named, NOT_OURS) | setting.dropped
+    at_default = {
+        key: value
+        for key, value in sorted(boot.config.items())
+        if key in features.keys - setting.values.keys() - setting.dropped.keys()
+        and value in (AUTO, features.defaults.get(key, False))
+    }
     return Like(
         name=server.reading.name,
         model_source=server.served.source,
         held=dict(sorted(held.items())),
         engines_own=frozenset(engines_own & held.keys()),
         absent=space().absent,
+        at_default=at_default,
         scaled={key: size for key, size in sorted(setting.values.items()) if key not in held},
         left_out={
             key: _reason(server, key, why, held, is_the_engines=record.dialect is not None)

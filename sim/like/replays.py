@@ -62,6 +62,7 @@ def _settings_for(like: Like, scenario: Scenario, forced: Collection[str]) -> di
         for key, value in like.held.items()
         if not (key in like.engines_own and key in scenario.config)
     }
+    settings |= {key: value for key, value in like.at_default.items() if key in scenario.config}
     config = scenario.config | settings
     page = int(config.get("page_size", 1))
     for key in IN_PAGES:

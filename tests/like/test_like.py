@@ -16,6 +16,7 @@ from slotsim.sim.workers.kept import workers_for
 
 NEWEST = Target(backend="sglang", engine="1.0.1")
 SERVE = "sglang serve Qwen/Qwen3.5-27B "
+SKIP = "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK"
 SIZES = {"chunked_prefill_size", "mamba_track_interval", "max_total_tokens"}
 
 
@@ -67,6 +68,9 @@ def test_a_log_s_sizes_that_the_engine_worked_out_stay_with_the_engine(like):
         (SERVE + "--attention-backend trtllm_mha --page-size 32", {"page_size": 32}),
         ("SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK=1 " + SERVE, {"skip_decode_lock": True}),
         (SERVE + "--speculative-algorithm DFLASH", {"speculative_num_draft_tokens": 4}),
+        (SERVE + "--speculative-algorithm NGRAM", {"speculative_num_draft_tokens": 12}),
+        (f"ENV {SKIP} 1\nCMD {SERVE}", {"skip_decode_lock": True}),
+        (f"export {SKIP}=${{{SKIP}:-1}}\n{SERVE}", {"skip_decode_lock": True}),
         ("sglang serve openai/gpt-oss-20b --disable-hybrid-swa-memory", {"model": "full"}),
     ],
 )
@@ -79,6 +83,25 @@ def test_set_wins_and_what_the_engine_refuses_is_left_out_with_its_words(like):
     made = like(SERVE + "--page-size 64 --mamba-radix-cache-strategy no_buffer --enable-lora")
     assert len(made.left_out.keys() & {"page_size", "mamba_radix_cache_strategy"}) == 1
     assert "adapters" in made.left_out["enable_lora"]
+
+
+def test_no_setting_goes_unmentioned(like):
+    flags = "--no-dcp-replicate-q-proj --grammar-backend none --disable-hybrid-swa-memory"
+    made = like(f"SGLANG_REQ_WAITING_TIMEOUT=60 {SERVE}{flags}", model="swa")
+    named = {"dcp_replicate_q_proj", "grammar_backend", "disable_hybrid_swa_memory"}
+    assert named <= made.left_out.keys() and made.held["model"] == "swa"
+    assert "SGLANG_REQ_WAITING_TIMEOUT" in made.notes[0] and "full model" not in str(made.notes)
+
+
+def test_a_setting_at_its_default_goes_over_a_scenario_s_own(cli, tmp_path):
+    (tmp_path / "lazy.toml").write_text(
+        'events = [{ do = "submit", id = "a", prompt = "1*8", generate = 1 }]\n'
+        '[config]\nmamba_radix_cache_strategy = "extra_buffer_lazy"\n'
+    )
+    command = SERVE + "--mamba-radix-cache-strategy auto"
+    done = cli("run", "lazy.toml", "--like", "-", "--json", input=command).json
+    assert done["like"]["at_default"] == {"mamba_radix_cache_strategy": "auto"}
+    assert done["config"]["mamba_radix_cache_strategy"] == "extra_buffer"
 
 
 def test_every_form_of_the_report_lists_what_was_left_out_and_no_secret(cli, tmp_path):

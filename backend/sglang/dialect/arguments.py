@@ -62,6 +62,8 @@ class Arguments:
     notes: list[str] = field(default_factory=list)
     words: dict[str, str] = field(default_factory=dict)
     """The model's path and the like, which say what was served. No report has them whole."""
+    switched_off: list[str] = field(default_factory=list)
+    """Those that are not kept, and were typed as off or none. That need not be the default."""
 
     def add(self, name: str, text: str) -> None:
         name = _RENAMED.get(name.lower(), name.lower())

@@ -118,6 +118,7 @@ class BootNotes:
             all_arguments=given.whole,
             worked_out=tuple(key for key in self.effective if key not in given.config),
             words=given.words,
+            switched_off=tuple(given.switched_off),
             variables=variables,
             pools_shown=pools_of(model) if model else (),
             model=model or model_by_arguments(self.command or given) or model_by_arguments(given),

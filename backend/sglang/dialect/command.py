@@ -118,6 +118,8 @@ class Commands:
                 arguments.unread[name] = f"{self._flag(one)} was not read: it {problem}."
             else:
                 arguments.add(name, one.text or ("$" if problem else str(one.value)))
+                if not is_kept(name) and name not in arguments.other_names:
+                    arguments.switched_off.append(name)
         return arguments
 
     def _flag(self, one: Given) -> str:

@@ -17,8 +17,11 @@ _TIMEOUTS = {
     "SGLANG_REQ_RUNNING_TIMEOUT": "running_timeout_ms",
 }
 _VARIABLE = re.compile(
-    r"""(?<![\w${])(SGLANG_[A-Z0-9_]{1,64})["']?(?:=|: |\n(?:- )?value:) *["']?([\w.-]{0,12})"""
+    r"""(?<![\w${])(SGLANG_[A-Z0-9_]{1,64})["']?(?:=|: |\n(?:- )?value:) *["']?"""
+    r"(?:\$\{\1:?-)?([\w.-]{0,12})"
 )
+_DOCKERFILE_VARIABLE = re.compile(r"^ENV +(\w+) +(?!=)", re.MULTILINE)
+_NGRAM_DRAFTS = 12
 _PAGED_BACKENDS = {
     "cutedsl_mla": (64, 32),
     "flashmla": (64,),
@@ -40,6 +43,8 @@ _REASONS = {
     r"^speculative": "it is for the draft model, which is a stand-in or is switched off",
     r"lora|grammar|multimodal|^mm_": "slotsim sends no adapters, grammars or images",
     r"mem_fraction|offload": "the pools are scaled down, so no memory is measured",
+    r"^disable_hybrid_swa": "the model has no window, or --set says which kind it is",
+    rf"^({_CORE}|{_SKIP})$": "its value could not be read",
     r"^SGLANG_": "slotsim does not pass a file's variables on; export one for SGLang to see it",
     r"^(host|port)$|_port$|api_key|metrics|^log_|trace|parser|template|served|tool_|ssl|watchdog"
     r"|warmup|cache_report": "it is for the HTTP server or its logs, and moves no slot",
@@ -51,6 +56,7 @@ _REASONS = {
 def variables_in(lines: Iterable[str]) -> dict[str, str]:
     """SGLang's variables that the text sets. Only those that slotsim takes keep their values."""
     text = "\n".join(re.split(r"(?<!\S)#", line)[0].strip() for line in lines)
+    text = _DOCKERFILE_VARIABLE.sub(r"\1=", text)
     taken = (_CORE, _SKIP, *_TIMEOUTS)
     return {name: value if name in taken else "" for name, value in _VARIABLE.findall(text)}
 
@@ -59,7 +65,7 @@ def launched(boot: Boot, served: Served) -> Launched:
     kind, variables = served.kind, boot.variables
     values: dict[str, Value] = {}
     notes, used = [], set[str]()
-    if "swa" in kind and boot.config.get("disable_hybrid_swa_memory"):
+    if "swa" in kind and boot.config.get("disable_hybrid_swa_memory") and served.source != "--set":
         without: Model = "mamba" if "mamba" in kind else "full"
         values["model"] = without
         used.add("disable_hybrid_swa_memory")
@@ -67,6 +73,11 @@ def launched(boot: Boot, served: Served) -> Launched:
     if not boot.all_arguments and (page := _page_size(boot, served)):
         values["page_size"], why = page
         notes.append(f"SGLang takes page_size={page[0]} for {why}.")
+    if str(boot.config.get("speculative_algorithm")).upper() == "NGRAM":
+        used.add("speculative_algorithm")
+        if "speculative_num_draft_tokens" not in boot.config:
+            values["speculative_num_draft_tokens"] = _NGRAM_DRAFTS
+        notes.append("The drafts are n-gram drafts.")
     if variables.get(_CORE) in ("python", "rust"):
         values["tree_core"] = variables[_CORE]
         used.add(_CORE)
@@ -76,6 +87,7 @@ def launched(boot: Boot, served: Served) -> Launched:
     timeouts = {
         key for key in _TIMEOUTS if re.fullmatch(r"[\d.]*[1-9][\d.]*", variables.get(key, ""))
     }
+    notes += [f"For {key}, a search draws short timeouts." for key in sorted(timeouts)]
     drawn = frozenset(_TIMEOUTS[key] for key in timeouts)
     return Launched(values=values, used=frozenset(used | timeouts), drawn=drawn, notes=tuple(notes))
 

@@ -87,13 +87,17 @@ def test_a_branch_whose_kv_does_not_move_gives_wrong_contents():
     assert result.findings[0].kind == "content"
 
 
-@pytest.mark.parametrize("uncached", [False, True])
-def test_with_states_a_slot_may_be_for_another_next_token_only_at_a_fork(uncached):
-    """The hit of `b` ends in such a slot by design. Its own chunk may not, even once cached."""
-    case = forked("mamba", speculative_algorithm="NEXTN", disable_radix_cache=uncached)
-    assert slotsim.run(case, engine="1.0.1").findings == ()
+def test_with_states_a_cached_slot_may_be_for_another_next_token_only_at_a_fork():
+    """Only `b` verifies. Its hit ends in such a slot by design, but has a chunk's end inside."""
+    events = submit("a", "42*128", 1), finish("a"), submit("b", "42*128 44*5", 9)
+    config = {"chunked_prefill_size": 64, "disable_overlap_schedule": True}
+    case = scenario(*events, speculative_algorithm="NEXTN", **config)
+    result = slotsim.run(case, engine="1.0.1")
+    assert result.findings == ()
+    assert "draft-after-hit" in result.reached
     file, old = "sglang/srt/speculative/eagle_utils.py", "batch.chunked_req_next_prompt_token"
-    assert "another next token" in edited(file, old, "None", case).findings[0].message
+    (finding,) = edited(file, old, "None", case).findings
+    assert "request b: at position 63 of 133, it was made for another next token" in finding.message
 
 
 def test_with_states_a_prompt_may_part_from_a_cached_answer():

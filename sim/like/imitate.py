@@ -38,7 +38,7 @@ def imitate(server: Server, workers: Workers) -> Like:
         return Space(held=held_of(setting), absent=frozenset(absent))
 
     settle(setting, workers, space)
-    if "tree_core" in engines_own and setting.dropped.pop("tree_core", None):
+    if "tree_core" in engines_own and setting.dropped.pop("tree_core", ""):
         setting.values["tree_core"] = features.tree_cores[0]  # As a server falls back to it.
     held, notes = dict(space().held), [*launched.notes, *boot.notes, *server.reading.notes]
     if (record := registry.record_of(workers.target)).name in registry.BUILT_IN:

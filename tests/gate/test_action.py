@@ -272,7 +272,7 @@ def test_a_change_that_breaks_something_is_red(runner, origin, cli):
         *("1", "FAIL", origin.tip)
     ]
     ((level, place, message),) = job.commands
-    assert (level, place["file"], place["line"]) == ("error", "python/engine.py", "21")
+    assert (level, place["file"], place["line"]) == ("error", "python/engine.py", "20")
     assert "a new fault" in message
 
     artifact = job.artifacts["slotsim"]
@@ -311,7 +311,7 @@ def test_awkward_text_stays_text(runner, tmp_path):
     assert "100%0A," in message and "\x1b" not in message
 
     code, prose = code_and_prose(job.summary)
-    for words in (AWKWARD_BRANCH, f"{origin.engine}:21", "a ``` <b>b</b> [c](d) *e* 100%0A,"):
+    for words in (AWKWARD_BRANCH, f"{origin.engine}:20", "a ``` <b>b</b> [c](d) *e* 100%0A,"):
         assert words in code
     assert not re.search("<b>|touch|engine|100%", prose)
 

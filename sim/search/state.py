@@ -3,6 +3,7 @@
 import contextlib
 import hashlib
 import importlib.util
+import os
 import time
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from slotsim.backend import registry
 from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Target
 from slotsim.backend.releases import is_release
+from slotsim.backend.sites import is_library
 from slotsim.errors import SlotsimError
 from slotsim.files import read_text, write_text
 from slotsim.scenarios.generate.space import Space
@@ -29,7 +31,7 @@ CHECKPOINT_S = 10
 class StateFile:
     def __init__(self, out: Path, target: Target, plan: Plan, rules: object) -> None:
         """One file for each campaign. Other code, settings or `rules` make another campaign."""
-        identity = (target, plan.seed, plan.shard, plan.space.held, rules)
+        identity = (target, plan.seed, plan.shard, plan.space.held, plan.space.absent, rules)
         encoded = msgspec.json.encode(identity, order="deterministic")
         hashed = hashlib.blake2b(encoded, digest_size=6)
         for file in _sources(target):
@@ -87,9 +89,23 @@ def _sources(target: Target) -> list[Path]:
     if not record.load.__module__.startswith("slotsim."):
         names.append(record.load.__module__)
     for name in names:
-        roots += [Path(name)] if name.endswith(".py") else _module_roots(name.partition(".")[0])
-    files = [file for root in roots for file in (root, *sorted(root.rglob("*.py")))]
-    return [file for file in files if file.is_file()]
+        own = [Path(name)] if name.endswith(".py") else _module_roots(name.partition(".")[0])
+        roots += [each for root in own for each in (root, *_beside(root))]
+    files = [
+        file
+        for root in roots
+        for file in (root, *sorted(root.rglob("*.py")), *sorted(root.rglob("*.so")))
+    ]
+    return [file for file in files if file.is_file() and os.access(file, os.R_OK)]
+
+
+def _beside(module: Path) -> list[Path]:
+    """A user's adapter may import its engine from the modules and packages in the same folder."""
+    if not module.exists() or is_library(str(module.resolve())):
+        return []
+    folder = module.parent
+    packages = (each.parent for each in folder.glob("*/__init__.py"))
+    return sorted([*folder.glob("*.py"), *folder.glob("*.so"), *packages])
 
 
 def _module_roots(name: str) -> list[Path]:

@@ -48,3 +48,13 @@ def suspects_with(name, engine):
 def test_a_fault_planted_in_sglang_is_among_the_first_suspects(name):
     function, suspects = planted.in_worker(suspects_with, name)
     assert function in [each.function for each in suspects[:3]]
+
+
+def test_a_campaign_does_not_resume_after_an_edit_beside_its_adapter(tmp_path, monkeypatch, cli):
+    shutil.copytree(ROOT / "examples" / "blocklet", tmp_path, dirs_exist_ok=True)
+    monkeypatch.chdir(tmp_path)
+    flags = ("--backend", "blocklet_slotsim:Blocklet", "--workers", 1, "--out", "night", "--json")
+    assert [cli("fuzz", "--runs", 5, *flags).json["resumed_runs"] for _ in range(2)] == [0, 5]
+    pool = tmp_path / "blocklet" / "pool.py"
+    pool.write_text(pool.read_text().replace("self.free.append(block)", "pass"))
+    assert cli("fuzz", "--runs", 5, *flags).json["verdict"] == "fail"

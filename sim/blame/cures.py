@@ -16,10 +16,10 @@ from slotsim.invariants.owners import owners
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.experiments import Experiment, Lab, experiments_on
 from slotsim.sim.blame.handovers import unbalanced
+from slotsim.sim.blame.lines import Lines, lines_of
 from slotsim.sim.blame.omissions import lacks_give_back
 from slotsim.sim.blame.ranking import ranked
 from slotsim.sim.blame.scene import Scene
-from slotsim.sim.blame.spectrum import Lines, lines_of
 from slotsim.sim.results import Moment, Result
 
 MOST_EXPERIMENTS, MOST_CURES = 40, 5
@@ -77,15 +77,14 @@ def _experiments(scene: Scene, clues: Sequence[Clue]) -> Iterator[Experiment]:
 
 
 def try_cure(experiment: Experiment, scene: Scene, lab: Lab) -> Cure | None:
-    result = lab.run_changed(experiment)
+    before, after, lines = _Course(lab.result), _Course(lab.result), Lines(lab.scope)
+    result = lab.run_changed(experiment, observer=after.see, lines=lines)
     if result is None or not result.is_clean or result.progress < lab.result.progress:
         return None
     # The function's text may be newer than its code, and then any change would seem to cure.
-    before, after, lines = _Course(lab.result), _Course(lab.result), Lines(lab.scope)
     control = lab.run_changed(experiment._replace(change=lambda _: None), observer=before.see)
     if control is None or control.digest != lab.result.digest:
         return None
-    lab.run_changed(experiment, advance=lines.advance, observer=after.see)
     ran = lines.all
     acts = {act.statement: act for act in scene.acts}.values()
     avoided = sum(ran.isdisjoint(lines_of(act)) for act in acts)

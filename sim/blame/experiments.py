@@ -13,12 +13,14 @@ from slotsim.backend.protocol import Engine
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame import source
 from slotsim.sim.blame.facts import brief, facts_of
+from slotsim.sim.blame.lines import Lines, Overrun
 from slotsim.sim.blame.scope import Scope
 from slotsim.sim.blame.trace import Act
 from slotsim.sim.judge import Observer
-from slotsim.sim.loops import Advance, Loop
+from slotsim.sim.limits import time_limit_s
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
+from slotsim.sim.workers.protocol import Lost
 from slotsim.sim.workers.pulse import heartbeat
 from slotsim.sim.workers.watchdog import under_watch
 
@@ -26,8 +28,8 @@ MOST_STEPS = 2000
 """In all of a lab's runs, so that a long scenario gets fewer of them."""
 RUN_ON_STEPS = 300
 """How far past the failing step one run may go."""
-HANG_S = 0.4
-"""A change may make the engine loop for ever. Each of its steps gets this much processor time."""
+MOST_OVERRUNS = 5
+"""How many runs may loop for ever before the lab closes."""
 
 
 class Experiment(NamedTuple):
@@ -56,51 +58,48 @@ class Lab:
 
     def __init__(self, engine: Engine, scenario: Scenario, result: Result, scope: Scope) -> None:
         self.engine, self.scenario, self.result, self.scope = engine, scenario, result, scope
-        self.steps = 0
+        self.steps = self._overruns = 0
 
     @property
     def is_spent(self) -> bool:
-        return self.steps + self.result.steps > MOST_STEPS
+        return self.steps + self.result.steps > MOST_STEPS or self._overruns >= MOST_OVERRUNS
 
     def run(
         self,
         scenario: Scenario,
         *,
-        advance: Advance = Loop.step,
+        lines: Lines | None = None,
         observer: Observer | None = None,
         run_on: int = RUN_ON_STEPS,
     ) -> Result | None:
         """A run that cannot be made shows nothing, and is no error in the user's."""
-        last_step = self.steps + self.result.steps + run_on
+        last_step, lines = self.steps + self.result.steps + run_on, lines or Lines(self.scope)
+        beat = heartbeat(last_step)
 
         def count(_: Moment) -> None:
+            beat()
             self.steps += 1
             if self.steps > last_step:
-                raise TimeoutError
+                raise Overrun
 
         observers = [count, observer] if observer else [count]
         work = functools.partial(
-            execute, scenario, self.engine, observers=observers, advance=advance
+            execute, scenario, self.engine, observers=observers, advance=lines.advance
         )
-        heartbeat(1)
-        try:
-            with _quiet():
-                result = under_watch(work, HANG_S)
-        except (Exception, SystemExit):
-            return None
-        return result if isinstance(result, Result) else None
+        result = None
+        with contextlib.suppress(Exception, SystemExit, Overrun), _quiet():
+            # The clock is only for a wait, or for a loop in code that is not traced.
+            result = under_watch(work, time_limit_s(scenario) / 3)
+        self._overruns += MOST_OVERRUNS if isinstance(result, Lost) else lines.has_overrun
+        return result if isinstance(result, Result) and not lines.has_overrun else None
 
     def run_changed(
-        self,
-        experiment: Experiment,
-        *,
-        advance: Advance = Loop.step,
-        observer: Observer | None = None,
+        self, experiment: Experiment, *, observer: Observer, lines: Lines | None = None
     ) -> Result | None:
         if (swap := _swap_for(experiment)) is None:
             return None
         with swapped([swap]):
-            return self.run(self.scenario, advance=advance, observer=observer)
+            return self.run(self.scenario, lines=lines, observer=observer)
 
 
 @contextlib.contextmanager

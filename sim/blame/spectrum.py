@@ -4,8 +4,6 @@ import itertools
 import math
 from collections import Counter
 from collections.abc import Iterator
-from types import FrameType
-from typing import Any
 
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
@@ -14,34 +12,13 @@ from slotsim.scenarios.writer import dumps
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.experiments import Lab
 from slotsim.sim.blame.facts import brief
+from slotsim.sim.blame.lines import Line, Lines, lines_of
 from slotsim.sim.blame.scene import Scene
-from slotsim.sim.blame.scope import Scope
-from slotsim.sim.blame.trace import Act, tracing
-from slotsim.sim.loops import Loop, Signal
+from slotsim.sim.blame.trace import Act
 from slotsim.sim.novelty.likeness import is_alike
 
 MOST_NEIGHBOURS, MOST_STEPS = 10, 200
 RUN_ON_STEPS = 80
-
-Line = tuple[str, int]
-
-
-class Lines:
-    """The lines of one run. `advance` goes to the runner."""
-
-    def __init__(self, scope: Scope) -> None:
-        self.all: set[Line] = set()
-        self._scope = scope
-
-    def advance(self, loop: Loop, now_ms: float) -> Signal:
-        with tracing(self._see_call):
-            return loop.step(now_ms)
-
-    def _see_call(self, frame: FrameType, _event: str, _value: object) -> Any:
-        return self._see_line if self._scope[frame.f_code.co_filename] else None
-
-    def _see_line(self, frame: FrameType, _event: str, _value: object) -> None:
-        self.all.add((frame.f_code.co_filename, frame.f_lineno))
 
 
 class Spectrum:
@@ -66,10 +43,10 @@ class Spectrum:
 def spectrum_of(scene: Scene, lab: Lab) -> Spectrum:
     spectrum, space = Spectrum(), Space(geometry=lab.engine.geometry, keys=lab.engine.features.keys)
     for scenario in itertools.islice(_nearby(lab.scenario, space), MOST_NEIGHBOURS):
-        if lab.steps + lab.result.steps > MOST_STEPS:
+        if lab.is_spent or lab.steps + lab.result.steps > MOST_STEPS:
             break
         lines = Lines(lab.scope)
-        if (result := lab.run(scenario, advance=lines.advance, run_on=RUN_ON_STEPS)) is not None:
+        if (result := lab.run(scenario, lines=lines, run_on=RUN_ON_STEPS)) is not None:
             fails = any(is_alike(each, scene.finding) for each in result.findings)
             if fails or result.is_clean:
                 spectrum.add(lines, fails=fails)
@@ -95,11 +72,3 @@ def _nearby(scenario: Scenario, space: Space) -> Iterator[Scenario]:
         if each is not None and each.events and (text := dumps(each)) not in seen:
             seen.add(text)
             yield each
-
-
-def lines_of(act: Act) -> list[Line]:
-    """A statement of several lines need not start at its first."""
-    statement, filename = act.statement, act.call.code.co_filename
-    lines = range(statement.lineno, min(statement.end_lineno or 0, statement.lineno + 3) + 1)
-    own = [line for line in lines if act.call.statements.get(line) is statement]
-    return [(filename, line) for line in own or [statement.lineno]]

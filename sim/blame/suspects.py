@@ -1,9 +1,11 @@
 """Give a run's findings their suspects. This runs where the engine is loaded."""
 
+import gc
 import linecache
 
 from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.registry import record_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.cures import cure_clues
@@ -29,6 +31,8 @@ def suspects_of(
         scene = scene_of(engine, scenario, result, finding, scope)
         clues = own_clues(scene)
         if thorough:
+            if record_of(target).patches_process:
+                gc.freeze()  # It may collect at each start, and would go through the whole scene.
             lab = Lab(engine, scenario, result, scope)
             clues = weighed(clues, scene, spectrum_of(scene, lab))
             clues += list(cure_clues(scene, lab, clues))

@@ -10,6 +10,7 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame.jobs import blamed
 from slotsim.sim.novelty.causes import have_one_cause
+from slotsim.sim.novelty.likeness import with_cause
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Campaign, Discovery, Symptom
@@ -24,9 +25,8 @@ MOST_SPLITS = 3
 def blame(found: Discovery, workers: Workers) -> None:
     """Only one that is shrunk is worth neighbours and experiments."""
     if not found.finding.suspects:
-        index = found.result.findings.index(found.finding) if found.finding.kind == "sync" else 0
         found.result = blamed(workers, found.scenario, found.result, thorough=found.shrunk)
-        explained = found.result.findings[index]
+        explained = with_cause(found.finding, found.result.findings) or found.result.findings[0]
         found.finding = replace(
             found.finding, suspects=explained.suspects, why_no_suspects=explained.why_no_suspects
         )

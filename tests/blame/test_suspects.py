@@ -53,7 +53,8 @@ def test_a_leak_has_the_guard_that_went_around_the_free():
 
 
 def test_a_leak_has_the_statement_that_dropped_the_last_reference():
-    why = reasons(specimen("open-group-dropped"))["open_alloc_group"]
+    suspects = specimen("open-group-dropped").suspects
+    (why,) = (each.why for each in suspects[:3] if each.function == "open_alloc_group")
     assert why.startswith("`self.alloc_group = self.memory.nothing` drops the last reference")
 
 

@@ -7,6 +7,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from slotsim.backend.sglang import features
+from slotsim.backend.sglang.features.speculation import has_draft_model
 from slotsim.backend.shared import draws, geometry
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, Config, Sim, pools_of
@@ -52,7 +53,9 @@ def _tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
 
 
 def _go_together(values: Mapping[str, Any]) -> bool:
-    return geometry.GEOMETRY.go_together(values) and _starts(values)
+    # The shared rule against mixed chunks is for n-gram drafts. A draft model allows them.
+    plain = {**values, "enable_mixed_chunk": False} if has_draft_model(values) else values
+    return geometry.GEOMETRY.go_together(plain) and _starts(values)
 
 
 def _starts(values: Mapping[str, Any]) -> bool:

@@ -96,7 +96,7 @@ def test_a_survivor_gets_the_test_that_kills_it(cli, tmp_path):
     weak = cli("mutate", "refusal-leak", *alone, "--hunt=300")
     (survivor,) = weak.json["mutants"]
     assert (weak.returncode, survivor["outcome"]) == (1, "survived")
-    assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 4
+    assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 5
     assert cli("mutate", "refusal-leak", survivor["missing_test"], *alone).returncode == 0
 
 

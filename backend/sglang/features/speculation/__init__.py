@@ -28,7 +28,7 @@ THEMES = {
 }
 
 
-def has_draft_model(config: Config) -> bool:
+def has_draft_model(config: Mapping[str, Any]) -> bool:
     return config.get(ALGORITHM) in WITH_DRAFT_MODEL
 
 

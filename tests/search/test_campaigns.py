@@ -81,7 +81,7 @@ def test_only_new_findings_fail(cli, tmp_path, monkeypatch):
         slotsim.check("refusal-leak")
     (tmp_path / "pyproject.toml").write_text(table.format(finding.function))
     with pytest.warns(UserWarning, match="would hide any new leak"):
-        assert slotsim.check("refusal-leak").findings == (finding,)
+        assert slotsim.check("refusal-leak").findings == (replace(finding, suspects=()),)
     done = cli("fuzz", *LEAKY, "--runs", 200)
     assert (done.returncode, done.json["known"][0]["kind"]) == (0, "leak")
     (tmp_path / "pyproject.toml").write_text(

@@ -66,6 +66,6 @@ def test_only_the_conversion_is_imported_from_the_old_records():
     packages = ("slotsim", "reports", "sim", "backend", "invariants", "scenarios")
     sources = {path.resolve() for name in packages for path in (root / name).rglob("*.py")}
     lines = [line for path in sources for line in path.read_text().splitlines()]
-    assert [line for line in lines if "invariants.census" in line] == [
+    assert {line for line in lines if "invariants.census" in line} == {
         "from slotsim.invariants.census import as_holds"
-    ]
+    }

@@ -44,7 +44,7 @@ def reword(monkeypatch):
 
     monkeypatch.setattr(BuiltIn, "step", step)
     monkeypatch.setattr(Judge, "report", report)
-    for module in ("judge", "blame"):
+    for module in ("judge", "blame.life"):
         monkeypatch.setattr(f"slotsim.sim.{module}.label_of", lambda _: next(words))
 
 

@@ -9,7 +9,17 @@ from slotsim.backend.sites import crash_of, site_of
 from slotsim.errors import ConfigRefused, Unsupported
 from slotsim.invariants.holds import Census, Contents, Counter, Entry, Hold, Lock, Pool, Prefix
 from slotsim.invariants.step import Crash, Excuse, Move, Output, Site, Step
-from slotsim.scenarios.events import Abort, AbortAll, Close, Flush, Message, Open, Pause, Resume, Submit
+from slotsim.scenarios.events import (
+    Abort,
+    AbortAll,
+    Close,
+    Flush,
+    Message,
+    Open,
+    Pause,
+    Resume,
+    Submit,
+)
 from slotsim.scenarios.generate.geometry import Geometry, Shape, Theme
 from slotsim.scenarios.scenario import Scenario, Station
 from slotsim.scenarios.setting_types import Count, Size

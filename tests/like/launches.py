@@ -10,7 +10,8 @@ python3 -m sglang.launch_server \\
   --enable-metrics --port 30000 --api-key hunter2
 """
 WINDOW = """python3 -m sglang.launch_server --model-path openai/gpt-oss-120b \\
-  --speculative-algorithm EAGLE3 --speculative-draft-model-path lmsys/EAGLE3-gpt-oss-120b-bf16 --tp 2
+  --speculative-algorithm EAGLE3 \\
+  --speculative-draft-model-path lmsys/EAGLE3-gpt-oss-120b-bf16 --tp 2
 """
 LATENT = (
     "python -m sglang.launch_server --model deepseek-ai/DeepSeek-V3.2-Exp --tp 8 --dp 8 "
@@ -30,7 +31,8 @@ COMPOSE = """services:
 """
 LOG = """\
 [2026-03-07 15:24:14] server_args=ServerArgs(model_path='/models/Kimi-Linear-48B-A3B', port=30000, \
-max_running_requests=None, max_total_tokens=None, chunked_prefill_size=8192, schedule_policy='fcfs', \
+max_running_requests=None, max_total_tokens=None, chunked_prefill_size=8192, \
+schedule_policy='fcfs', \
 page_size=1, tp_size=2, dp_size=1, speculative_algorithm=None, speculative_num_draft_tokens=4, \
 enable_mixed_chunk=True, enable_hierarchical_cache=False, max_mamba_cache_size=None)
 [2026-03-07 15:25:01 TP0] Mamba Cache is allocated. max_mamba_cache_size: 900, conv_state size: 1GB

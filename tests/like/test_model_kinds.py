@@ -19,7 +19,8 @@ NAMES = {
     "swa+mamba": "C:\\models\\Inkling",
     "full": "Qwen/Qwen3-8B /data/qwen3_8b Qwen/Qwen3-0.6B Qwen/Qwen2.5-7B zai-org/GLM-4.5 "
     "deepseek-ai/DeepSeek-R1-Distill-Qwen-32B meta-llama/Llama-3.1-8B-Instruct",
-    None: "/opt/mamba/prod /models/prod acme/support-bot-v7 deepseek-ai/Janus meta-llama/Next-9 Qwen/Qwen7-1T",
+    None: "/opt/mamba/prod /models/prod acme/support-bot-v7 deepseek-ai/Janus "
+    "meta-llama/Next-9 Qwen/Qwen7-1T",
 }
 WINDOWS = {"sliding_window": 128, "layer_types": ["sliding_attention", "full_attention"]}
 

@@ -65,7 +65,20 @@ OF_CLIENTS = {
     "timeout-session": "a session timed out",
 }
 
-SITUATIONS = COMMON | OF_CLIENTS | _OF_FEATURES
+OF_HOST_CACHE = {
+    "write-through": "cached slots were copied to the host, and kept on the device",
+    "write-back": "an eviction copied slots to the host first",
+    "load-back": "an admission had slots copied back from the host",
+    "load-back-state": "a Mamba state was copied back from the host",
+    "load-back-window": "window pages were copied back from the host",
+    "load-back-declined": "a prefix that the host had was not copied back",
+    "eviction-host": "host slots were evicted",
+    "host-full": "a copy was given up for want of host slots",
+    "split-in-flight": "a node was split while a copy of it was in flight",
+    "abort-in-flight": "a request was aborted while a load-back was in flight",
+}
+
+SITUATIONS = COMMON | OF_CLIENTS | OF_HOST_CACHE | _OF_FEATURES
 
 _AT_PREFILL = {
     "generate=0": "prefill-only",

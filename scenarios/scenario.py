@@ -35,6 +35,7 @@ Station = Literal[
     "close",
     "flush",
     "drop",
+    "transfer",
     "idle",
 ]
 

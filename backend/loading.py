@@ -13,7 +13,7 @@ from slotsim.backend.releases import is_release, locate
 from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.scenarios.events import AbortAll, Message
+from slotsim.scenarios.events import AbortAll, Fail, Message
 from slotsim.scenarios.options import OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Sim
@@ -65,6 +65,9 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
     for index, event in enumerate(scenario.events):
         if isinstance(event, AbortAll) and event.do not in features.events:
             message = f"{title} takes no {event.do} event. {advice.format('events')}"
+            raise Unsupported(message, ("events", index, "do"))
+        if isinstance(event, Fail) and not scenario.sim.store:
+            message = "there is no store to fail. Set store = true in [sim], or remove the event."
             raise Unsupported(message, ("events", index, "do"))
         for name in (name for name in options_of(event) if name not in features.options):
             message = f"{title} takes no {event.do} with {name}. {advice.format('options')}"

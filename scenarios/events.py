@@ -15,6 +15,8 @@ Milliseconds = Annotated[float, Meta(ge=0, le=limits.MAX_VIRTUAL_MS)]
 Token = Annotated[int, Meta(ge=0, lt=TOKEN_LIMIT)]
 PoolName = Literal["kv", "mamba", "swa"]
 RefusalExit = Literal["budget", "schedule", "gate"]
+StoreCall = Literal["lookup", "read", "write"]
+Failure = Literal["miss", "partial", "error"]
 
 
 class BaseEvent(
@@ -150,6 +152,10 @@ class Finish(Until, frozen=True):
     pass
 
 
+class Transfer(Until, frozen=True):
+    """The station serves a request when it begins to read from a store for it."""
+
+
 class Wait(BaseEvent, frozen=True):
     rounds: Rounds | None = None
     ms: Milliseconds | None = None
@@ -181,11 +187,20 @@ class Drop(BaseEvent, frozen=True):
     """Injected: drop the tree and reclaim its slots, without rebuilding the pools."""
 
 
-Injection = Refuse | Evict | Retract | Drop
+class Fail(BaseEvent, frozen=True):
+    """Injected: the store's next call of this kind does none of its pages, or half, or raises."""
+
+    call: StoreCall
+    how: Failure = "miss"
+    pool: PoolName | None = None
+    """Only a call for this pool's pages fails. A lookup is for all pools."""
+
+
+Injection = Refuse | Evict | Retract | Drop | Fail
 Message = Submit | Abort | AbortAll | Open | Close | Flush | Pause | Resume | Injection
 """The events that reach a backend. The runner keeps the others to itself."""
 
-Event = Message | Admit | Prefill | Decode | Donate | Finish | Wait
+Event = Message | Admit | Prefill | Decode | Donate | Finish | Transfer | Wait
 
 EVENT_TYPES: dict[str, type[BaseEvent]] = {
     kind.__struct_config__.tag: kind for kind in get_args(Event)

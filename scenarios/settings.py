@@ -18,6 +18,11 @@ Value = bool | int | float | str
 Config = dict[str, Value]
 Timeout = Annotated[float, Meta(ge=1, le=limits.MAX_VIRTUAL_MS)]
 
+HOST_CACHE = "enable_hierarchical_cache"
+"""The switch in `[config]`, for the engines that have a host cache."""
+STORE_KEYS = ("store_zero_copy", "prefetch_threshold", "prefetch_timeout_ms")
+"""The keys of `[sim]` that only a store reads."""
+
 _POOLS: tuple[PoolName, ...] = ("kv", "swa", "mamba")
 _PLAINER: dict[Model, tuple[Model, ...]] = {
     "swa+mamba": ("mamba", "swa"),
@@ -61,6 +66,14 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """Run on the Python core and then on the Rust one, whatever `tree_core` says, and compare."""
     window_free_interval: _Size | None = None
     """How many tokens leave a decode's window between two frees. None is the engine's own."""
+    store: bool = False
+    """The host cache has a storage tier, of ours. This switches the host cache on."""
+    store_zero_copy: bool = False
+    """The store reads and writes host memory itself, as the networked ones do."""
+    prefetch_threshold: _Size | None = None
+    """The fewest tokens that are worth reading from the store. None is the engine's own."""
+    prefetch_timeout_ms: Timeout | None = None
+    """How long a request waits for the store, under that policy. None is the engine's own."""
 
     @property
     def pools(self) -> tuple[PoolName, ...]:

@@ -15,7 +15,7 @@ from slotsim.scenarios.limits import MAX_SLOTS
 from slotsim.scenarios.options import OPTIONS, options_of
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import AUTO, Config, Sim, plainer_models
+from slotsim.scenarios.settings import AUTO, HOST_CACHE, STORE_KEYS, Config, Sim, plainer_models
 
 Candidates = Iterator[Scenario]
 
@@ -81,16 +81,33 @@ def _plainer_settings(scenario: Scenario, space: Space) -> Candidates:
         plainer = replace(sim, model=model)
         others = space.geometry.for_model(plainer, config)
         yield with_events(replace(scenario, sim=plainer, config=others), scenario.events)
-    for key in [key for key in config if key not in held and key not in space.geometry.sizes]:
+    yield from _without_tiers(scenario, space)
+    # Under a store the switch is implied, and to drop it would take the host along with the store.
+    staying = {*held, *space.geometry.sizes, *[HOST_CACHE] * sim.store}
+    for key in [key for key in config if key not in staying]:
         others = {other: value for other, value in config.items() if other != key}
         yield with_events(replace(scenario, config=others), scenario.events)
     for key in [key for key in msgspec.to_builtins(sim) if key not in held and key != "model"]:
-        yield replace(scenario, sim=replace(sim, **{key: getattr(Sim(), key)}))
+        plainer = replace(sim, **{key: getattr(Sim(), key)})
+        yield with_events(replace(scenario, sim=plainer), scenario.events)
     for tighter in _tighter(scenario, space):
         yield replace(scenario, config=tighter)
     for key, value in config.items():
         if key not in held and type(value) is int and value >= 128:
             yield replace(scenario, config=config | {key: value // 128 * 64})
+
+
+def _without_tiers(scenario: Scenario, space: Space) -> Candidates:
+    """A tier goes with all the settings that only it reads."""
+    of_store = {"store", *STORE_KEYS, *(key for key in scenario.config if "_storage_" in key)}
+    of_host = {HOST_CACHE, *(key for key in scenario.config if key.startswith("hicache_"))}
+    for keys in (of_store | of_host, of_store):
+        if keys.isdisjoint(space.held):
+            plain = {key: getattr(Sim(), key) for key in ("store", *STORE_KEYS)}
+            config = {key: value for key, value in scenario.config.items() if key not in keys}
+            plainer = replace(scenario, sim=replace(scenario.sim, **plain), config=config)
+            if plainer != scenario:
+                yield with_events(plainer, scenario.events)
 
 
 def _tighter(scenario: Scenario, space: Space) -> Iterator[Config]:
@@ -125,6 +142,8 @@ def _changes(event: ev.Event) -> Iterator[dict[str, Any]]:
     for key, plain in (("at", None), ("session", None), ("priority", None), ("stop", ())):
         if getattr(event, key, plain) != plain and (key == "at" or isinstance(event, ev.Submit)):
             yield {key: plain}
+    if isinstance(event, ev.Fail):
+        yield from ({"pool": None}, {"how": "miss"})
     for name in options_of(event):
         yield {OPTIONS[name].key: OPTIONS[name].plain}
     if getattr(event, "logprob_start", None):

@@ -21,7 +21,7 @@ from slotsim.scenarios.settings import CONFIG_TYPES
 SIM_KEYS = ("model", "sliding_window", "max_uncached_tokens", "accept", "skip_decode_lock")
 
 FEATURES = Features(
-    events=frozenset(kind.__struct_config__.tag for kind in get_args(Message)),
+    events=frozenset(kind.__struct_config__.tag for kind in get_args(Message)) - {"fail"},
     options=frozenset(OPTIONS),
     refusal_exits=get_args(RefusalExit),
     keys=frozenset({*SIM_KEYS, *TIMEOUTS, *CONFIG_TYPES}),

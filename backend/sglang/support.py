@@ -29,7 +29,7 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys -= {"max_uncached_tokens"}
+    keys -= {"max_uncached_tokens", "store"}
     if device != "cpu":
         keys -= set(features.cpu_only())
     return Features(

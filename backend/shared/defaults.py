@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from slotsim.scenarios.settings import AUTO, Config, Sim, Value
+from slotsim.scenarios.settings import AUTO, HOST_CACHE, Config, Sim, Value
 
 SCAN_TOKENS = 64
 """A prefill kernel scans in blocks, and has a state to track only where one ends."""
@@ -29,6 +29,8 @@ def with_defaults(sim: Sim, config: Mapping[str, Value]) -> Config:
         "disable_overlap_schedule": False,
         **config,
     }
+    if sim.store:
+        full.setdefault(HOST_CACHE, True)
     if "mamba" not in sim.pools:
         return full
     full.setdefault("mamba_track_interval", 256)

@@ -6,7 +6,7 @@ Handovers go wrong on the paths that run when something is short, and a roomy po
 import math
 from collections.abc import Callable, Sequence
 
-from slotsim.backend.shared import sizes
+from slotsim.backend.shared import sizes, tiers
 from slotsim.backend.shared.defaults import page_tokens
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, pools_of
@@ -37,6 +37,7 @@ def draw(
     """`policies` draws an engine's own keys, once the model and its features are settled."""
     pools = pools_of(draft.choose("model", _suitable(draft, models)) or "mamba")
     has_states = "mamba" in pools
+    tiers.draw(draft)
     _draw_features(draft)
     policies(draft)
     # A session keeps its request row between turns, so with one row little else can happen.

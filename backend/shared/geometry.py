@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterator, Mapping, Sequence, Set
 from typing import Any
 
-from slotsim.backend.shared import draws, themes
+from slotsim.backend.shared import draws, themes, tiers
 from slotsim.backend.shared.defaults import (
     SCAN_TOKENS,
     crowd,
@@ -14,7 +14,7 @@ from slotsim.backend.shared.defaults import (
     with_defaults,
 )
 from slotsim.scenarios.generate.geometry import Geometry, Shape
-from slotsim.scenarios.settings import AUTO, Config, Sim, Value
+from slotsim.scenarios.settings import AUTO, HOST_CACHE, Config, Sim, Value
 from slotsim.scenarios.simpler import lower
 
 _ROWS, _STATES = "max_running_requests", "max_mamba_cache_size"
@@ -27,8 +27,10 @@ def shape(sim: Sim, config: Config) -> Shape:
     states, running = state_count(config) if has_states else 0, crowd(config)
     if has_states and config[_ROWS] == AUTO:
         running = max(min(running, states // slots_per_request(sim, config)), 1)
+    pool_tokens = int(config["max_total_tokens"]) * int(config.get("dcp_size", 1))
+    host_ratio = float(config.get(tiers.RATIO, tiers.USUAL_RATIO)) * bool(config.get(HOST_CACHE))
     return Shape(
-        pool_tokens=int(config["max_total_tokens"]) * int(config.get("dcp_size", 1)),
+        pool_tokens=pool_tokens,
         page_tokens=page_tokens(config),
         chunk_tokens=int(config["chunked_prefill_size"]),
         boundaries=boundaries or (16,),
@@ -40,6 +42,10 @@ def shape(sim: Sim, config: Config) -> Shape:
         drafts=int(config.get("speculative_num_draft_tokens", 0)),
         has_sessions=bool(config.get("enable_streaming_session")),
         has_priorities=bool(config.get("enable_priority_scheduling")),
+        host_tokens=int(pool_tokens * host_ratio),
+        writes_on_hit=config.get(tiers.WRITE_POLICY) == "write_through_selective",
+        writes_on_eviction=config.get(tiers.WRITE_POLICY) == "write_back",
+        prefetch_tokens=(sim.prefetch_threshold or tiers.USUAL_PREFETCH_TOKENS) * sim.store,
     )
 
 
@@ -92,7 +98,12 @@ GEOMETRY = Geometry(
     tighter=tighter,
     for_model=for_model,
     retimed=retimed,
-    aimed_at=("mamba_track_interval", "enable_streaming_session", "enable_priority_scheduling"),
-    themes=themes.THEMES,
+    aimed_at=(
+        "mamba_track_interval",
+        "enable_streaming_session",
+        "enable_priority_scheduling",
+        HOST_CACHE,
+    ),
+    themes=themes.THEMES | tiers.THEMES,
     go_together=themes.go_together,
 )

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 from slotsim.backend.shared.defaults import SCAN_TOKENS, crowd, slots_per_request, state_count
+from slotsim.backend.shared.tiers import has_host_cache
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
 
@@ -12,6 +13,7 @@ _STATE_RATIO, _WINDOW_RATIO = "mamba_full_memory_ratio", "swa_full_tokens_ratio"
 _DRAFTS = "speculative_num_draft_tokens"
 _LEAST_PAGES = 6
 _LEAST_RATIO = 0.01
+_MOST_TOKENS_BESIDE_HOST = 512
 _WINDOWS = (16, 16, 4, 8, 32, 64)
 _SPARE_STATES = (0, 0, 0, 0, 1, 2, 8)
 _STATE_RATIOS = (0.1, 0.25, 0.5, 0.7, 1.0, 1.2, 1.5, 2.0, 3.0, 4.0, 6.0, 8.0, 12.0, 16.0, 32.0)
@@ -23,6 +25,8 @@ def draw(draft: Draft, pools: Sequence[str]) -> None:
     if "mamba" in pools and _STATE_RATIO in values:
         draft.set(_STATES, lambda: AUTO)
     totals = (4096, 2048, 1024, 768, 512, 384, 256, *(() if "mamba" in pools else (192, 128)))
+    if has_host_cache(values):  # Nothing is loaded back until the device has been full.
+        totals = tuple(total for total in totals if total <= _MOST_TOKENS_BESIDE_HOST)
     least = _least_tokens(draft, pools, page_size) if {"swa", "mamba"} <= set(pools) else 0
     # A size counts one rank's tokens. Beside a small window pool, that one is to be the tight one.
     scale = 1 / values.get("dcp_size", 1)

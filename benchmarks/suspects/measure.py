@@ -70,9 +70,7 @@ def measure(half: str) -> None:
     ]
     alike = sum(one.cause == other.cause for one, other in pairs)
     merged = sum(have_one_cause(*pair) for pair in pairs)
-    print(
-        f"of {len(pairs)} pairs, {alike} have the same four keys and {merged} are grouped"
-    )
+    print(f"of {len(pairs)} pairs, {alike} have the same four keys and {merged} are grouped")
 
 
 def measure_function() -> None:

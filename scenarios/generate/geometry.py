@@ -31,6 +31,14 @@ class Shape(Struct, frozen=True, kw_only=True):
     drafts: int = 0
     has_sessions: bool = False
     has_priorities: bool = False
+    host_tokens: int = 0
+    """How many tokens fit in the host cache, if there is one."""
+    writes_on_hit: bool = False
+    """The host gets a prefix only once it has been asked for again."""
+    writes_on_eviction: bool = False
+    """The host gets a prefix only as the device evicts it."""
+    prefetch_tokens: int = 0
+    """The fewest tokens that are read from the store, if there is one."""
 
 
 class Theme(Struct, frozen=True):

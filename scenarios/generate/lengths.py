@@ -6,7 +6,7 @@ from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.geometry import Shape
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.prompts import format_tokens
+from slotsim.scenarios.prompts import format_tokens, prompt_length
 from slotsim.tokens import continuation
 
 _LEAST_REACH_TOKENS = 64
@@ -24,6 +24,10 @@ class Prompts:
         self._dice = dice
         self._hit_percent = space.prefix_hit_percent // dice.pick((1, 1, 1, 3))
         self._earlier: list[Submit] = []
+        self._old: list[Submit] = []
+        """All that are long enough to be worth a transfer."""
+        self._prefetch_tokens = shape.prefetch_tokens
+        self._least_cached = max(shape.page_tokens, 16, shape.scan_tokens * bool(shape.state_slots))
         self._roots = itertools.count(50)
         self._pool_tokens, self._page_size = shape.pool_tokens, shape.page_tokens
         self._interval, self._scan = shape.track_tokens, shape.scan_tokens
@@ -37,6 +41,8 @@ class Prompts:
     def remember(self, submit: Submit) -> None:
         if submit.session is None:
             self._earlier = [*self._earlier[1 - _RECALLED :], submit]
+            if prompt_length(submit.prompt) >= self._least_cached:
+                self._old.append(submit)
 
     def prompt(self) -> tuple[str, int]:
         """A prompt and its length."""
@@ -61,6 +67,25 @@ class Prompts:
     def filler(self) -> str:
         """A prompt that shares nothing, and is just long enough to leave a state in the tree."""
         return f"{next(self._roots)}*{min(max(self._scan, self._page_size), self._longest)}"
+
+    def document(self) -> str:
+        """A prompt that shares nothing, and is long enough to be worth a transfer."""
+        start = min(max(self._least_cached, self._prefetch_tokens), self._pool_tokens * 3 // 4)
+        return f"{next(self._roots)}*{self.length_past(max(start - 1, 0))}"
+
+    def flood(self) -> tuple[str, int]:
+        """A prompt that shares nothing and takes much of the pool, and its length."""
+        length = max(self._pool_tokens * self._dice.between(8, 18) // 20, 1)
+        return f"{next(self._roots)}*{length}", length
+
+    def returning(self) -> str:
+        """An old prompt or the start of one, mostly with a new end. The oldest are likeliest."""
+        dice, count = self._dice, len(self._old)
+        if not count:
+            return self.document()
+        base = self._prefix(self._old[min(dice.below(count), dice.below(count))])
+        extra = self.length_past(len(base)) - len(base) if dice.chance(35) else dice.below(4)
+        return format_tokens(base + (dice.pick(_TAIL_TOKENS),) * extra)
 
     def turn(self, history_tokens: int) -> tuple[str, int]:
         """A session's next turn, and the length of the whole conversation with it."""

@@ -65,7 +65,10 @@ def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     kept = [event for event in kept if getattr(event, "session", None) in sessions]
     requests = {None} | {event.id for event in kept if isinstance(event, ev.Submit)}
     kept = [event for event in kept if getattr(event, "id", None) in requests]
-    return replace(scenario, events=tuple(e for e in kept if getattr(e, "pool", "kv") in pools))
+    kept = [event for event in kept if getattr(event, "pool", None) in (None, *pools)]
+    if not scenario.sim.store:
+        kept = [event for event in kept if not isinstance(event, ev.Fail | ev.Transfer)]
+    return replace(scenario, events=tuple(kept))
 
 
 def fitted(scenario: Scenario, space: Space) -> Scenario | None:
@@ -75,6 +78,7 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
         space.held.get("model", scenario.sim.model) == scenario.sim.model
         and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
         and all(getattr(scenario.sim, key) is None or key in space.keys for key in TIMEOUTS)
+        and (not scenario.sim.store or space.held.get("store", "store" in space.keys))
         and all(event.do in space.events for event in messages)
         and all(space.options.issuperset(options_of(event)) for event in messages)
         and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
@@ -148,6 +152,8 @@ def _nudged(dice: Dice, scenario: Scenario, index: int) -> Scenario:
 def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     """The same traffic under other settings, keeping those that the events were aimed at."""
     kept = {key: scenario.config[key] for key in space.geometry.aimed_at if key in scenario.config}
+    if scenario.sim.store:
+        kept["store"] = True
     held = {"model": scenario.sim.model, **kept, **space.held}
     sim, config = draw_settings(dice, replace(space, held=held))
     sim = with_drawn_timeouts(dice, space, sim)

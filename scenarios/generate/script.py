@@ -28,6 +28,8 @@ class Script:
         """Each open session's last turn, and its length so far."""
         self._opens: dict[str, ev.Open] = {}
         self._paused = False
+        self._swarm: set[str] = set()
+        """The kinds of disruption that this scenario has."""
         self._stops = dice.chance(20)
         self._options = Options(dice, space, has_streaming_sessions=self._shape.has_sessions)
 
@@ -62,9 +64,11 @@ class Script:
             return self._send().id
         return self._live[-1] if self._dice.chance(50) else self._dice.pick(self._live)
 
-    def _send(self, session: str | None = None) -> ev.Submit:
+    def _send(self, session: str | None = None, prompt: str | None = None) -> ev.Submit:
         dice = self._dice
-        if session is None:
+        if prompt is not None:
+            length = prompt_length(prompt)
+        elif session is None:
             prompt, length = self._prompts.prompt()
         else:
             prompt, length = self._prompts.turn(self._sessions[session][1])

@@ -8,16 +8,20 @@ from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.latencies import Lane, Latencies, Latency
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import HOST_CACHE
 
 _TIMES_MS = (1.0, 0.0, 2.0, 6.0, 20.0, 100.0)
 """From less than a turn of the loop to many forwards."""
+_STORE_TIMES_MS = (*_TIMES_MS, 100.0, 400.0)
+"""A store may be across a network, and take as long as whole requests do."""
 
 
 def with_drawn_latencies(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
-    for lane in _free_lanes(space):
+    for lane in _free_lanes(scenario, space):
         # A forward's time only moves it against the clock. A copy's moves it against forwards.
         if dice.chance(15 if lane == "forward" else 60):
-            times = tuple(dice.pick(_TIMES_MS) for _ in range(dice.pick((1, 1, 2, 3))))
+            choices = _STORE_TIMES_MS if lane == "store" else _TIMES_MS
+            times = tuple(dice.pick(choices) for _ in range(dice.pick((1, 1, 2, 3))))
             scenario = _with(scenario, lane, times if len(times) > 1 else times[0])
     return scenario
 
@@ -26,7 +30,7 @@ def retimed(scenario: Scenario, space: Space) -> Iterator[Scenario]:
     """One lane is quick, slow, uneven, or as usual."""
     choices: tuple[Latency | None, ...] = (1.0, 20.0, (1.0, 20.0), None)
     for latency in choices:
-        for lane in _free_lanes(space):
+        for lane in _free_lanes(scenario, space):
             if latency != getattr(scenario.sim.latency_ms, lane):
                 yield _with(scenario, lane, latency)
 
@@ -45,8 +49,14 @@ def time_count(latencies: Latencies) -> int:
     return sum(len(each) if isinstance(each, tuple) else 1 for each in latencies.given().values())
 
 
-def _free_lanes(space: Space) -> tuple[Lane, ...]:
-    return () if "latency_ms" in space.held or "latency_ms" in space.absent else space.lanes
+def _free_lanes(scenario: Scenario, space: Space) -> list[Lane]:
+    """Less those of a tier that the engine has, and that this scenario leaves off."""
+    if "latency_ms" in space.held or "latency_ms" in space.absent:
+        return []
+    idle = ["store"] * ("store" in space.keys and not scenario.sim.store)
+    if HOST_CACHE in space.keys and not scenario.config.get(HOST_CACHE, scenario.sim.store):
+        idle += ["load", "write"]
+    return [lane for lane in space.lanes if lane not in idle]
 
 
 def _with(scenario: Scenario, lane: Lane, latency: Latency | None) -> Scenario:

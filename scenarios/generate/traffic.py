@@ -9,8 +9,8 @@ from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
-from slotsim.scenarios.generate.script import Script
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.generate.tiers import Tiers
 from slotsim.scenarios.settings import Config, Sim
 
 _SWARM_PERCENT = {
@@ -22,13 +22,14 @@ _SWARM_PERCENT = {
     "flush": 18,
     "drop": 15,
     "abort_all": 9,
+    "fail": 50,
 }
 """How many scenarios in 100 have each kind of event."""
 
 _SWEEP_MS = 1100.0
 """An engine looks for sessions that have timed out only now and then, such as once a second."""
 
-ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT)
+ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT, "come_back", "push_out", "leave_to_store")
 
 _STATIONS: Mapping[Callable[[str], ev.Event], int] = {
     ev.Admit: 1,
@@ -38,7 +39,7 @@ _STATIONS: Mapping[Callable[[str], ev.Event], int] = {
 }
 
 
-class Traffic(Script):
+class Traffic(Tiers):
     def __init__(
         self, dice: Dice, space: Space, sim: Sim, config: Config, taken: Iterable[ev.Event] = ()
     ) -> None:
@@ -48,9 +49,15 @@ class Traffic(Script):
         self.actions = self._possible_actions()
         """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
+        self._swarm.update(self._weights)
+        for name, weight in self._tier_weights().items():
+            self.actions[name], self._weights[name] = getattr(self, f"_{name}"), weight
 
     def start(self) -> None:
-        """Sometimes begin with the Mamba pool full of cached states, as a server's always is."""
+        """Sometimes begin with the pools full of what is cached, as a server's always are."""
+        if self._shape.host_tokens and self._dice.chance(70):
+            self._fill_tiers()
+            return
         if not self._shape.state_slots or not self._dice.chance(35):
             return
         for _ in range(min(self._shape.state_slots - 1, 9)):
@@ -83,6 +90,8 @@ class Traffic(Script):
     def _possible_actions(self) -> dict[str, Callable[[], None]]:
         events = self._space.events
         names = ["submit", "pace", *(name for name in _SWARM_PERCENT if name in events)]
+        if "fail" in names and not self._shape.prefetch_tokens:
+            names.remove("fail")
         if (self._shape.has_sessions or self._options.has_plain_sessions) and "open" in events:
             names.append("session")
         return {name: getattr(self, f"_{name}") for name in names}

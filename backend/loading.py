@@ -78,7 +78,7 @@ def _refusal(title: str, features: Features, scenario: Scenario) -> Unsupported 
     """A run must not pass without a setting or an event that the engine has only ignored."""
     for key in Sim.__struct_fields__:
         is_set = getattr(scenario.sim, key) != getattr(_PLAIN, key)
-        if is_set and key != "latency_ms" and key not in features.keys:
+        if is_set and key not in ("latency_ms", "races") and key not in features.keys:
             return Unsupported(f"{title} has no setting {key!r}. Remove it.", ("sim", key))
     for index, event in enumerate(scenario.events):
         if isinstance(event, Message) and event.do not in features.events:

@@ -7,6 +7,7 @@ import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
+from slotsim.invariants.accesses import Race
 from slotsim.invariants.holds import Ids
 from slotsim.scenarios.scenario import Kind
 
@@ -22,6 +23,7 @@ class Violation(Struct, frozen=True):
     """The sum or the comparison that shows it."""
     requests: tuple[str, ...] = ()
     """Who is affected, where that is not simply the step's requests."""
+    race: Race | None = None
 
 
 _NO_IDS = np.empty(0, dtype=np.int64)

@@ -17,6 +17,7 @@ Kind = Literal[
     "leak",
     "lock",
     "counter",
+    "race",
     "content",
     "hoard",
     "stall",

@@ -6,7 +6,7 @@ from msgspec import Meta, Struct
 
 from slotsim.scenarios import limits
 from slotsim.scenarios.events import PoolName
-from slotsim.scenarios.latencies import Latencies
+from slotsim.scenarios.latencies import Lane, Latencies
 
 Model = Literal["mamba", "swa", "full", "swa+mamba", "mla", "mla+mamba"]
 """A model is named by its parts. `mla` keeps one latent row for a token, in the same `kv` pool."""
@@ -56,6 +56,8 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     idle_check: bool = False
     tree_core: Literal["python", "rust"] = "python"
     latency_ms: Latencies = Latencies()
+    races: bool | tuple[Lane, ...] = True
+    """Whether races are findings, or the lanes whose races are."""
     waiting_timeout_ms: Timeout | None = None
     """A request that has been queued for this long is answered with an error."""
     running_timeout_ms: Timeout | None = None

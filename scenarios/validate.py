@@ -11,7 +11,7 @@ from msgspec import inspect
 from slotsim.errors import ScenarioError, suggest
 from slotsim.scenarios import limits, safety
 from slotsim.scenarios.events import EVENT_TYPES, Event
-from slotsim.scenarios.latencies import Latencies, Latency
+from slotsim.scenarios.latencies import Lane, Latencies, Latency
 from slotsim.scenarios.names import check_names
 from slotsim.scenarios.scenario import FORMAT, Expect, Replay, Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
@@ -141,6 +141,8 @@ def _check_keys(table: Mapping[str, Any], known: Iterable[str], place: Place) ->
 def _value(value: Any, kind: Any, place: Place) -> Any:
     if kind is Latencies:
         return _latencies(value, place)
+    if place[-1] == "races" and not isinstance(value, bool):
+        return _lanes(value, place)
     try:
         if isinstance(value, float) and not math.isfinite(value):
             raise msgspec.ValidationError
@@ -170,6 +172,14 @@ def _latencies(entries: Any, place: Place) -> Latencies:
         return record_from(Latencies, entries, place)
     except ScenarioError as error:
         raise ScenarioError(f"in latency_ms, {error}", error.place) from None
+
+
+def _lanes(names: Any, place: Place) -> tuple[Lane, ...]:
+    if not isinstance(names, list | tuple):
+        raise ScenarioError(
+            'races must be true, false or a list of lanes, such as ["load"].', place
+        )
+    return tuple(_value(name, Lane, (*place, "a lane of races")) for name in names)
 
 
 def _describe(wanted: inspect.Type) -> str:

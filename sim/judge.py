@@ -9,6 +9,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from slotsim.backend import probes
+from slotsim.backend.operations.races import Races
 from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.checker import Checker
@@ -44,7 +45,9 @@ class _Checked:
 
 
 class Judge:
-    def __init__(self, servers: Mapping[str | None, Server], observers: Sequence[Observer]) -> None:
+    def __init__(
+        self, servers: Mapping[str | None, Server], observers: Sequence[Observer], races: Races
+    ) -> None:
         self.findings: list[Finding] = []
         self.step_count = 0
         self.outputs: dict[str, list[int]] = {}
@@ -58,6 +61,7 @@ class Judge:
         """It stands for the engine where no server is named. Its checker also takes all outputs,
         since a client has one answer, whichever servers send it."""
         self._observers = observers
+        self._races = races
         self._injected = False
         self._first_syncs: dict[tuple[str, Site], tuple[Sync, Finding]] = {}
         self._sync_counts: Counter[tuple[str, Site]] = Counter()
@@ -78,6 +82,7 @@ class Judge:
             self._note_sync(sync, checked)
         checked.census = census = None if step.crash else as_holds(checked.server.census())
         violations = checked.checker.check_census(census) if census else []
+        violations += self._races.take()
         line = f"{checked.name or ''}{step.station}{step.requests}{step.variant}{time_ms}"
         for output in step.outputs:
             violations += self._first.checker.check_output(output)
@@ -114,6 +119,8 @@ class Judge:
             crash = step.crash if violation.kind == "crash" else None
             frames = crash.frames if crash else ()
             site = frames[-1] if frames else step.site
+            if violation.race:
+                site = next(iter(violation.race.later.frames), site)
             self.findings.append(
                 Finding(
                     kind=violation.kind,
@@ -132,6 +139,7 @@ class Judge:
                     server=checked.name,
                     variant=step.variant,
                     raised=crash.exception if crash else None,
+                    race=violation.race,
                 )
             )
 

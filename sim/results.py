@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from slotsim.backend.probes import Gap, Statement
 from slotsim.backend.protocol import Info
+from slotsim.invariants.accesses import Race
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Raised, Site, Step
 from slotsim.scenarios.scenario import Expect, Kind, Station
@@ -116,6 +117,8 @@ class Finding(Struct, frozen=True, kw_only=True):
     """Of a stall: which test refuses its request."""
     formerly: str | None = None
     """The name that `function` had before a rename."""
+    race: Race | None = None
+    """Of a race: its two accesses, and the wait that is missing."""
 
     @property
     def cause(self) -> Cause:

@@ -58,7 +58,9 @@ class _Run:
         self._lanes = lanes
         self._env = lanes.env
         self._loops, self._route = loops_of(backend, lanes)
-        self._judge = Judge({loop.name: loop.server for loop in self._loops}, observers)
+        lanes.races.start(scenario.sim.races, [loop.actor for loop in self._loops])
+        servers = {loop.name: loop.server for loop in self._loops}
+        self._judge = Judge(servers, observers, lanes.races)
         self._progress = Progress(lanes, self._loops, self._judge, scenario.events)
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))

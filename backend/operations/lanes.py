@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import itertools
 import traceback
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, get_args
 
 import simpy
 
 from slotsim.backend.operations.order import Actor, has_passed
+from slotsim.backend.operations.races import Races, Work
 from slotsim.backend.sites import crash_at, site_at
 from slotsim.errors import SlotsimError, suggest
+from slotsim.invariants.accesses import Access
 from slotsim.invariants.step import Crash
 from slotsim.scenarios.latencies import Lane, Latencies
 
@@ -63,6 +65,7 @@ class Lanes:
         self.actor = Actor(None, _cannot_pause)
         """Whose code is running."""
         self.threads: list[Thread] = []
+        self.races = Races()
         # The runner listens at these three.
         self.on_launch: Callable[[Operation], None] = lambda _: None
         self.on_complete: Callable[[Operation], None] = lambda _: None
@@ -96,6 +99,12 @@ class Lanes:
         self._has_started.setdefault(operation.stream, False)
         self._start_those_ready()
         self.on_launch(operation)
+
+    def touch(self, *, reads: Iterable[Access] = (), writes: Iterable[Access] = ()) -> None:
+        """The loop or the thread that calls this reads or writes these now, on the host."""
+        actor = self.actor
+        actor.seen[actor.touches] = actor.seen.get(actor.touches, 0) + 1
+        self.races.see(Work(actor, None, actor.touches, dict(actor.seen), None, reads, writes))
 
     def after(self, duration_ms: float, call: Callable[[], None]) -> simpy.Event:
         timeout = self.env.timeout(duration_ms)

@@ -2,16 +2,24 @@
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from slotsim.backend.operations.streams import Stream
     from slotsim.backend.operations.waiting import Waitable
 
-Clock = dict["Stream", int]
-"""For each stream, how many of its operations are ordered before some point."""
+
+class Series:
+    """Work that is done in order, such as a stream's operations."""
+
+    completed_count = sys.maxsize
+    """Work that takes no time is never waited for, though what it is behind may be."""
+
+
+Clock = dict[Series, int]
+"""For each series, how much of its work is ordered before some point."""
 
 
 def merge(into: Clock, other: Clock) -> None:
@@ -33,3 +41,4 @@ class Actor:
     """Lets the others run, and returns once its argument has been done."""
     seen: Clock = field(default_factory=dict)
     """What it knows to be complete. That an operation merely is complete orders nothing."""
+    touches: Series = field(default_factory=Series)

@@ -14,6 +14,7 @@ from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import features, frames, gaps, log, source, support
 from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.device import Device
 from slotsim.backend.sglang.launch import launch
 from slotsim.backend.sglang.layout import aliases
 from slotsim.backend.sglang.layout.current import LAYOUT
@@ -23,7 +24,7 @@ from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.holds import Census
-from slotsim.invariants.step import Step
+from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
 
@@ -37,6 +38,13 @@ def engine(device: str, *, has_plugins: bool) -> Engine:
     if gaps.bars_rust_core():
         offer = replace(offer, tree_cores=("python",))
     return Engine(build, offer, renamed=LAYOUT.pairs())
+
+
+def _explain(error: BaseException) -> Crash:
+    """What ended a thread, unless the error is ours."""
+    if frames.raised_by_adapter(error):
+        raise gaps.unknown_layout(error) from error
+    return frames.crash_of(error)
 
 
 class SGLangBackend:
@@ -62,6 +70,9 @@ class SGLangBackend:
         if SGLangBackend._newest is not None:
             SGLangBackend._newest.close()
         log.start(replay=record)
+        self._device = Device(scenario.sim.latency_ms, is_cpu=device == "cpu")
+        self.lanes = self._device.lanes
+        self.lanes.explain = _explain
         try:
             server = launch(scenario.sim, config, device)
             aliases.install()
@@ -89,6 +100,7 @@ class SGLangBackend:
             unchecked=(
                 *tree.unchecked,
                 *not_found,
+                *(() if device == "cpu" else ("races, since SGLang's streams are CUDA's own",)),
                 *(each for kind in features.kinds() for each in kind.unchecked(config)),
             ),
         )
@@ -109,12 +121,13 @@ class SGLangBackend:
         CLOCK.now_ms = now_ms
         # SGLang prints its whole tree before some of its errors.
         stdout, sys.stdout = sys.stdout, io.StringIO()
+        self._device.is_watching = bool(self.lanes.races.counted)
         try:
             why = self._loop.switch()
         except BaseException as error:
             why = self._crash_step(stepper, error)
         finally:
-            sys.stdout = stdout
+            sys.stdout, self._device.is_watching = stdout, False
         if not isinstance(why, Step | Turn | Await | Skipped):
             raise SlotsimError("SGLang's event loop has ended.")
         self._idle = isinstance(why, Step) and why.station == "idle" and not stepper.requests
@@ -145,6 +158,7 @@ class SGLangBackend:
     def close(self) -> None:
         if self._stepper is None:
             return
+        self._device.is_over = True
         if self._logs_idle_check:
             self._run_on_to_idle()
         self._stepper = SGLangBackend._newest = Running.stepper = None

@@ -75,8 +75,11 @@ def _import_libraries(device: str) -> None:
 
 
 def _import_and_patch(target: Target) -> None:
+    from slotsim.backend.sglang.device import streams, touches
     from slotsim.backend.sglang.model import runner
 
+    if target.device == "cpu":
+        streams.install()
     stubs.install(target.device)
     kinds, models = features.kinds(), features.models().values()
     runner.replace_registry(models)
@@ -85,6 +88,9 @@ def _import_and_patch(target: Target) -> None:
         source.follow(target)
         source.find("managers.scheduler:Scheduler")
         machine.install(target.device)
+        if target.device == "cpu":
+            streams.take_cuda_paths()
+            touches.install()
         runner.install(models, [layer for kind in kinds for layer in kind.layers])
         for kind in kinds:
             kind.install()

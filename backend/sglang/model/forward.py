@@ -10,10 +10,12 @@ from typing import Any
 import numpy as np
 import torch
 
-from slotsim.backend.sglang import source
+from slotsim.backend.operations import Space
+from slotsim.backend.sglang import device, source
+from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layers import Computed, Layer
 from slotsim.backend.sglang.model.layout import layout_of
-from slotsim.backend.sglang.model.storage import Array, Cells, on_host
+from slotsim.backend.sglang.model.storage import Array, Table, on_host
 from slotsim.invariants.violation import Violation
 from slotsim.tokens import MODULUS, next_token, term
 
@@ -42,12 +44,17 @@ class StandInAttention(StandInBackend):
     def __init__(self, runner: Any, layers: Sequence[type[Layer]]) -> None:
         self._runner = runner
         self.layout = layout_of(runner)
-        self._rows = Cells(runner.req_to_token_pool.req_to_token)
+        table = runner.req_to_token_pool.req_to_token
+        self._rows = Table(table, "token-table")
+        space = Space("req", table.shape[1], "the token table")
+        device.current().lanes.races.spaces["token-table"] = space
         self._kv = self.layout.full_attention()
         self.reached: set[str] = set()
         self._layers = [kind(runner, self.reached) for kind in layers if kind.is_in(runner)]
         self.modes: dict[str, Callable[[Any], Array]] = {}
         """The features' own kinds of forward, by the name of SGLang's `ForwardMode`."""
+        self.before_reads: list[Callable[[Any], None]] = []
+        """Each is given the batch, where a real layer would ask its pool for its tensors."""
         self.newest_hashes: Array = np.empty(0, dtype=np.int64)
         """For each token of the newest forward. They stand for its hidden states."""
         self.misread: list[Violation] = []
@@ -60,18 +67,27 @@ class StandInAttention(StandInBackend):
                 return getattr(layer, name)
         return super().__getattr__(name)
 
+    def _snapshot_prefill_shared_reads(self, batch: Any) -> Any:
+        """`trtllm_mha` says when a prefill is planned. Those of MLA and of states do not."""
+        ends = source.find("layers.attention.base_attn_backend:SharedReadEnds")
+        has_states = any(layer.has_states for layer in self._layers)
+        return ends.UNKNOWN if has_states or self._runner.use_mla_backend else ends.PRE_REPLAY
+
     def forward(self, batch: Any) -> torch.Tensor:
         """The next token of each request."""
         self._runner._maybe_execute_deferred_mamba_cow_and_clear(batch)
         try:
-            tokens = self.modes.get(batch.forward_mode.name, self._advance)(batch)
+            with launched(self._runner, batch):
+                for ask in self.before_reads:
+                    ask(batch)
+                tokens = self.modes.get(batch.forward_mode.name, self._advance)(batch)
         except IndexError as error:
             raise IllegalAccess(f"illegal memory access in the forward: {error}") from None
         return torch.from_numpy(tokens).to(batch.input_ids.device)
 
     def prefix_slots(self, batch: Any, lengths: list[int]) -> list[Array]:
         rows = zip(batch.req_pool_indices.tolist(), lengths, strict=True)
-        return [self._rows.read(row, slice(length)) for row, length in rows]
+        return [self._rows.row(row, length) for row, length in rows]
 
     def read_prefixes(self, batch: Any, lengths: list[int]) -> list[int]:
         """The hash of each request's prefix, from everything that attention would read."""

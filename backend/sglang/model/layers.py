@@ -27,6 +27,8 @@ class Computed(Struct, frozen=True, gc=False):
 class Layer(ABC):
     """A kind of layer besides full attention, with a pool of its own."""
 
+    has_states = False
+
     def __init__(self, runner: Any, reached: set[str]) -> None:
         self.runner = runner
         self.reached = reached

@@ -3,7 +3,9 @@
 from functools import cached_property
 from typing import Any
 
-from slotsim.backend.sglang.model.storage import Array, Cells, KeyValues, Route, on_host
+from slotsim.backend.sglang.model.storage import Array, KeyValues, Route, Table, on_host
+
+DRAFT_KV, WINDOW_MAPPING = "draft-kv", "swa-mapping"
 
 
 class Layout:
@@ -19,24 +21,27 @@ class Layout:
     def full_attention(self) -> KeyValues:
         runner, pool = self.runner, self.runner.token_to_kv_pool
         ranks = runner.token_to_kv_pool_allocator.page_size // runner.page_size
-        return KeyValues(getattr(pool, "full_kv_pool", pool), ranks)
+        name = DRAFT_KV if runner.is_draft_worker else "kv"
+        return KeyValues(getattr(pool, "full_kv_pool", pool), name, ranks)
 
     def has_window(self) -> bool:
         return getattr(self.runner.token_to_kv_pool, "swa_kv_pool", None) is not None
 
     def window(self) -> KeyValues:
-        return KeyValues(self.runner.token_to_kv_pool.swa_kv_pool)
+        return KeyValues(self.runner.token_to_kv_pool.swa_kv_pool, "swa")
 
     def window_ids(self, slot_ids: Array, *, clipped: bool = False) -> Array:
         """The `swa` slots that these `kv` slots map to, with 0 for none."""
-        return self._mapping.read_clipped(slot_ids) if clipped else self._mapping.read(slot_ids)
+        return self._mapping.read_clipped(slot_ids) if clipped else self._mapping.entries(slot_ids)
 
     @cached_property
-    def _mapping(self) -> Cells:
-        return Cells(self.runner.token_to_kv_pool_allocator.full_to_swa_index_mapping)
+    def _mapping(self) -> Table:
+        allocator = self.runner.token_to_kv_pool_allocator
+        return Table(allocator.full_to_swa_index_mapping, WINDOW_MAPPING)
 
-    def state_route(self) -> Route | None:
-        return None
+    def states(self) -> tuple[str, Route | None]:
+        """The name of the states' rows, and what leads to them."""
+        return "mamba", None
 
     def written(self, batch: Any) -> Array:
         """The `kv` slot of each new token of a forward."""

@@ -7,6 +7,9 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
+from slotsim.backend.operations import Access
+from slotsim.backend.sglang import device
+
 Array = NDArray[Any]
 Route = Callable[[Array], Array]
 """Gives the row of each id, where a table stands between them."""
@@ -53,6 +56,56 @@ class Cells:
         return (torch.as_tensor(ids, device=self._tensor.device),)
 
 
+class _PoolCells(Cells):
+    """The slots of a pool. A forward that goes to them is noted, and so are SGLang's own calls."""
+
+    def __init__(self, cells: Cells, pool: str) -> None:
+        self._cells, self._pool, self._device = cells, pool, device.current()
+        if cells._view is not None:
+            self._device.watch(pool, cells._tensor, by_cell=isinstance(cells, _SharedCells))
+
+    def read(self, *index: Any) -> Array:
+        if (forward := self._device.forward) is not None:
+            forward.reads(self._pool, index[0])
+        return self._cells.read(*index)
+
+    def read_clipped(self, slot_ids: Array) -> Array:
+        if (forward := self._device.forward) is not None:
+            forward.reads(self._pool, slot_ids)
+        return self._cells.read_clipped(slot_ids)
+
+    def write(self, slot_ids: Any, values: Any) -> None:
+        self._cells.write(slot_ids, values)
+        if (forward := self._device.forward) is not None:
+            forward.writes(self._pool, slot_ids)
+        elif self._device.is_watching:  # A kernel after the model's, such as a verify's commit.
+            written = Access(self._pool, np.array(slot_ids))  # type: ignore[arg-type]
+            self._device.stream().touch(writes=[written], lane="forward")
+
+
+class Table(Cells):
+    """A table that the scheduler writes, and from which a forward plans."""
+
+    def __init__(self, tensor: torch.Tensor, name: str) -> None:
+        super().__init__(tensor)
+        self._name, self._device = name, device.current()
+        if tensor.is_cpu:
+            self._device.watch(name, tensor, by_cell=tensor.dim() > 1)
+
+    def entries(self, ids: Array) -> Array:
+        self.note(ids)
+        return self.read(ids)
+
+    def row(self, row: int, length: int) -> Array:
+        first = row * self._tensor.shape[1]
+        self.note(range(first, first + length))
+        return self.read(row, slice(length))
+
+    def note(self, ids: Array | range) -> None:
+        if (forward := self._device.forward) is not None:
+            forward.plans_from(self._name, ids if isinstance(ids, range) else ids.copy())
+
+
 class _SharedCells(Cells):
     """With `dcp_size`, a row stands for one id on each rank. The other ranks would copy and clear
     their rows as this one does, so their words are kept beside its own."""
@@ -81,8 +134,9 @@ class _RoutedCells(Cells):
         self._cells.write(self._route(np.asarray(slot_ids)), values)
 
 
-def routed(cells: Cells, route: Route | None) -> Cells:
-    return cells if route is None else _RoutedCells(cells, route)
+def slots_of(pool: str, cells: Cells, route: Route | None) -> Cells:
+    slots = _PoolCells(cells, pool)
+    return slots if route is None else _RoutedCells(slots, route)
 
 
 def words(tensor: torch.Tensor, ranks: int = 1) -> Cells:
@@ -94,13 +148,13 @@ def words(tensor: torch.Tensor, ranks: int = 1) -> Cells:
 class KeyValues:
     """A token's key is the hash up to it, and its value is the term that it adds to the hash."""
 
-    def __init__(self, pool: Any, ranks: int = 1, route: Route | None = None) -> None:
+    def __init__(self, pool: Any, name: str, ranks: int = 1, route: Route | None = None) -> None:
         # MLA has one latent row for a token, so the two share it.
         is_latent = not hasattr(pool, "k_buffer")
         halves = (
             pool.kv_buffer[0].chunk(2, -1) if is_latent else (pool.k_buffer[0], pool.v_buffer[0])
         )
-        self.keys, self.values = (routed(words(half, ranks), route) for half in halves)
+        self.keys, self.values = (slots_of(name, words(half, ranks), route) for half in halves)
 
     def hashes(self, slot_ids: Array) -> Array:
         return self.keys.read_clipped(slot_ids).astype(np.int64)

@@ -3,9 +3,9 @@
 import functools
 from typing import Any
 
-from slotsim.backend.protocol import Await
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import refuse_unknown_slots
+from slotsim.backend.sglang.device.streams import wait_for_results
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sglang.stations import places
 from slotsim.backend.sglang.stations.admission import end_refusal
@@ -33,7 +33,6 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     """The step covers the batch's allocation too, which is where it can lose a slot."""
     names, prefills = stepper.names(batch.reqs), batch.forward_mode.is_extend()
     decoding = stepper.names(batch.decoding_reqs or ()) if prefills else names
-    token_count = batch.extend_num_tokens if prefills else len(names)
     if prefills:
         stepper.reach({"chunked-prefill": batch.chunked_req, "mixed-chunk": decoding})
     visit = Visit("prefill" if prefills else "decode", names, real)
@@ -42,10 +41,10 @@ def forward(stepper: Stepper, real: Function, scheduler: Any, batch: Any, **keyw
     if prefills:
         prefilling = tuple(name for name in names if name not in decoding)
         visit = Visit("prefill", prefilling, _allocator(places.ALLOCATE_PREFILL) or real)
-        stepper.emit(visit, forward_tokens=token_count)
+        stepper.emit(visit)
     if decoding:
         visit = Visit("decode", decoding, _allocator(places.ALLOCATE_DECODE) or real)
-        stepper.emit(visit, forward_tokens=0 if prefills else token_count)
+        stepper.emit(visit)
     return result
 
 
@@ -56,7 +55,7 @@ def _allocator(its_places: tuple[str, ...]) -> Function | None:
 
 
 def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result: Any) -> None:
-    stepper.pause(Await())
+    wait_for_results(result)
     names = stepper.names(batch.reqs)
     station: Station = "prefill" if batch.forward_mode.is_extend() else "decode"
     visit = Visit(station, names, real, whole=False, variant=("results",))

@@ -10,7 +10,9 @@ from typing import Any
 
 import greenlet
 
+from slotsim.backend.operations import Space
 from slotsim.backend.protocol import Await, Skipped, Turn
+from slotsim.backend.sglang import device
 from slotsim.backend.sglang.census.holders import Holder, request_holders
 from slotsim.backend.sglang.census.reader import CensusReader
 from slotsim.backend.sglang.excuses import Excuses
@@ -18,6 +20,7 @@ from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.frontend import Frontend
 from slotsim.backend.sglang.launch import Server
 from slotsim.backend.sglang.model.forward import StandInAttention
+from slotsim.backend.sglang.model.layout import DRAFT_KV, WINDOW_MAPPING
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sites import site_of
@@ -56,6 +59,8 @@ class Stepper:
     ) -> None:
         self.scheduler = scheduler = server.scheduler
         self.reader = CensusReader(scheduler, [pool for kind in features for pool in kind.pools])
+        self.device = device.current()
+        self._name_spaces()
         excuses = Excuses(server, self.reader.pools.values(), is_fork=is_fork)
         self.frontend = Frontend(server, excuses)
         self.attention: StandInAttention = scheduler.tp_worker.model_runner.attn_backend
@@ -74,6 +79,14 @@ class Stepper:
         self.stepped_this_turn = True
         self._muted = muted
         self.features = {kind: kind(self, sim) for kind in features}
+
+    def _name_spaces(self) -> None:
+        """A forward goes to tokens, and a census counts pages."""
+        spaces, page = self.device.lanes.races.spaces, self.reader.pools["kv"].unit
+        for name, pool in self.reader.pools.items():
+            spaces.setdefault(name, Space(name, getattr(pool, "unit", 1)))
+        spaces[WINDOW_MAPPING] = Space("kv", page, "the window's mapping")
+        spaces[DRAFT_KV] = Space("kv", page, "the draft model's KV")
 
     def holders(self) -> list[Holder]:
         holders = request_holders(self.requests, self.admitted)
@@ -105,14 +118,14 @@ class Stepper:
         del self.visits[depth:]
         return result
 
-    def emit(self, visit: Visit, *, partial: bool = False, forward_tokens: int = 0) -> None:
+    def emit(self, visit: Visit, *, partial: bool = False) -> None:
         """Hand out the step of a station that has ended, unless it is part of a wider one."""
         if any(outer.whole for outer in self.visits):
             return
         if visit.station in self._muted and not visit.injected:
             return  # It may be inside a station that was not found.
         self.stepped_this_turn = True
-        step = self._step(visit, partial, forward_tokens, None)
+        step = self._step(visit, partial, None)
         if not self.visits:
             self._forget_ended()
         self.pause(step)
@@ -125,9 +138,9 @@ class Stepper:
     def crash_step(self, crash: Crash) -> Step:
         whole = [visit for visit in self.visits if visit.whole]
         outside = Visit("idle", (), self.scheduler.run_event_loop)
-        return self._step((whole[:1] or self.visits[-1:] or [outside])[0], False, 0, crash)
+        return self._step((whole[:1] or self.visits[-1:] or [outside])[0], False, crash)
 
-    def _step(self, visit: Visit, partial: bool, forward_tokens: int, crash: Crash | None) -> Step:
+    def _step(self, visit: Visit, partial: bool, crash: Crash | None) -> Step:
         outputs = self.frontend.take_outputs()
         for output in outputs:
             if output.end in _SITUATION_OF_END:
@@ -139,7 +152,7 @@ class Stepper:
             visit.requests,
             ", ".join([_DETAILS.get(each, each) for each in visit.variant]),
             site_of(getattr(visit.function, "__func__", visit.function)),
-            forward_tokens,
+            0,
             partial,
             visit.injected or any(outer.injected for outer in self.visits),
             outputs,

@@ -5,10 +5,13 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotsim.backend.operations import Space
+from slotsim.backend.sglang import device
 from slotsim.backend.sglang.features.mamba.storage import agreed, state_pools, states_of
 from slotsim.backend.sglang.model.layers import Computed, Layer
-from slotsim.backend.sglang.model.storage import Array
+from slotsim.backend.sglang.model.storage import Array, Table, on_host
 
+_MAPPING = "state-mapping"
 _STATE_CHUNK_TOKENS = 64
 """The linear-attention kernels keep a state at each multiple of this, counted from the prefix."""
 
@@ -19,9 +22,13 @@ def has_only_convolutions(runner: Any) -> bool:
 
 
 class StateLayer(Layer):
+    has_states = True
+
     def __init__(self, runner: Any, reached: set[str]) -> None:
         super().__init__(runner, reached)
         self._states = states_of(runner)
+        self._mapping = Table(runner.req_to_token_pool.req_index_to_mamba_index_mapping, _MAPPING)
+        device.current().lanes.races.spaces[_MAPPING] = Space("req", 1, "the table of states")
         self._slots: list[int] = []
         """Those of the newest forward's requests."""
         self._verified: list[Array] = []
@@ -32,6 +39,7 @@ class StateLayer(Layer):
 
     def read(self, batch: Any, prefixes: list[Array], seeds: list[int]) -> list[int]:
         table = self.runner.req_to_token_pool
+        self._mapping.note(on_host(batch.req_pool_indices))
         self._slots = table.get_mamba_indices(batch.req_pool_indices).tolist()
         return list(map(agreed, self._states.read(np.array(self._slots)).tolist(), seeds))
 

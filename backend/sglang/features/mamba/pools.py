@@ -100,7 +100,7 @@ class CheckpointPool(_SlotPool):
     def __init__(self, scheduler: Any, allocator: Any) -> None:
         super().__init__(scheduler, allocator)
         pool = state_pools(self.runner)[1]
-        self._contents = States(pool.conv[0], pool.temporal.qdata)
+        self._contents = States(pool.conv[0], pool.temporal.qdata, self.name)
 
     @classmethod
     def allocator_of(cls, scheduler: Any) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from slotsim.backend.sglang.model.layout import layout_of
-from slotsim.backend.sglang.model.storage import Array, Cells, Route, routed, words
+from slotsim.backend.sglang.model.storage import Array, Cells, Route, slots_of, words
 from slotsim.tokens import MODULUS
 
 
@@ -18,10 +18,10 @@ class States:
     """
 
     def __init__(
-        self, conv: torch.Tensor, temporal: torch.Tensor, route: Route | None = None
+        self, conv: torch.Tensor, temporal: torch.Tensor, name: str, route: Route | None = None
     ) -> None:
-        self._conv = routed(words(conv[0]), route)
-        self._temporal = routed(Cells(temporal[0].view(temporal.shape[1], 32)), route)
+        self._conv = slots_of(name, words(conv[0]), route)
+        self._temporal = slots_of(name, Cells(temporal[0].view(temporal.shape[1], 32)), route)
 
     def read(self, slot_ids: Array) -> Array:
         signs = np.packbits(self._temporal.read_clipped(slot_ids) > 0).view(np.int32)
@@ -38,8 +38,8 @@ class States:
 class ConvStates(States):
     """A model with only short convolutions has several streams of them, and no temporal state."""
 
-    def __init__(self, streams: list[torch.Tensor], route: Route | None) -> None:
-        self._streams = [routed(words(stream[0]), route) for stream in streams]
+    def __init__(self, streams: list[torch.Tensor], name: str, route: Route | None) -> None:
+        self._streams = [slots_of(name, words(stream[0]), route) for stream in streams]
 
     def read(self, slot_ids: Array) -> Array:
         each = (stream.read_clipped(slot_ids).astype(np.int64) for stream in self._streams)
@@ -59,11 +59,11 @@ def agreed(first: Any, second: Any) -> Any:
 
 
 def states_of(runner: Any) -> States:
-    cache, route = state_pools(runner)[0].mamba_cache, layout_of(runner).state_route()
+    cache, (name, route) = state_pools(runner)[0].mamba_cache, layout_of(runner).states()
     return (
-        States(cache.conv[0], cache.temporal, route)
+        States(cache.conv[0], cache.temporal, name, route)
         if cache.temporal.numel()
-        else ConvStates(cache.conv, route)
+        else ConvStates(cache.conv, name, route)
     )
 
 

@@ -12,6 +12,7 @@ import torch
 
 from slotsim.backend.sglang.features.speculation import MAX_BRANCHES
 from slotsim.backend.sglang.model.forward import IllegalAccess, StandInBackend
+from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layout import layout_of
 from slotsim.backend.sglang.model.storage import Array, on_host, words
 from slotsim.tokens import MODULUS, term
@@ -38,7 +39,8 @@ class DraftAttention(StandInBackend):
         seeds = words(batch.spec_info.hidden_states).read(slice(None)).astype(np.int64)
         terms = term(on_host(batch.input_ids).astype(np.int64), on_host(batch.positions) + 1)
         try:
-            self.kv.write(self._layout.written(batch), seeds, terms)
+            with launched(self._runner, batch):
+                self.kv.write(self._layout.written(batch), seeds, terms)
         except IndexError as error:
             raise IllegalAccess(f"illegal memory access in the draft's forward: {error}") from None
         hashes = (seeds + terms) % MODULUS

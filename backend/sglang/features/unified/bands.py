@@ -40,6 +40,9 @@ class Band:
         """Those below are the sink, where the writes of padding go."""
         self.page_count: int = real.num_pages - real.min_page_index
 
+    def page_table(self) -> Any:
+        return self._tables.virtual_to_physical
+
     def page_of_id(self) -> Array:
         return on_host(self._tables.virtual_to_physical)
 

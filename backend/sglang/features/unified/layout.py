@@ -7,9 +7,11 @@ from typing import Any
 import numpy as np
 import torch
 
+from slotsim.backend.operations import Space
+from slotsim.backend.sglang import device
 from slotsim.backend.sglang.features.unified.bands import Band, is_unified, real_bands
 from slotsim.backend.sglang.model.layout import Layout
-from slotsim.backend.sglang.model.storage import Array, KeyValues, Route, on_host
+from slotsim.backend.sglang.model.storage import Array, KeyValues, Route, Table, on_host
 
 
 class UnifiedLayout(Layout):
@@ -44,8 +46,17 @@ class UnifiedLayout(Layout):
         pages = band.page_of_id().take(slot_ids // band.real.page_size, mode="clip")
         return np.where(pages > 0, slot_ids, 0)
 
-    def state_route(self) -> Route:
-        return functools.partial(_rows, self._bands["mamba"], 1)
+    def states(self) -> tuple[str, Route]:
+        return self._way("mamba", 1)
+
+    def _way(self, pool: str, page_rows: int) -> tuple[str, Route]:
+        """Compaction moves pages under their ids, so races are told by physical rows."""
+        band, spaces = self._bands[pool], device.current().lanes.races.spaces
+        rows, entries = f"{pool}-physical", f"{pool}-pages"
+        name = f"draft-{rows}" if self.runner.is_draft_worker else rows
+        spaces[name], spaces[entries] = Space(rows, page_rows), Space(pool, 1, "the page table")
+        table = Table(band.page_table(), entries)
+        return name, functools.partial(_rows, band, table, page_rows)
 
     def written(self, batch: Any) -> Array:
         """From 0.5.19 a batch has physical rows, so the write goes to whichever id has them now."""
@@ -65,12 +76,14 @@ class UnifiedLayout(Layout):
                 _flattened(each[0], page_rows) for each in (view.k_buffer, view.v_buffer)
             )
             view = SimpleNamespace(k_buffer=[keys], v_buffer=[values])
-        return KeyValues(view, route=functools.partial(_rows, band, page_rows))
+        name, route = self._way(pool, page_rows)
+        return KeyValues(view, name, route=route)
 
 
-def _rows(band: Band, page_rows: int, slot_ids: Array) -> Array:
+def _rows(band: Band, table: Table, page_rows: int, slot_ids: Array) -> Array:
     """An id that is not bound leads to the sink, as in SGLang's own translation."""
     ids, offsets = np.divmod(slot_ids, band.real.page_size)
+    table.note(ids)
     rows: Array = np.maximum(band.page_of_id().take(ids, mode="clip"), 0) * page_rows + offsets
     return rows
 

@@ -1,0 +1,197 @@
+"""Hold each access against the earlier ones that are not ordered before it.
+
+Whether an earlier operation happens to be complete does not matter, so one run stands for all
+latencies. It is forgotten once the loops whose slots it touches know that it is complete.
+"""
+
+from __future__ import annotations
+
+import functools
+import itertools
+import sys
+from collections import deque
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from pathlib import Path
+from types import CodeType, FrameType
+from typing import TYPE_CHECKING, Literal, get_args
+
+from slotsim.backend.sites import is_library, site_at
+from slotsim.invariants.accesses import Access, Side, Space
+from slotsim.invariants.race import describe_race, lanes_of, shared_ids
+from slotsim.invariants.step import Site
+from slotsim.invariants.violation import Violation
+from slotsim.scenarios.latencies import Lane
+
+if TYPE_CHECKING:
+    from slotsim.backend.operations.order import Actor, Clock, Series
+    from slotsim.backend.operations.streams import Stream
+
+Stack = list[tuple[CodeType, int]]
+"""Code and the offset of its current instruction, innermost first."""
+Action = Literal["read", "write"]
+
+_FRAMES_KEPT, _FRAMES_SHOWN = 20, 4
+_MOST_REMEMBERED = 4096
+"""For each stream. Only work whose end no loop ever hears of piles up."""
+_OURS = Path(__file__).resolve().parents[2]
+_DOERS: dict[Lane, str] = {
+    "forward": "a forward",
+    "load": "a load-back",
+    "write": "a copy to the host",
+    "store": "a store call",
+    "wire": "a network write",
+}
+
+
+def stack_here() -> Stack:
+    """Cheap enough for every access: lines are worked out only for a report."""
+    frame: FrameType | None = sys._getframe(2)
+    stack = []
+    for _ in range(_FRAMES_KEPT):
+        if frame is None:
+            break
+        stack.append((frame.f_code, frame.f_lasti))
+        frame = frame.f_back
+    return stack
+
+
+@functools.cache
+def _is_a_backends(filename: str) -> bool:
+    path = Path(filename).resolve()
+    machinery = (_OURS / "backend" / "operations", _OURS / "sim", _OURS / "slotsim")
+    return not (is_library(filename) or any(map(path.is_relative_to, machinery)))
+
+
+class Work:
+    """An operation or a touch, as the check sees it."""
+
+    def __init__(
+        self,
+        actor: Actor,
+        stream: Stream | None,
+        series: Series,
+        clock: Clock,
+        lane: Lane | None,
+        reads: Iterable[Access],
+        writes: Iterable[Access],
+    ) -> None:
+        self.actor, self.stream, self.series, self.clock = actor, stream, series, clock
+        self.number = clock[series]
+        self.lane = lane
+        self.stack = stack_here()
+        self.step = 0
+        self._reads, self._writes = reads, writes
+
+    @functools.cached_property
+    def reads(self) -> tuple[Access, ...]:
+        return tuple(self._reads)
+
+    @functools.cached_property
+    def writes(self) -> tuple[Access, ...]:
+        return tuple(self._writes)
+
+    def is_before(self, clock: Clock) -> bool:
+        return clock.get(self.series, 0) >= self.number
+
+
+class Races:
+    def __init__(self) -> None:
+        self.spaces: dict[str, Space] = {}
+        """By the name that accesses give. One that is left out is a pool of the census."""
+        self.is_engine_file: Callable[[str], bool] = _is_a_backends
+        """Which frames a report shows."""
+        self.counted: Collection[Lane] = ()
+        self._loops: dict[str | None, Actor] = {}
+        self._recent: dict[Series, deque[Work]] = {}
+        self._found: list[Violation] = []
+        self._step = 1
+
+    def start(self, races: bool | Sequence[Lane], loops: Sequence[Actor]) -> None:
+        """What a backend does while it is being built is not checked."""
+        self.counted = get_args(Lane) if races is True else races or ()
+        self._loops = {loop.server: loop for loop in loops}
+
+    def take(self) -> list[Violation]:
+        """Call once for each step. It gives the first race since the last, if there was one."""
+        found, self._found = self._found, []
+        self._step += 1
+        return found
+
+    def see(self, work: Work) -> None:
+        if not self.counted or self._found:
+            return
+        work.step = self._step
+        for earlier in self._unordered(work.clock):
+            if not lanes_of(earlier.lane, work.lane).isdisjoint(self.counted):
+                self._found = list(itertools.islice(self._races(earlier, work), 1))
+                if self._found:
+                    return
+        if (recent := self._recent.get(work.series)) is None:
+            recent = self._recent[work.series] = deque(maxlen=_MOST_REMEMBERED)
+        while recent and self._is_known(recent[0]):
+            recent.popleft()
+        recent.append(work)
+
+    def exposed(self, clock: Clock) -> set[str]:
+        """The pools and tables in which an access at this point could race."""
+        works = self._unordered(clock)
+        return {access.pool for work in works for access in (*work.reads, *work.writes)}
+
+    def _unordered(self, clock: Clock) -> Iterator[Work]:
+        """What a point in the order is not behind, newest first for each stream."""
+        for series, recent in self._recent.items():
+            count = clock.get(series, 0)
+            for work in reversed(recent):
+                if work.number <= count:
+                    break
+                if not self._is_known(work):
+                    yield work
+
+    def _is_known(self, work: Work) -> bool:
+        if len(self._loops) == 1:
+            return work.is_before(next(iter(self._loops.values())).seen)
+        servers = {self._owner(work, each) for each in (*work.reads, *work.writes)}
+        return all(work.is_before(self._loops[name].seen) for name in servers & self._loops.keys())
+
+    def _owner(self, work: Work, access: Access) -> str | None:
+        return (access.server or work.actor.server) if len(self._loops) > 1 else None
+
+    def _races(self, earlier: Work, later: Work) -> Iterator[Violation]:
+        pairs: tuple[tuple[Action, Sequence[Access], Action, Sequence[Access]], ...] = (
+            ("write", earlier.writes, "write", later.writes),
+            ("write", earlier.writes, "read", later.reads),
+            ("read", earlier.reads, "write", later.writes),
+        )
+        for first_action, firsts, second_action, seconds in pairs:
+            for first, second in itertools.product(firsts, seconds):
+                if (
+                    first.pool == second.pool
+                    and self._owner(earlier, first) == self._owner(later, second)
+                    and len(shared := shared_ids(first, second))
+                ):
+                    waits = later.stream.last_waits if later.stream else {}
+                    yield describe_race(
+                        self.spaces.get(first.pool, Space(first.pool)),
+                        shared,
+                        self._side(earlier, first_action),
+                        self._side(later, second_action),
+                        next(self._sites(waits.get(earlier.stream, [])), None),
+                    )
+
+    def _side(self, work: Work, action: Action) -> Side:
+        host = "the scheduler" if work.actor in self._loops.values() else "a thread"
+        return Side(
+            action=action,
+            lane=work.lane,
+            by=_DOERS[work.lane] if work.lane else host,
+            stream=work.stream.name if work.stream else None,
+            number=work.number if work.series is work.stream else None,
+            step=work.step,
+            frames=tuple(itertools.islice(self._sites(work.stack), _FRAMES_SHOWN)),
+        )
+
+    def _sites(self, stack: Stack) -> Iterator[Site]:
+        for code, offset in stack:
+            if self.is_engine_file(code.co_filename):
+                lines = (line for start, end, line in code.co_lines() if start <= offset < end)
+                yield site_at(code, next(lines, None) or code.co_firstlineno)

@@ -34,10 +34,13 @@ def describe_race(
 ) -> Violation:
     ids = tuple(np.unique(shared // space.unit).tolist())
     what = slots(space.pool, ids)
-    if space.table:
-        what = f"{space.table} at {what}"
-        if space.pool == "req" and space.unit > 1 and len(ids) == 1:
-            what += f", position {ranges(np.unique(shared % space.unit).tolist())},"
+    if space.table and space.pool == "req":
+        what = f"{'row' if len(ids) == 1 else 'rows'} {ranges(ids)} of {space.table}"
+        if space.unit > 1 and len(ids) == 1:
+            first, last = (int(each) % space.unit for each in (shared.min(), shared.max()))
+            what += f" at position {first}" + f" to {last}" * (last > first)
+    elif space.table:
+        what = f"{space.table} for {what}"
     pronoun = "it" if space.table or len(ids) == 1 else "them"
     meanwhile = f"{earlier.by} may still {earlier.action} {pronoun}"
     message = f"{later.by} {later.action}s {what} while {meanwhile}"

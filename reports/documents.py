@@ -18,7 +18,7 @@ def json_text(document: Mapping[str, Any]) -> str:
 
 def finding_json(finding: Finding) -> dict[str, Any]:
     document: dict[str, Any] = msgspec.to_builtins(finding)
-    for key in ("server", "guilty", "wait", "formerly", "why_no_suspects"):
+    for key in ("server", "guilty", "wait", "race", "formerly", "why_no_suspects"):
         if not document[key]:
             del document[key]
     return document

@@ -13,6 +13,7 @@ from slotsim.files import STANDARD_INPUT
 from slotsim.reports.console import count, text, verdict
 from slotsim.reports.gate import sides_text
 from slotsim.reports.hunks import show_guilty
+from slotsim.reports.races import show_race
 from slotsim.reports.stalls import show_wait
 from slotsim.reports.suspects import each_suspected_once, show_suspects
 from slotsim.scenarios.reader import Source
@@ -49,10 +50,10 @@ def renames_of(info: Info) -> list[str]:
 
 
 def headline(finding: Finding) -> str:
-    when = f"{'in' if finding.kind in ('crash', 'sync') else 'after'} step {finding.step}"
+    when = f"{'in' if finding.kind in ('crash', 'sync', 'race') else 'after'} step {finding.step}"
     when += f" on {finding.server}" if finding.server else ""
     where = f" {when} ({finding.label})" if finding.station else ""
-    if finding.kind in ("crash", "stall", "sync") and where:
+    if finding.kind in ("crash", "stall", "sync", "race") and where:
         return f"{finding.kind}{where}: {' '.join(finding.message.split())}"
     return f"{finding.kind}: {finding.message}{where}"
 
@@ -60,7 +61,7 @@ def headline(finding: Finding) -> str:
 def is_noticed_elsewhere(finding: Finding) -> bool:
     """Than at the line that is responsible, where to say both would be to say it twice."""
     proven = [each.site for each in finding.suspects[:1] if each.responsible]
-    return finding.site is not None and finding.site not in proven
+    return finding.site is not None and finding.site not in proven and not finding.race
 
 
 def show_findings(findings: Sequence[Finding]) -> list[Group]:
@@ -73,6 +74,7 @@ def show_finding(finding: Finding) -> Group:
     if finding.note:
         lines.append(text(f"  {finding.note}"))
     lines += show_wait(finding.wait)
+    lines += show_race(finding.race)
     lines += _life(finding)
     if finding.frames:
         lines.append(Text())

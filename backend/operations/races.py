@@ -55,11 +55,13 @@ def stack_here() -> Stack:
     return stack
 
 
-@functools.cache
 def _is_a_backends(filename: str) -> bool:
-    path = Path(filename).resolve()
-    machinery = (_OURS / "backend" / "operations", _OURS / "sim", _OURS / "slotsim")
-    return not (is_library(filename) or any(map(path.is_relative_to, machinery)))
+    return Path(filename).resolve().is_relative_to(_OURS) or not is_library(filename)
+
+
+def _is_machinery(filename: str) -> bool:
+    folders = (_OURS / "backend" / "operations", _OURS / "sim", _OURS / "slotsim")
+    return any(map(Path(filename).resolve().is_relative_to, folders))
 
 
 class Work:
@@ -192,6 +194,6 @@ class Races:
 
     def _sites(self, stack: Stack) -> Iterator[Site]:
         for code, offset in stack:
-            if self.is_engine_file(code.co_filename):
+            if self.is_engine_file(code.co_filename) and not _is_machinery(code.co_filename):
                 lines = (line for start, end, line in code.co_lines() if start <= offset < end)
                 yield site_at(code, next(lines, None) or code.co_firstlineno)

@@ -3,6 +3,7 @@
 life.py         the slot's changes of hands, for every failing run. It costs one replay.
 jobs.py         ask a worker for suspects, for a finding that will be reported
 suspects.py     what that worker does: scene, clues, ranking
+witnessed.py    the suspects of a sync or a race, which need no replay
 scene.py        the traced replay, from trace.py, watch.py and subjects.py
 handovers.py, omissions.py, symptoms.py, slices.py    clues from that replay alone
 spectrum.py, cures.py    clues from other runs, which experiments.py makes and lines.py bounds

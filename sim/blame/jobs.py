@@ -13,7 +13,8 @@ from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.registry import record_of
 from slotsim.errors import internal_error
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.blame.suspects import suspects_of, waiting_line
+from slotsim.sim.blame.suspects import suspects_of
+from slotsim.sim.blame.witnessed import waiting_line
 from slotsim.sim.limits import time_limit_s
 from slotsim.sim.results import Result, Suspect
 from slotsim.sim.workers.forked import in_a_copy
@@ -33,6 +34,7 @@ def blamed(
     if first.kind != "sync" and first.station is not None:
         # CUDA does not survive the fork that would keep experiments out of this process.
         thorough &= target.device == "cpu" or not isinstance(workers, InlineWorkers)
+        thorough &= first.race is None
         suspects, why = _ask(workers, target, scenario, result, thorough=thorough)
         if why and thorough:  # An experiment may have been its end.
             suspects, why = _ask(workers, target, scenario, result, thorough=False)

@@ -1,9 +1,7 @@
 """Give a run's findings their suspects. This runs where the engine is loaded."""
 
 import gc
-import linecache
 
-from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.registry import record_of
 from slotsim.scenarios.scenario import Scenario
@@ -15,9 +13,9 @@ from slotsim.sim.blame.omissions import give_back_clues, lacks_give_back, unused
 from slotsim.sim.blame.ranking import MOST_SUSPECTS, suspects_from
 from slotsim.sim.blame.scene import Scene, scene_of
 from slotsim.sim.blame.scope import Scope
-from slotsim.sim.blame.source import excerpt
 from slotsim.sim.blame.spectrum import Spectrum, spectrum_clues, spectrum_of
 from slotsim.sim.blame.symptoms import symptom_clues
+from slotsim.sim.blame.witnessed import racing_lines
 from slotsim.sim.results import Finding, Result, Suspect
 from slotsim.sim.unlogged import unlogged
 
@@ -27,6 +25,8 @@ def suspects_of(
 ) -> tuple[Suspect, ...]:
     """Of the finding that ended the run. Unless `thorough`, no other scenario or code is run."""
     finding, scope = result.findings[0], Scope(target)
+    if finding.race:
+        return racing_lines(target, finding.race)
     with unlogged():
         scene = scene_of(engine, scenario, result, finding, scope)
         clues = own_clues(scene)
@@ -56,18 +56,6 @@ def weighed(clues: list[Clue], scene: Scene, spectrum: Spectrum) -> list[Clue]:
     """A clue counts for less where passing runs go too."""
     scaled = (c._replace(weight=c.weight * (1 + spectrum.score(c.act)) / 2) for c in clues)
     return [*scaled, *spectrum_clues(scene, spectrum)]
-
-
-def waiting_line(target: Target, sync: Finding) -> tuple[Suspect, ...]:
-    """A sync was seen at its very line."""
-    if not (sync.site and sync.function):
-        return ()
-    file, _, line = sync.site.rpartition(":")
-    source = excerpt("".join(linecache.getlines(str(code_of(target).root / file))), int(line))
-    why = "the host waits for the device here"
-    return (
-        Suspect(site=sync.site, function=sync.function, why=why, responsible=True, source=source),
-    )
 
 
 def _refusing_tests(finding: Finding) -> list[Suspect]:

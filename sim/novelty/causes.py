@@ -16,7 +16,7 @@ def have_one_cause(one: Finding, other: Finding) -> bool:
     ]
     if len(hunks) == 2:
         return hunks[0] == hunks[1]
-    if not (one.suspects and other.suspects):
+    if one.race or other.race or not (one.suspects and other.suspects):
         return identity(one) == identity(other)
     if (one.kind, one.pool) == (other.kind, other.pool):
         # At another station, another line lets go of the slot, and that may outweigh the fault.

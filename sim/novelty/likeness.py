@@ -2,6 +2,7 @@
 
 from collections.abc import Hashable, Iterable
 
+from slotsim.invariants.accesses import Race
 from slotsim.sim.results import Finding, Result, leading
 
 
@@ -39,7 +40,18 @@ def is_worse(result: Result, finding: Finding, other: Result) -> bool:
 
 def identity(finding: Finding) -> Hashable:
     """Findings are reported as one if this is equal: a listed fault's name, or else the cause."""
+    if finding.race and not finding.name:
+        return _gap_of(finding.race)
     return finding.name or (finding.cause, _refusing_test(finding))
+
+
+def _gap_of(race: Race) -> Hashable:
+    """One missing wait shows in many pools and at many stations. If one stream never waits for
+    the other, that is the fault. If it does, two accesses have got past that wait."""
+    sides = (race.earlier, race.later)
+    if race.last_wait is None and all(side.stream for side in sides):
+        return tuple(side.stream for side in sides)
+    return tuple((side.by, *(each.function for each in side.frames[:1])) for side in sides)
 
 
 def route_of(finding: Finding, result: Result) -> str:
@@ -65,6 +77,8 @@ def is_alike(one: Finding, other: Finding) -> bool:
         return False
     if one.kind == "stall":  # Its station is only where the engine happened to be at the end.
         return (one.station is None) == (other.station is None)
+    if one.race and other.race and _doers(one.race) != _doers(other.race):
+        return False
     return one.station == other.station and _exception(one) == _exception(other)
 
 
@@ -90,6 +104,10 @@ def _is_in(other: Finding, finding: Finding) -> bool:
 
 def _refusing_test(finding: Finding) -> str:
     return finding.wait.key if finding.wait else ""
+
+
+def _doers(race: Race) -> Hashable:
+    return tuple((side.lane, side.action) for side in (race.earlier, race.later))
 
 
 def _exception(finding: Finding) -> str:

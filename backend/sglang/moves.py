@@ -23,7 +23,9 @@ from slotsim.invariants.violation import joined
 
 _METHOD = re.compile(r"(alloc|free)($|_)")
 """Opening or ending a group is among these, so that the calls inside it are no moves."""
-_POOL_CODE = re.compile(r"mem_cache/(allocator/|kv/|\w*(memory_pool|_storage|checkpoint_pool)\.py)")
+_POOL_CODE = re.compile(
+    r"mem_cache/(allocator/|kv/|pool_host/|\w*(memory_pool(_host)?|_storage|checkpoint_pool)\.py)"
+)
 
 
 class MoveRecorder:

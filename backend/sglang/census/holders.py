@@ -1,14 +1,14 @@
 """What a request, or whoever keeps its slots, holds, in one shape for every release."""
 
 import dataclasses
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import torch
 from msgspec import Struct
 
 from slotsim.backend.sglang.census.extras import refuse_undeclared
-from slotsim.invariants.holds import Need, Party
+from slotsim.invariants.holds import Hold, Need, Party
 
 FULL, WINDOW, STATE = 0, 1, 2
 """SGLang's numbers for the components of a tree node."""
@@ -27,6 +27,8 @@ class Receipt(Struct, frozen=True, gc=False):
     """The mark on the topmost node of the window lock, or None if that lock reaches the root."""
     skipped_components: Collection[int]
     skipped_nodes: Mapping[int, Collection[int]]
+    kv_boundary: object = None
+    """The mark on the topmost node of a host lock on KV."""
 
 
 class Holder(Struct, frozen=True, gc=False):
@@ -41,6 +43,9 @@ class Holder(Struct, frozen=True, gc=False):
     receipt: Receipt | None
     needs: Mapping[str, Need] = {}
     """How much it may hold, by the pool's name."""
+    host_receipt: Receipt | None = None
+    holds: Mapping[str, Sequence[Hold]] = {}
+    """What it holds besides its row and its record, by the pool's name."""
 
     def with_lock_only(self) -> "Holder":
         return Holder(self.party, self.name, None, 0, 0, None, self.receipt)
@@ -80,18 +85,30 @@ def _receipt(owner: Any, may_hold_lock: bool) -> Receipt | None:
         window_released = getattr(owner, "swa_prefix_lock_released", False)
     else:
         return None
+    return receipt_of(node, params, window_released=window_released)
+
+
+def receipt_of(
+    node: Any, params: Any, *, window_released: bool = False, on_host: bool = False
+) -> Receipt | None:
+    """`params` is what SGLang will give back to unlock the node, in any release's form."""
     node_id = getattr(node, "id", node)
     if not isinstance(node_id, int):
         return None  # A turn's virtual node: its session has the lock.
-    if hasattr(params, "component_lock_uuids"):
-        marks = params.component_lock_uuids
+    marks = getattr(
+        params, "component_host_lock_uuids" if on_host else "component_lock_uuids", None
+    )
+    if marks is not None:
         boundary = next((marks[key] for key in marks if component_of(key) == WINDOW), None)
     else:
-        boundary = getattr(params, "swa_uuid_for_lock", None)
+        boundary = getattr(
+            params, "swa_uuid_for_host_lock" if on_host else "swa_uuid_for_lock", None
+        )
     skipped = tuple(map(component_of, getattr(params, "skipped_lock_components", ())))
     if window_released:
         skipped = (*skipped, WINDOW, STATE)
-    return Receipt(node_id, boundary, skipped, getattr(params, "skip_lock_node_ids", {}))
+    skipped_nodes = getattr(params, "skip_lock_node_ids", {})
+    return Receipt(node_id, boundary, skipped, skipped_nodes, marks.get(FULL) if marks else None)
 
 
 def refuse_unknown_slots(request: Any, known_fields: Collection[str]) -> None:

@@ -11,6 +11,7 @@ from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.pools.base import EnginePool, Survey
 from slotsim.backend.sglang.census.pools.pages import KvPool
 from slotsim.backend.sglang.census.pools.rows import RowPool
+from slotsim.backend.sglang.census.rust_host_tree import RustHostTree
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
 from slotsim.invariants.holds import Census, Pool, Prefix
@@ -39,7 +40,7 @@ class CensusReader:
         nodes = self.tree.nodes()
         names = [self.tree.name_of(node.id) for node in nodes]
         survey = Survey(self.tree, nodes, names, holders, idle)
-        pools = [_with_needs(pool.read(survey), holders) for pool in self.pools.values()]
+        pools = [_with_extras(pool.read(survey), holders) for pool in self.pools.values()]
         if self.reported:
             pools[0] = replace(pools[0], reported=[*pools[0].reported, *self.reported])
         prefixes = [
@@ -48,9 +49,10 @@ class CensusReader:
         return Census(pools, prefixes)
 
 
-def _with_needs(pool: Pool, holders: Sequence[Holder]) -> Pool:
+def _with_extras(pool: Pool, holders: Sequence[Holder]) -> Pool:
     needs = [each.needs[pool.name] for each in holders if pool.name in each.needs]
-    return replace(pool, needs=needs) if needs else pool
+    holds = [hold for each in holders for hold in each.holds.get(pool.name, ())]
+    return replace(pool, needs=needs, holds=[*pool.holds, *holds]) if needs or holds else pool
 
 
 def _tree_of(scheduler: Any) -> Tree:
@@ -65,6 +67,6 @@ def _tree_of(scheduler: Any) -> Tree:
         if source.is_a(cache.tree_core, "UnifiedTreeCore"):
             return UnifiedTree(cache)
         if source.is_a(cache.tree_core, "RustUnifiedTreeCore"):
-            return RustTree(cache)
+            return (RustTree if cache.cache_controller is None else RustHostTree)(cache)
         raise source.unknown_layout(f"its tree core is a {type(cache.tree_core).__name__}")
     raise source.unknown_layout(f"its prefix cache is a {type(cache).__name__}")

@@ -25,7 +25,7 @@ class RustTree(UnifiedTree):
         self._core = cache.tree_core
         super().__init__(cache)
         self._root_id = self._newest_id = self.root_id()
-        self._places: dict[int, _Place] = {}
+        self._places: dict[int, Place] = {}
         self._keys: dict[int, Any] = {}
         """For each node, the tokens of a path that runs through it."""
         self._locks = RustLocks(self._core, self.components)
@@ -50,7 +50,9 @@ class RustTree(UnifiedTree):
 
     def note_insert(self, params: Any, result: Any) -> None:
         self._survey()
-        node_id, key = result.last_device_node, params.key.token_ids[: len(params.key)]
+        self._note_key(result.last_device_node, params.key.token_ids[: len(params.key)])
+
+    def _note_key(self, node_id: int, key: Any) -> None:
         while node_id in self._places:
             self._keys[node_id] = key
             node_id = self._places[node_id].parent_id
@@ -102,18 +104,23 @@ class RustTree(UnifiedTree):
             for node_id in living
         }
         by_end = {(len(path), path[-1]): node_id for node_id, path in paths.items()}
-        self._places = {}
+        places = {}
         for node_id, path in sorted(paths.items(), key=lambda item: len(item[1])):
             start = len(path) - len(living[node_id])
             parent_id = by_end[start, path[start - 1]] if start else self._root_id
-            self._places[node_id] = _Place(parent_id, start, len(path))
-        self._keys = {node_id: self._keys[node_id] for node_id in living.keys() & self._keys.keys()}
+            places[node_id] = Place(parent_id, start, len(path))
+        self._set_places(places)
+
+    def _set_places(self, places: "dict[int, Place]") -> None:
+        """Parents come first. One that a split has made takes its child's tokens."""
+        self._places = places
+        self._keys = {node_id: self._keys[node_id] for node_id in places.keys() & self._keys.keys()}
         for node_id, place in reversed(self._places.items()):
             if node_id in self._keys:
                 self._keys.setdefault(place.parent_id, self._keys[node_id])
 
 
-class _Place(Struct, frozen=True, gc=False):
+class Place(Struct, frozen=True, gc=False):
     parent_id: int
     start: int
     end: int

@@ -1,7 +1,7 @@
 """The radix tree's nodes, in one shape for each kind of tree that SGLang has."""
 
 from array import array
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -10,6 +10,23 @@ from msgspec import Struct
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, WINDOW, Holder, component_of
 from slotsim.backend.sglang.model.storage import Array, on_host
+
+_BOOKS = (
+    "queued_backups",
+    "ongoing_write_through",
+    "ongoing_load_back",
+    "ongoing_backup",
+    "ongoing_prefetch",
+)
+
+
+class HostSide(Struct, frozen=True, gc=False):
+    """What a node has in the host cache. Each is by component."""
+
+    slots: dict[int, Array]
+    lock_counts: dict[int, int]
+    """Empty where the tree does not show them."""
+    marks: dict[int, object] = {}
 
 
 class Node(Struct, frozen=True, gc=False):
@@ -22,6 +39,8 @@ class Node(Struct, frozen=True, gc=False):
     lock_counts: dict[int, int] | None
     """By component. None where the tree does not show them."""
     window_mark: object = None
+    host: HostSide | None = None
+    """None without a host cache."""
 
 
 class Tree:
@@ -29,10 +48,13 @@ class Tree:
 
     core = "python"
     unchecked: tuple[str, ...] = ()
+    hidden_on_host: Collection[int] = ()
+    """The components whose host slots it does not show."""
 
     def __init__(self, cache: Any) -> None:
         self.cache = cache
         self.enabled = not getattr(cache, "disable", True)
+        self.has_host = getattr(cache, "cache_controller", None) is not None
         self._first_id = self.root_id()
         self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
 
@@ -71,9 +93,14 @@ class Tree:
                 node = nodes[index]
                 is_skipped = node.id in receipt.skipped_nodes.get(WINDOW, ())
                 needed[index] = max(needed.get(index, 0), 0 if is_skipped else rest)
-                index, rest = node.parent, rest - len(node.slots[FULL])
+                index, rest = node.parent, rest - len(node.tokens)
         sizes = {index: len(nodes[index].slots.get(WINDOW, ())) for index in needed}
         return sum(min(sizes[index], needed[index]) for index in needed), sum(sizes.values())
+
+    def transfers(self) -> list[tuple[str, object]]:
+        """Each copy and store call that it has not seen the end of, as its book and its key."""
+        books = _BOOKS if self.has_host else ()
+        return [(book, key) for book in books for key in getattr(self.cache, book, ())]
 
     def quiet(self) -> AbstractContextManager[object]:
         """Keep what the tree's compiled code prints, if it has any, out of the user's terminal."""
@@ -98,7 +125,7 @@ class Tree:
 
 
 class LinkedTree(Tree):
-    """`RadixCache`: Python nodes with keys and values only."""
+    """`RadixCache` and `HiRadixCache`: Python nodes with keys and values only."""
 
     def root_id(self) -> int:
         root_id: int = self.cache.root_node.id
@@ -116,7 +143,13 @@ class LinkedTree(Tree):
         return found
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
-        return Node(node.id, parent, tokens, {FULL: on_host(node.value)}, {FULL: node.lock_ref})
+        if not self.has_host:
+            return Node(node.id, parent, tokens, {FULL: on_host(node.value)}, {FULL: node.lock_ref})
+        slots, host_slots = (
+            {} if ids is None else {FULL: on_host(ids)} for ids in (node.value, node.host_value)
+        )
+        host = HostSide(host_slots, {FULL: node.host_ref_counter})
+        return Node(node.id, parent, tokens, slots, {FULL: node.lock_ref}, None, host)
 
 
 class UnifiedTree(LinkedTree):
@@ -143,4 +176,15 @@ class UnifiedTree(LinkedTree):
                 slots[component] = on_host(data.value)
             if component == WINDOW:
                 window_mark = data.metadata.get("uuid")
-        return Node(node.id, parent, tokens, slots, lock_counts, window_mark)
+        host = self._host_side(node) if self.has_host else None
+        return Node(node.id, parent, tokens, slots, lock_counts, window_mark, host)
+
+    def _host_side(self, node: Any) -> HostSide:
+        side = HostSide({}, {}, {})
+        for component, key in self.components.items():
+            data = node.component_data[key]
+            side.lock_counts[component] = data.host_lock_ref
+            side.marks[component] = data.metadata.get("host_uuid")
+            if data.host_value is not None:
+                side.slots[component] = on_host(data.host_value)
+        return side

@@ -36,6 +36,7 @@ NAMES = (
     "clients",
     "speculation",
     "unified",
+    "host",
     "hoard",
     "checks",
 )

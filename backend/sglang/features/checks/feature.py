@@ -44,6 +44,8 @@ class OwnChecks(Feature):
     def after_step(self, visit: Visit) -> None:
         if self._check_tree is None or visit.station in _LEAVE_THE_TREE:
             return
+        if self.stepper.reader.tree.transfers():
+            return  # Some of its lists catch up only with a transfer's acknowledgement.
         check = Visit(visit.station, visit.requests, self._check_tree, variant=visit.variant)
         with self.stepper.reader.tree.quiet():
             self.stepper.call(check, [], [])

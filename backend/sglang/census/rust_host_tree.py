@@ -1,0 +1,73 @@
+"""The nodes of the Rust tree core beside a host cache, where a node may have no device slots."""
+
+from array import array
+from typing import Any
+
+from slotsim.backend.sglang import source
+from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
+from slotsim.backend.sglang.census.rust_tree import Place, RustTree
+from slotsim.backend.sglang.census.tree import HostSide, Node
+from slotsim.backend.sglang.model.storage import on_host
+
+_POOLS = {WINDOW: "host-swa", STATE: "host-mamba"}
+
+
+class RustHostTree(RustTree):
+    """The core has no getter for a node's host slots, but says what it would send to a store.
+
+    That names the host's KV, and the node's tokens. It names a window and a state only if there
+    is a store, since without one a node has no key for them.
+    """
+
+    def __init__(self, cache: Any) -> None:
+        super().__init__(cache)
+        if not self._locks.kv_counts():
+            raise source.unknown_layout("its Rust tree core does not print its nodes")
+        self.hidden_on_host = () if cache.enable_storage else self.components.keys() - {FULL}
+        self.unchecked += (
+            "the host locks of each node, which the Rust tree core does not expose "
+            "(slots that a transfer uses must not be free)",
+            *(
+                f"which node has each {_POOLS[component]} slot, and so its leaks, which the Rust "
+                "tree core exposes only with a store (what is loaded back is checked)"
+                for component in sorted(self.hidden_on_host)
+            ),
+        )
+
+    def note_insert(self, params: Any, result: Any) -> None:
+        self._list_nodes()
+        self._note_key(result.last_device_node, params.key.token_ids[: len(params.key)])
+
+    def note_eviction(self) -> None:
+        self._list_nodes()
+
+    def nodes(self) -> list[Node]:
+        self._list_nodes()
+        found: list[Node] = []
+        indices: dict[int, int] = {}
+        for node_id, place in self._places.items():
+            slots, host = {}, HostSide({}, {})
+            for component, key in self.components.items():
+                if (ids := self._core.get_component_device_value(node_id, key)) is not None:
+                    slots[component] = on_host(ids)
+            if (backup := self._core.build_storage_backup_spec(node_id, False)) is not None:
+                host.slots[FULL] = on_host(backup.host_value)
+                for component, key in self.components.items():
+                    for transfer in backup.comp_xfers.get(key, ()):
+                        host.slots[component] = on_host(transfer.host_indices)
+                if node_id not in self._keys:  # It came from the store, and no insert has seen it.
+                    above = self._keys.get(place.parent_id, array("q"))[: place.start]
+                    self._keys[node_id] = above + backup.token_ids[: place.end - place.start]
+            indices[node_id] = len(found)
+            tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
+            parent = indices.get(place.parent_id, -1)
+            found.append(Node(node_id, parent, tokens, slots, None, None, host))
+        self._forget_keys(len(found))
+        return found
+
+    def _list_nodes(self) -> None:
+        self._kv_counts = self._locks.kv_counts()
+        living = sorted(self._kv_counts.keys() - {self.root_id()})
+        if set(living) != self._places.keys():
+            paths = self._core._binding.collect_path_info(living)
+            self._set_places({each[0]: Place(*each[1:4]) for path in paths for each in path})

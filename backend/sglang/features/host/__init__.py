@@ -1,0 +1,38 @@
+"""The hierarchical cache: a second tier of pools on the host, and the copies to and from it."""
+
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal
+
+from msgspec import Meta
+
+from slotsim.scenarios.settings import pools_of
+
+SWITCH, RATIO, POLICY = "enable_hierarchical_cache", "hicache_ratio", "hicache_write_policy"
+IO, LAYOUT = "hicache_io_backend", "hicache_mem_layout"
+
+POOLS = ("host-kv", "host-swa", "host-mamba")
+SETTINGS: dict[str, Any] = {
+    SWITCH: bool,
+    RATIO: Annotated[float, Meta(gt=0, le=64)],
+    POLICY: Literal["write_through", "write_through_selective", "write_back"],
+    IO: Literal["kernel", "direct"],
+    LAYOUT: Literal["page_first", "page_first_direct", "layer_first"],
+}
+CPU_ONLY = (SWITCH,)
+
+
+def go_together(values: Mapping[str, Any]) -> bool:
+    if not values.get(SWITCH):
+        return True
+    model, layout = values.get("model", ""), values.get(LAYOUT, "page_first")
+    is_direct = values.get(IO) == "direct"
+    has_ranks = values.get("dcp_size", 1) > 1
+    return not (
+        values.get("enable_int8_mamba_checkpoint")
+        or values.get("disable_radix_cache")
+        or layout == ("page_first" if is_direct else "page_first_direct")
+        or (layout == "layer_first" and "mamba" in pools_of(model))
+        or values.get("enable_unified_memory")
+        or (has_ranks and model != "" and "mla" not in model)
+        or (has_ranks and "speculative_num_draft_tokens" in values)
+    )

@@ -1,0 +1,139 @@
+"""The host pools. An id is a page or a state, as on the device, but the first is 0."""
+
+from collections.abc import Sequence
+from typing import Any, ClassVar
+
+import numpy as np
+import torch
+
+from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
+from slotsim.backend.sglang.census.pools.base import Survey, TreePool
+from slotsim.backend.sglang.features.host.locks import implied_host_locks
+from slotsim.backend.sglang.features.mamba.storage import ConvStates, States
+from slotsim.backend.sglang.model.storage import Array, on_host
+from slotsim.invariants.holds import Contents, Counter, Entry, Ids, Lock
+from slotsim.invariants.violation import joined
+
+
+def controller_of(scheduler: Any) -> Any:
+    """SGLang's cache controller, or None without a host cache."""
+    cache = scheduler.tree_cache
+    return getattr(vars(cache).get("inner", cache), "cache_controller", None)
+
+
+def host_pools(controller: Any) -> dict[str, Any]:
+    """SGLang's objects, by the name of the device pool or the draft's that each one backs."""
+    group = controller.mem_pool_host
+    if not hasattr(group, "entries"):
+        return {"kv": group}
+    return {pool_name(each.name): each.host_pool for each in group.entries}
+
+
+def pool_name(name: Any) -> str:
+    """Older releases name a host pool by a member of an enum."""
+    return str(getattr(name, "value", name))
+
+
+class HostPool(TreePool):
+    tier = "host"
+    first_id = 0
+    backs: ClassVar[str]
+
+    @classmethod
+    def allocator_of(cls, scheduler: Any) -> Any:
+        controller = controller_of(scheduler)
+        return None if controller is None else host_pools(controller).get(cls.backs)
+
+    def measure(self) -> None:
+        real = self.allocator
+        self.unit = getattr(real, "logical_page_size", real.page_size)
+        self.size = real.size // real.page_size
+
+    def pages(self, slot_ids: torch.Tensor) -> Array:
+        return self._pages(on_host(slot_ids))
+
+    def copied_ids(self, slot_ids: Array) -> Array:
+        """The slots that a copy names by these."""
+        return slot_ids.copy()
+
+    def free_ids(self) -> Ids:
+        real = self.allocator
+        lists = [on_host(ids) for ids in (real.free_slots, *getattr(real, "release_slots", ()))]
+        return self._pages(lists[0] if len(lists) == 1 else joined(lists))
+
+    def counters(self, survey: Survey) -> list[Counter]:
+        return self.free_totals()
+
+    def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
+        component, names = self.component, survey.names
+        if component in survey.tree.hidden_on_host:
+            return (
+                [Entry("(hidden)", np.setdiff1d(np.arange(self.size), self.free_ids()))],
+                (),
+                None,
+            )
+        implied = implied_host_locks(component, survey) if survey.tree.core == "python" else {}
+        entries, locks, spans, stored = [], [], [], []
+        for index, node in enumerate(survey.nodes):
+            if node.host is None:
+                continue
+            count, lockers = node.host.lock_counts.get(component), implied.pop(node.id, ())
+            if count is not None and (count or lockers):
+                locks.append(Lock(names[index], count, tuple(lockers)))
+            if (ids := node.host.slots.get(component)) is not None:
+                entries.append(Entry(names[index], self._pages(ids), bool(count)))
+                spans.append((index, len(ids)))
+                stored.append(ids)
+        for node_id, lockers in implied.items():
+            locks.append(Lock(f"{survey.tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
+        if not stored:
+            return entries, locks, None
+        ids = np.concatenate(stored)
+        return entries, locks, Contents(spans, ids // self.unit, self.hashes(ids))
+
+    def _pages(self, slot_ids: Array) -> Array:
+        return slot_ids if self.unit == 1 else slot_ids[:: self.unit] // self.unit
+
+
+class HostPages(HostPool):
+    def measure(self) -> None:
+        self.require_allocator("MHATokenToKVPoolHost", "MLATokenToKVPoolHost")
+        super().measure()
+        real = self.allocator
+        keys = getattr(real, "k_buffer", real.kv_buffer)
+        layer = keys[0] if real.layout == "layer_first" else keys[:, 0]
+        pages = layer.view(torch.int32).numpy().reshape(self.size, real.page_size, -1)
+        self._words = pages[:, :, : self.unit // real.page_size]
+        """By page, row and rank. With `dcp_size`, a row has a word for each rank."""
+
+    def hashes(self, slot_ids: Array) -> Array:
+        pages, offsets = np.divmod(slot_ids, self.unit)
+        rows, ranks = np.divmod(offsets, self._words.shape[2])
+        found: Array = self._words[pages % self.size, rows, ranks].astype(np.int64)
+        return found
+
+
+class HostKvPool(HostPages):
+    name, backs, component = "host-kv", "kv", FULL
+
+
+class HostWindowPool(HostPages):
+    name, backs, component = "host-swa", "swa", WINDOW
+
+
+class HostStatePool(HostPool):
+    name, backs, component = "host-mamba", "mamba", STATE
+
+    def measure(self) -> None:
+        self.require_allocator("MambaPoolHost")
+        super().measure()
+        real = self.allocator
+        streams = [stream.transpose(0, 1) for stream in real.conv_buffer]
+        self._contents = (
+            States(streams[0], real.temporal_buffer.transpose(0, 1), self.name)
+            if real.temporal_buffer.numel()
+            else ConvStates(streams, self.name, None)
+        )
+
+    def hashes(self, slot_ids: Array) -> Array:
+        return self._contents.read(slot_ids)

@@ -8,12 +8,14 @@ from msgspec.structs import replace
 from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.census import take_census
 from slotsim.backend.builtin.config import Settings
+from slotsim.backend.builtin.copies import DeviceStream
+from slotsim.backend.builtin.host_census import with_host
 from slotsim.backend.builtin.journal import Journal
 from slotsim.backend.builtin.memory import Memory
 from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.request import Request
 from slotsim.backend.builtin.scheduler import Scheduler
-from slotsim.backend.operations import Lanes, Stream
+from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Info, Skipped, Turn
 from slotsim.backend.sites import site_at
 from slotsim.errors import SlotsimError
@@ -40,8 +42,9 @@ class BuiltIn:
         self.memory = memory
         self.lanes = Lanes(settings.sim.latency_ms)
         self.journal = Journal(record=record)
-        self.cache = parts[Cache](settings, memory, self.journal, parts)
-        self.scheduler = parts[Scheduler](self.cache, parts, Stream(self.lanes, "forward"))
+        stream = DeviceStream(self.lanes, "forward", memory)
+        self.cache = parts[Cache](settings, memory, self.journal, parts, stream)
+        self.scheduler = parts[Scheduler](self.cache, parts, stream)
         self._loop = self.scheduler.loop()
 
     def send(self, message: Message) -> None:
@@ -68,11 +71,14 @@ class BuiltIn:
         return signal
 
     def census(self) -> Census:
-        return self.memory.to_host(take_census(self.cache, self.scheduler.queues))
+        census = self.memory.to_host(take_census(self.cache, self.scheduler.queues))
+        return census if self.cache.host is None else with_host(census, self.cache.host)
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""
-        hashes: list[int] = self.memory.stored(pool, self.memory.slots_of([slot_id]))[1].tolist()
+        kind = pool.removeprefix("host-")
+        memory = self.memory if kind == pool else self.memory.host
+        hashes: list[int] = memory.stored(kind, memory.slots_of([slot_id]))[1].tolist()
         return hashes
 
     def close(self) -> None:

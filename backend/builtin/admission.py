@@ -1,6 +1,7 @@
 """Admit and refuse. An admission draws slots before it knows its answer, so a refusal undoes it."""
 
 from slotsim.backend.builtin.cache import Cache
+from slotsim.backend.builtin.host import Host
 from slotsim.backend.builtin.journal import Steps
 from slotsim.backend.builtin.request import Holding, Queues, Rejection, Request
 from slotsim.backend.builtin.tree import Node
@@ -92,6 +93,8 @@ class Admission:
     def match(self, request: Request) -> Steps[None]:
         """Lock the longest cached prefix. If it has a state, draw the slot to copy that into."""
         holding, states = request.holding, self.cache.states
+        if self.cache.host is not None:
+            yield from self.load_back(request, self.cache.host)
         node = self.longest_prefix(request)
         self.cache.pages.borrow(holding, node)
         self.journal.reach("prefix-hit", node.depth)
@@ -105,11 +108,26 @@ class Admission:
         self.journal.reach("copy-on-write")
         yield self.journal.step("admit", [request], "copy-on-write", partial=True)
 
+    def load_back(self, request: Request, host: Host) -> Steps[None]:
+        """Give the device's tree a longer prefix from the host's, if there is one and it fits."""
+        cache, holding, tokens = self.cache, request.holding, request.tokens
+        node = host.longest_prefix(tokens, _most_cached(request), holding.salt)
+        if node.depth <= self.longest_prefix(request).depth:
+            return
+        above = cache.tree.descend(cache.tree.root, tokens, node.depth, holding.salt)
+        cache.pages.borrow(holding, above)  # Or making room could evict it.
+        page_count = host.device.pages_between(above, node.depth)
+        if page_count > cache.pages.room:
+            self.journal.reach("load-back-declined")
+            return
+        yield from cache.make_room(cache.pages.kv, page_count)
+        if cache.states is not None:
+            yield from cache.make_room(cache.states.pool, 1)
+        host.load_back(node, above, tokens)
+        yield self.journal.step("admit", [request], "load-back", partial=True)
+
     def longest_prefix(self, request: Request) -> Node:
-        # The last token is always computed, since its forward picks the next.
-        tree, most = self.cache.tree, len(request.tokens) - 1
-        if request.submit.logprob_start is not None and not request.started:
-            most = min(most, request.submit.logprob_start)
+        tree, most = self.cache.tree, _most_cached(request)
         for node in tree.descend(tree.root, request.tokens, most, request.holding.salt).path():
             has_state = self.cache.states is None or node.state is not None
             if has_state and self.cache.pages.can_resume(node):
@@ -175,3 +193,11 @@ class Admission:
             "refusal-in-session", holding.session and (holding.length or holding.state is not None)
         )
         reach("group-left-open", exit == "schedule" and states and len(states.pool.alloc_group))
+
+
+def _most_cached(request: Request) -> int:
+    # The last token is always computed, since its forward picks the next.
+    most = len(request.tokens) - 1
+    if request.submit.logprob_start is not None and not request.started:
+        return min(most, request.submit.logprob_start)
+    return most

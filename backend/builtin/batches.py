@@ -2,7 +2,7 @@
 
 With overlap, a batch is launched before the results of the last are seen. So a request may be
 one forward past its end, and its slots may be freed while that forward is still on the device.
-That is safe, since whoever draws them next is behind it on the same stream.
+That is safe, since the next forward is behind it on the same stream, and a load-back waits for it.
 """
 
 from collections import deque
@@ -89,6 +89,8 @@ class Batches:
         while self.pages_to_decode(requests := self.decoders()) > self.cache.pages.room:
             if self.in_flight:
                 yield from self.take_results()
+            elif self.cache.copies.in_flight:
+                yield from self.cache.copies.finish()
             elif resting := self.queues.resting_sessions():
                 yield from self.cache.evict_session(resting[0])
             else:

@@ -4,6 +4,8 @@ import heapq
 from collections.abc import Iterable
 
 from slotsim.backend.builtin.config import Settings
+from slotsim.backend.builtin.copies import Copies, DeviceStream
+from slotsim.backend.builtin.host import Host, Tier
 from slotsim.backend.builtin.journal import Journal, Steps
 from slotsim.backend.builtin.memory import Memory
 from slotsim.backend.builtin.pages import Pages, WindowPages
@@ -15,7 +17,14 @@ from slotsim.backend.builtin.tree import Node, Tree
 
 
 class Cache:
-    def __init__(self, settings: Settings, memory: Memory, journal: Journal, parts: Parts) -> None:
+    def __init__(
+        self,
+        settings: Settings,
+        memory: Memory,
+        journal: Journal,
+        parts: Parts,
+        stream: DeviceStream,
+    ) -> None:
         self.settings = settings
         self.memory = memory
         self.journal = journal
@@ -40,6 +49,11 @@ class Cache:
         if settings.strategy is not None:
             strategy = parts[STRATEGIES[settings.strategy]]
             self.states = strategy(tree, pools["mamba"], pools.get("checkpoint"))
+        self.copies = parts[Copies](stream, journal)
+        self.host: Host | None = None
+        if settings.host is not None:
+            device = Tier(tree, pools["kv"], pools.get("mamba"))
+            self.host = parts[Host](settings.host, device, self.copies)
 
     def hold(self, session: Session | None, salt: str | None) -> Holding:
         """A new holding: a row, and nothing else yet."""
@@ -62,6 +76,10 @@ class Cache:
         """Evict until `pool` can give `count` slots, as far as the tree has any of them."""
         in_tree = pool is self.pages.kv or (self.states and pool is self.states.cached_pool)
         if in_tree and count > pool.available:
+            tree = self.tree
+            evictable = tree.evictable_pages if pool is self.pages.kv else tree.evictable_states
+            if count > pool.available + evictable:
+                yield from self.copies.finish()
             yield from self.evict(pool.name, count - pool.available)
 
     def evict(self, pool: str, count: int, *, injected: bool = False) -> Steps[None]:
@@ -82,12 +100,12 @@ class Cache:
     def evict_leaves(self, page_count: int) -> None:
         nodes = self.tree.nodes()
         order = {node: (node.last_used, index, node) for index, node in enumerate(nodes)}
-        leaves = sorted(order[node] for node in nodes if _is_unlocked_leaf(node))
+        leaves = sorted(order[node] for node in nodes if node.is_unlocked_leaf)
         while leaves and page_count > 0:
             leaf = heapq.heappop(leaves)[-1]
             page_count -= len(leaf.pages)
             self.evict_leaf(leaf)
-            if leaf.parent in order and _is_unlocked_leaf(leaf.parent):
+            if leaf.parent in order and leaf.parent.is_unlocked_leaf:
                 heapq.heappush(leaves, order[leaf.parent])
 
     def evict_leaf(self, leaf: Node) -> None:
@@ -100,7 +118,7 @@ class Cache:
         assert self.states is not None
         unlocked = (n for n in self.tree.nodes() if n.state is not None and n.state_locks == 0)
         for node in _oldest_first(unlocked)[:count]:
-            if _is_unlocked_leaf(node):
+            if node.is_unlocked_leaf:
                 self.evict_leaf(node)
             else:
                 # Its pages still serve the nodes below it, or a request.
@@ -127,16 +145,20 @@ class Cache:
 
     def flush(self, sessions: Iterable[Holding]) -> Steps[None]:
         """Forget the tree and rebuild the pools. No request is running."""
+        yield from self.copies.finish()
         for holding in sessions:
             self.release(holding)
         self.tree.clear()
         for pool in self.pools.values():
             pool.rebuild()
+        if self.host is not None:
+            self.host.flush()
         self.journal.reach("flush")
         yield self.journal.step("flush")
 
     def drop(self, sessions: Iterable[Holding]) -> Steps[None]:
         """Forget the tree and keep the pools, so each slot must be freed exactly once."""
+        yield from self.copies.finish()
         nodes = self.tree.nodes()
         self.evict_leaves(self.tree.evictable_pages)
         self.reclaim_rest(nodes)
@@ -151,10 +173,6 @@ class Cache:
         for node in nodes:
             if not node.evicted:
                 self.reclaim(node)
-
-
-def _is_unlocked_leaf(node: Node) -> bool:
-    return not node.children and node.page_locks == 0
 
 
 def _oldest_first(nodes: Iterable[Node]) -> list[Node]:

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.builtin import needs
 from slotsim.backend.builtin.cache import Cache
+from slotsim.backend.builtin.host_census import Held, of_copies
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.needs import Holder
 from slotsim.backend.builtin.request import Queues
@@ -20,9 +21,6 @@ from slotsim.invariants.holds import (
     Pool,
     Prefix,
 )
-
-Held = dict[Node, tuple[str, ...]]
-"""The holders that imply a lock on each node."""
 
 
 def take_census(cache: Cache, queues: Queues) -> Census:
@@ -84,8 +82,7 @@ def _contents(
 
 def _kv(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
     entries = [Entry(node.name, node.pages, node.page_locks > 0) for node in nodes]
-    holds = []
-    held: Held = {}
+    holds, held = of_copies(cache.copies, "device", "kv")
     for party, name, holding in holders:
         borrowed = cache.pages.index(holding.lock.node.depth)
         holds.append(Hold(party, name, holding.pages[borrowed:]))
@@ -133,8 +130,8 @@ def _swa(cache: Cache, nodes: list[Node], holders: list[Holder]) -> Pool:
 
 def _states(cache: Cache, nodes: list[Node], holders: list[Holder]) -> list[Pool]:
     """The `mamba` pool, and the `checkpoint` pool if the tree's states live there."""
-    live, borrowed = [], []
-    held: Held = {}
+    live = []
+    borrowed, held = of_copies(cache.copies, "device", "mamba")
     for party, name, holding in holders:
         if holding.state is not None:
             live.append(Hold(party, name, holding.state))

@@ -1,15 +1,16 @@
 """A scenario's settings as the engine uses them, and those that it will not start with."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from slotsim.backend.registry import DEFAULT
-from slotsim.backend.shared import defaults
+from slotsim.backend.shared import defaults, tiers
 from slotsim.backend.shared.defaults import SCAN_TOKENS, slots_per_request, with_defaults
 from slotsim.errors import ConfigRefused, Unsupported
 from slotsim.scenarios.events import Evict, Open
+from slotsim.scenarios.limits import MAX_SLOTS
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import HOST_CACHE, Config, Sim
 
 PROMPT_MARGIN_TOKENS = 6
 """SGLang rejects a prompt that comes this close to filling the pool."""
@@ -34,6 +35,8 @@ class Settings:
     checkpoint_count: int = 0
     prefill_track_tokens: int = 0
     decode_track_tokens: int = 0
+    host: "Settings | None" = None
+    """With a host tier: the same, with the sizes of its pools."""
 
     def pages_for(self, token_count: int) -> int:
         return -(-token_count // self.page_size)
@@ -56,7 +59,7 @@ def resolve(scenario: Scenario) -> Settings:
         state_count = defaults.state_count(config)
         interval = int(config["mamba_track_interval"])
         row_count = min(row_count, _requests_with_states(sim, config))
-    return Settings(
+    settings = Settings(
         sim=sim,
         config=config,
         page_size=page_size,
@@ -74,6 +77,27 @@ def resolve(scenario: Scenario) -> Settings:
         prefill_track_tokens=math.ceil(min(SCAN_TOKENS, interval) / page_size) * page_size,
         decode_track_tokens=interval,
     )
+    return _with_host(settings) if config.get(HOST_CACHE) else settings
+
+
+def _with_host(settings: Settings) -> Settings:
+    if "swa" in settings.sim.pools:
+        raise Unsupported(
+            "the built-in engine's host tier keeps no windows. "
+            f'Use "full" or "mamba", or add --backend {DEFAULT}.',
+            ("config", HOST_CACHE),
+        )
+    if settings.checkpoint_count:
+        raise _refusal(
+            "enable_int8_mamba_checkpoint", "int8 checkpoints do not go with a host tier."
+        )
+    ratio = float(settings.config.get(tiers.RATIO, tiers.USUAL_RATIO))
+    pages, states = math.ceil(ratio * settings.page_count), math.ceil(ratio * settings.state_count)
+    if max(pages * settings.page_size, states) > MAX_SLOTS:
+        raise _refusal(
+            "hicache_ratio", f"a host pool may have {MAX_SLOTS:,} slots. Lower hicache_ratio."
+        )
+    return replace(settings, host=replace(settings, page_count=pages, state_count=states))
 
 
 def _check_keys(scenario: Scenario) -> None:

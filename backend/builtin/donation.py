@@ -75,6 +75,8 @@ class Donation:
         if self.cache.states is not None:
             self.give_state(request, self.cache.states, node)
         pages.borrow(holding, node)
+        if self.cache.host is not None:
+            self.cache.host.write_through(node, request.tokens, holding.salt)
         self.journal.reach("donation-finished" if request.end else "donation-running")
 
     def give_state(self, request: Request, states: States, node: Node) -> None:

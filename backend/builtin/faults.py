@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from slotsim.backend.builtin.admission import Admission
 from slotsim.backend.builtin.cache import Cache
+from slotsim.backend.builtin.copies import Copies
 from slotsim.backend.builtin.donation import Donation
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.pages import WindowPages
@@ -108,6 +109,11 @@ class StaleCheckpoint(LazyBuffer):
         return next(entry.slot for entry in holding.ping_pong if entry.filled)
 
 
+class LoadBackOvertakes(Copies):
+    def wait_for_last_owners(self) -> None:
+        """The slots came from the free list, so surely nobody is using them."""
+
+
 @dataclass(frozen=True)
 class Fault:
     summary: str
@@ -150,6 +156,9 @@ FAULTS: dict[str, Fault] = {
     ),
     "stale-checkpoint": Fault(
         "A checkpoint is overwritten in place, and donated under its old depth.", StaleCheckpoint
+    ),
+    "load-back-overtakes": Fault(
+        "A load-back fills freed slots that a forward in flight still uses.", LoadBackOvertakes
     ),
     "host-sync": Fault(
         "Pool code makes the host wait for the device, in four ways.",

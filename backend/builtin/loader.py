@@ -11,21 +11,28 @@ from slotsim.backend.builtin.memory import Memory
 from slotsim.backend.builtin.parts import Parts
 from slotsim.backend.builtin.plain_pool import PlainMemory
 from slotsim.backend.protocol import Engine, Features, Info, Target
+from slotsim.backend.shared import tiers
 from slotsim.errors import SlotsimError, require_extra, suggest
 from slotsim.invariants.situations import COMMON, OF_CLIENTS
 from slotsim.scenarios.events import Message, RefusalExit
 from slotsim.scenarios.options import OPTIONS, TIMEOUTS
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import CONFIG_TYPES
+from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE
 
 SIM_KEYS = ("model", "sliding_window", "max_uncached_tokens", "accept", "skip_decode_lock")
+
+HOST_SITUATIONS = {
+    *("write-through", "host-full", "eviction-host"),
+    *("load-back", "load-back-state", "load-back-declined"),
+}
 
 FEATURES = Features(
     events=frozenset(kind.__struct_config__.tag for kind in get_args(Message)) - {"fail"},
     options=frozenset(OPTIONS),
     refusal_exits=get_args(RefusalExit),
-    keys=frozenset({*SIM_KEYS, *TIMEOUTS, *CONFIG_TYPES}),
-    situations=frozenset(COMMON | OF_CLIENTS),
+    keys=frozenset({*SIM_KEYS, *TIMEOUTS, *CONFIG_TYPES, HOST_CACHE, tiers.RATIO}),
+    lanes=("forward", "load", "write"),
+    situations=frozenset({*COMMON, *OF_CLIENTS, *HOST_SITUATIONS}),
 )
 
 

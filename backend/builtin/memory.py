@@ -1,7 +1,7 @@
 """What the engine asks of the memory under it. The plain pool and the torch pool both give it."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol, TypeAlias
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 from msgspec import Struct
 
@@ -34,8 +34,15 @@ class Work(Struct, frozen=True, kw_only=True, gc=False):
     track_depth: int = 0
 
 
+class Cargo(NamedTuple):
+    """The slots at one end of a copy. Either may be `nothing`."""
+
+    pages: Slots
+    states: Slots
+
+
 Effect = Callable[[], None]
-"""Does a forward's reads and writes, as it completes."""
+"""Does a forward's or a copy's reads and writes, as it completes."""
 
 Result = Callable[[], list[list[int]]]
 """After the effect: the tokens that the forward picked for each of its works."""
@@ -59,6 +66,10 @@ class Memory(Protocol):
     sentinel: Slots
     """The -1 in a ping-pong entry that has no slot."""
 
+    @property
+    def host(self) -> "Memory":
+        """The host tier's memory, if there is one."""
+
     def free_list(self, size: int) -> FreeList:
         """The ids from 1 to `size`. Id 0 is a dummy write target."""
 
@@ -74,6 +85,15 @@ class Memory(Protocol):
 
     def launch(self, works: Sequence[Work]) -> tuple[Effect, Result]:
         """Prepare a forward. The effects must be called in the order of their launches."""
+
+    def copy_out(self, device: Cargo, host: Cargo) -> Effect:
+        """Prepare a copy to the host, on the stream `write`."""
+
+    def copy_in(self, host: Cargo, device: Cargo) -> Effect:
+        """Prepare a copy to the device, on the stream `load`."""
+
+    def wait_stream(self, stream: str, other: str) -> None:
+        """Where streams are real, put one's later work behind all that the other has been given."""
 
     # The rest serves the census and the trace. The engine calls none of it.
 

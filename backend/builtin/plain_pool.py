@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from slotsim.backend.builtin.backlog import Backlog
 from slotsim.backend.builtin.config import Settings
-from slotsim.backend.builtin.memory import Effect, Result, Slots, Work
+from slotsim.backend.builtin.memory import Cargo, Effect, Result, Slots, Work
 from slotsim.backend.builtin.plain_model import PlainModel, Storage
 from slotsim.invariants.holds import Census
 
@@ -40,12 +40,16 @@ class PlainFreeList:
 
 
 class PlainMemory:
+    host: "PlainMemory"
+
     def __init__(self, settings: Settings) -> None:
         self.nothing: Slots = array("q")
         self.sentinel: Slots = array("q", [-1])
         self.storage = Storage(settings)
         self.model = PlainModel(settings, self.storage)
         self.backlog = Backlog(self.read)
+        if settings.host is not None:
+            self.host = PlainMemory(settings.host)
 
     def free_list(self, size: int) -> PlainFreeList:
         return PlainFreeList(size)
@@ -76,6 +80,15 @@ class PlainMemory:
                 storage.states[work.state[0]] = 0
         return [self.model.forward(work) for work in works]
 
+    def copy_out(self, device: Cargo, host: Cargo) -> Effect:
+        return self.backlog.add(lambda: _copy(self.storage, device, self.host.storage, host))
+
+    def copy_in(self, host: Cargo, device: Cargo) -> Effect:
+        return self.backlog.add(lambda: _copy(self.host.storage, host, self.storage, device))
+
+    def wait_stream(self, stream: str, other: str) -> None:
+        """The simulator's streams are the only ones."""
+
     def slots_of(self, ids: Sequence[int]) -> Slots:
         return array("q", ids)
 
@@ -94,3 +107,8 @@ class PlainMemory:
 
     def read(self, slots: Slots) -> tuple[int, ...]:
         return tuple(slots)
+
+
+def _copy(origin: Storage, source: Cargo, destination: Storage, target: Cargo) -> None:
+    destination.kv[target.pages] = origin.kv[source.pages]
+    destination.states[target.states] = origin.states[source.states]

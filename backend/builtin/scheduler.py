@@ -44,6 +44,8 @@ class Scheduler:
         while True:
             yield Turn()
             step_count = self.journal.step_count
+            if self.cache.copies.in_flight:
+                yield from self.cache.copies.transfer()
             yield from self.timeouts.run()
             while self.inbox:
                 yield from self.receive(self.inbox.popleft())

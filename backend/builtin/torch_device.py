@@ -1,8 +1,8 @@
-"""The torch pool's device: transfers that do not block, a stream for forwards, and CUDA graphs.
+"""The torch pool's device: transfers that do not block, streams, and CUDA graphs.
 
 Free lists, handles and the window mapping live on the default stream. State and KV storage are
-written only on the forward stream. A CPU has no streams, so there a forward runs as the runner
-completes it.
+written only on the streams `forward` and `load`. A CPU has no streams, so there a forward or a
+copy runs as the runner completes it.
 """
 
 import functools
@@ -43,6 +43,10 @@ class Device:
     def arange(self, start: int, end: int) -> Tensor:
         return torch.arange(start, end, device=self.where)
 
+    def pinned(self, *shape: int) -> Tensor:
+        """Host memory that a copy can reach without blocking."""
+        return torch.zeros(shape, dtype=torch.int64, pin_memory=self.where.type == "cuda")
+
     def upload(self, values: Sequence[Any]) -> Tensor:
         staged = torch.tensor(values, dtype=torch.int64, pin_memory=self.where.type == "cuda")
         return staged.to(self.where, non_blocking=True)
@@ -52,12 +56,19 @@ class Device:
         return tensor.tolist
 
     @contextmanager
-    def forward_stream(self, *inputs: Tensor) -> Iterator[None]:
-        """Queue work behind earlier forwards, and behind whatever computes `inputs`."""
+    def on_stream(self, name: str, *inputs: Tensor) -> Iterator[None]:
+        """Queue work behind the stream's earlier work, and behind whatever computes `inputs`."""
         yield
 
-    def follow_forwards(self) -> None:
-        """Queue what comes next on the default stream behind the forwards launched so far."""
+    def wait_stream(self, name: str, other: str) -> None:
+        """Queue a stream's later work behind what the other has been given so far."""
+
+    def follow(self, *names: str) -> None:
+        """The same for the default stream."""
+
+    def mark(self) -> Callable[[], None]:
+        """Calling the result waits for what the current stream has been given so far."""
+        return lambda: None
 
     def capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
         """A quicker way to call `function`, which reads only tensors that stay in place."""
@@ -68,31 +79,40 @@ class CudaDevice(Device):
     def __init__(self) -> None:
         super().__init__("cuda")
         self.cuda: Any = torch.cuda  # Its classes have no annotations.
-        self.stream = self.cuda.Stream()
+        self.streams = {name: self.cuda.Stream() for name in ("forward", "write", "load")}
         self._first_graph: Any = None
 
     def download(self, tensor: Tensor) -> Callable[[], list[int]]:
-        staged = torch.empty(tensor.shape, dtype=tensor.dtype, pin_memory=True)
+        staged = self.pinned(*tensor.shape)
         staged.copy_(tensor, non_blocking=True)
-        copied = self.cuda.current_stream().record_event()
+        wait_for_copy = self.mark()
 
         def wait() -> list[int]:
-            copied.synchronize()
+            wait_for_copy()
             return staged.tolist()
 
         return wait
 
     @contextmanager
-    def forward_stream(self, *inputs: Tensor) -> Iterator[None]:
-        self.stream.wait_event(self.cuda.current_stream().record_event())
+    def on_stream(self, name: str, *inputs: Tensor) -> Iterator[None]:
+        stream = self.streams[name]
+        stream.wait_event(self.cuda.current_stream().record_event())
         for tensor in inputs:
-            # Otherwise the allocator could hand its memory out again while the forward reads it.
-            tensor.record_stream(self.stream)
-        with self.cuda.stream(self.stream):
+            # Otherwise the allocator could hand its memory out again while the stream reads it.
+            tensor.record_stream(stream)
+        with self.cuda.stream(stream):
             yield
 
-    def follow_forwards(self) -> None:
-        self.cuda.current_stream().wait_event(self.stream.record_event())
+    def wait_stream(self, name: str, other: str) -> None:
+        self.streams[name].wait_event(self.streams[other].record_event())
+
+    def follow(self, *names: str) -> None:
+        for name in names:
+            self.cuda.current_stream().wait_event(self.streams[name].record_event())
+
+    def mark(self) -> Callable[[], None]:
+        wait: Callable[[], None] = self.cuda.current_stream().record_event().synchronize
+        return wait
 
     def capture(self, function: Callable[[], Tensor]) -> Callable[[], Tensor]:
         """Call it on the forward stream. `torch.cuda.graph` would first wait for the device."""

@@ -12,8 +12,9 @@ from torch import Tensor
 
 from slotsim.backend.builtin.backlog import Backlog
 from slotsim.backend.builtin.config import Settings
-from slotsim.backend.builtin.memory import Effect, Result, Slots, Work
+from slotsim.backend.builtin.memory import Cargo, Effect, Result, Slots, Work
 from slotsim.backend.builtin.torch_census import census_to_host
+from slotsim.backend.builtin.torch_copies import TorchCopies
 from slotsim.backend.builtin.torch_device import Device
 from slotsim.backend.builtin.torch_model import TorchModel
 from slotsim.backend.builtin.torch_storage import StateTensors, TorchStorage, convert
@@ -41,14 +42,17 @@ class TorchMemory:
     def __init__(self, settings: Settings, device: Device) -> None:
         self.settings = settings
         self.device = device
-        # An engine that crashed may have left a forward writing to memory that is free by now.
-        device.follow_forwards()
+        # An engine that crashed may have left work that writes to memory which is free by now.
+        device.follow("forward", "write", "load")
         self.nothing = device.zeros(0)
         self.dummy = device.zeros(1)
         self.sentinel = self.dummy - 1
         self.storage = TorchStorage(settings, device)
         self.model = TorchModel(settings, self.storage, device)
         self.backlog = Backlog(self.read)
+        if settings.host is not None:
+            self.copies = TorchCopies(settings.host, self.storage, device)
+            self.host = self.copies.host
 
     def free_list(self, size: int) -> TorchFreeList:
         return TorchFreeList(self, size)
@@ -70,7 +74,7 @@ class TorchMemory:
 
     def save_state(self, source: Tensor, cached: Tensor) -> None:
         self.backlog.catch_up(source)
-        with self.device.forward_stream(source, cached):
+        with self.device.on_stream("forward", source, cached):
             self.copy_states(self.storage.states, source, self.storage.cached_states, cached)
 
     def copy_states(
@@ -102,7 +106,7 @@ class TorchMemory:
 
         def forward() -> None:
             self.prepare_states(works)
-            with self.device.forward_stream(*tables, *itertools.chain(*chunks)):
+            with self.device.on_stream("forward", *tables, *itertools.chain(*chunks)):
                 picked = [self.model.decode(table).flatten() for table in tables]
                 picked += [self.model.prefill(table, tokens) for table, tokens in chunks]
                 downloads.append(self.device.download(torch.cat(picked)))
@@ -112,6 +116,19 @@ class TorchMemory:
         effect = _nothing if self.device.has_queue else self.backlog.add(forward, works)
         return effect, lambda: _deal(downloads[0](), works, drafts)
 
+    def copy_out(self, device: Cargo, host: Cargo) -> Effect:
+        return self.queued(lambda: self.copies.write(device, host))
+
+    def copy_in(self, host: Cargo, device: Cargo) -> Effect:
+        return self.queued(lambda: self.copies.load(host, device))
+
+    def queued(self, start_copy: Callable[[], Effect]) -> Effect:
+        """A device takes the copy now, and the simulator's completion waits for the real one."""
+        return start_copy() if self.device.has_queue else self.backlog.add(lambda: start_copy()())
+
+    def wait_stream(self, stream: str, other: str) -> None:
+        self.device.wait_stream(stream, other)
+
     def prepare_states(self, works: Sequence[Work]) -> None:
         """Copy the cached states that admissions matched, and clear the slots of the others."""
         storage = self.storage
@@ -119,11 +136,11 @@ class TorchMemory:
         if sources:
             cached = self.join(sources)
             slots = self.join([work.state for work in works if work.copy_source is not None])
-            with self.device.forward_stream(cached, slots):
+            with self.device.on_stream("forward", cached, slots):
                 self.copy_states(storage.cached_states, cached, storage.states, slots)
         if fresh := [work.state for work in works if work.clear and work.state is not None]:
             slots = self.join(fresh)
-            with self.device.forward_stream(slots):
+            with self.device.on_stream("forward", slots):
                 self.clear_states(slots)
 
     def table(self, works: Sequence[Work], new_count: int) -> Tensor:
@@ -158,7 +175,7 @@ class TorchMemory:
 
     def stored(self, pool: str, slots: Tensor) -> tuple[Tensor, Tensor]:
         """An id outside the pool is the partition's to report, so here it reads a neighbour."""
-        self.device.follow_forwards()
+        self.device.follow("forward")
         storage, page_size = self.storage, self.settings.page_size
         if pool == "mamba":
             self.backlog.catch_up(slots)
@@ -170,7 +187,7 @@ class TorchMemory:
         return slots[:, None].expand(-1, page_size).flatten(), hashes
 
     def to_host(self, census: Census) -> Census:
-        self.device.follow_forwards()
+        self.device.follow("forward")
         return census_to_host(census)
 
     def read(self, slots: Tensor) -> tuple[int, ...]:

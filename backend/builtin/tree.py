@@ -36,6 +36,10 @@ class Node:
     def start(self) -> int:
         return self.depth - len(self.tokens)
 
+    @property
+    def is_unlocked_leaf(self) -> bool:
+        return not self.children and self.page_locks == 0
+
     def path(self, down_from: int = 0) -> Iterator["Node"]:
         """This node and its ancestors, as far as they lie deeper than `down_from`."""
         node = self
@@ -54,13 +58,13 @@ class PrefixLock:
 
 
 class Tree:
-    def __init__(self, settings: Settings, nothing: Slots) -> None:
+    def __init__(self, settings: Settings, nothing: Slots, letter: str = "n") -> None:
         self.settings = settings
         self.root = Node("root", None, (), 0, nothing)
         self.evictable_pages = 0
         self.evictable_states = 0
         self._clock = itertools.count(1)
-        self._numbers = itertools.count(1)
+        self._names = (f"{letter}{number}" for number in itertools.count(1))
 
     def nodes(self) -> list[Node]:
         """Every node but the root, parents first."""
@@ -90,7 +94,7 @@ class Tree:
         has_window: bool,
     ) -> Node:
         """A new leaf, which owns `pages` from now on."""
-        name = f"n{next(self._numbers)}"
+        name = next(self._names)
         node = Node(name, parent, tuple(tokens), parent.depth + len(tokens), pages, has_window)
         node.salt = salt
         parent.children[self._key(node)] = node
@@ -165,7 +169,7 @@ class Tree:
         token_count = depth - node.start
         page_count = token_count // self.settings.page_size
         upper = Node(
-            f"n{next(self._numbers)}",
+            next(self._names),
             node.parent,
             node.tokens[:token_count],
             depth,

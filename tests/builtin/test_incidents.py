@@ -22,6 +22,7 @@ INCIDENTS = {
     "window-kept": ({"hoard"}, "swa", "decode", "take_results"),
     "lazy-donation-starved": ({"crash"}, None, "donate", "alloc"),
     "stale-checkpoint": ({"content"}, "mamba", "donate", "donate"),
+    "load-back-overtakes": ({"race"}, "kv", "admit", "launch"),
 }
 """The kinds, the pool, the station, and the function blamed for the first finding."""
 

@@ -4,7 +4,7 @@ import itertools
 
 import pytest
 import torch
-from builtin.traffic import draw_scenario
+from builtin.traffic import draw_scenario, with_host_tier
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
@@ -181,5 +181,5 @@ def test_cuda_without_a_gpu_gets_a_remedy(monkeypatch):
 def test_streams_and_graphs_change_no_digest():
     on_cuda, reference = load(Target(backend="torch", device="cuda")), load(Target())
     for seed in range(100):
-        scenario = draw_scenario(seed)
-        assert execute(scenario, on_cuda).digest == execute(scenario, reference).digest
+        for scenario in (draw_scenario(seed), with_host_tier(seed)):
+            assert execute(scenario, on_cuda).digest == execute(scenario, reference).digest

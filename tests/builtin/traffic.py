@@ -2,7 +2,10 @@
 
 import random
 
+from msgspec.structs import replace
+
 from slotsim.scenarios import events
+from slotsim.scenarios.latencies import Latencies
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Sim
 
@@ -17,6 +20,25 @@ def draw_scenario(seed):
     for _ in range(draw.randint(5, 50)):
         script.append(draw_event(draw, draw.choice(kinds) if names else "submit", names, sim))
     return Scenario(events=tuple(script), sim=sim, config=config)
+
+
+def with_host_tier(seed):
+    """The same traffic twice over, so that its prompts come back."""
+    draw, scenario = random.Random(seed), draw_scenario(seed)
+    times = {lane: tuple(draw.choices([0, 2, 9, 60], k=2)) for lane in ("load", "write")}
+    model = scenario.sim.model.replace("swa", "full")
+    config = {
+        "enable_hierarchical_cache": True,
+        "enable_int8_mamba_checkpoint": False,
+        "hicache_ratio": draw.choice([0.5, 1.0, 3.0]),
+    }
+    first = [event for event in scenario.events if getattr(event, "pool", None) != "swa"]
+    again = [replace(each, id=f"{each.id}b") if hasattr(each, "id") else each for each in first]
+    return Scenario(
+        events=(*first, events.Evict("kv", 400), *again[2:]),
+        sim=replace(scenario.sim, model=model, latency_ms=Latencies(**times)),
+        config=scenario.config | config,
+    )
 
 
 def draw_settings(draw):

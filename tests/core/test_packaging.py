@@ -57,7 +57,7 @@ def test_specimens_work_outside_the_checkout(checkout, tmp_path, requirement):
     assert python("-c", "import slotsim.sim; print(slotsim.sim.__file__)").startswith(str(site))
     flags = ("--backend", "reference", "--json", "--html", "page.html")
     specimens = json.loads(python("-m", "slotsim", "specimens", *flags))["specimens"]
-    assert len(specimens) == 14 and all(specimen["ok"] for specimen in specimens)
+    assert len(specimens) >= 15 and all(specimen["ok"] for specimen in specimens)
     assert specimens[0]["findings"][0]["site"].startswith("backend/builtin/")
 
 

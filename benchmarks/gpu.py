@@ -96,7 +96,7 @@ def run_parts(options: argparse.Namespace, scratch: Path, started: float) -> lis
         install_wheels(site)
     engine = options.engine or (str(site) if (site / "sglang").is_dir() else "1.0.1")
     arguments = ["cpu" if options.dry_run else "cuda", engine]
-    names = ["torch"] if engine == "none" else ["torch", "sglang"]
+    names = ["torch", "sanitizer"] + ["sglang"] * (engine != "none")
     parts = [Part(name, arguments, scratch) for name in names]
     checks = [check for part in parts for check in part.finish(started + CHECKS_END_S)]
     # It is timed, so it has the machine to itself.

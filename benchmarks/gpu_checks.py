@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import gpu_calls
+import gpu_races
 import gpu_speed
 from msgspec.structs import replace
 
@@ -72,6 +73,16 @@ def single_calls(device: str) -> Check:
     return check("single calls", f"{len(gpu_calls.CALLS)}, predicted against real", problems)
 
 
+def sanitizer(device: str) -> Check:
+    compared = gpu_races.compare(device)
+    races = {each.title: sorted(each.sanitized) for each in compared}
+    summary = (
+        f"{len(compared)} runs, predicted against torch's; {sum(map(bool, races.values()))} race"
+    )
+    problems = [each.problem for each in compared if each.problem]
+    return check("sanitizer", summary, problems, races=races)
+
+
 def against_cpu(name: str, target: Target, scenarios: dict[str, Scenario]) -> Check:
     """The same digests and findings, and real syncs at just the stations and lines predicted."""
     problems, compared_count = [], 0
@@ -130,6 +141,8 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
         faulty = Target(backend="torch", device=device, check="sync", fault="host-sync")
         yield against_cpu("host-sync", faulty, _drawn(device))
         yield fuzz_digests(device)
+    elif part == "sanitizer":
+        yield sanitizer(device)
     elif part == "sglang":
         known = {name: read_specimen(name).scenario for name in specimen_names()}
         target = Target(backend="sglang", device=device, check="sync", engine=engine)

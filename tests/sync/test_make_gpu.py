@@ -16,6 +16,11 @@ from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Job, in_order
 
 SCRIPT = Path(__file__).parents[2] / "benchmarks" / "gpu.py"
+SANITIZED = {
+    f"{model}, {case} the fault": races
+    for model in ("full", "mamba")
+    for case, races in (("with", [["forward", "load"]]), ("without", []))
+}
 
 
 def run_script(folder, *flags):
@@ -38,8 +43,19 @@ def test_a_dry_run_passes_and_its_one_file_says_that_it_ran_on_the_cpu(tmp_path)
     result = json.loads(path.read_text())
     checks = {check["name"]: check for check in result["checks"]}
     assert (result["verdict"], result["device"], result["gpu"]) == ("pass", "cpu", None)
-    assert list(checks) == ["specimens", "single calls", "host-sync", "fuzz", "benchmark"]
+    names = ["specimens", "single calls", "host-sync", "fuzz", "sanitizer", "benchmark"]
+    assert list(checks) == names
+    assert checks["sanitizer"]["races"] == SANITIZED
     assert checks["host-sync"]["predicted"]
+
+
+@pytest.mark.cuda
+def test_torchs_sanitizer_sees_the_predicted_race_on_a_gpu_and_none_without_the_fault(tmp_path):
+    if not pytest.importorskip("torch").cuda.is_available():
+        pytest.skip("needs a GPU")
+    part = runpy.run_path(str(SCRIPT))["Part"]("sanitizer", ["cuda", "none"], tmp_path)
+    (check,) = part.finish(time.monotonic() + 300)
+    assert (check["problems"], check["races"]) == ([], SANITIZED)
 
 
 def test_a_part_that_runs_out_of_time_is_a_failure(tmp_path):

@@ -178,6 +178,8 @@ def _words(edit: Edit, line: str) -> str:
         return f"{'always' if edit.text.endswith('True') else 'never'}: {old}"
     if edit.operator == "negate-term":
         return f"negate: {old}"
+    if edit.operator == "assume-done":
+        return f"assume done: {old}"
     if edit.operator.startswith("drop-"):
         return f"drop: {old}"
     if edit.operator.endswith("-twice"):

@@ -11,6 +11,8 @@ from slotsim.sim.mutation.functions import Definition, is_docstring
 _UNLOCK = re.compile(r"unlock|unpin|dec_\w*(lock|ref)|release_\w*lock")
 _LOCK = re.compile(r"(^|_)(lock|pin|acquire|borrow)|inc_\w*ref")
 _FREE = re.compile(r"free(?!_group)|release|reclaim|give_back|dealloc")
+_WAIT = re.compile(r"(^|_)(a?wait|synchronize|barrier|fence)(_|$)", re.IGNORECASE)
+_RECORD = re.compile(r"record(_event)?")
 _PING_PONG = re.compile(r"ping_?pong|track_(idx|index)|(keep|other)_(idx|index)")
 _INDEX = re.compile(r"(ping_?pong|track|keep|other)\w*_(idx|index|to_keep)$")
 _TELEMETRY = re.compile(r"(^|\.)_?(logger|logging|log|warnings|print|metrics\w*|reach)(\.|$)")
@@ -87,11 +89,18 @@ def _drop_operator(name: str) -> str | None:
     return next((operator for pattern, operator in named if pattern.search(name)), None)
 
 
+def _order_operator(name: str) -> str | None:
+    """Only for a statement. With None for an event, the mutant would die of that and not race."""
+    if _RECORD.fullmatch(name):
+        return "drop-record"
+    return "drop-wait" if _WAIT.search(name) else None
+
+
 def _calls(node: ast.AST) -> Iterator[Edit]:
     if isinstance(node, ast.Expr) and (name := _called(node.value)) is not None:
         # A generator that lost its only `yield` would fail for that reason alone.
         nothing = "yield from ()" if isinstance(node.value, ast.YieldFrom) else "pass"
-        operator = _drop_operator(name) or "drop-call"
+        operator = _drop_operator(name) or _order_operator(name) or "drop-call"
         yield Edit(operator, node, nothing)
         if operator in ("drop-free", "drop-unlock"):
             twice = f"{ast.unparse(node)}; {ast.unparse(node)}"
@@ -100,6 +109,14 @@ def _calls(node: ast.AST) -> Iterator[Edit]:
         dropped = _drop_operator(_called(node.value) or "")
         if dropped and node.value:
             yield Edit(dropped, node.value, "None")
+
+
+def _waits(node: ast.AST) -> Iterator[Edit]:
+    if isinstance(node, ast.Call) and not node.args and _called(node) == "query":
+        # The query is still made, so that one which would have said yes still orders what follows.
+        yield Edit("assume-done", node, f"{ast.unparse(node)} or True")
+    elif isinstance(node, ast.Yield) and _WAIT.search(_called(node.value) or ""):
+        yield Edit("drop-wait", node, "yield from ()")
 
 
 def _stores(node: ast.AST) -> Iterator[Edit]:
@@ -193,6 +210,6 @@ def _jumps(node: ast.AST) -> Iterator[Edit]:
 
 
 _OPERATORS: tuple[Callable[[ast.AST], Iterator[Edit]], ...] = (
-    *(_calls, _stores, _guards, _ping_pong),
+    *(_calls, _waits, _stores, _guards, _ping_pong),
     *(_comparisons, _counts, _jumps),
 )

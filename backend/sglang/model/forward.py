@@ -15,6 +15,7 @@ from slotsim.backend.sglang import device, source
 from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layers import Computed, Layer
 from slotsim.backend.sglang.model.layout import layout_of
+from slotsim.backend.sglang.model.lengths import disagreements, spans_of
 from slotsim.backend.sglang.model.storage import Array, Table, on_host
 from slotsim.invariants.violation import Violation
 from slotsim.tokens import MODULUS, next_token, term
@@ -58,7 +59,7 @@ class StandInAttention(StandInBackend):
         self.newest_hashes: Array = np.empty(0, dtype=np.int64)
         """For each token of the newest forward. They stand for its hidden states."""
         self.misread: list[Violation] = []
-        """Wrong `kv` slots that a forward has read, and that no output would show."""
+        """What a forward has read wrong, where no output would show it."""
 
     def __getattr__(self, name: str) -> Any:
         """Whatever else SGLang asks gets a layer's answer, or else its base class's."""
@@ -87,7 +88,7 @@ class StandInAttention(StandInBackend):
 
     def prefix_slots(self, batch: Any, lengths: list[int]) -> list[Array]:
         rows = zip(batch.req_pool_indices.tolist(), lengths, strict=True)
-        return [self._rows.row(row, length) for row, length in rows]
+        return [self._rows.row(row, 0, length) for row, length in rows]
 
     def read_prefixes(self, batch: Any, lengths: list[int]) -> list[int]:
         """The hash of each request's prefix, from everything that attention would read."""
@@ -104,21 +105,27 @@ class StandInAttention(StandInBackend):
             layer.write(batch, computed)
 
     def _advance(self, batch: Any) -> Array:
-        ends = batch.seq_lens.tolist()
-        extends = batch.forward_mode.is_extend()
-        counts = list(batch.extend_seq_lens_cpu) if extends else [1] * len(ends)
-        starts = [end - count for end, count in zip(ends, counts, strict=True)]
+        starts, ends = spans_of(batch)
+        self.misread += disagreements(batch, starts, ends)
         seeds = self.read_prefixes(batch, starts)
-        tokens = on_host(batch.input_ids).astype(np.int64)
-        if extends:
-            terms = term(tokens, np.concatenate(list(map(np.arange, starts, ends))))
-            pieces = np.split(terms, np.cumsum(counts)[:-1])
+        tokens, positions = on_host(batch.input_ids).astype(np.int64), on_host(batch.positions)
+        if batch.forward_mode.is_extend():
+            terms = term(tokens, positions.astype(np.int64))
+            pieces = np.split(terms, np.cumsum(batch.extend_seq_lens_cpu)[:-1])
             runs = [(seed + p.cumsum()) % MODULUS for seed, p in zip(seeds, pieces, strict=True)]
             hashes, last = np.concatenate(runs), np.array([run[-1] for run in runs])
         else:
-            terms = np.array(list(map(term, tokens.tolist(), starts)))
+            terms = np.array(list(map(term, tokens.tolist(), positions.tolist())))
             hashes = last = (terms + seeds) % MODULUS
             runs = []
         slot_ids = self.layout.written(batch)
         self.write(batch, Computed(starts, seeds, runs, last, slot_ids, hashes, terms))
-        return next_token(last)
+        return next_token(self._with_new_tokens(batch, seeds, starts, ends))
+
+    def _with_new_tokens(
+        self, batch: Any, seeds: list[int], starts: list[int], ends: list[int]
+    ) -> Array:
+        """A token is written to `out_cache_loc`, but attention finds it through the token table."""
+        spans = zip(batch.req_pool_indices.tolist(), seeds, starts, ends, strict=True)
+        sums = [seed + self._kv.attend(self._rows.row(row, *span)) for row, seed, *span in spans]
+        return np.array(sums) % MODULUS

@@ -88,7 +88,7 @@ class Table(Cells):
 
     def __init__(self, tensor: torch.Tensor, name: str) -> None:
         super().__init__(tensor)
-        self._name, self._device = name, device.current()
+        self._name, self._device, self._width = name, device.current(), tensor.shape[-1]
         if tensor.is_cpu:
             self._device.watch(name, tensor, by_cell=tensor.dim() > 1)
 
@@ -96,10 +96,10 @@ class Table(Cells):
         self.note(ids)
         return self.read(ids)
 
-    def row(self, row: int, length: int) -> Array:
-        first = row * self._tensor.shape[1]
-        self.note(range(first, first + length))
-        return self.read(row, slice(length))
+    def row(self, row: int, start: int, end: int) -> Array:
+        first = row * self._width
+        self.note(range(first + start, first + end))
+        return self.read(row, slice(start, end))
 
     def note(self, ids: Array | range) -> None:
         if (forward := self._device.forward) is not None:

@@ -12,6 +12,7 @@ from slotsim.backend.sglang.model.layers import Computed, Layer
 from slotsim.backend.sglang.model.storage import Array, Table, on_host
 
 _MAPPING = "state-mapping"
+_HOST_MASK = "mamba_prefill_track_mask_cpu"
 _STATE_CHUNK_TOKENS = 64
 """The linear-attention kernels keep a state at each multiple of this, counted from the prefix."""
 
@@ -53,26 +54,32 @@ class StateLayer(Layer):
 
     def _track(self, batch: Any, computed: Computed) -> None:
         """Write the checkpoints that the batch asks for. A decode copies the new state."""
-        for index, tracked in enumerate(batch.mamba_track_mask.tolist()):
-            if not tracked:
-                continue
-            conv = temporal = computed.last[index]
-            if computed.runs:
-                length = batch.mamba_track_seqlens.tolist()[index]
-                conv, temporal = self.tracked(length, computed.starts[index], computed.runs[index])
-            slot = batch.mamba_track_indices.tolist()[index]
-            self._states.write([slot], [conv], [temporal])
+        rows = np.flatnonzero(on_host(batch.mamba_track_mask)).tolist()
+        tracked = {index: (computed.last[index],) * 2 for index in rows}
+        if computed.runs and (rows or any(getattr(batch, _HOST_MASK, None) or ())):
+            tracked = self.tracked(batch, computed.runs)
+        for index, (conv, temporal) in tracked.items():
+            self._states.write([batch.mamba_track_indices.tolist()[index]], [conv], [temporal])
 
-    def tracked(self, length: int, start: int, run: Array) -> tuple[int, int]:
-        """A prefill's conv and temporal checkpoint, by the hybrid attention backend's rule.
+    def tracked(self, batch: Any, runs: list[Array]) -> dict[int, tuple[int, int]]:
+        """A prefill's conv and temporal checkpoints, by the hybrid attention backend's rule.
 
         Each is from the last boundary before the tracked length. But where that length is itself
-        on a kernel's boundary, the temporal state is the final one.
+        on a kernel's boundary, the temporal state is the final one. From 0.5.21, the rows and the
+        temporal states are planned from copies on the host.
         """
-        count = length - start
-        chunked = count - count % _STATE_CHUNK_TOKENS
-        temporal = run[-1] if chunked == count else self.after(chunked, run)
-        return self.after(self.floored(count), run), int(temporal)
+        mask = batch.mamba_track_mask.tolist()
+        counts = on_device = (batch.mamba_track_seqlens - batch.extend_prefix_lens).tolist()
+        names = (_HOST_MASK, "mamba_track_seqlens_cpu")
+        host_mask, host_lengths = (getattr(batch, name, None) or () for name in names)
+        if len(host_mask) == len(host_lengths) == len(runs):
+            mask, counts = host_mask, np.subtract(host_lengths, batch.extend_prefix_lens_cpu)
+        found = {}
+        for index in np.flatnonzero(mask).tolist():
+            run, chunked = runs[index], counts[index] - counts[index] % _STATE_CHUNK_TOKENS
+            temporal = run[-1] if chunked == counts[index] else self.after(chunked, run)
+            found[index] = self.after(self.floored(on_device[index]), run), int(temporal)
+        return found
 
     def floored(self, count: int) -> int:
         """To SGLang's `mamba_cache_chunk_size`."""

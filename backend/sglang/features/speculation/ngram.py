@@ -40,8 +40,8 @@ class Corpus:
 def install() -> None:
     for name, stand_in in {
         "NgramCorpus": Corpus,
-        "reconstruct_indices_from_tree_mask": nothing,
-        "reconstruct_indices_from_tree_mask_func": nothing,
+        "reconstruct_indices_from_tree_mask": _chain_positions,
+        "reconstruct_indices_from_tree_mask_func": _chain_positions,
         "move_accept_tokens_to_target_kvcache": nothing,
         "assign_extend_cache_locs_func": _draft_slots,
         "eagle_sample": lambda _, batch, output, *__, **___: accept(output),
@@ -49,6 +49,13 @@ def install() -> None:
     }.items():
         source.replace(f"{_WORKER}:{name}", stand_in)
     source.replace("mem_cache.allocation:assign_req_to_token_pool_cpu", _write_rows)
+
+
+def _chain_positions(
+    _mask: torch.Tensor, lengths: torch.Tensor, positions: torch.Tensor, *_: object
+) -> None:
+    depths = torch.arange(len(positions) // len(lengths), device=positions.device)
+    positions.copy_((lengths[:, None] + depths).flatten())
 
 
 def _draft_slots(

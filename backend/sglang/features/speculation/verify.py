@@ -26,6 +26,7 @@ class Verifier:
         """A row for each request, with the token after each of its drafts."""
         starts = batch.seq_lens.tolist()
         first_tokens = on_host(batch.input_ids).reshape(len(starts), -1)
+        positions = batch.positions.view(len(starts), -1).tolist()
         width = first_tokens.shape[1]
         seeds = self._attention.read_prefixes(batch, starts)
         table, terms = np.zeros((2, len(starts), width), dtype=np.int64)
@@ -38,7 +39,7 @@ class Verifier:
                 before = int(table[index, parent]) if node else seeds[index]
                 draft = next_token(before) if node in right else REJECTED
                 token = draft if node else int(first_tokens[index, 0])
-                terms[index, node] = term(token, starts[index] + depths[node])
+                terms[index, node] = term(token, positions[index][node])
                 table[index, node] = (before + terms[index, node]) % MODULUS
         slot_ids = self._attention.layout.written(batch)
         self._attention.write(

@@ -17,7 +17,7 @@ IN_PAGES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
 """Every server has these sizes, and their defaults are large, so they are always scaled."""
 _OF_A_SERVER = frozenset(
     {"max_uncached_tokens", "skip_decode_lock", "tree_core"}
-    | {"running_timeout_ms", "waiting_timeout_ms"}
+    | {"running_timeout_ms", "waiting_timeout_ms", "store", "store_zero_copy"}
 )
 """The keys of `[sim]` that a server sets or does not. The others are ours to draw."""
 

@@ -10,6 +10,7 @@ from slotsim.backend.sglang.dialect.crashes import TRACEBACK_LINES
 from slotsim.backend.sglang.dialect.implied import model_by_arguments, page_size_by_counts
 from slotsim.backend.sglang.dialect.page import Line
 from slotsim.backend.sglang.dialect.release import ReleaseClues
+from slotsim.backend.sglang.dialect.tiers import notes_on
 from slotsim.backend.sglang.dialect.traffic import TrafficMeter
 from slotsim.backend.sglang.dialect.trail import follow
 from slotsim.scenarios.logs.reading import Boot, Sighting, Symptom, TrailLine
@@ -125,7 +126,7 @@ class BootNotes:
             tree_core=self.tree_core,
             release=release,
             engine=engine,
-            notes=(*given.notes, *unread.values(), *remarks, *doubts),
+            notes=(*given.notes, *unread.values(), *remarks, *doubts, *notes_on(config)),
             traffic=self.meter.traffic(),
         )
         return replace(boot, trail=follow(self.trail_lines, boot.leaked_ids or ()))

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 
+from slotsim.backend.sglang.dialect import tiers
 from slotsim.scenarios.logs.dialect import Launched
 from slotsim.scenarios.logs.models import Served
 from slotsim.scenarios.logs.reading import Boot
@@ -34,7 +35,12 @@ _PAGED_FAMILIES = {r"deepseek-?v4": 256, r"deepseek-?v3\.?2|glmmoedsa|glm-?5": 6
 """Sparse attention has these pages on CUDA, whatever the command says."""
 
 _REASONS = {
-    r"hicache|hierarchical|lmcache": "slotsim does not run the host cache",
+    r"^hicache_(size|host_memory_fraction)$": "the pools are scaled down, so a ratio sizes the host's",
+    r"^hicache_storage_backend_extra|^file_storage": (
+        "slotsim's own store runs, and a search draws its threshold and timeout"
+    ),
+    r"^hicache": "it is for a tier that is off, or for a mode that slotsim cannot check",
+    r"lmcache": "of the host caches, slotsim runs only SGLang's own",
     r"disaggregation": "slotsim does not run prefill and decode on separate servers",
     r"^(dp|pp|ep|attn_cp|moe_dp)_size$|_dp_|^nnodes|node_rank|dist_|load_balance|nccl": (
         "only one rank of one scheduler runs"
@@ -78,6 +84,8 @@ def launched(boot: Boot, served: Served) -> Launched:
         if "speculative_num_draft_tokens" not in boot.config:
             values["speculative_num_draft_tokens"] = _NGRAM_DRAFTS
         notes.append("The drafts are n-gram drafts.")
+    if tiers.notes_on(boot.config):
+        used.add(tiers.BACKEND)
     if variables.get(_CORE) in ("python", "rust"):
         values["tree_core"] = variables[_CORE]
         used.add(_CORE)

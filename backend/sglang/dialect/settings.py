@@ -1,5 +1,6 @@
 """A log's arguments as a scenario's `[config]`."""
 
+from slotsim.backend.sglang.dialect.tiers import with_tiers
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
     BRANCHES,
@@ -17,6 +18,7 @@ _USUAL_DRAFTS = 4
 def settings_of(boot: Boot, model: Model | None) -> Config:
     """With what the log's messages imply."""
     config = _with_speculation(boot.implied | boot.config, boot, model)
+    config = with_tiers(config, is_whole=boot.all_arguments)
     sums = {one.pool: one for one in boot.symptom.sums}
     if "checkpoint" in (*sums, boot.symptom.pool):
         config.setdefault("enable_int8_mamba_checkpoint", True)

@@ -78,7 +78,21 @@ OF_HOST_CACHE = {
     "abort-in-flight": "a request was aborted while a load-back was in flight",
 }
 
-SITUATIONS = COMMON | OF_CLIENTS | OF_HOST_CACHE | _OF_FEATURES
+OF_STORE = {
+    "store-write": "the store took pages from the host",
+    "store-write-short": "the store took only some of a write's pages, or none",
+    "store-miss": "a lookup found nothing in the store",
+    "store-read": "the store gave pages to the host",
+    "store-read-short": "the store gave only some of a read's pages, or none",
+    "store-error": "a call to the store raised",
+    "store-hit": "a request came to admission with tokens that were read for it",
+    "prefetch-cut-short": "a request stopped waiting for a read that was in flight",
+    "abort-in-lookup": "a request was aborted while the store was asked for its prefix",
+    "abort-in-read": "a request was aborted while its prefix was read from the store",
+    "abort-in-backup": "a request was aborted while a write to the store was pending",
+}
+
+SITUATIONS = COMMON | OF_CLIENTS | OF_HOST_CACHE | OF_STORE | _OF_FEATURES
 
 _AT_PREFILL = {
     "generate=0": "prefill-only",

@@ -153,7 +153,7 @@ class Finish(Until, frozen=True):
 
 
 class Transfer(Until, frozen=True):
-    """The station serves a request when it begins to read from a store for it."""
+    """The station serves a request when it begins a load-back or a read of the store for it."""
 
 
 class Wait(BaseEvent, frozen=True):

@@ -116,6 +116,12 @@ class Queue(Waitable, Generic[Item]):
         """For the census."""
         return [item for item, _ in self._entries]
 
+    def __len__(self) -> int:
+        return len(self._entries)
+
+    def clear(self) -> None:
+        self._entries.clear()
+
     def put(self, item: Item) -> None:
         self._entries.append((item, dict(self.lanes.actor.seen)))
 

@@ -12,6 +12,10 @@ _PASS_THROUGH = ("wrapper",)
 """Our functions that only hand their arguments on, so that what fails below them is not ours."""
 
 
+class StandInError(Exception):
+    """The part that a stand-in replaces would raise here too, so the error is SGLang's to meet."""
+
+
 @functools.cache
 def is_adapter_file(filename: str) -> bool:
     return Path(filename).resolve().is_relative_to(_ADAPTER)
@@ -27,6 +31,8 @@ def is_engine_file(filename: str) -> bool:
 
 
 def raised_by_adapter(error: BaseException) -> bool:
+    if isinstance(error, StandInError):
+        return False
     for code, _ in reversed(frames_of(error.__traceback__)):
         if is_engine_file(code.co_filename):
             return False

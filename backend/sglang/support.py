@@ -16,7 +16,7 @@ from slotsim.scenarios.settings import CONFIG_TYPES, Config, Model, Sim, Value, 
 
 _MESSAGES = frozenset(
     {"submit", "abort", "open", "close", "flush", "pause", "resume", "refuse", "evict", "retract"}
-    | {"abort_all"}
+    | {"abort_all", "fail"}
 )
 _SITUATIONS = frozenset(
     {"prefix-hit", "refusal", "chunked-prefill", "mixed-chunk", "eviction-kv"}
@@ -29,9 +29,9 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys -= {"max_uncached_tokens", "store"}
+    keys -= {"max_uncached_tokens"}
     if device != "cpu":
-        keys -= set(features.cpu_only())
+        keys -= {*features.cpu_only(), "store"}
     return Features(
         events=_MESSAGES,
         options=frozenset(OPTIONS),
@@ -39,6 +39,7 @@ def offer(device: str) -> Features:
         keys=frozenset(keys),
         defaults={key: value for key, value in offered.items() if isinstance(value, Value)},
         tree_cores=("python", "rust") if _has_rust_core() else ("python",),
+        lanes=("forward", "load", "write", "store"),
         situations=_SITUATIONS.union(*(kind.situations for kind in features.kinds())),
     )
 

@@ -35,7 +35,7 @@ _PAGED_FAMILIES = {r"deepseek-?v4": 256, r"deepseek-?v3\.?2|glmmoedsa|glm-?5": 6
 """Sparse attention has these pages on CUDA, whatever the command says."""
 
 _REASONS = {
-    r"^hicache_(size|host_memory_fraction)$": "the pools are scaled down, so a ratio sizes the host's",
+    r"^hicache_(size|host_memory_fraction)$": "the pools are scaled down, so a ratio is used",
     r"^hicache_storage_backend_extra|^file_storage": (
         "slotsim's own store runs, and a search draws its threshold and timeout"
     ),

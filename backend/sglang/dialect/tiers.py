@@ -12,7 +12,7 @@ _COPIED_BY_SGLANG = ("aibrix", "file", "shm", "sim")
 
 
 def with_tiers(config: Config, *, is_whole: bool) -> Config:
-    """A real storage backend becomes ours. The arguments line also has those of a tier that is off."""
+    """A storage backend becomes ours. The arguments line also has those of a tier that is off."""
     if not config.get(HOST_CACHE):
         return {key: value for key, value in config.items() if not key.startswith("hicache_")}
     kept = {key: value for key, value in config.items() if key != BACKEND}

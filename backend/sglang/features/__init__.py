@@ -37,6 +37,7 @@ NAMES = (
     "speculation",
     "unified",
     "host",
+    "store",
     "hoard",
     "checks",
 )

@@ -1,0 +1,81 @@
+"""A call to the store as an operation: it blocks its thread for a while, and it may fail."""
+
+import contextlib
+from collections.abc import Iterator, Mapping
+from typing import ClassVar
+
+import numpy as np
+import torch
+
+from slotsim.backend.operations import Access, Operation, Stream
+from slotsim.backend.sglang import device, frames
+from slotsim.backend.sglang.features.store.threads import Thread
+from slotsim.scenarios.events import Fail, StoreCall
+
+Slots = Mapping[str, torch.Tensor]
+"""Host slots, by SGLang's name for their pool."""
+
+
+class StoreDown(frames.StandInError, OSError):
+    """A real store raises when its server cannot be reached, or when its disk fails."""
+
+
+class Calls:
+    """One run's."""
+
+    newest: ClassVar["Calls"]
+
+    def __init__(self) -> None:
+        self.failures: list[Fail] = []
+        """Those that are yet to happen."""
+        self.reached: set[str] = set()
+        self.own_error: Exception | None = None
+        """SGLang's threads log what a store raises and go on, which would hide a slip of ours."""
+        self.filling: dict[Thread, Slots] = {}
+        """The host slots that each thread's read is in flight to."""
+        self.last_read: dict[object, Operation] = {}
+        """For each prefetch, the newest read that has ended."""
+        self._loop_stream = Stream(device.current().lanes, "the scheduler's store calls")
+        Calls.newest = self
+
+    @contextlib.contextmanager
+    def make(self, call: StoreCall, slots: Slots, page_count: int) -> Iterator[int]:
+        """Wait until the call is complete, and give how many of its pages it got to."""
+        try:
+            failure = self._take_failure(call, slots)
+            self._wait(call, slots)
+            if failure is None:
+                yield page_count
+            elif failure.how == "error":
+                self.reached.add("store-error")
+                raise StoreDown(f"the store's {call} failed, as the scenario asked")
+            else:
+                yield page_count // 2 if failure.how == "partial" else 0
+        except Exception as error:
+            if frames.raised_by_adapter(error):
+                self.own_error = error
+            raise
+
+    def _take_failure(self, call: StoreCall, slots: Slots) -> Fail | None:
+        for failure in self.failures:
+            if failure.call == call and (call == "lookup" or failure.pool in (None, *slots)):
+                self.failures.remove(failure)
+                return failure
+        return None
+
+    def _wait(self, call: StoreCall, slots: Slots) -> None:
+        thread = Thread.running()
+        accesses = [Access(f"host-{pool}", np.array(ids.numpy())) for pool, ids in slots.items()]
+        operation = (thread.stream if thread else self._loop_stream).launch(
+            "store",
+            reads=accesses if call == "write" else (),
+            writes=accesses if call == "read" else (),
+            token_count=max(map(len, slots.values()), default=0),
+        )
+        if thread is None or call != "read":
+            operation.wait()
+            return
+        self.filling[thread] = slots
+        operation.wait()
+        del self.filling[thread]
+        self.last_read[thread.item] = operation

@@ -12,9 +12,11 @@ from typing import Any
 import msgspec
 from msgspec import Struct
 
+from slotsim.invariants.accesses import Race
 from slotsim.invariants.violation import ranges
 from slotsim.reports.console import count, visible
 from slotsim.reports.hunks import diff_lines, guilty_sentence
+from slotsim.reports.races import race_lines
 from slotsim.reports.stalls import wait_lines
 from slotsim.sim.hunks.records import Guilty
 from slotsim.sim.stalls.records import Wait
@@ -193,8 +195,9 @@ def _account(finding: Document) -> list[str]:
     why = finding["why"] and f"It counts because {finding['why']}."
     injected = "An injected event came first: clients alone may not cause this."
     wait = wait_lines(msgspec.convert(finding["wait"], Wait)) if finding.get("wait") else ()
+    race = race_lines(msgspec.convert(finding["race"], Race)) if finding.get("race") else ()
     lines = (finding["message"], finding["note"], finding["about"], why)
-    return [*filter(None, lines), *[injected] * finding["injected"], *wait]
+    return [*filter(None, lines), *[injected] * finding["injected"], *wait, *race]
 
 
 def _replay(finding: Document, job: Job) -> list[str]:

@@ -12,6 +12,7 @@ from msgspec.structs import asdict
 from slotsim.reports.console import count, visible
 from slotsim.reports.findings import headline, is_noticed_elsewhere
 from slotsim.reports.hunks import diff_lines, guilty_sentence
+from slotsim.reports.races import race_lines
 from slotsim.reports.stalls import wait_lines
 from slotsim.reports.suspects import each_suspected_once, role_of, source_lines
 from slotsim.scenarios.writer import toml_value
@@ -24,6 +25,7 @@ _OF_FINDINGS = (
     diff_lines,
     guilty_sentence,
     wait_lines,
+    race_lines,
     is_noticed_elsewhere,
     each_suspected_once,
     role_of,

@@ -66,8 +66,16 @@ class RustHostTree(RustTree):
         return found
 
     def _list_nodes(self) -> None:
-        self._kv_counts = self._locks.kv_counts()
-        living = sorted(self._kv_counts.keys() - {self.root_id()})
-        if set(living) != self._places.keys():
-            paths = self._core._binding.collect_path_info(living)
-            self._set_places({each[0]: Place(*each[1:4]) for path in paths for each in path})
+        (_, root_id, _, _), *lines = self._locks.printed()
+        self._kv_counts = {int(node_id): int(count) for _, node_id, _, count in lines}
+        if self._kv_counts.keys() == self._places.keys():
+            return
+        places, path = {}, [(-1, int(root_id), 0)]
+        for indent, node_id, length, _ in lines:
+            while path[-1][0] >= len(indent):
+                path.pop()
+            _, parent_id, start = path[-1]
+            places[int(node_id)] = Place(parent_id, start, start + int(length))
+            path.append((len(indent), int(node_id), start + int(length)))
+        # The core prints a node's children in the order of a hash table.
+        self._set_places(dict(sorted(places.items(), key=lambda each: (each[1].end, each[0]))))

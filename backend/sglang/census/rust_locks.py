@@ -10,7 +10,7 @@ from typing import Any
 from slotsim.backend.sglang.census.holders import STATE, WINDOW
 
 STDOUT, STDERR = 1, 2
-_NODE_LINE = re.compile(rb"\[(\d+)\] \d+ full_lock=(\d+)")
+_NODE_LINE = re.compile(rb"( *)\[(\d+)\] (\d+) full_lock=(\d+)")
 
 _RECEIPT_FIELDS = (
     "node_id",
@@ -54,12 +54,17 @@ class RustLocks:
         self._prints_counts = bool(self.kv_counts())
 
     def kv_counts(self) -> dict[int, int]:
-        """By node id, the root's too. A core that prints its tree in another form gives none."""
+        """By node id, the root's too."""
+        return {int(node): int(count) for _, node, _, count in self.printed()}
+
+    def printed(self) -> list[tuple[bytes, bytes, bytes, bytes]]:
+        """Each node's indent, id, length and KV lock count, with its subtree after it. A core that
+        prints its tree in another form gives none."""
         if not self._prints_counts:
-            return {}
+            return []
         with self.output.diverted(STDOUT):
             self._core.pretty_print()
-        return {int(node): int(count) for node, count in _NODE_LINE.findall(self.output.latest())}
+        return _NODE_LINE.findall(self.output.latest())
 
     def is_state_locked(self, node_id: int) -> bool:
         """Lock it once more, and see whether the total of locked states moves.

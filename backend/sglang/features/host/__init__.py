@@ -5,9 +5,10 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
-from slotsim.scenarios.settings import pools_of
+from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.settings import HOST_CACHE, pools_of
 
-SWITCH, RATIO, POLICY = "enable_hierarchical_cache", "hicache_ratio", "hicache_write_policy"
+SWITCH, RATIO, POLICY = HOST_CACHE, "hicache_ratio", "hicache_write_policy"
 IO, LAYOUT = "hicache_io_backend", "hicache_mem_layout"
 
 POOLS = ("host-kv", "host-swa", "host-mamba")
@@ -32,7 +33,22 @@ def go_together(values: Mapping[str, Any]) -> bool:
         or values.get("disable_radix_cache")
         or layout == ("page_first" if is_direct else "page_first_direct")
         or (layout == "layer_first" and "mamba" in pools_of(model))
-        or values.get("enable_unified_memory")
+        or (is_direct and values.get("enable_unified_memory"))
         or (has_ranks and model != "" and "mla" not in model)
         or (has_ranks and "speculative_num_draft_tokens" in values)
     )
+
+
+def draw_last(draft: Draft) -> None:
+    """SGLang changes a layout that its IO backend cannot copy, so the two are drawn together."""
+    values = draft.values
+    if not values.get(SWITCH):
+        return
+    ways = [("kernel", "layer_first"), ("direct", "page_first_direct"), ("direct", "layer_first")]
+    held = {key: values[key] for key in (IO, LAYOUT) if key in values}
+    options = [dict(zip((IO, LAYOUT), way, strict=True)) for way in ways]
+    options = [way for way in options if way | held == way and go_together(values | way)]
+    is_needed = bool(held) and not go_together(values)
+    if options and (is_needed or draft.dice.below(100) < 20):
+        for key, value in draft.dice.pick(options).items():
+            draft.choose(key, (value,))

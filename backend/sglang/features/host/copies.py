@@ -20,9 +20,12 @@ class Copy:
 
     _current: ClassVar["Copy | None"] = None
 
-    def __init__(self, lane: Direction, on_host: Access, owners: Sequence[object]) -> None:
+    def __init__(
+        self, lane: Direction, pool: str, on_host: Access, owners: Sequence[object]
+    ) -> None:
+        """`pool` is the one on the device. The `owners` have the tensors that pointers lead to."""
         self.operations: list[Operation] = []
-        self._lane, self._on_host, self._owners = lane, on_host, owners
+        self._lane, self._pool, self._on_host, self._owners = lane, pool, on_host, owners
         self._known: list[Tensor] = []
 
     def __enter__(self) -> "Copy":
@@ -77,7 +80,14 @@ class Copy:
                 end[written] = start[read].reshape(-1, *row_shape)
 
         gpu = device.current()
-        on_device = [each for layer in devices for each in gpu.accesses(layer, device_ids)]
+        # Unified memory lays the other pools over the same bytes, which are not theirs for now.
+        spaces, own = gpu.lanes.races.spaces, (self._pool, f"{self._pool}-physical")
+        on_device = [
+            access
+            for layer in devices
+            for access in gpu.accesses(layer, device_ids)
+            if spaces[access.pool].pool in own
+        ]
         reads, writes = ([self._on_host], on_device) if loads else (on_device, [self._on_host])
         count, is_first = len(device_ids), not self.operations
         self.operations.append(

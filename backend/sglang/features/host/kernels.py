@@ -19,7 +19,8 @@ _POOLS = "mem_cache.pool_host"
 
 
 def install() -> None:
-    source.find(f"{_POOLS}.common:ALLOC_MEMORY_FUNCS")["cpu"] = _allocate
+    allocators = source.find(f"{_POOLS}.common:ALLOC_MEMORY_FUNCS")
+    allocators["cpu"] = allocators[torch.device("cpu")] = _allocate
     # SGLang leaves 10 GiB of the machine alone, and a run must start alike on every machine.
     for module in ("base", "mamba"):
         source.replace(f"{_POOLS}.{module}:HICACHE_HOST_MEMORY_RESERVE_BYTES", 0)

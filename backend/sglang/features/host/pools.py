@@ -1,11 +1,13 @@
 """The host pools. An id is a page or a state, as on the device, but the first is 0."""
 
+import functools
 from collections.abc import Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 import torch
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
 from slotsim.backend.sglang.census.pools.base import Survey, TreePool
 from slotsim.backend.sglang.features.host.locks import implied_host_locks
@@ -30,8 +32,14 @@ def host_pools(controller: Any) -> dict[str, Any]:
 
 
 def pool_name(name: Any) -> str:
-    """Older releases name a host pool by a member of an enum."""
-    return str(getattr(name, "value", name))
+    """Unified memory gives its window a name of its own, so any other is the window."""
+    word = str(getattr(name, "value", name))
+    return word if word in _well_known_names() else "swa"
+
+
+@functools.cache
+def _well_known_names() -> set[str]:
+    return {each.value for each in source.find("mem_cache.hicache_storage:PoolName")}
 
 
 class HostPool(TreePool):

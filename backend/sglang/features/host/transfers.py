@@ -13,6 +13,8 @@ from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.features.host.copies import Copy, Direction
 from slotsim.backend.sglang.features.host.pools import host_pools, pool_name
+from slotsim.backend.sglang.features.unified.bands import Band, real_bands
+from slotsim.backend.sglang.features.unified.layout import rows_per_page
 from slotsim.backend.sglang.model.storage import on_host
 from slotsim.backend.sglang.source import Function
 from slotsim.invariants.holds import Hold
@@ -41,6 +43,9 @@ class Transfers:
         """By the identity of each of SGLang's host pools: the name of what it backs."""
         self._launched: list[tuple[Operation, Holder]] = []
         self._newest: dict[str, Operation] = {}
+        band = real_bands(controller.mem_pool_device_allocator).get("swa")
+        self._window = None if band is None or hasattr(controller, "kv_storage") else Band(band)
+        """Up to 0.5.23, a transfer names the window of unified memory by its physical rows."""
         for name, real in host_pools(controller).items():
             self._backed[id(real)] = name
             # A draft's pool has no ids of its own: its rows are under those of `host-kv`.
@@ -86,6 +91,9 @@ class Transfers:
         is_locked = name != "write-back"
         is_locked_on_device = is_locked and not (loads and part.pool == "mamba")
         device_ids = self._pages(on_device, part.device_ids)
+        if on_device == "swa" and self._window is not None:
+            pages = np.unique(on_host(part.device_ids) // rows_per_page(self._window))
+            device_ids = self._window.id_of_page().take(pages, mode="clip")
         host_ids = self._pages(host, part.host_ids)
         holds = {
             on_device: Hold(
@@ -113,7 +121,7 @@ class Transfers:
         name = self._backed[id(real)]
         owners = [real, device_pool, *getattr(real, "mtp_draft_device_pools", ())]
         access = Access(f"host-{name}", pool.copied_ids(on_host(host_ids)))
-        with Copy(lane, access, owners) as copy:
+        with Copy(lane, pool.backs, access, owners) as copy:
             method(device_pool, host_ids, *arguments, **keywords)
         if copy.operations:
             self._newest[name] = copy.operations[-1]

@@ -63,13 +63,13 @@ class UnifiedLayout(Layout):
         rows, band = on_host(batch.out_cache_loc), self._bands["kv"]
         if not any(hasattr(self.runner, each) for each in ("runner_ids", "kv_index_translator")):
             return rows
-        pages, offsets = np.divmod(rows, _rows_per_page(band))
+        pages, offsets = np.divmod(rows, rows_per_page(band))
         ids: Array = np.maximum(band.id_of_page()[pages], 0) * band.real.page_size + offsets
         return ids
 
     def _key_values(self, view: Any, pool: str) -> KeyValues:
         band = self._bands[pool]
-        page_rows = _rows_per_page(band)
+        page_rows = rows_per_page(band)
         if hasattr(view, "k_buffer") and view.k_buffer[0].dim() == 4:
             page_rows = view.k_buffer[0].stride(0) // view.k_buffer[0].stride(1)
             keys, values = (
@@ -88,7 +88,7 @@ def _rows(band: Band, table: Table, page_rows: int, slot_ids: Array) -> Array:
     return rows
 
 
-def _rows_per_page(band: Band) -> int:
+def rows_per_page(band: Band) -> int:
     """Up to 0.5.21 a page has a block of rows for each layer's keys, and one for its values."""
     return int(band.real.page_size * getattr(band.real, "kernel_page_multiplier", 1))
 

@@ -49,7 +49,7 @@ def ranges(ids: Sequence[int], limit: int = 6) -> str:
     """Sorted ids, with runs closed up and a long list cut short."""
     runs: list[list[int]] = []
     for slot_id in ids:
-        if runs and slot_id == runs[-1][1] + 1 and runs[-1][0] > 0:
+        if runs and slot_id == runs[-1][1] + 1 and runs[-1][0] >= 0:
             runs[-1][1] = slot_id
         elif len(runs) == limit:
             return f"{_listed(runs)}, ... ({len(ids):,} in all)"

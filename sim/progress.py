@@ -39,7 +39,8 @@ class Progress:
         self._unanswered_tokens = self._unanswered_operations = 0
         """Since the last answer. Far more than the tokens that were ever sent means a livelock."""
         self._work_limit = 1000
-        lanes.on_launch, lanes.on_complete = self._see_launch, self._see_completion
+        lanes.on_launch.append(self._see_launch)
+        lanes.on_complete = self._see_completion
 
     def end(self) -> None:
         if not self.over.triggered:

@@ -1,10 +1,10 @@
 """The one runner: clients, each server's loop and its operations, on one virtual clock."""
 
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from slotsim.backend import probes
-from slotsim.backend.operations import Lanes, Waitable
+from slotsim.backend.operations import Lanes, Operation, Waitable
 from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Skipped, Turn
 from slotsim.errors import SlotsimError
 from slotsim.invariants.step import Crash, Step
@@ -26,6 +26,7 @@ def execute(
     record: bool = False,
     observers: Sequence[Observer] = (),
     advance: Advance = Loop.step,
+    on_launch: Callable[[Operation], None] | None = None,
 ) -> Result:
     """Run a scenario in this process until it has drained or a step breaks something.
 
@@ -35,6 +36,8 @@ def execute(
     lanes = getattr(backend, "lanes", None)
     if not isinstance(lanes, Lanes):
         lanes = Lanes(scenario.sim.latency_ms)
+    if on_launch is not None:
+        lanes.on_launch.append(on_launch)
     try:
         return _Run(scenario, backend, lanes, observers, advance).result()
     finally:

@@ -67,7 +67,7 @@ class Lanes:
         self.threads: list[Thread] = []
         self.races = Races()
         # The runner listens at these three.
-        self.on_launch: Callable[[Operation], None] = lambda _: None
+        self.on_launch: list[Callable[[Operation], None]] = []
         self.on_complete: Callable[[Operation], None] = lambda _: None
         self.on_crash: Callable[[str | None, Crash], None] = lambda *_: None
         self._latencies: dict[Lane, Iterator[float]] = {
@@ -98,7 +98,8 @@ class Lanes:
         operation.stream.in_flight.append(operation)
         self._has_started.setdefault(operation.stream, False)
         self._start_those_ready()
-        self.on_launch(operation)
+        for listener in self.on_launch:
+            listener(operation)
 
     def touch(self, *, reads: Iterable[Access] = (), writes: Iterable[Access] = ()) -> None:
         """The loop or the thread that calls this reads or writes these now, on the host."""
@@ -136,7 +137,7 @@ class Lanes:
         for stream, has_started in self._has_started.items():
             first = stream.in_flight[0]
             if not has_started and has_passed(first.behind):
-                self._has_started[stream] = True
+                self._has_started[stream], first.started_ms = True, self.env.now
                 self.env.timeout(first.latency_ms, first).callbacks.append(self._complete)
 
     def _complete(self, timeout: simpy.Event) -> None:

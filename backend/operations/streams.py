@@ -64,6 +64,7 @@ class Operation(Waitable):
         self.token_count = token_count
         self.server = self.lanes.actor.server
         self.latency_ms = latency_ms
+        self.started_ms: float | None = None
         self.behind = dict(stream.clock)
         """What must be complete before it starts."""
         self.number: int = self.behind.get(stream, 0) + 1

@@ -20,7 +20,7 @@ from slotsim.scenarios.writer import toml_value
 if TYPE_CHECKING:
     import jinja2
 
-_SCRIPTS = ("dom.js", "history.js", "paint.js", "chart.js", "panels.js", "player.js")
+_SCRIPTS = ("dom.js", "history.js", "paint.js", "chart.js", "lanes.js", "panels.js", "player.js")
 _OF_FINDINGS = (
     diff_lines,
     guilty_sentence,

@@ -120,6 +120,7 @@ def _encoded(timeline: Timeline, findings: Sequence[Finding]) -> str:
             "step": one.step,
             "pool": one.pool and on_server(one.server, one.pool),
             "ids": _id_runs(one.ids),
+            "race": msgspec.to_builtins(one.race),
         }
         for one in findings
     ]

@@ -13,6 +13,7 @@ from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import toml_value
 from slotsim.sim.results import Moment, label_of
+from slotsim.sim.timeline.bars import BarLog
 from slotsim.sim.timeline.holders import FREE
 from slotsim.sim.timeline.records import (
     Call,
@@ -32,6 +33,9 @@ MOST_STEPS = 100_000
 MOST_ROWS = 8_000_000
 """Past either, the older half is dropped: a finding is at the end, and a browser has limits."""
 
+_ROWS_PER_BAR = 40
+"""A bar is a record of its own, and takes as much memory as so many packed rows."""
+
 _TOKEN_RUNS_SHOWN = 4
 
 Key = TypeVar("Key", bound=Hashable)
@@ -41,6 +45,7 @@ class Recorder:
     """`step_count` is the length of the run, which is known since this is its second time."""
 
     def __init__(self, scenario: Scenario, step_count: int) -> None:
+        self.bars = BarLog()
         self._step_count = step_count
         self._first_step = 1
         self._steps: list[StepLine] = []
@@ -62,6 +67,7 @@ class Recorder:
             )
         )
         self._requests.see(moment.number, step)
+        self.bars.see_step(moment)
         if moment.census is not None:
             self._see_pools(moment.number, server, moment.census)
             self._see_tree(moment.number, server, moment.census)
@@ -71,6 +77,7 @@ class Recorder:
         for pool in self._pools.values():
             pool.see_moves(moment.number, step.moves)
         row_count = len(self._requests.progress) + sum(map(len, self._pools.values()))
+        row_count += _ROWS_PER_BAR * len(self.bars.bars)
         if len(self._steps) > MOST_STEPS or row_count > MOST_ROWS:
             self._begin_at(self._first_step + len(self._steps) // 2)
 
@@ -86,6 +93,8 @@ class Recorder:
             nodes=self._nodes.spans,
             locks=self._locks.spans,
             loans=self._loans.spans,
+            tracks=self.bars.tracks.items(),
+            bars=self.bars.bars,
         )
 
     def _see_pools(self, number: int, server: str | None, census: Census) -> None:
@@ -121,6 +130,7 @@ class Recorder:
         del self._steps[: step - self._first_step]
         self._first_step = step
         self._requests.progress.cut(step)
+        self.bars.begin_at(step)
         for pool in self._pools.values():
             pool.begin_at(step)
         for each in (self._nodes, self._locks, self._loans):

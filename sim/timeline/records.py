@@ -5,6 +5,7 @@ from typing import Generic, Literal, TypeVar
 from msgspec import Struct
 
 from slotsim.invariants.holds import Tier
+from slotsim.scenarios.latencies import Lane
 
 Run = TypeVar("Run")
 
@@ -94,6 +95,32 @@ class Span(Struct):
     last: int
 
 
+class Track(Struct, frozen=True):
+    """A row of bars. They never overlap, since one stream runs them."""
+
+    server: str | None
+    lane: Lane
+    stream: str
+    title: str
+    """Its lane, or for the store, what kind of call these are."""
+
+
+class Bar(Struct):
+    """An operation. `launch`, `start` and `end` are places among the steps, as `bars.py` says."""
+
+    track: int
+    number: int
+    """Which of its stream's operations it is."""
+    words: tuple[str, ...]
+    step: int
+    """The step that launched it, or the next after a thread did."""
+    launch: float
+    start: float | None = None
+    end: float | None = None
+    """Each is None if the run was over first."""
+    times_ms: tuple[float, float] | None = None
+
+
 class Timeline(Struct, frozen=True, kw_only=True):
     first_step: int
     """Above 1 where a very long run's beginning had to be dropped."""
@@ -107,6 +134,8 @@ class Timeline(Struct, frozen=True, kw_only=True):
     nodes: list[Span]
     locks: list[Span]
     loans: list[Span]
+    tracks: list[Track]
+    bars: list[Bar]
 
 
 class Recorded(Struct, Generic[Run], frozen=True):

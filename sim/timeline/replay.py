@@ -63,7 +63,8 @@ def timeline_of(target: Target, scenario: Scenario, result: Result) -> Timeline:
 
 def _record(engine: Engine, *, scenario: Scenario, steps: int, digest: str) -> Timeline:
     recorder = Recorder(scenario, steps)
-    again = execute(scenario, engine, record=True, observers=[recorder])
+    on_launch = recorder.bars.see_launch
+    again = execute(scenario, engine, record=True, observers=[recorder], on_launch=on_launch)
     if (again.steps, again.digest) != (steps, digest):
         raise SlotsimError("the scenario ran differently when it was recorded.")
     return recorder.timeline()

@@ -79,7 +79,7 @@ def test_partition_shows_its_sum_and_the_owners():
 
 
 def test_long_lists_of_ids_are_cut_short():
-    assert ranges([-1, 0, 1, 2, 3, 7]) == "-1, 0, 1-3, 7"
+    assert ranges([-1, 0, 1, 2, 3, 7]) == "-1, 0-3, 7"
     assert ranges(range(1, 100, 2)) == "1, 3, 5, 7, 9, 11, ... (50 in all)"
 
 

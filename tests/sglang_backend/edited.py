@@ -5,6 +5,7 @@ from unittest import mock
 from slotsim.backend import edits
 from slotsim.sim.blame import examine
 from slotsim.sim.runner import execute
+from slotsim.sim.timeline.replay import _record
 
 
 def run_edited(changes, case, engine):
@@ -17,6 +18,12 @@ def run_edited(changes, case, engine):
 def examine_edited(changes, case, engine):
     with edits.swapped(edits.swaps_for(changes)):
         return examine(engine, case)
+
+
+def record_edited(changes, case, engine):
+    with edits.swapped(edits.swaps_for(changes)):
+        result = execute(case, engine, record=True)
+        return result, _record(engine, scenario=case, steps=result.steps, digest=result.digest)
 
 
 def probed_and_unprobed(case, engine):

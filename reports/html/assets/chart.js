@@ -157,11 +157,15 @@ class Chart {
   hover({ x, y, id, step }) {
     const { pool } = this;
     const words = `slot ${id}: ${pool.ownerAt(id, step).label}\nstep ${number(step)}: ${pool.timeline.stepAt(step).label}`;
-    const shift = x > this.plot.clientWidth / 2 ? "calc(-100% - 12px)" : "12px";
-    return styled(element("div.hover", {}, words), {
-      left: `${x}px`,
-      top: `${y}px`,
-      translate: `${shift} 14px`,
-    });
+    return tooltip(words, x, y, this.plot);
   }
+}
+
+function tooltip(words, x, y, plot) {
+  const shift = x > plot.clientWidth / 2 ? "calc(-100% - 12px)" : "12px";
+  return styled(element("div.hover", {}, words), {
+    left: `${x}px`,
+    top: `${y}px`,
+    translate: `${shift} 14px`,
+  });
 }

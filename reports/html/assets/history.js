@@ -81,6 +81,10 @@ class Pool {
       );
     this.atFault = named.filter(this.ids.meets);
     this.foreign = named.filter((ids) => !this.ids.meets(ids));
+    this.servesRequests = changes.after.some((index) => {
+      const holder = timeline.holders[index];
+      return [holder, ...holder.members].some(({ kind }) => kind === "request" || kind === "session");
+    });
     this.held = new Int32Array(timeline.holders.length);
     this.held[0] = size;
     this.applied = 0;

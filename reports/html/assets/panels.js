@@ -37,8 +37,8 @@ const panel = (name, title, ...children) =>
   element(`section.${name}`, {}, element("h3", {}, title), ...children);
 
 // For each pool, how many slots each holder of these kinds owns, by the holder's name.
-function ownedBy(timeline, step, ...kinds) {
-  return timeline.pools.map((pool) => {
+function ownedBy(pools, step, ...kinds) {
+  return pools.map((pool) => {
     const owned = new Map();
     for (const [holder, count] of pool.holdings(step)) {
       for (const { kind, name } of holder.members.length ? holder.members : [holder]) {
@@ -69,6 +69,22 @@ function stepPanel(timeline, step) {
   );
 }
 
+function racePanel(timeline, goTo) {
+  const race = timeline.findings.find((finding) => finding.race)?.race;
+  if (!race) return [];
+  const rowOf = ({ step, by, action, frames: [frame] }) =>
+    row(
+      false,
+      cell(element("button.link", { onclick: () => goTo(step) }, number(step))),
+      cell(
+        element("b", {}, `${action} by ${by}`),
+        frame && siteLine(`${frame.file}:${frame.line} in ${frame.function}`),
+      ),
+    );
+  const accesses = table(["step", "access"], [race.earlier, race.later], rowOf);
+  return [panel("race.failing", "The race", accesses, note(`Missing: ${race.missing}.`))];
+}
+
 function lifePanel(timeline, step, chosen, goTo) {
   if (!chosen) return panel("life", "A slot's life", note("Click a slot, or type its id."));
   const { chart, id, life } = chosen;
@@ -95,7 +111,8 @@ function lifePanel(timeline, step, chosen, goTo) {
 }
 
 function requestsPanel(timeline, step) {
-  const { progress, requests, pools } = timeline;
+  const { progress, requests } = timeline;
+  const pools = timeline.pools.filter((pool) => pool.tier !== "host" || pool.servesRequests);
   const seenAt = new Int32Array(requests.length),
     namedAt = seenAt.slice(),
     sent = seenAt.slice();
@@ -114,8 +131,8 @@ function requestsPanel(timeline, step) {
         borrowed = loans.get(`${pool.name} ${kind} ${name}`);
       return borrowed ? `${number(own)}+${number(borrowed)}` : own ? number(own) : "";
     });
-  const byRequest = ownedBy(timeline, step, "request"),
-    bySession = ownedBy(timeline, step, "session");
+  const byRequest = ownedBy(pools, step, "request"),
+    bySession = ownedBy(pools, step, "session");
   const last = requests.some((each) => each.options) ? (words) => [words ?? ""] : () => [];
   const lines = requests.flatMap((request, index) => {
     const { name, prompt_tokens, generate, end, end_step, options } = request;
@@ -172,7 +189,7 @@ function inTreeOrder(nodes) {
 function treePanel(timeline, step, chosen) {
   const nodes = inTreeOrder(factsAt(timeline.nodes, step));
   if (!nodes.length) return panel("tree", "Tree", note("It has no nodes."));
-  const owned = ownedBy(timeline, step, "tree", "locked");
+  const owned = ownedBy(timeline.pools, step, "tree", "locked");
   const pools = timeline.pools
     .map((pool, index) => [pool.name, owned[index]])
     .filter(([, each]) => each.size);

@@ -22,6 +22,7 @@ class Player {
     this.charts = [...new Set([main, ...timeline.pools])]
       .filter(Boolean)
       .map((pool) => new Chart(this, pool, pool === main));
+    this.lanes = timeline.bars.length ? new LaneChart(this) : null;
     this.axis = element("div.axis");
     this.panels = element("div.panels");
     const help = HELP.map(([keys, words]) =>
@@ -32,6 +33,7 @@ class Player {
       {},
       this.legend(),
       this.axis,
+      this.lanes?.root,
       this.charts.map((chart) => chart.root),
       element("p.help.dim", {}, help),
     );
@@ -175,9 +177,11 @@ class Player {
     if (!this.axis.clientWidth) return;
     for (const input of this.inputs) input.value = step;
     for (const chart of this.charts) chart.show(this);
+    this.lanes?.show(this);
     this.axis.replaceChildren(...this.ticks());
     panels.replaceChildren(
       stepPanel(timeline, step),
+      ...racePanel(timeline, (to) => this.goTo(to)),
       lifePanel(timeline, step, chosen, (to) => {
         chosen.chart.plot.focus({ preventScroll: true });
         this.goTo(to);

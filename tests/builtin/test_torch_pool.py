@@ -183,3 +183,13 @@ def test_streams_and_graphs_change_no_digest():
     for seed in range(100):
         for scenario in (draw_scenario(seed), with_host_tier(seed)):
             assert execute(scenario, on_cuda).digest == execute(scenario, reference).digest
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+def test_the_host_tier_is_pinned_and_its_copies_have_streams_of_their_own():
+    engine = load(Target(backend="torch", device="cuda"))
+    copies = engine.build(with_host_tier(0), record=False).memory.copies
+    assert copies.host_pages.is_pinned() and copies.host_states.is_pinned()
+    streams = [*copies.device.streams.values(), torch.cuda.default_stream()]
+    assert len({stream.cuda_stream for stream in streams}) == 4

@@ -11,11 +11,13 @@ from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.start import start_workers
 
+SLOW_TO_SHRINK = ("host-sync", "load-back-overtakes")
+
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.slow if name == "host-sync" else ())
+        pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_SHRINK else ())
         for name in specimen_names()
     ],
 )

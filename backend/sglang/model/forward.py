@@ -10,15 +10,16 @@ from typing import Any
 import numpy as np
 import torch
 
-from slotsim.backend.operations import Space
-from slotsim.backend.sglang import device, source
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layers import Computed, Layer
 from slotsim.backend.sglang.model.layout import layout_of
 from slotsim.backend.sglang.model.lengths import disagreements, spans_of
-from slotsim.backend.sglang.model.storage import Array, Table, on_host
+from slotsim.backend.sglang.model.storage import Array, on_host, token_table
 from slotsim.invariants.violation import Violation
 from slotsim.tokens import MODULUS, next_token, term
+
+_TRTLLM_PAGE_SIZES = (16, 32, 64, 128)
 
 
 class IllegalAccess(Exception):
@@ -45,10 +46,7 @@ class StandInAttention(StandInBackend):
     def __init__(self, runner: Any, layers: Sequence[type[Layer]]) -> None:
         self._runner = runner
         self.layout = layout_of(runner)
-        table = runner.req_to_token_pool.req_to_token
-        self._rows = Table(table, "token-table")
-        space = Space("req", table.shape[1], "the token table")
-        device.current().lanes.races.spaces["token-table"] = space
+        self._rows = token_table(runner)
         self._kv = self.layout.full_attention()
         self.reached: set[str] = set()
         self._layers = [kind(runner, self.reached) for kind in layers if kind.is_in(runner)]
@@ -68,11 +66,15 @@ class StandInAttention(StandInBackend):
                 return getattr(layer, name)
         return super().__getattr__(name)
 
-    def _snapshot_prefill_shared_reads(self, batch: Any) -> Any:
-        """`trtllm_mha` says when a prefill is planned. Those of MLA and of states do not."""
-        ends = source.find("layers.attention.base_attn_backend:SharedReadEnds")
-        has_states = any(layer.has_states for layer in self._layers)
-        return ends.UNKNOWN if has_states or self._runner.use_mla_backend else ends.PRE_REPLAY
+    def shared_read_ends(self, mode: Any) -> Any:
+        """Only `trtllm_mha` says when a prefill has planned, so this does where that could run."""
+        runner, usual = self._runner, super().__getattr__("shared_read_ends")(mode)
+        could_be_trtllm = (
+            runner.page_size in _TRTLLM_PAGE_SIZES
+            and runner.page_size == runner.token_to_kv_pool_allocator.page_size  # No `dcp_size`.
+            and not (runner.use_mla_backend or any(layer.has_states for layer in self._layers))
+        )
+        return type(usual).PRE_REPLAY if could_be_trtllm and mode.name == "EXTEND" else usual
 
     def forward(self, batch: Any) -> torch.Tensor:
         """The next token of each request."""

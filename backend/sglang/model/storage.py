@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from slotsim.backend.operations import Access
+from slotsim.backend.operations import Access, Space
 from slotsim.backend.sglang import device
 
 Array = NDArray[Any]
@@ -104,6 +104,13 @@ class Table(Cells):
     def note(self, ids: Array | range) -> None:
         if (forward := self._device.forward) is not None:
             forward.plans_from(self._name, ids if isinstance(ids, range) else ids.copy())
+
+
+def token_table(runner: Any) -> Table:
+    tensor = runner.req_to_token_pool.req_to_token
+    space = Space("req", tensor.shape[1], "the token table")
+    device.current().lanes.races.spaces["token-table"] = space
+    return Table(tensor, "token-table")
 
 
 class _SharedCells(Cells):

@@ -14,7 +14,7 @@ from slotsim.backend.sglang.features.speculation import MAX_BRANCHES
 from slotsim.backend.sglang.model.forward import IllegalAccess, StandInBackend
 from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layout import layout_of
-from slotsim.backend.sglang.model.storage import Array, on_host, words
+from slotsim.backend.sglang.model.storage import Array, on_host, token_table, words
 from slotsim.tokens import MODULUS, term
 
 _RANKS = np.arange(MAX_BRANCHES, dtype=np.float32)
@@ -32,6 +32,7 @@ class DraftAttention(StandInBackend):
     def __init__(self, runner: Any) -> None:
         self._runner = runner
         self._layout = layout_of(runner)
+        self._rows = token_table(runner)
         self.kv = self._layout.full_attention()
 
     def forward(self, batch: Any) -> tuple[torch.Tensor, torch.Tensor]:
@@ -40,6 +41,8 @@ class DraftAttention(StandInBackend):
         terms = term(on_host(batch.input_ids).astype(np.int64), on_host(batch.positions) + 1)
         try:
             with launched(self._runner, batch):
+                if batch.forward_mode.is_extend(include_draft_extend_v2=True):
+                    self._attend(batch)
                 self.kv.write(self._layout.written(batch), seeds, terms)
         except IndexError as error:
             raise IllegalAccess(f"illegal memory access in the draft's forward: {error}") from None
@@ -48,3 +51,8 @@ class DraftAttention(StandInBackend):
             hashes = hashes[np.cumsum(batch.extend_seq_lens_cpu) - 1]
         sharpness = (0.3 + 2 * hashes / MODULUS).astype(np.float32)
         return torch.from_numpy(-sharpness[:, None] * _RANKS), hidden_states(self._runner, hashes)
+
+    def _attend(self, batch: Any) -> None:
+        """No output depends on these reads, but they are a batch's last, so they can race."""
+        rows = zip(batch.req_pool_indices.tolist(), batch.seq_lens.tolist(), strict=True)
+        self.kv.hashes(np.concatenate([self._rows.row(row, 0, length) for row, length in rows]))

@@ -6,14 +6,13 @@ latencies. It is forgotten once the loops whose slots it touches know that it is
 
 from __future__ import annotations
 
-import functools
 import itertools
 import sys
 from collections import deque
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from pathlib import Path
-from types import CodeType, FrameType
-from typing import TYPE_CHECKING, Literal, get_args
+from types import FrameType
+from typing import TYPE_CHECKING, Any, Literal, get_args
 
 from slotsim.backend.sites import is_library, site_at
 from slotsim.invariants.accesses import Access, Side, Space
@@ -26,11 +25,11 @@ if TYPE_CHECKING:
     from slotsim.backend.operations.order import Actor, Clock, Series
     from slotsim.backend.operations.streams import Stream
 
-Stack = list[tuple[CodeType, int]]
-"""Code and the offset of its current instruction, innermost first."""
+Stack = list[Any]
+"""Code and the offset of its current instruction by turns, innermost first."""
 Action = Literal["read", "write"]
 
-_FRAMES_KEPT, _FRAMES_SHOWN = 20, 4
+_FRAMES_KEPT, _FRAMES_SHOWN = 16, 4
 _MOST_REMEMBERED = 4096
 """For each stream. Only work whose end no loop ever hears of piles up."""
 _OURS = Path(__file__).resolve().parents[2]
@@ -46,11 +45,11 @@ _DOERS: dict[Lane, str] = {
 def stack_here() -> Stack:
     """Cheap enough for every access: lines are worked out only for a report."""
     frame: FrameType | None = sys._getframe(2)
-    stack = []
+    stack: Stack = []
     for _ in range(_FRAMES_KEPT):
         if frame is None:
             break
-        stack.append((frame.f_code, frame.f_lasti))
+        stack += frame.f_code, frame.f_lasti
         frame = frame.f_back
     return stack
 
@@ -84,13 +83,15 @@ class Work:
         self.step = 0
         self._reads, self._writes = reads, writes
 
-    @functools.cached_property
+    @property
     def reads(self) -> tuple[Access, ...]:
-        return tuple(self._reads)
+        self._reads = reads = tuple(self._reads)
+        return reads
 
-    @functools.cached_property
+    @property
     def writes(self) -> tuple[Access, ...]:
-        return tuple(self._writes)
+        self._writes = writes = tuple(self._writes)
+        return writes
 
     def is_before(self, clock: Clock) -> bool:
         return clock.get(self.series, 0) >= self.number
@@ -104,6 +105,7 @@ class Races:
         """Which frames a report shows."""
         self.counted: Collection[Lane] = ()
         self._loops: dict[str | None, Actor] = {}
+        self._only_loop: Actor | None = None
         self._recent: dict[Series, deque[Work]] = {}
         self._found: list[Violation] = []
         self._step = 1
@@ -112,6 +114,7 @@ class Races:
         """What a backend does while it is being built is not checked."""
         self.counted = get_args(Lane) if races is True else races or ()
         self._loops = {loop.server: loop for loop in loops}
+        self._only_loop = loops[0] if len(loops) == 1 else None
 
     def take(self) -> list[Violation]:
         """Call once for each step. It gives the first race since the last, if there was one."""
@@ -137,21 +140,26 @@ class Races:
     def exposed(self, clock: Clock) -> set[str]:
         """The pools and tables in which an access at this point could race."""
         works = self._unordered(clock)
-        return {access.pool for work in works for access in (*work.reads, *work.writes)}
+        return {access.pool for work in works for access in work.reads + work.writes}
 
-    def _unordered(self, clock: Clock) -> Iterator[Work]:
+    def _unordered(self, clock: Clock) -> list[Work]:
         """What a point in the order is not behind, newest first for each stream."""
+        found = []
         for series, recent in self._recent.items():
             count = clock.get(series, 0)
-            for work in reversed(recent):
-                if work.number <= count:
-                    break
-                if not self._is_known(work):
-                    yield work
+            if recent and recent[-1].number > count:
+                for work in reversed(recent):
+                    is_known = self._is_known(work)
+                    # One loop learns of a stream's work in order.
+                    if work.number <= count or (is_known and self._only_loop):
+                        break
+                    if not is_known:
+                        found.append(work)
+        return found
 
     def _is_known(self, work: Work) -> bool:
-        if len(self._loops) == 1:
-            return work.is_before(next(iter(self._loops.values())).seen)
+        if self._only_loop is not None:
+            return work.is_before(self._only_loop.seen)
         servers = {self._owner(work, each) for each in (*work.reads, *work.writes)}
         return all(work.is_before(self._loops[name].seen) for name in servers & self._loops.keys())
 
@@ -193,7 +201,7 @@ class Races:
         )
 
     def _sites(self, stack: Stack) -> Iterator[Site]:
-        for code, offset in stack:
+        for code, offset in zip(stack[::2], stack[1::2], strict=True):
             if self.is_engine_file(code.co_filename) and not _is_machinery(code.co_filename):
                 lines = (line for start, end, line in code.co_lines() if start <= offset < end)
                 yield site_at(code, next(lines, None) or code.co_firstlineno)

@@ -3,7 +3,7 @@
 import contextvars
 import functools
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any, ClassVar
 
 import greenlet
@@ -102,6 +102,10 @@ class Device:
         finally:
             self.is_watching = was_watching
 
+    def yet_to_write(self, pool: str) -> list[Sequence[int]]:
+        """Ids that copies in flight will fill. What they hold now says nothing of a race."""
+        return [each.ids for copy in self._effects for each in copy.writes if each.pool == pool]
+
     def end_stage(self) -> None:
         """The stream is about to wait or to mark a point. What a forward has done so far is
         on this side of that."""
@@ -114,7 +118,7 @@ class Device:
         region = Region(name, tensor, by_cell=by_cell)
         self._regions.setdefault(span, {}).setdefault((name, tensor.data_ptr()), region)
 
-    def regions_of(self, tensor: torch.Tensor) -> Iterable[Region]:
+    def regions_of(self, tensor: torch.Tensor) -> Collection[Region]:
         address = tensor.data_ptr()
         for (start, end), regions in self._regions.items():
             if start <= address < end:

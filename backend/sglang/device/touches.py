@@ -5,9 +5,10 @@ Writes are seen everywhere. Reads are seen in the functions that copy slots: a w
 """
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from torch.overrides import TorchFunctionMode
 
@@ -63,9 +64,9 @@ def _watched(real: Function, index_of: Callable[..., Any]) -> Function:
     @functools.wraps(real)
     def wrapper(tensor: torch.Tensor, *arguments: Any, **keywords: Any) -> Any:
         device = Device.newest
-        if device is None or not device.is_watching or not device.regions_of(tensor):
+        if device is None or not device.is_watching or not (regions := device.regions_of(tensor)):
             return real(tensor, *arguments, **keywords)
-        write = _Write(device, tensor, index_of(*arguments, **keywords))
+        write = _Write(device, regions, tensor, index_of(*arguments, **keywords))
         result = real(tensor, *arguments, **keywords)
         write.end()
         return result
@@ -76,14 +77,17 @@ def _watched(real: Function, index_of: Callable[..., Any]) -> Function:
 class _Write:
     """A write of the same contents is no race. So where one could be, it keeps the old ones."""
 
-    def __init__(self, device: Device, tensor: torch.Tensor, index: Any) -> None:
+    def __init__(
+        self, device: Device, regions: Iterable[Region], tensor: torch.Tensor, index: Any
+    ) -> None:
+        self._device = device
         self._stream = stream = device.stream()
         device.catch_up(stream.clock)
-        is_all = index is ... and tensor.numel() > _MOST_CELLS
-        regions = () if is_all else device.regions_of(tensor)
+        if index is ... and tensor.numel() > _MOST_CELLS:
+            regions = ()
         self._written = [(region, Indexed(region, tensor, index)) for region in regions]
         self._before: dict[Region, Any] = {}
-        exposed = device.lanes.races.exposed(stream.record_event().clock)
+        exposed = device.lanes.races.exposed(stream.clock)
         for region, written in self._written:
             if region.name in exposed:
                 try:
@@ -96,7 +100,10 @@ class _Write:
         for region, written in self._written:
             ids: Any = written
             if (before := self._before.get(region)) is not None:
-                ids = written.ids[(region.contents(written.ids) != before).any(axis=1)]
+                is_new = (region.contents(written.ids) != before).any(axis=1)
+                for awaited in self._device.yet_to_write(region.name):
+                    is_new |= np.isin(written.ids, awaited)
+                ids = written.ids[is_new]
             writes.append(Access(region.name, ids))
         self._stream.touch(writes=writes)
 

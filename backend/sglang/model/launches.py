@@ -61,9 +61,15 @@ def _graph_publishes(runner: Any, mode: Any) -> bool:
 
 def _publish_prefill(runner: Any, batch: Any) -> None:
     """SGLang's own code decides, from its settings and from what the backend declares."""
-    if publish := _optional(_PUBLISH):
-        resolve = _optional(f"{_BACKEND}.resolve_prefill_shared_read_ends")  # From 0.5.23.
-        publish(runner, resolve(runner.attn_backend, batch) if resolve else batch, torch.cpu)
+    if not (publish := _optional(_PUBLISH)):
+        return
+    if not (resolve := _optional(f"{_BACKEND}.resolve_prefill_shared_read_ends")):
+        publish(runner, batch, torch.cpu)  # Up to 0.5.22, it asks the backend itself.
+    elif "num_qo_tokens" in resolve.__code__.co_varnames:
+        ends = resolve(runner.attn_backend, batch, num_qo_tokens=len(batch.input_ids))
+        publish(runner, ends, torch.cpu)
+    else:
+        publish(runner, resolve(runner.attn_backend, batch), torch.cpu)
 
 
 @functools.cache

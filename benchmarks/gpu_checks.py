@@ -22,7 +22,7 @@ from slotsim.errors import ScenarioError, SlotsimError, Uncheckable
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.scenarios.reader import planted_specimen_names, read_specimen
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.results import Result
@@ -43,7 +43,7 @@ def check(name: str, summary: str, problems: list[str], **details: Any) -> Check
 
 
 def specimens(device: str) -> Check:
-    target, names = Target(backend="torch", device=device), specimen_names()
+    target, names = Target(backend="torch", device=device), planted_specimen_names()
     tried = [try_specimen(read_specimen(name), target, alone=True) for name in names]
     problems = [f"{one.source.name}: {problem}" for one in tried for problem in one.problems]
     return check("specimens", f"{len(tried)}, each with and without its fault", problems)
@@ -144,7 +144,7 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
     elif part == "sanitizer":
         yield sanitizer(device)
     elif part == "sglang":
-        known = {name: read_specimen(name).scenario for name in specimen_names()}
+        known = {name: read_specimen(name).scenario for name in planted_specimen_names()}
         target = Target(backend="sglang", device=device, check="sync", engine=engine)
         with ThreadPoolExecutor() as threads:  # Each import can take most of a minute.
             list(threads.map(kept_workers, {target, replace(target, device="cpu")}))

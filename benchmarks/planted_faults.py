@@ -8,7 +8,7 @@ import sys
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
-from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.scenarios.reader import planted_specimen_names, read_specimen
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.start import start_workers
@@ -33,7 +33,7 @@ def measure(target: Target, seed_count: int) -> str:
 def main(seed_count: str = "9", *names: str) -> None:
     print("| fault | found | median s | slowest s | median runs | most events after shrinking |")
     print("|---|---|---|---|---|---|")
-    for name in names or specimen_names():
+    for name in names or planted_specimen_names():
         # Only the backend and the fault's name come from the specimen. The search never sees it.
         target = targets.choose(read_specimen(name).scenario.replay)
         print(f"| `{name}` | {measure(target, int(seed_count))} |", flush=True)

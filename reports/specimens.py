@@ -17,8 +17,8 @@ from slotsim.sim.results import Finding
 
 def show_specimens(specimens: Sequence[Specimen]) -> Group:
     runs = [run for specimen in specimens for run in specimen.runs]
-    planted = any(run.target.fault for run in runs)
-    columns = ("with its fault", "without", "digests") if planted else ("result", "expected")
+    paired = any(len(specimen.runs) > 1 for specimen in specimens)
+    columns = ("with its fault", "without", "digests") if paired else ("result", "expected")
     rows = table("specimen", *columns, "")
     notes: list[RenderableType] = []
     for specimen in specimens:

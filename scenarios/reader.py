@@ -31,6 +31,11 @@ def specimen_names() -> list[str]:
     return sorted(path.stem for path in SPECIMENS.glob("*.toml"))
 
 
+def planted_specimen_names() -> list[str]:
+    """Those that the built-in engine can show. The others need a release of a real one."""
+    return [name for name in specimen_names() if read_specimen(name).scenario.replay.fault]
+
+
 def read_specimen(name: str) -> Source:
     if name.lower() not in specimen_names():
         raise SlotsimError(f"there is no specimen {name!r}. {suggest(name, specimen_names())}")

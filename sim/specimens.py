@@ -18,7 +18,7 @@ def try_specimen(source: Source, asked: Target | None, *, alone: bool) -> Specim
         with located(source.name, source.text):
             runs = tuple(
                 SpecimenRun(target, run_on(target, source.scenario), should_fail)
-                for target, should_fail in _plan(source, asked)
+                for target, should_fail in _plan(source, asked, alone)
             )
     except (MissingExtra, Unsupported, ConfigRefused) as error:
         if alone or (asked is not None and isinstance(error, MissingExtra | Uncheckable)):
@@ -27,7 +27,7 @@ def try_specimen(source: Source, asked: Target | None, *, alone: bool) -> Specim
     return Specimen(source, runs, tuple(_problems(source, runs)))
 
 
-def _plan(source: Source, asked: Target | None) -> list[tuple[Target, bool]]:
+def _plan(source: Source, asked: Target | None, alone: bool) -> list[tuple[Target, bool]]:
     replay = source.scenario.replay
     if asked is not None and asked.backend not in registry.BUILT_IN:
         if replay.check:
@@ -36,6 +36,12 @@ def _plan(source: Source, asked: Target | None) -> list[tuple[Target, bool]]:
         fixed_in = record.specimens_fixed_in.get(source.name)
         red = record.releases[: record.releases.index(fixed_in)] if fixed_in else ()
         return [(asked, asked.engine in red)]
+    if replay.backend and replay.engine:
+        if asked is not None or not alone:
+            raise Unsupported(f"it is a fault of a release: use --engine {replay.engine}.")
+        broken = Target(backend=replay.backend, engine=replay.engine)
+        fixed_in = registry.record_of(broken).specimens_fixed_in[source.name]
+        return [(broken, True), (replace(broken, engine=fixed_in), False)]
     with_torch = asked.backend == "torch" if asked else bool(importlib.util.find_spec("torch"))
     torch = Target(backend="torch", device=asked.device if asked else "cpu", check=replay.check)
     if replay.backend != "torch":

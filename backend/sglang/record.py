@@ -47,6 +47,8 @@ RECORD = EngineRecord(
     faults=Path(__file__).parent / "known" / "faults.toml",
     specimens_fixed_in={
         "swa-deferred-remap": "0.5.19",
+        "load-back-unfenced": "0.5.19",
+        "cow-before-load-back": "0.5.20",
         "stale-checkpoint": "0.5.22",
         "lazy-sentinel-freed": "0.5.22",
         "lazy-donation-starved": "0.5.23",

@@ -12,7 +12,7 @@ from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.backend.targets import as_test
 from slotsim.reports.findings import replay_command
-from slotsim.scenarios.reader import parse, read_specimen, specimen_names
+from slotsim.scenarios.reader import parse, planted_specimen_names, read_specimen, specimen_names
 from slotsim.scenarios.scenario import Replay
 from slotsim.sim.specimens import try_specimen
 
@@ -32,7 +32,9 @@ def test_specimens_are_red_and_green_on_both_pools_with_equal_digests(cli):
     done = cli("specimens", "--json")
     assert done.returncode == 0
     assert [each["name"] for each in done.json["specimens"]] == specimen_names()
-    for specimen in done.json["specimens"]:
+    tried = [each for each in done.json["specimens"] if not each["skipped"]]
+    assert [each["name"] for each in tried] == planted_specimen_names()
+    for specimen in tried:
         runs = specimen["runs"]
         assert specimen["ok"] and specimen["findings"]
         assert [run["verdict"] for run in runs[-2:]] == ["fail", "pass"]
@@ -61,7 +63,8 @@ def test_without_torch_its_specimen_is_skipped_and_its_backend_has_a_remedy(cli,
     env = hide(tmp_path, "torch")
     done = cli("specimens", "--json", env=env)
     assert done.returncode == 0
-    assert [each["name"] for each in done.json["specimens"] if each["skipped"]] == ["host-sync"]
+    skipped = {each["name"] for each in done.json["specimens"] if each["skipped"]}
+    assert skipped.intersection(planted_specimen_names()) == {"host-sync"}
     for arguments in (("specimens", "host-sync"), ("run", "refusal-leak", "--backend", "torch")):
         done = cli(*arguments, env=env)
         assert (done.returncode, done.stderr.count("\n")) == (2, 1)

@@ -6,7 +6,7 @@ from hypothesis import Phase, given, settings
 import slotsim
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
-from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.scenarios.reader import planted_specimen_names, read_specimen
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.start import start_workers
@@ -18,7 +18,7 @@ SLOW_TO_SHRINK = ("host-sync", "load-back-overtakes")
     "name",
     [
         pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_SHRINK else ())
-        for name in specimen_names()
+        for name in planted_specimen_names()
     ],
 )
 def test_each_planted_fault_is_found_and_shrinks_to_8_events(name, tmp_path):

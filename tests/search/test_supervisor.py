@@ -16,7 +16,7 @@ import toy_backend
 import slotsim
 from slotsim.backend.protocol import Skipped, Target
 from slotsim.invariants.step import Step
-from slotsim.scenarios.reader import specimen_names
+from slotsim.scenarios.reader import planted_specimen_names
 from slotsim.sim import limits
 from slotsim.sim.workers.local import LocalWorkers
 from slotsim.sim.workers.protocol import Job, Lost, call, confirmed
@@ -98,7 +98,7 @@ def test_steps_without_end_are_no_progress(run_here, monkeypatch):
     assert finding.message == "the engine's process hung"
 
 
-@pytest.mark.parametrize("name", specimen_names())
+@pytest.mark.parametrize("name", planted_specimen_names())
 def test_no_specimen_comes_near_the_bound_on_steps(name):
     scenario = slotsim.load(name)
     steps = slotsim.run(scenario, backend="reference", fault="none").steps

@@ -11,6 +11,8 @@ pytestmark = pytest.mark.sglang
 
 LAST_RED = {
     "swa-deferred-remap": "0.5.18",
+    "load-back-unfenced": "0.5.18",
+    "cow-before-load-back": "0.5.19",
     "stale-checkpoint": "0.5.21",
     "lazy-sentinel-freed": "0.5.21",
     "lazy-donation-starved": "0.5.22",

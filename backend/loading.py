@@ -13,10 +13,10 @@ from slotsim.backend.releases import is_release, locate
 from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.scenarios.events import AbortAll, Fail, Message
+from slotsim.scenarios.events import AbortAll, Evict, Fail, Message
 from slotsim.scenarios.options import OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Sim
+from slotsim.scenarios.settings import HOST_CACHE, Sim
 
 _PLAIN = Sim()
 
@@ -69,6 +69,9 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
         if isinstance(event, Fail) and not scenario.sim.store:
             message = "there is no store to fail. Set store = true in [sim], or remove the event."
             raise Unsupported(message, ("events", index, "do"))
+        if isinstance(event, Evict) and "host" in event.pool and not scenario.has_host_cache:
+            message = f"there is no host pool to evict from. Set {HOST_CACHE} = true in [config]."
+            raise Unsupported(message, ("events", index, "pool"))
         for name in (name for name in options_of(event) if name not in features.options):
             message = f"{title} takes no {event.do} with {name}. {advice.format('options')}"
             raise Unsupported(message, ("events", index, OPTIONS[name].key))

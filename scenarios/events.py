@@ -14,9 +14,10 @@ Rounds = Annotated[int, Meta(ge=1, le=limits.MAX_ROUNDS)]
 Milliseconds = Annotated[float, Meta(ge=0, le=limits.MAX_VIRTUAL_MS)]
 Token = Annotated[int, Meta(ge=0, lt=TOKEN_LIMIT)]
 PoolName = Literal["kv", "mamba", "swa"]
+HostPoolName = Literal["host-kv", "host-mamba", "host-swa"]
 RefusalExit = Literal["budget", "schedule", "gate"]
 StoreCall = Literal["lookup", "read", "write"]
-Failure = Literal["miss", "partial", "error"]
+Failure = Literal["miss", "partial", "error", "slow"]
 
 
 class BaseEvent(
@@ -175,7 +176,7 @@ class Refuse(BaseEvent, frozen=True):
 class Evict(BaseEvent, frozen=True):
     """Injected: memory pressure, for `count` tokens of `kv` or `swa`, or states of `mamba`."""
 
-    pool: PoolName
+    pool: PoolName | HostPoolName
     count: Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
 
 
@@ -188,7 +189,7 @@ class Drop(BaseEvent, frozen=True):
 
 
 class Fail(BaseEvent, frozen=True):
-    """Injected: the store's next call of this kind does none of its pages, or half, or raises."""
+    """Injected: the store's next such call does none of its pages, or half, or raises, or lags."""
 
     call: StoreCall
     how: Failure = "miss"

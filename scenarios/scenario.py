@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from slotsim.scenarios.events import Event
-from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.settings import HOST_CACHE, Config, Sim
 
 FORMAT = 1
 
@@ -66,3 +66,7 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     config: Config = {}
     replay: Replay = Replay()
     expect: Expect | None = None
+
+    @property
+    def has_host_cache(self) -> bool:
+        return bool(self.config.get(HOST_CACHE, self.sim.store))

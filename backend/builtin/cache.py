@@ -88,6 +88,8 @@ class Cache:
             self.evict_leaves(count)
         elif pool == "swa":
             self.evict_windows(count)
+        elif self.host is not None and pool.startswith("host-"):
+            self.host.free_up(pool, count)
         else:
             self.evict_states(count)
         yield self.journal.step("evict", (), pool, injected=injected)

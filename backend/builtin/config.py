@@ -119,10 +119,11 @@ def _check_keys(scenario: Scenario) -> None:
 def _check_events(scenario: Scenario, config: Config) -> None:
     model = scenario.sim.model
     for index, event in enumerate(scenario.events):
-        if isinstance(event, Evict) and event.pool not in scenario.sim.pools:
+        pool = event.pool.removeprefix("host-") if isinstance(event, Evict) else "kv"
+        if pool not in scenario.sim.pools:
             raise Unsupported(
-                f"the {model} model has no {event.pool} pool. "
-                f'Evict from "kv", or set model = "{event.pool}" in [sim].',
+                f"the {model} model has no {pool} pool. "
+                f'Evict from "kv", or set model = "{pool}" in [sim].',
                 ("events", index, "pool"),
             )
         if (

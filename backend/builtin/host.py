@@ -91,22 +91,33 @@ class Host(Tier):
         lock = self.tree.lock(above)
         fits = page_count <= self.kv.available + self.tree.evictable_pages
         while fits and not self.has_room(page_count, state_count):
-            leaves = [node for node in self.tree.nodes() if node.is_unlocked_leaf]
-            if fits := bool(leaves):
-                self.evict(min(leaves, key=lambda leaf: leaf.last_used))
+            fits = self.evict_oldest()
         self.tree.unlock(lock)
         return fits
+
+    def free_up(self, pool_name: str, count: int) -> None:
+        """Evict for so many more free slots of one pool, as far as any leaf is unlocked."""
+        pool = self.states if pool_name == "host-mamba" and self.states else self.kv
+        wanted = pool.available + count
+        while pool.available < wanted and self.evict_oldest():
+            pass
 
     def has_room(self, page_count: int, state_count: int) -> bool:
         free_states = self.states.available if self.states else 0
         return page_count <= self.kv.available and state_count <= free_states
 
-    def evict(self, leaf: Node) -> None:
+    def evict_oldest(self) -> bool:
+        """Whether there was a leaf to evict."""
+        leaves = [node for node in self.tree.nodes() if node.is_unlocked_leaf]
+        if not leaves:
+            return False
+        leaf = min(leaves, key=lambda leaf: leaf.last_used)
         self.kv.free(leaf.pages)
         if self.states is not None and leaf.state is not None:
             self.states.free(leaf.state)
         self.tree.remove(leaf)
         self.journal.reach("eviction-host")
+        return True
 
     def flush(self) -> None:
         self.tree.clear()

@@ -135,7 +135,7 @@ class Scheduler:
                 for request in self.queues.sent_as(message.id)[-1:]:
                     self.admission.injected[request.id] = message.exit
             case events.Evict(pool=pool, count=count):
-                slot_count = count if pool == "mamba" else self.settings.pages_for(count)
+                slot_count = count if "mamba" in pool else self.settings.pages_for(count)
                 yield from self.cache.evict(pool, slot_count, injected=True)
             case events.Retract() if self.queues.running:
                 last = max(self.queues.running, key=by_rank)

@@ -124,7 +124,7 @@ def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[st
             return "do", "SGLang cannot drop its tree: use flush, or the built-in engine."
         case events.Refuse() if event.exit != "budget":
             return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
-        case events.Evict() if event.pool not in pools_of(model):
+        case events.Evict() if event.pool.removeprefix("host-") not in pools_of(model):
             return "pool", f"A {model} model has no {event.pool} pool."
     problems = (kind.problem_with(event, config) for kind in features.kinds())
     return next((("do", problem) for problem in problems if problem), None)

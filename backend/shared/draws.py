@@ -35,9 +35,11 @@ def draw(
     policies: Callable[[Draft], None] = lambda _: None,
 ) -> None:
     """`policies` draws an engine's own keys, once the model and its features are settled."""
+    if tiers.has_host_cache(draft.values):
+        models = list(dict.fromkeys(models))  # Between tiers, no kind has much less to get wrong.
     pools = pools_of(draft.choose("model", _suitable(draft, models)) or "mamba")
     has_states = "mamba" in pools
-    tiers.draw(draft)
+    tiers.draw(draft, pools)
     _draw_features(draft)
     policies(draft)
     # A session keeps its request row between turns, so with one row little else can happen.
@@ -47,6 +49,8 @@ def draw(
         _draw_strategy(draft)
     page_size = _draw_page_size(draft)
     chunks: Sequence[int] = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
+    if tiers.has_host_cache(draft.values):
+        chunks = (2048, 256, *chunks[:-1])  # To fill a pool in tiny chunks would be the whole run.
     if has_states and page_tokens(draft.values) > page_size:
         # Under widened pages a chunk ends where a kernel has a state, so it cannot be shorter.
         chunks = [max(chunk, 64) for chunk in chunks]

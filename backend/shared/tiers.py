@@ -1,6 +1,6 @@
 """Draw a host cache and a store, for the engines that have them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 from slotsim.scenarios.generate.draft import Draft
@@ -11,7 +11,9 @@ RATIO, WRITE_POLICY = "hicache_ratio", "hicache_write_policy"
 PREFETCH_POLICY = "hicache_storage_prefetch_policy"
 USUAL_RATIO, USUAL_PREFETCH_TOKENS = 2.0, 256
 
-_HOST_PERCENT, _STORE_PERCENT = 30, 40
+_HOST_PERCENT = {"mamba": 15, "swa": 30, "kv": 60}
+"""By the model's last pool. With fewer handovers on the device, it has more runs to spare."""
+_STORE_PERCENT = 50
 _RATIOS = (2.0, 4.0, 1.5, 1.1)
 """A host pool that is hardly larger than the device's is soon full, and must evict too."""
 _WRITE_POLICIES = ("write_through", "write_back") * 2 + ("write_through_selective",)
@@ -34,14 +36,14 @@ def has_host_cache(values: Mapping[str, Any]) -> bool:
     return bool(values.get(HOST_CACHE, values.get("store")))
 
 
-def draw(draft: Draft) -> None:
+def draw(draft: Draft, pools: Sequence[str]) -> None:
     """A held key that only a tier reads switches that tier on."""
     values = draft.values
     wants_store = any(key in values for key in (*STORE_KEYS, PREFETCH_POLICY))
     wants_store = values.get("store", wants_store)
     if wants_store or any(key.startswith("hicache_") for key in values):
         draft.set(HOST_CACHE, lambda: True)
-    draft.sometimes(HOST_CACHE, _HOST_PERCENT)
+    draft.sometimes(HOST_CACHE, _HOST_PERCENT[pools[-1]])
     if not has_host_cache(values):
         return
     draft.choose(RATIO, _RATIOS)
@@ -51,7 +53,7 @@ def draw(draft: Draft) -> None:
         return
     draft.sometimes("store_zero_copy", 50)
     # Scaled to our prompts, as the usual one is to a server's. It also leaves the short ones out.
-    draft.choose("prefetch_threshold", (16, 16, 1, 64, 128))
+    draft.choose("prefetch_threshold", (16, 16, 16, 1, 32, 64))
     if draft.choose(PREFETCH_POLICY, ("timeout", "wait_complete") * 2 + ("best_effort",)) in (
         "timeout",
         None,

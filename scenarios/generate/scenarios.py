@@ -18,13 +18,16 @@ from slotsim.scenarios.writer import with_settings
 
 MOST_EVENTS = 60
 """Many short scenarios try more configurations than a few long ones, and shrink sooner."""
+_ACTIONS = (2, 3, 4, 6, 8, 8, 12, 12, 20)
+_ACTIONS_WITH_TIERS = (1, 2, 2, 3, 3, 4, 4, 6, 8)
+"""There an action is several requests, and each has copies and store calls to wait for."""
 
 
 def draw_scenario(dice: Dice, space: Space) -> Scenario:
     sim, config = draw_settings(dice, space)
     traffic = Traffic(dice, space, sim, config)
     traffic.start()
-    for _ in range(dice.pick((2, 3, 4, 6, 8, 8, 12, 12, 20))):
+    for _ in range(dice.pick(_ACTIONS_WITH_TIERS if traffic.has_tiers else _ACTIONS)):
         traffic.act()
     traffic.end()
     sim = with_drawn_timeouts(dice, space, sim)
@@ -58,7 +61,8 @@ def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> S
 def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     """The scenario with these events, less those whose request, session or pool is not there."""
     kept = list(events)
-    pools = scenario.sim.pools
+    tiers = ("", "host-") if scenario.has_host_cache else ("",)
+    pools = [tier + pool for tier in tiers for pool in scenario.sim.pools]
     may_stream = scenario.config.get("enable_streaming_session")
     opens = (event for event in kept if isinstance(event, ev.Open))
     sessions = {None} | {event.session for event in opens if may_stream or not event.streaming}

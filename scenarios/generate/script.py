@@ -64,7 +64,9 @@ class Script:
             return self._send().id
         return self._live[-1] if self._dice.chance(50) else self._dice.pick(self._live)
 
-    def _send(self, session: str | None = None, prompt: str | None = None) -> ev.Submit:
+    def _send(
+        self, session: str | None = None, prompt: str | None = None, *, is_brief: bool = False
+    ) -> ev.Submit:
         dice = self._dice
         if prompt is not None:
             length = prompt_length(prompt)
@@ -75,7 +77,7 @@ class Script:
         submit = ev.Submit(
             self._name("r"),
             prompt,
-            self._prompts.generate(length),
+            dice.pick((1, 2, 3, 4)) if is_brief else self._prompts.generate(length),
             session,
             dice.pick((0, 20, 40)) if self._shape.has_priorities else None,
             (dice.pick(OUTPUT_TOKENS),) if self._stops and dice.chance(50) else (),

@@ -12,8 +12,8 @@ from slotsim.scenarios.settings import HOST_CACHE
 
 _TIMES_MS = (1.0, 0.0, 2.0, 6.0, 20.0, 100.0)
 """From less than a turn of the loop to many forwards."""
-_STORE_TIMES_MS = (*_TIMES_MS, 100.0, 400.0)
-"""A store may be across a network, and take as long as whole requests do."""
+_STORE_TIMES_MS = (*_TIMES_MS, 2.0, 6.0, 20.0)
+"""Each request waits for a lookup, which costs turns. A `fail` event makes one call slower."""
 
 
 def with_drawn_latencies(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
@@ -54,7 +54,7 @@ def _free_lanes(scenario: Scenario, space: Space) -> list[Lane]:
     if "latency_ms" in space.held or "latency_ms" in space.absent:
         return []
     idle = ["store"] * ("store" in space.keys and not scenario.sim.store)
-    if HOST_CACHE in space.keys and not scenario.config.get(HOST_CACHE, scenario.sim.store):
+    if HOST_CACHE in space.keys and not scenario.has_host_cache:
         idle += ["load", "write"]
     return [lane for lane in space.lanes if lane not in idle]
 

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.generate.tiers import Tiers
+from slotsim.scenarios.generate.tiers import TIER_ACTIONS, Tiers
 from slotsim.scenarios.settings import Config, Sim
 
 _SWARM_PERCENT = {
@@ -29,7 +29,7 @@ _SWARM_PERCENT = {
 _SWEEP_MS = 1100.0
 """An engine looks for sessions that have timed out only now and then, such as once a second."""
 
-ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT, "come_back", "push_out", "leave_to_store")
+ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT, *TIER_ACTIONS)
 
 _STATIONS: Mapping[Callable[[str], ev.Event], int] = {
     ev.Admit: 1,
@@ -50,12 +50,15 @@ class Traffic(Tiers):
         """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
         self._swarm.update(self._weights)
-        for name, weight in self._tier_weights().items():
+        if self.has_tiers:  # The tiers' own actions send requests too, and ones that return.
+            self._weights["submit"] //= 3
+            self._weights["pace"] //= 2
+        for name, weight in self._plan_tiers().items():
             self.actions[name], self._weights[name] = getattr(self, f"_{name}"), weight
 
     def start(self) -> None:
         """Sometimes begin with the pools full of what is cached, as a server's always are."""
-        if self._shape.host_tokens and self._dice.chance(70):
+        if self.has_tiers and self._dice.chance(85):
             self._fill_tiers()
             return
         if not self._shape.state_slots or not self._dice.chance(35):

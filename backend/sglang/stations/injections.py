@@ -1,11 +1,12 @@
 """Injected events, made only through SGLang's own code and where it could do the same itself."""
 
-from typing import Any
+from typing import Any, cast
 
 from slotsim.backend.protocol import Skipped
 from slotsim.backend.renames.outline import name_of
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import record_of
+from slotsim.backend.sglang.census.holders import component_of, record_of
+from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.stations import places
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.scenarios import events
@@ -15,6 +16,8 @@ def inject(stepper: Stepper, message: events.Injection) -> None:
     match message:
         case events.Refuse():
             stepper.refusals.add(message.id)
+        case events.Evict() if message.pool.startswith("host-"):
+            _evict_host(stepper, message)
         case events.Evict():
             _evict(stepper, message)
         case events.Retract():
@@ -30,6 +33,16 @@ def _evict(stepper: Stepper, message: events.Evict) -> None:
         "evict", (), stepper.scheduler.tree_cache.evict, variant=(message.pool,), injected=True
     )
     stepper.call(visit, params)
+    stepper.emit(visit)
+
+
+def _evict_host(stepper: Stepper, message: events.Evict) -> None:
+    """As another request's write or prefetch would. 0.5.18's plain tree has no components."""
+    cache, pool = stepper.reader.tree.cache, cast("TreePool", stepper.reader.pools[message.pool])
+    keys = getattr(cache, "tree_components", ())
+    components = [key for key in keys if component_of(key) == pool.component]
+    visit = Visit("evict", (), cache.evict_host, variant=(message.pool,), injected=True)
+    stepper.call(visit, message.count, *components[:1])
     stepper.emit(visit)
 
 

@@ -15,6 +15,9 @@ from slotsim.scenarios.events import Fail, StoreCall
 Slots = Mapping[str, torch.Tensor]
 """Host slots, by SGLang's name for their pool."""
 
+SLOW_MS = 5000.0
+"""Longer than SGLang's default timeout, for the prompts that a scenario has."""
+
 
 class StoreDown(frames.StandInError, OSError):
     """A real store raises when its server cannot be reached, or when its disk fails."""
@@ -43,8 +46,9 @@ class Calls:
         """Wait until the call is complete, and give how many of its pages it got to."""
         try:
             failure = self._take_failure(call, slots)
-            self._wait(call, slots)
-            if failure is None:
+            is_slow = failure is not None and failure.how == "slow"
+            self._wait(call, slots, SLOW_MS if is_slow else None)
+            if failure is None or is_slow:
                 yield page_count
             elif failure.how == "error":
                 self.reached.add("store-error")
@@ -63,7 +67,7 @@ class Calls:
                 return failure
         return None
 
-    def _wait(self, call: StoreCall, slots: Slots) -> None:
+    def _wait(self, call: StoreCall, slots: Slots, latency_ms: float | None) -> None:
         thread = Thread.running()
         accesses = [Access(f"host-{pool}", np.array(ids.numpy())) for pool, ids in slots.items()]
         operation = (thread.stream if thread else self._loop_stream).launch(
@@ -71,6 +75,7 @@ class Calls:
             reads=accesses if call == "write" else (),
             writes=accesses if call == "read" else (),
             token_count=max(map(len, slots.values()), default=0),
+            latency_ms=latency_ms,
         )
         if thread is None or call != "read":
             operation.wait()

@@ -122,7 +122,8 @@ class Host(Feature):
         result = real(cache, num_tokens, *arguments, **keywords)
         after = [pool.allocator.available_size() for pool in self._pools]
         evicted = after[0] - before[0] if result is None else result
-        self.stepper.reach({"eviction-host": after != before, "host-full": evicted < num_tokens})
+        is_full = evicted < num_tokens and not any(visit.injected for visit in self.stepper.visits)
+        self.stepper.reach({"eviction-host": after != before, "host-full": is_full})
         return result
 
     def _split(self, real: Function, tree: Any, key: Any, child: Any, split_len: int) -> Any:

@@ -46,6 +46,12 @@ class Side(Struct, frozen=True, kw_only=True):
     frames: tuple[Site, ...]
     """The engine's lines that asked for it, innermost first."""
 
+    @property
+    def stream_in_words(self) -> str | None:
+        if self.stream is None or "stream" in self.stream:
+            return self.stream
+        return f"the {self.stream} stream"
+
 
 class Race(Struct, frozen=True, kw_only=True):
     earlier: Side

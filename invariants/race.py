@@ -44,8 +44,8 @@ def describe_race(
     pronoun = "it" if space.table or len(ids) == 1 else "them"
     meanwhile = f"{earlier.by} may still {earlier.action} {pronoun}"
     message = f"{later.by} {later.action}s {what} while {meanwhile}"
-    waiter = later.stream or later.by
-    awaited = earlier.stream or earlier.by
+    waiter = later.stream_in_words or later.by
+    awaited = earlier.stream_in_words or earlier.by
     missing = f"{waiter} must wait for {awaited}, at a point between the two"
     race = Race(earlier=earlier, later=later, missing=missing, last_wait=last_wait)
     return Violation("race", space.pool, ids, message, race=race)

@@ -16,8 +16,8 @@ def race_lines(race: Race) -> list[str]:
 
 
 def _side_lines(when: str, side: Side) -> list[str]:
-    where = f"on {side.stream}" if side.stream else "on the host"
-    title = f"{when}{side.action} by {side.by}, {where}, in step {side.step}:"
+    where = side.stream_in_words or "the host"
+    title = f"{when}{side.action} by {side.by}, on {where}, in step {side.step}:"
     return [title, *(f"  {frame} in {frame.function}" for frame in side.frames)]
 
 

@@ -18,6 +18,13 @@ AT_THE_TOP = [
     *NO_BARRIER,
     Edit(file=SCHEDULER, old=TOP, new=f"self.wait_for_launched_forward(); {TOP}"),
 ]
+NO_WAIT_FOR_THE_SCHEDULER = [
+    Edit(
+        file=SCHEDULER,
+        old="self.forward_stream.wait_stream(self.schedule_stream) if gpu_only_lens:",
+        new="if gpu_only_lens:",
+    )
+]
 
 _ONE_PREFIX = """
 events = [

@@ -1,0 +1,80 @@
+"""What the `race` check costs on SGLang 1.0.1, and how soon a search misses its barrier.
+
+    python benchmarks/races.py cost
+    python benchmarks/races.py search [SEED_COUNT [WORKER_COUNT]]
+
+The search has default settings, starts from no specimen and passes over the listed faults. It has
+no base, so nothing tells it which line is gone. Its time includes loading SGLang, but no shrinking.
+"""
+
+import shutil
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import processor_time
+
+from slotsim.backend import loading
+from slotsim.backend.protocol import Target
+from slotsim.backend.releases import locate
+from slotsim.backend.sglang.record import RECORD
+from slotsim.errors import ScenarioError
+from slotsim.scenarios.generate.dice import seeded
+from slotsim.scenarios.generate.scenarios import draw_scenario
+from slotsim.scenarios.writer import with_settings
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.project import Project
+from slotsim.sim.runner import execute
+from slotsim.sim.search.fuzz import fuzz
+from slotsim.sim.search.plan import Plan, holding, space_for
+from slotsim.sim.workers.inline import InlineWorkers
+from slotsim.sim.workers.start import start_workers
+
+RELEASE = "1.0.1"
+BARRIER = "self._apply_war_barrier()"
+
+
+def cost() -> None:
+    """The two sides take turns at going first, so that a warm cache favours neither."""
+    target = Target(backend="sglang", engine=RELEASE)
+    engine = loading.load(target)
+    space = space_for(InlineWorkers(target, engine), holding({"enable_hierarchical_cache": False}))
+    steps, seconds = 0, {True: 0.0, False: 0.0}
+    for run in range(60):
+        drawn = draw_scenario(seeded(0, run), space)
+        try:
+            for races in (True, False)[:: 1 if run % 2 else -1]:
+                scenario, started = with_settings(drawn, {"races": races}), time.process_time()
+                result = execute(scenario, engine)
+                seconds[races] += time.process_time() - started
+        except ScenarioError:
+            continue
+        steps += result.steps
+    rates = [steps / seconds[races] for races in (True, False)]
+    print(f"{rates[0]:,.0f} steps/s, {rates[1]:,.0f} without: {rates[1] / rates[0]:.2f}x the time")
+
+
+def search(seed_count: str = "3", worker_count: str = "2") -> None:
+    processor_time.adopt_orphans()
+    with tempfile.TemporaryDirectory() as folder:
+        package = shutil.copytree(f"{locate(RECORD, RELEASE)}/sglang", Path(folder) / "sglang")
+        scheduler = package / "srt" / "managers" / "scheduler.py"
+        before, after = scheduler.read_text().split(BARRIER)
+        scheduler.write_text(f"{before}pass{after}")
+        target = Target(backend="sglang", engine=folder)
+        print("| seed | found | runs | processor seconds |\n|---|---|---|---|")
+        for seed in range(int(seed_count)):
+            started = processor_time.of_children_s() + time.process_time()
+            plan = Plan(seed=seed, runs=1000, shrink=False, out=None)
+            with start_workers(target, int(worker_count)) as workers:
+                campaign = fuzz(workers, plan, oracle=Oracle(target, Project(allow_known=True)))
+            spent = processor_time.of_children_s() + time.process_time() - started
+            found = "; ".join(
+                f"{each.finding.kind}: {each.finding.message}" for each in campaign.new
+            )
+            print(f"| {seed} | {found or 'nothing'} | {campaign.runs} | {spent:.0f} |", flush=True)
+
+
+if __name__ == "__main__":
+    {"cost": cost, "search": search}[sys.argv[1]](*sys.argv[2:])

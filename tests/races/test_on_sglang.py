@@ -69,6 +69,15 @@ def test_a_forward_must_wait_for_the_schedulers_writes():
     assert finding.race.missing.startswith("forward_stream must wait for schedule_stream")
 
 
+def test_unified_memory_must_wait_before_it_zeroes_a_freed_page():
+    case = with_settings(SCENARIOS["row"], {"model": "mamba", "enable_unified_memory": True})
+    band = "sglang/srt/mem_cache/kv/alloc/band.py"
+    no_wait = Edit(file=band, old="if keys and not signal_fired(keys):", new="if False:")
+    assert findings(case) == ()
+    (finding,) = findings(case, [no_wait])
+    assert (finding.kind, finding.pool) == ("race", "kv-physical")
+
+
 FORWARD_BATCH = "sglang/srt/model_executor/forward_batch_info.py"
 HIT = scenario(submit("warm", "42*130", 1), finish("warm"), submit("hit", "42*130 43*9", 3))
 

@@ -121,7 +121,7 @@ class SGLangBackend:
         CLOCK.now_ms = now_ms
         # SGLang prints its whole tree before some of its errors.
         stdout, sys.stdout = sys.stdout, io.StringIO()
-        self._device.is_watching = bool(self.lanes.races.counted)
+        self._device.is_watching = True
         try:
             why = self._loop.switch()
         except BaseException as error:

@@ -66,6 +66,9 @@ def _watched(real: Function, index_of: Callable[..., Any]) -> Function:
         device = Device.newest
         if device is None or not device.is_watching or not (regions := device.regions_of(tensor)):
             return real(tensor, *arguments, **keywords)
+        device.catch_up(device.stream().clock)
+        if not device.lanes.races.counted:
+            return real(tensor, *arguments, **keywords)
         write = _Write(device, regions, tensor, index_of(*arguments, **keywords))
         result = real(tensor, *arguments, **keywords)
         write.end()
@@ -82,7 +85,6 @@ class _Write:
     ) -> None:
         self._device = device
         self._stream = stream = device.stream()
-        device.catch_up(stream.clock)
         if index is ... and tensor.numel() > _MOST_CELLS:
             regions = ()
         self._written = [(region, Indexed(region, tensor, index)) for region in regions]

@@ -1,6 +1,7 @@
 """The nodes of the Rust tree core beside a host cache, where a node may have no device slots."""
 
 from array import array
+from collections.abc import Iterator
 from typing import Any
 
 from slotsim.backend.sglang import source
@@ -23,6 +24,8 @@ class RustHostTree(RustTree):
         super().__init__(cache)
         if not self._locks.kv_counts():
             raise source.unknown_layout("its Rust tree core does not print its nodes")
+        phases = source.find("mem_cache.unified_cache.components.base:CacheTransferPhase")
+        self._to_store = phases.BACKUP_STORAGE
         self.hidden_on_host = () if cache.enable_storage else self.components.keys() - {FULL}
         self.unchecked += (
             "the host locks of each node, which the Rust tree core does not expose "
@@ -52,18 +55,29 @@ class RustHostTree(RustTree):
                     slots[component] = on_host(ids)
             if (backup := self._core.build_storage_backup_spec(node_id, False)) is not None:
                 host.slots[FULL] = on_host(backup.host_value)
-                for component, key in self.components.items():
-                    for transfer in backup.comp_xfers.get(key, ()):
-                        host.slots[component] = on_host(transfer.host_indices)
                 if node_id not in self._keys:  # It came from the store, and no insert has seen it.
                     above = self._keys.get(place.parent_id, array("q"))[: place.start]
                     self._keys[node_id] = above + backup.token_ids[: place.end - place.start]
+            for component, transfer in self._beside_kv(node_id, backup):
+                host.slots[component] = on_host(transfer.host_indices)
             indices[node_id] = len(found)
             tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
             parent = indices.get(place.parent_id, -1)
             found.append(Node(node_id, parent, tokens, slots, None, None, host))
         self._forget_keys(len(found))
         return found
+
+    def _beside_kv(self, node_id: int, backup: Any) -> Iterator[tuple[int, Any]]:
+        """A write-back takes a whole window along, so a node can have one there and no KV."""
+        for component, key in self.components.items():
+            if component == FULL or component in self.hidden_on_host:
+                continue
+            transfers = (
+                self._core.build_hicache_transfers(key, node_id, self._to_store)
+                if backup is None
+                else backup.comp_xfers.get(key)
+            )
+            yield from ((component, transfer) for transfer in transfers or ())
 
     def _list_nodes(self) -> None:
         (_, root_id, _, _), *lines = self._locks.printed()

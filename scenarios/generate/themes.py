@@ -4,6 +4,7 @@ Feedback can only vary a scenario that has come near a changed line. A line behi
 few draws switch on needs this to get a first one there.
 """
 
+import math
 import re
 from collections.abc import Mapping
 
@@ -14,6 +15,7 @@ from slotsim.scenarios.generate.geometry import Geometry, Theme
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.options import TIMEOUTS
 
+_THEMES_AT_ONCE, _MOST_PERCENT = 4, 50
 _OF_EVENTS = {
     "abort": Theme("abort", events=("abort",)),
     "abort of all": Theme("abort all", events=("abort_all",)),
@@ -35,10 +37,22 @@ _OF_EVENTS = {
 }
 
 
-def themes_in(code: str, geometry: Geometry) -> list[str]:
+def themes_in(code: str, geometry: Geometry) -> dict[str, int]:
+    """Those that it speaks of, and how often."""
     words = re.sub(r"(?<=[a-z])(?=[A-Z])|[\W_]+", " ", code).lower()
     themes = {**geometry.themes, **_OF_EVENTS}
-    return [name for name, theme in themes.items() if re.search(rf"\b({theme.words})", words)]
+    found = {name: re.findall(rf"\b({theme.words})", words) for name, theme in themes.items()}
+    return {name: len(mentions) for name, mentions in found.items() if mentions}
+
+
+def shares_in(code: str, geometry: Geometry) -> dict[str, int]:
+    """Percents for code that speaks of nearly everything, by how much it says of each.
+
+    With all of them on at once, the few features that go with every other would get all the runs.
+    """
+    counts = themes_in(code, geometry)
+    each = 100 * _THEMES_AT_ONCE / max(sum(counts.values()), 1)
+    return {name: min(math.ceil(each * count), _MOST_PERCENT) for name, count in counts.items()}
 
 
 def leaning(dice: Dice, space: Space, percents: Mapping[str, int]) -> Space:

@@ -4,7 +4,7 @@ import contextlib
 import filecmp
 import importlib.util
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
 from msgspec import Struct
@@ -17,9 +17,10 @@ from slotsim.backend.releases import is_release, release_named
 from slotsim.backend.renames.diff import renamed_in
 from slotsim.backend.targets import title_of
 from slotsim.errors import SlotsimError
-from slotsim.scenarios.generate.themes import themes_in
+from slotsim.scenarios.generate.geometry import Geometry
+from slotsim.scenarios.generate.themes import shares_in, themes_in
 from slotsim.sim.gate import git
-from slotsim.sim.gate.comparison import ChangedFile, ChangedLine, Comparison, Side
+from slotsim.sim.gate.comparison import BROAD_LINES, ChangedFile, ChangedLine, Comparison, Side
 from slotsim.sim.gate.lines import changed_lines, code_around
 from slotsim.sim.mutation.modules import is_test
 
@@ -73,7 +74,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         files = tuple(File(str(path), text) for path, text in difference.before.items())
         base = replace(base, files=files)
     probed, lines, unwatched, texts = [], [], [], []
-    themes: dict[str, int] = {}
+    edited: list[tuple[str, str, Collection[int]]] = []
     for path, before in difference.before.items():
         shown = os.path.relpath(path, code.root)
         is_followed = follow and shown.startswith(code.ownership)
@@ -90,11 +91,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
             changed, statements = changed_lines(before or "", after)
             probed += [File(str(path), after, statements)] * bool(changed)
             lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
-            near, whole = code_around(after, changed) if changed else ("", "")
-            themes = dict.fromkeys(themes_in(whole, record.geometry), _FAR_PERCENT) | themes
-            themes |= dict.fromkeys(
-                themes_in(near and f"{path.stem} {near}", record.geometry), _NEAR_PERCENT
-            )
+            edited += [(path.stem, after, changed)] * bool(changed)
     renamed = (
         ()
         if is_release(target.engine or "")
@@ -107,7 +104,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         lines=tuple(lines),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
-        themes=themes,
+        themes=_themes(edited, record.geometry, is_broad=len(lines) > BROAD_LINES),
         is_same=not (difference.before or difference.others or target.fault),
     )
     return Sides(
@@ -118,6 +115,21 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         python_core_only=shares_build
         and any(p.name.endswith(_COMPILED) for p in difference.others),
     )
+
+
+def _themes(
+    edited: Sequence[tuple[str, str, Collection[int]]], geometry: Geometry, *, is_broad: bool
+) -> dict[str, int]:
+    """From each file's name, its text and its changed lines."""
+    if is_broad:
+        files = ((text.split("\n"), changed) for _, text, changed in edited)
+        return shares_in(" ".join(text[at - 1] for text, lines in files for at in lines), geometry)
+    themes: dict[str, int] = {}
+    for name, text, changed in edited:
+        near, whole = code_around(text, changed)
+        themes = dict.fromkeys(themes_in(whole, geometry), _FAR_PERCENT) | themes
+        themes |= dict.fromkeys(themes_in(near and f"{name} {near}", geometry), _NEAR_PERCENT)
+    return themes
 
 
 def _is_ref(asked: str, code: Code) -> bool:

@@ -1,6 +1,7 @@
 """Rule on findings by what another version of the engine, the base, does.
 
 the base fails this scenario in the same way, and no later          inherited
+in a search, it is listed only for other releases than the base     new
 otherwise shrink it, for as long as the base lacks the failure:
   the base fails in the same step, but less badly                   new
   it is a listed fault that the base has, met by several requests   inherited: timing
@@ -74,7 +75,7 @@ class Differential(Contrast):
             found.standing, found.why = "inherited", "the base fails in the same way"
         elif self._is_accepted(found.finding, on_base):
             found.standing = "known"
-        elif self._recent and key in self._new:
+        elif self._recent and (key in self._new or self._is_fixed(found.finding, on_base)):
             found.standing, found.why = "new", _difference(on_base)
         elif self._recent and self._moved[key] >= MOST_EXAMINED and self._is_old(found):
             found.standing, found.why = "inherited", _OTHER_TIMING
@@ -149,6 +150,13 @@ class Differential(Contrast):
         fault = next(each for each in self.faults if each.name == finding.name)
         is_unsupported = self._base.states[fault.name] == "unsupported"
         return is_unsupported or (on_base is not None and not fault.is_expected_on(on_base.info))
+
+    def _is_fixed(self, finding: Finding, on_base: Result | None) -> bool:
+        """The list and the witness agree that the base lacks it, so no neighbour can show it."""
+        fault = next((each for each in self.faults if each.name == finding.name), None)
+        if fault is None or on_base is None or fault.is_expected_on(on_base.info):
+            return False
+        return self._base.states[fault.name] == "fixed"
 
     def _is_old(self, found: Discovery) -> bool:
         base = self._base

@@ -67,6 +67,7 @@ def _trials(
 ) -> Generator[tuple[Scenario, Trial], None, None]:
     """Queue as many runs as the campaign's horizon allows, and as keep every worker busy."""
     size, drawn = record_of(workers.target).runs_per_job, campaign.runs
+    aims = campaign.comparison is None or not campaign.comparison.is_broad
     pending: deque[Parcel] = deque()
     try:
         while True:
@@ -76,7 +77,9 @@ def _trials(
                     break
                 scenarios = [source.scenario_for(run) for run in runs]
                 repeat = [index for index, run in enumerate(runs) if run % REPEAT_EVERY == 0]
-                pending.append(Parcel(workers, scenarios, oracle.faults, repeat=repeat))
+                pending.append(
+                    Parcel(workers, scenarios, oracle.faults, repeat=repeat, with_aims=aims)
+                )
                 drawn += len(runs)
             if not pending:
                 return

@@ -60,10 +60,12 @@ class Parcel:
         *,
         repeat: Sequence[int] = (),
         urgent: bool = False,
+        with_aims: bool = False,
     ) -> None:
         """The scenarios at the indices in `repeat` run a second time, to check determinism."""
         self.scenarios = scenarios
         self._workers, self._faults, self._repeat = workers, faults, repeat
+        self._with_aims = with_aims
         self._ticket = workers.submit(self._job(scenarios, repeat), urgent=urgent)
 
     def trials(self) -> Iterator[Trial]:
@@ -89,7 +91,7 @@ class Parcel:
             return Trial(trouble=str(error))
 
     def _job(self, scenarios: Sequence[Scenario], repeat: Sequence[int]) -> Job[list[Trial]]:
-        work = functools.partial(_try_all, scenarios, repeat, self._faults)
+        work = functools.partial(_try_all, scenarios, repeat, self._faults, self._with_aims)
         return Job(work, max(map(time_limit_s, scenarios)))
 
 
@@ -125,9 +127,10 @@ def _try_all(
     scenarios: Sequence[Scenario],
     repeat: Sequence[int],
     faults: Sequence[KnownFault],
+    with_aims: bool,
     engine: Engine,
 ) -> list[Trial]:
-    trials, paths = [], [_Path() for _ in scenarios]
+    trials, paths = [], [_Path(with_aims) for _ in scenarios]
     for index, scenario in enumerate(scenarios):
         tell(index)
         trials.append(_try(engine, scenario, faults, paths[index]))
@@ -149,10 +152,10 @@ def _repeats(engine: Engine, scenario: Scenario, first: Result, path: "_Path") -
 def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault], path: "_Path") -> Trial:
     try:
         result = examine(engine, scenario, observer=path.see)
-        if not result.ran <= _ran_before:
+        if path.with_aims and not result.ran <= _ran_before:
             # Some code runs once in a process, and must not make this scenario look special.
             _ran_before.update(result.ran)
-            path = _Path()
+            path = _Path(with_aims=True)
             execute(scenario, engine, observers=[path.see])
         result = with_names(result, scenario, faults, engine)
     except (Exception, SystemExit) as error:
@@ -166,7 +169,8 @@ def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault], path:
 class _Path:
     """The kinds of step that a run took, and which followed which."""
 
-    def __init__(self) -> None:
+    def __init__(self, with_aims: bool) -> None:
+        self.with_aims = with_aims
         self.aims: dict[Aim, str] = {}
         self.details: list[str] = []
         self._last: tuple[str, tuple[str, ...]] = ("", ())
@@ -180,11 +184,13 @@ class _Path:
         self._pairs.add((self._last, kind))
         if step.reached:
             self._states.add((kind, step.reached, _spare_states(moment)))
+        self._last = kind
+        if not self.with_aims:
+            return
         aims = [Aim(ran, each) for ran in sorted(moment.ran) for each in ("", *step.reached)]
         aims += [Aim(statement, gap=tuple(gap)) for statement, *gap in sorted(moment.gaps)]
         for aim in aims:
             self.aims.setdefault(aim, step.requests[0] if step.requests else "")
-        self._last = kind
 
     def marks(self, scenario: Scenario, result: Result) -> frozenset[int]:
         mode = f"{scenario.sim.model}{result.info.config.get('mamba_radix_cache_strategy', '')}"

@@ -51,6 +51,7 @@ RECORD = EngineRecord(
         "cow-before-load-back": "0.5.20",
         "stale-checkpoint": "0.5.22",
         "lazy-sentinel-freed": "0.5.22",
+        "store-source-split": "0.5.22",
         "lazy-donation-starved": "0.5.23",
     },
 )

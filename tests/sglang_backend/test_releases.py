@@ -15,8 +15,11 @@ LAST_RED = {
     "cow-before-load-back": "0.5.19",
     "stale-checkpoint": "0.5.21",
     "lazy-sentinel-freed": "0.5.21",
+    "store-source-split": "0.5.21",
     "lazy-donation-starved": "0.5.22",
 }
+FIRST_RED = {"store-source-split": "0.5.19"}
+"""In 0.5.18, its model gets another tree."""
 _OLDER = [pytest.param(each, marks=pytest.mark.slow) for each in RECORD.releases[:-1]]
 
 
@@ -33,7 +36,7 @@ def since(release, first):
 def test_a_specimen_is_red_until_its_fix_and_green_after(release, name):
     result = slotsim.run(name, engine=release)
     assert result.info.engine == f"SGLang {release}"
-    if not since(LAST_RED[name], release):
+    if not (since(release, FIRST_RED.get(name, "0.5.18")) and since(LAST_RED[name], release)):
         assert result.findings == ()
         return
     assert result.findings

@@ -145,6 +145,7 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
         yield sanitizer(device)
     elif part == "sglang":
         known = {name: read_specimen(name).scenario for name in planted_specimen_names()}
+        del known[gpu_races.FAULT]  # SGLang's host cache runs only on a CPU.
         target = Target(backend="sglang", device=device, check="sync", engine=engine)
         with ThreadPoolExecutor() as threads:  # Each import can take most of a minute.
             list(threads.map(kept_workers, {target, replace(target, device="cpu")}))

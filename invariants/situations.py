@@ -48,7 +48,7 @@ _OF_FEATURES = {
     "compaction-move": "compaction moved pages of unified memory",
     "compaction-moves-state": "compaction moved a Mamba state",
     "bytes-change-pool": "bytes of unified memory that one pool had used went to another",
-    "bytes-short": "SGLang evicted for want of unified memory's bytes",
+    "bytes-short": "the engine evicted for want of unified memory's bytes",
 }
 
 OF_CLIENTS = {

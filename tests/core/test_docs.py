@@ -56,7 +56,8 @@ def test_toml_examples_are_read(text, tmp_path):
         assert read_project(tmp_path) != Project()
     else:
         scenario = slotsim.loads(text)
-        assert slotsim.run(scenario).findings[0].matches(scenario.expect)
+        findings = slotsim.run(scenario).findings
+        assert findings[0].matches(scenario.expect) if "[expect]" in text else findings == ()
 
 
 @pytest.mark.parametrize("session", blocks("console"))

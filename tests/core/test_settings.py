@@ -18,7 +18,15 @@ FIRST_RELEASE = json.loads((Path(__file__).parent / "stored" / "refused-keys.jso
 """The published arguments and the words that the first release refused in a scenario."""
 SINCE_SUPPORTED = {
     "dcp_size",
+    "enable_hierarchical_cache",
     "enable_unified_memory",
+    "hicache_io_backend",
+    "hicache_mem_layout",
+    "hicache_ratio",
+    "hicache_storage_prefetch_policy",
+    "hicache_storage_prefetch_retry_max_attempts",
+    "hicache_storage_prefetch_retry_poll_interval",
+    "hicache_write_policy",
     "mamba_full_memory_ratio",
     "speculative_algorithm",
     "speculative_eagle_topk",

@@ -1,7 +1,8 @@
 """The specimens and ordinary traffic on each published release. Each release is imported once."""
 
 import pytest
-from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, scenario, submit
+from host.returns import assert_comes_back, round_trip, with_host
+from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, finish, scenario, submit
 
 import slotsim
 from slotsim.backend.sglang.record import RECORD
@@ -53,6 +54,23 @@ def test_every_event_runs_clean(release, model):
     assert (result.findings, result.skipped, result.rejected) == ((), (), {})
     assert set(result.reached) >= EXPECTED_SITUATIONS
     assert result.outputs["hit"] == continuation((42,) * 128 + (43,) * 190, 12)
+
+
+def test_a_prompt_comes_back_from_the_host_cache(release):
+    """In 0.5.18, the first of these has `HiRadixCache`."""
+    assert_comes_back(release, round_trip(policy="write_back"))
+    assert_comes_back(release, round_trip(model="swa+mamba", sim={"races": ["load"]}))
+
+
+def test_a_lock_that_passed_over_a_node_is_not_expected_on_its_upper_half(release):
+    """Up to 0.5.19, a copy's receipt names each node with no window, and a split adds none."""
+    splits = submit("short", "42*4 43", 1, skip_insert=True)
+    prompts = submit("long", "42*100", 1), finish("long"), splits
+    slow = {"latency_ms": {"write": 400}, "races": False}
+    case = with_host(*prompts, model="swa", sim=slow, chunked_prefill_size=64)
+    result = slotsim.run(case, engine=release)
+    assert result.findings == ()
+    assert "split-in-flight" in result.reached
 
 
 def test_a_long_answer_frees_the_pages_that_leave_its_window(release):

@@ -28,14 +28,15 @@ def go_together(values: Mapping[str, Any]) -> bool:
     model, layout = values.get("model", ""), values.get(LAYOUT, "page_first")
     is_direct = values.get(IO) == "direct"
     has_ranks = values.get("dcp_size", 1) > 1
+    has_drafts = "speculative_num_draft_tokens" in values
     return not (
         values.get("enable_int8_mamba_checkpoint")
         or values.get("disable_radix_cache")
         or layout == ("page_first" if is_direct else "page_first_direct")
         or (layout == "layer_first" and "mamba" in pools_of(model))
-        or (is_direct and values.get("enable_unified_memory"))
+        or ((is_direct or has_drafts) and values.get("enable_unified_memory"))
         or (has_ranks and model != "" and "mla" not in model)
-        or (has_ranks and "speculative_num_draft_tokens" in values)
+        or (has_ranks and has_drafts)
     )
 
 

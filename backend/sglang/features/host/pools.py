@@ -75,11 +75,9 @@ class HostPool(TreePool):
     def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
         component, names = self.component, survey.names
         if component in survey.tree.hidden_on_host:
-            return (
-                [Entry("(hidden)", np.setdiff1d(np.arange(self.size), self.free_ids()))],
-                (),
-                None,
-            )
+            is_taken = np.ones(self.size + 1, np.bool_)
+            is_taken[np.asarray(self.free_ids()).clip(-1, self.size)] = False
+            return [Entry("(hidden)", np.flatnonzero(is_taken[:-1]))], (), None
         implied = implied_host_locks(component, survey) if survey.tree.core == "python" else {}
         entries, locks, spans, stored = [], [], [], []
         for index, node in enumerate(survey.nodes):

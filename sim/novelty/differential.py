@@ -77,7 +77,7 @@ class Differential(Contrast):
             found.standing = "known"
         elif self._recent and (key in self._new or self._is_fixed(found.finding, on_base)):
             found.standing, found.why = "new", _difference(on_base)
-        elif self._recent and self._moved[key] >= MOST_EXAMINED and self._is_old(found):
+        elif self._recent and self._is_surely_old(found, key):
             found.standing, found.why = "inherited", _OTHER_TIMING
             self._note_moved(found, key)
         else:
@@ -158,8 +158,11 @@ class Differential(Contrast):
             return False
         return self._base.states[fault.name] == "fixed"
 
-    def _is_old(self, found: Discovery) -> bool:
+    def _is_surely_old(self, found: Discovery, key: Hashable) -> bool:
+        """A broad change moves all timing, so there a listed fault is not worth examining."""
         base = self._base
+        if self._moved[key] < MOST_EXAMINED:
+            return self._sides.comparison.is_broad and base.has_listed(found.finding)
         return base.has_listed(found.finding) or base.echoes_in(
             base.neighbours_of(found.scenario), found.finding
         )

@@ -83,7 +83,10 @@ class Prompts:
         dice, count = self._dice, len(self._old)
         if not count:
             return self.document()
-        base = self._prefix(self._old[min(dice.below(count), dice.below(count))])
+        old = self._old[min(dice.below(count), dice.below(count))]
+        base = self._prefix(old)
+        if dice.chance(20):  # Most of it, which splits a node and is still worth a transfer.
+            base = old.tokens[: len(old.tokens) * dice.between(2, 3) // 4]
         extra = self.length_past(len(base)) - len(base) if dice.chance(35) else dice.below(4)
         return format_tokens(base + (dice.pick(_TAIL_TOKENS),) * extra)
 

@@ -81,8 +81,16 @@ class Tiers(Script):
             self._catch_in_transfer(submit.id)
         elif dice.chance(60):
             self.add(ev.Finish(submit.id))
-        if self._injects and dice.chance(30):  # What a transfer has not locked goes now.
-            dice.pick((self._squeeze_host, self._squeeze_device))()
+        if self._injects and dice.chance(50):  # Only pressure shows what a transfer has not locked.
+            dice.pick((self._squeeze_host, self._squeeze_host, self._squeeze_device))()
+
+    def _end_tiers(self) -> None:
+        """What is still in flight at the end must have kept its slots on both tiers."""
+        if self._injects and self._dice.chance(60):
+            if self._live and not self._paused:
+                self.add(ev.Admit(self._live[-1]))
+            for pool in (*(f"host-{pool}" for pool in self._shape.pools), "kv", "host-kv"):
+                self.add(ev.Evict(cast("ev.HostPoolName", pool), _ALL))
 
     def _stir(self) -> None:
         """Have a request give its slots up, or go on filling them, just as the next arrives."""
@@ -116,7 +124,7 @@ class Tiers(Script):
                 return
 
     def _squeeze_device(self) -> None:
-        self.add(ev.Evict(self._some_pool(), self._dice.pick((_ALL, _ALL, _ALL, 1))))
+        self.add(ev.Evict(self._some_pool(), self._dice.pick((_ALL,) * 5 + (1,))))
 
     def _squeeze_host(self) -> None:
         pool = cast("ev.HostPoolName", f"host-{self._some_pool()}")
@@ -124,7 +132,7 @@ class Tiers(Script):
 
     def _some_pool(self) -> ev.PoolName:
         """A window or a state can leave a tier alone, but KV takes them along."""
-        return self._dice.pick(("kv", "kv", *self._shape.pools))
+        return self._dice.pick(("kv", "kv", "kv", *self._shape.pools))
 
     def _leave_to_store(self) -> None:
         """Empty the device, and the host or its leaves. The store keeps what it has."""

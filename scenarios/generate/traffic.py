@@ -87,6 +87,7 @@ class Traffic(Tiers):
 
     def end(self) -> None:
         """Sometimes end as an operator would. A rebuild of the pools shows what lingers in them."""
+        self._end_tiers()
         if "flush" in self.actions and self._dice.chance(25):
             self._flush()
 

@@ -10,7 +10,7 @@ from rich.text import Text
 from slotsim.reports.console import plain_text, text
 from slotsim.reports.junit import Case
 from slotsim.scenarios.logs.reading import Boot, LoggedTraffic, PoolSum, Reading, Sighting
-from slotsim.scenarios.settings import CONFIG_TYPES
+from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE
 from slotsim.scenarios.writer import toml_value
 
 _STYLES = {"balanced": "bold green", "unknown": "bold yellow"}
@@ -155,10 +155,11 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     yield "release", release or boot.engine or "not in the log"
     if boot.model:
         yield "model", boot.model
+    prefixes = _ALSO_SHOWN + ("hicache_",) * bool(boot.config.get(HOST_CACHE))
     shown = {
         key: value
         for key, value in boot.config.items()
-        if value is not False and (key in CONFIG_TYPES or key.startswith(_ALSO_SHOWN))
+        if value is not False and (key in CONFIG_TYPES or key.startswith(prefixes))
     }
     rest = len(boot.config) - len(shown)
     more = f" ({rest} more with --json)" if rest else ""

@@ -6,6 +6,7 @@ pool's flat bytes, and a key that is there is not written again.
 
 import functools
 import itertools
+import operator
 from collections.abc import Iterable, Sequence
 from typing import Any
 
@@ -146,6 +147,8 @@ class Pages:
                 ]
                 count = max(count - len(keys), 0)
                 outcomes.append(done + [False] * (len(keys) - len(done)))
+                if call == "read":
+                    _spoil(pool, itertools.compress(starts, map(operator.not_, outcomes[-1])))
             self._note(call, itertools.chain(*outcomes))
             return outcomes
 
@@ -163,6 +166,13 @@ class Pages:
 
     def _note(self, call: StoreCall, outcomes: Iterable[bool]) -> None:
         self._calls.reached.add(f"store-{call}" if all(outcomes) else f"store-{call}-short")
+
+
+def _spoil(pool: Any, starts: Iterable[int]) -> None:
+    """A failed read may leave anything in its pages. What they held before may well be right, as
+    after a flush, and that would hide an engine that takes them for filled."""
+    for start in starts:
+        pool.set_from_flat_data_page(start, pool.get_dummy_flat_data_page())
 
 
 def _slots_behind(keys: Sequence[str]) -> Slots:

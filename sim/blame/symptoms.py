@@ -11,6 +11,9 @@ from slotsim.sim.blame.slices import slice_clues
 from slotsim.sim.blame.trace import Act
 from slotsim.sim.blame.watch import Watch
 
+_COPY_CALLERS = 5
+"""A copy's slots are chosen a few calls above its kernel. Further out is the scheduler's loop."""
+
 
 def symptom_clues(scene: Scene) -> Iterator[Clue]:
     finding = scene.finding
@@ -54,6 +57,11 @@ def _content_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
         yield Clue("depth", act, 0.6, why, act is choosers[0])
     cached = [change.act for change in watch.changes if "the tree" in change.after.parties]
     writers = [act for each in watch.writes[-1:] for act in each.stack()]
+    if watch.was_copied:
+        writers = writers[:_COPY_CALLERS]
+        for act in writers[1:]:
+            why = f"{brief(act.statement)} leads to the copy that fills the slot"
+            yield Clue("copy", act, 0.5, why)
     seeds = [*cached[:1], *writers, *keepers]
     yield from slice_clues(scene.acts, seeds, 0.7, "which slot is written or cached")
 

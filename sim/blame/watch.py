@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from slotsim.backend.operations import Lanes, Operation, Space
 from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.holds import Census
@@ -37,6 +38,8 @@ class Watch:
         self.changes: list[Change] = []
         self.writes: list[Act] = []
         """Those that changed what the slot stores."""
+        self.was_copied = False
+        """The last of them launched a copy."""
         self.givers: set[Call] = set()
         """The calls during which any slot went back, or for a lock, any lock."""
         self.hands: dict[Call, set[str]] = {}
@@ -45,6 +48,7 @@ class Watch:
         self._reading: Reading | None = None
         self._given: list[int] = []
         self._stored: list[int] | None = None
+        self._copies: set[Operation] = set()
         self._last: Act | None = None
         self._readings = 0
 
@@ -84,8 +88,21 @@ class Watch:
     def _note_stored(self, act: Act, server: Any) -> None:
         if self._follows_writes:
             stored = list(server.stored(self.subject.pool, self.subject.slot_id))
-            self.writes += [act] * (self._stored not in (None, stored))
-            self._stored = stored
+            # A copy lands at any later statement, so its write counts where it was launched.
+            copies = set(filter(self._fills_slot, _in_flight(server)))
+            has_changed = self._stored not in (None, stored) and not self._copies
+            if has_changed or copies - self._copies:
+                self.writes.append(act)
+                self.was_copied = not has_changed
+            self._stored, self._copies = stored, copies
+
+    def _fills_slot(self, operation: Operation) -> bool:
+        for access in operation.writes if operation.lane != "forward" else ():
+            space = operation.lanes.races.spaces.get(access.pool, Space(access.pool))
+            ids = np.asarray(access.ids) // space.unit
+            if space.pool == self.subject.pool and self.subject.slot_id in ids:
+                return True
+        return False
 
     def _look_at(self, call: Call, values: dict[str, object]) -> None:
         for name, value in values.items():
@@ -95,6 +112,11 @@ class Watch:
     def _has_slot(self, numbers: Any) -> bool:
         ids = np.asarray(numbers.tolist())
         return bool((ids // self.subject.unit == self.subject.slot_id).any())
+
+
+def _in_flight(server: object) -> list[Operation]:
+    lanes = getattr(server, "lanes", None)
+    return lanes.in_flight if isinstance(lanes, Lanes) else []
 
 
 def _given_back(census: Census, subject: Subject) -> list[int]:

@@ -11,7 +11,7 @@ from host.returns import (
     round_trip,
     with_host,
 )
-from sglang_backend.edited import run_edited
+from sglang_backend.edited import run_edited, suspects_edited
 from sglang_backend.planted import in_worker
 
 import slotsim
@@ -119,6 +119,17 @@ def test_each_check_can_fail(name):
     assert slotsim.run(case, engine="1.0.1").findings == ()
     finding = in_worker(run_edited, changes, case).findings[0]
     assert (finding.kind, finding.pool) == (kind, pool)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("name", "function"),
+    [("host lock kept", "loading_check"), ("wrong on the host", "start_writing")],
+)
+def test_the_edited_function_is_among_the_first_suspects(name, function):
+    changes, case, *_ = FAULTS[name]
+    suspects = in_worker(suspects_edited, changes, case)
+    assert function in [each.function for each in suspects[:3]]
 
 
 @pytest.mark.parametrize(

@@ -2,8 +2,11 @@
 
 from unittest import mock
 
+from sglang_backend.planted import NEWEST
+
 from slotsim.backend import edits
 from slotsim.sim.blame import examine
+from slotsim.sim.blame.suspects import suspects_of
 from slotsim.sim.runner import execute
 from slotsim.sim.timeline.replay import _record
 
@@ -13,6 +16,12 @@ def run_edited(changes, case, engine):
     assert swaps
     with edits.swapped(swaps):
         return execute(case, engine)
+
+
+def suspects_edited(changes, case, engine):
+    """Without experiments, which take many runs."""
+    with edits.swapped(edits.swaps_for(changes)):
+        return suspects_of(NEWEST, case, examine(engine, case), engine, thorough=False)
 
 
 def examine_edited(changes, case, engine):

@@ -6,6 +6,7 @@ at once and bring nothing, which is what the first rank sees of scheduler messag
 
 import importlib
 import os
+import sys
 from typing import Any, ClassVar
 
 from slotsim.backend.sglang import source
@@ -51,9 +52,13 @@ def _fake_the_other_ranks() -> None:
     distributed: Any = importlib.import_module("torch.distributed")
     fake = importlib.import_module("torch.testing._internal.distributed.fake_pg")
     init_group, new_group = distributed.init_process_group, distributed.new_group
-    distributed.init_process_group = lambda *_, world_size, rank, **__: init_group(
-        "fake", store=fake.FakeStore(), world_size=world_size, rank=rank
-    )
+
+    def init_fake_group(*_: Any, world_size: int, rank: int, **__: Any) -> None:
+        hook = sys.excepthook  # Each group would put one more rank before a traceback's lines.
+        init_group("fake", store=fake.FakeStore(), world_size=world_size, rank=rank)
+        sys.excepthook = hook
+
+    distributed.init_process_group = init_fake_group
     distributed.new_group = lambda ranks=None, *_, **__: new_group(ranks, backend="fake")
     distributed.monitored_barrier = lambda *_, **__: None
     # These would wait in shared memory for the other ranks.

@@ -143,10 +143,12 @@ class Traffic(Tiers):
             self.add(ev.Abort(request))
 
     def _abort_all(self) -> None:
-        for _ in range(self._dice.pick((0, 1, 2))):
-            self._send()
-        if self._dice.chance(70):
-            self._catch_midway(self._someone())
+        """It differs from an abort only while several requests have some way to go."""
+        dice = self._dice
+        for _ in range(dice.pick((0, 2, 3))):
+            self.add(ev.Submit(self._name("r"), self._prompts.filler(), dice.between(8, 16)))
+        if dice.chance(70):
+            self._catch_midway(self._live[-1] if self._live else self._someone())
         self.add(ev.AbortAll())
 
     def _refuse(self) -> None:

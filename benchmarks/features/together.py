@@ -33,6 +33,7 @@ FEATURES = MODELS | {
         "speculative_eagle_topk": 2,
         "speculative_num_draft_tokens": 4,
     },
+    "host cache": {"enable_hierarchical_cache": True},
     "unified": {"enable_unified_memory": True},
 }
 HIT = [

@@ -2,7 +2,7 @@
 
     python benchmarks/guilty_hunks.py tuning|held-out [NAME ...]
 
-Each fault of suspects/faults.toml is mixed with harmless hunks, chosen by a hash of its name: up
+Each fault of that list in suspects/ is mixed with harmless hunks, chosen by a hash of its name: up
 to two in its own function, one elsewhere in its file, some in other functions that run in the
 failing step, a new import, and one of the gate's harmless changes, most of which move timing.
 The change is planted in one loaded SGLang, to save an import for each.
@@ -126,7 +126,7 @@ def with_rewrites(
 
 def guilty_of(fault: Fault, engine: Engine, base: Workers) -> tuple[Guilty | None, bool]:
     """Also whether one of the gate's harmless changes is in it. One that hides the fault is not."""
-    scenario, alone = slotsim.load(fault.witness), edited({}, fault.edits) or {}
+    scenario, alone = slotsim.loads(fault.witness), edited({}, fault.edits) or {}
     with planted(as_edits(alone)):
         first = execute(scenario, engine).findings[0]
     plain = [c for c in changes_in("changes") if c.harmless and "def " not in str(c.edits)]
@@ -164,9 +164,7 @@ def is_right(guilty: Guilty | None, fault: Fault) -> bool:
 
 
 def main(half: str, *names: str) -> None:
-    faults = [
-        each for each in read_faults() if each.half == half and each.name in (names or [each.name])
-    ]
+    faults = [each for each in read_faults(half) if each.name in (names or [each.name])]
     right = 0
     with LocalWorkers(BASE) as base:
         engine = load(BASE)

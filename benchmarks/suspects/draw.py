@@ -1,13 +1,16 @@
-"""Draw the list of planted faults, each with a shrunk scenario that shows it. It replaces the list.
+"""Draw the held-out faults, each with a shrunk scenario that shows it. It replaces their list.
 
     python benchmarks/suspects/draw.py
 
 Small edits are made by rule at the statements that clean scenarios reach, and tried in the order
-of a hash. Each that fails is kept, until its kind of finding has its share. Within a kind, the
-faults then go to the two halves in turn. Nothing here looks at suspects.
+of a hash. Each that fails is kept, until its kind of finding has its share. One is passed over if
+a fault for tuning is of the same kind and at the same line. Nothing here looks at suspects.
+
+Once their suspects have been studied, move the faults to tuning.toml and draw again.
 """
 
 import ast
+import gc
 import hashlib
 import itertools
 import json
@@ -19,7 +22,7 @@ from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
 from typing import Any, NamedTuple
 
-from faults import HERE, Edit, Fault
+from faults import HERE, Edit, Fault, read_faults
 from msgspec.structs import replace
 
 from slotsim.backend.edits import swapped
@@ -43,10 +46,10 @@ from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.watchdog import under_watch
 
 TARGET = Target(backend="sglang", engine="1.0.1")
-SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 240, 5, 80, 700
-SHARES = {"leak": 26, "lock": 16, "crash": 10, "counter": 8, "stall": 8}
-SHARES |= {"double-owner": 8, "double-free": 8, "content": 10, "output": 6}
-MOST_FAULTS, MOST_IN_A_FUNCTION = 60, 3
+SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 240, 5, 80, 1200
+SHARES = {"leak": 13, "lock": 8, "crash": 5, "counter": 4, "stall": 4}
+SHARES |= {"double-owner": 4, "double-free": 4, "content": 5, "output": 3}
+MOST_FAULTS, MOST_IN_A_FUNCTION = 46, 2
 FOLDERS = re.compile(r"sglang/srt/(managers|mem_cache|session)/")
 GIVES_BACK = re.compile(r"_?(free|release|dec_\w*lock|unlock|relinquish)(_|$)")
 OWNS = re.compile(r"kv|mamba|slot|lock|prefix|page|swa|window|track|evict|alloc|free|budget|rem_")
@@ -130,8 +133,10 @@ def edit_of(candidate: Candidate) -> Edit:
 
 
 def attempt(engine: Engine, scenario: Scenario, advance: Advance = Loop.step) -> Result | None:
+    gc.collect()
+    gc.freeze()  # SGLang collects at each start, and would go through all that we have kept.
     try:
-        result = under_watch(lambda: execute(scenario, engine, advance=advance), 1.0)
+        result = under_watch(lambda: execute(scenario, engine, advance=advance), 3.0)
     except Exception:  # The engine refuses its settings, or the edit has broken the census.
         return None
     return result if isinstance(result, Result) else None
@@ -207,30 +212,42 @@ def hash_of(each: Candidate) -> str:
     return hashlib.sha256(words.encode()).hexdigest()
 
 
-def write(faults: list[Fault]) -> None:
-    lines = ["# Faults planted in SGLang 1.0.1 by draw.py. Each has a scenario in witnesses/."]
+def is_at(candidate: Candidate, edit: Edit) -> bool:
+    path = candidate.function.__code__.co_filename
+    before, found, _ = "".join(linecache.getlines(path)).partition(edit.old)
+    if short_path(path) != edit.file or not found:
+        return False
+    first = before.count("\n") + 1
+    last = first + edit.old.rstrip("\n").count("\n")
+    return candidate.statement.lineno <= last and first <= (candidate.node.end_lineno or 0)
+
+
+def write(name: str, faults: list[Fault]) -> None:
+    lines = ["# Faults to plant in SGLang 1.0.1, each with a scenario that shows it. See draw.py."]
     for fault in faults:
-        keys = ("name", "half", "operator", "kind", "function")
+        keys = ("name", "operator", "kind", "function")
         lines += ["", "[[faults]]", *(f'{key} = "{getattr(fault, key)}"' for key in keys)]
+        lines += [f"witness = '''\n{fault.witness}'''"]
         for edit in fault.edits:
             lines += [
                 "[[faults.edits]]",
                 *(f"{k} = {json.dumps(getattr(edit, k))}" for k in Edit.__struct_fields__),
             ]
-    (HERE / "faults.toml").write_text("\n".join([*lines, ""]))
+    (HERE / f"{name}.toml").write_text("\n".join([*lines, ""]))
 
 
 def main() -> None:
     engine = load(TARGET)
     space = space_for(InlineWorkers(TARGET, engine), Space(held={"tree_core": "python"}))
     reaching, faults, counts = survey(engine, space), list[Fault](), Counter[object]()
-    (HERE / "witnesses").mkdir(exist_ok=True)
+    tuning = read_faults("tuning")
     for candidate in itertools.islice(in_order(reaching), MOST_CANDIDATES):
         function, scenarios = (
             candidate.function,
             reaching[candidate.function, candidate.statement.lineno],
         )
-        if counts[function] >= MOST_IN_A_FUNCTION:
+        mark = hash_of(candidate)[:6]
+        if counts[function] >= MOST_IN_A_FUNCTION or any(mark in each.name for each in tuning):
             continue
         with swapped([(function, code_with(candidate))]):
             spread = scenarios[: len(scenarios) * 2 // 3 + 3]
@@ -239,20 +256,17 @@ def main() -> None:
             )
             failing = next(((s, r) for s, r in results if r is None or r.findings), None)
             kind = failing[1].findings[0].kind if failing and failing[1] else ""
-            if counts[kind] >= SHARES.get(kind, 0):
+            alike = (edit for each in tuning if each.kind == kind for edit in each.edits)
+            if counts[kind] >= SHARES.get(kind, 0) or any(is_at(candidate, e) for e in alike):
                 continue
             witness = shrunk(engine, space, *failing)  # type: ignore[misc]
         if (control := attempt(engine, witness)) is None or control.findings:
             continue
-        name = f"{kind}-{hash_of(candidate)[:6]}"
-        half = ("tuning", "held-out")[counts[kind] % 2]
-        faults.append(
-            Fault(name, half, candidate.operator, kind, function.__name__, (edit_of(candidate),))
-        )
-        faults[-1].witness.write_text(dumps(replace(witness, title="")))
+        name, text, edits = f"{kind}-{mark}", dumps(replace(witness, title="")), edit_of(candidate)
+        faults.append(Fault(name, candidate.operator, kind, function.__name__, text, (edits,)))
         counts.update((kind, function))
-        write(sorted(faults, key=lambda fault: fault.name))
-        print(name, half, candidate.operator, flush=True)
+        write("held-out", sorted(faults, key=lambda fault: fault.name))
+        print(name, flush=True)
         if len(faults) == MOST_FAULTS:
             return
 

@@ -1,4 +1,4 @@
-"""The planted faults of faults.toml, and how to plant one in a loaded SGLang with no file changed.
+"""The faults of tuning.toml and held-out.toml, and how to plant one with no file changed.
 
 It imports nothing of slotsim, so that the first release can be measured with it too.
 """
@@ -28,22 +28,20 @@ class Edit(msgspec.Struct, frozen=True):
 
 class Fault(msgspec.Struct, frozen=True):
     name: str
-    half: str
-    """`tuning` or `held-out`."""
     operator: str
     kind: str
     """Of the finding that its witness shows."""
     function: str
     """The function that is edited."""
+    witness: str
+    """The text of a small scenario that shows it."""
     edits: tuple[Edit, ...]
 
-    @property
-    def witness(self) -> Path:
-        return HERE / "witnesses" / f"{self.name}.toml"
 
-
-def read_faults() -> list[Fault]:
-    return msgspec.convert(tomllib.loads((HERE / "faults.toml").read_text())["faults"], list[Fault])
+def read_faults(name: str) -> list[Fault]:
+    """Those of `tuning` or of `held-out`."""
+    text = (HERE / f"{name}.toml").read_text()
+    return msgspec.convert(tomllib.loads(text)["faults"], list[Fault])
 
 
 @contextlib.contextmanager

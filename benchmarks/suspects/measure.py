@@ -17,7 +17,7 @@ from pathlib import Path
 from faults import Fault, planted, read_faults
 
 from slotsim.backend.protocol import Target
-from slotsim.scenarios.reader import read_one
+from slotsim.scenarios.reader import parse
 from slotsim.sim.blame import examine
 from slotsim.sim.results import Finding
 
@@ -42,9 +42,9 @@ def measure(half: str) -> None:
     from slotsim.sim.novelty.causes import have_one_cause
 
     engine, found, seconds = load(TARGET), dict[Fault, Finding](), []
-    faults = [fault for fault in read_faults() if fault.half == half]
+    faults = read_faults(half)
     for fault in faults:
-        scenario = read_one(str(fault.witness)).scenario
+        scenario = parse(fault.witness, fault.name).scenario
         with planted(fault.edits):
             result, started = examine(engine, scenario), time.process_time()
             suspects = suspects_of(TARGET, scenario, result, engine) if result.findings else ()
@@ -80,9 +80,9 @@ def measure_function() -> None:
     engine = targets.load(TARGET)  # type: ignore[attr-defined]
     for half in HALVES:
         named = []
-        for fault in (fault for fault in read_faults() if fault.half == half):
+        for fault in read_faults(half):
             with planted(fault.edits):
-                findings = examine(engine, read_one(str(fault.witness)).scenario).findings
+                findings = examine(engine, parse(fault.witness, fault.name).scenario).findings
             named.append(findings[0].function == fault.function if findings else None)
         print(
             f"{half}: right for {named.count(True)} of {len(named)}, {named.count(None)} not caught"

@@ -34,8 +34,8 @@ def suspects_with(name, engine):
     sys.path.append(str(ROOT / "benchmarks" / "suspects"))
     import faults
 
-    (fault,) = (each for each in faults.read_faults() if each.name == name)
-    scenario = parse(fault.witness.read_text(), name).scenario
+    (fault,) = (each for each in faults.read_faults("tuning") if each.name == name)
+    scenario = parse(fault.witness, name).scenario
     assert not examine(engine, scenario).findings
     with faults.planted(fault.edits):
         result = examine(engine, scenario)

@@ -17,6 +17,7 @@ import json
 import linecache
 import re
 import sys
+import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from types import CodeType, FrameType, FunctionType
@@ -34,6 +35,7 @@ from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.latencies import Latencies
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import HOST_CACHE
 from slotsim.scenarios.simpler import PASSES, size_of
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.blame import source
@@ -46,7 +48,7 @@ from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.watchdog import under_watch
 
 TARGET = Target(backend="sglang", engine="1.0.1")
-SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 240, 5, 80, 1200
+SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 160, 4, 50, 1200
 SHARES = {"leak": 13, "lock": 8, "crash": 5, "counter": 4, "stall": 4}
 SHARES |= {"double-owner": 4, "double-free": 4, "content": 5, "output": 3}
 MOST_FAULTS, MOST_IN_A_FUNCTION = 46, 2
@@ -238,10 +240,11 @@ def write(name: str, faults: list[Fault]) -> None:
 
 def main() -> None:
     engine = load(TARGET)
-    space = space_for(InlineWorkers(TARGET, engine), Space(held={"tree_core": "python"}))
+    plain = Space(held={"tree_core": "python"}, absent=frozenset({HOST_CACHE, "store"}))
+    space = space_for(InlineWorkers(TARGET, engine), plain)
     reaching, faults, counts = survey(engine, space), list[Fault](), Counter[object]()
     tuning = read_faults("tuning")
-    for candidate in itertools.islice(in_order(reaching), MOST_CANDIDATES):
+    for number, candidate in enumerate(itertools.islice(in_order(reaching), MOST_CANDIDATES)):
         function, scenarios = (
             candidate.function,
             reaching[candidate.function, candidate.statement.lineno],
@@ -266,7 +269,7 @@ def main() -> None:
         faults.append(Fault(name, candidate.operator, kind, function.__name__, text, (edits,)))
         counts.update((kind, function))
         write("held-out", sorted(faults, key=lambda fault: fault.name))
-        print(name, flush=True)
+        print(f"{name}: candidate {number}, after {time.process_time():.0f} s", flush=True)
         if len(faults) == MOST_FAULTS:
             return
 

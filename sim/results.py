@@ -65,6 +65,11 @@ class Suspect(Struct, frozen=True, kw_only=True):
     """An experiment bears it out: with this place changed, the scenario got past its failure."""
     source: Excerpt | None = None
 
+    @property
+    def place(self) -> tuple[str, str]:
+        """Its file and function."""
+        return self.site.rpartition(":")[0], self.function
+
 
 class Cause(NamedTuple):
     """What makes two findings the same. It has no line, so it outlives edits to the engine."""

@@ -3,6 +3,7 @@
 It imports nothing of slotsim, so that the first release can be measured with it too.
 """
 
+import ast
 import contextlib
 import functools
 import gc
@@ -63,6 +64,21 @@ def planted(edits: Sequence[Edit]) -> Iterator[None]:
                     undo.callback(setattr, function, "__code__", function.__code__)
                     function.__code__ = codes[place]
         yield
+
+
+def edited_function(fault: Fault) -> range:
+    """Its lines, while the fault is planted."""
+    edit = fault.edits[0]
+    text = Path(_functions_in(edit.file)[0]).read_text()
+    line = text[: text.index(edit.old) + len(edit.old.rstrip())].count("\n") + 1
+    added = edit.new.count("\n") - edit.old.count("\n")
+    named = (
+        range(node.lineno, (node.end_lineno or 0) + 1)
+        for node in ast.walk(ast.parse(text))
+        if isinstance(node, ast.FunctionDef) and node.name == fault.function
+    )
+    lines = next(each for each in named if line in each)
+    return range(lines.start, lines.stop + added)
 
 
 @functools.cache

@@ -1,7 +1,6 @@
 """How often the edited function is among the suspects of a planted fault, with no base.
 
-    python benchmarks/suspects/measure.py [tuning|held-out]...
-    python benchmarks/suspects/measure.py --first-release
+    python benchmarks/suspects/measure.py [--first-release] [tuning|held-out]...
 
 The first release names one function for a finding, so that is its only suspect.
 """
@@ -12,12 +11,16 @@ import subprocess
 import sys
 import tempfile
 import time
+import tomllib
 from pathlib import Path
 
-from faults import Fault, planted, read_faults
+import tomli_w
+from faults import Fault, edited_function, planted, read_faults
 
-from slotsim.backend.protocol import Target
+from slotsim.backend.protocol import Engine, Target
+from slotsim.errors import SlotsimError
 from slotsim.scenarios.reader import parse
+from slotsim.scenarios.settings import Sim
 from slotsim.sim.blame import examine
 from slotsim.sim.results import Finding
 
@@ -29,8 +32,9 @@ HALVES = ("tuning", "held-out")
 
 
 def rank_of(fault: Fault, finding: Finding) -> int | None:
-    file = f"{fault.edits[0].file}:"
-    is_right = [s.function == fault.function and s.site.startswith(file) for s in finding.suspects]
+    """A function of the same name in another class of the file does not count."""
+    sites = {f"{fault.edits[0].file}:{line}" for line in edited_function(fault)}
+    is_right = [each.site in sites for each in finding.suspects]
     return is_right.index(True) + 1 if any(is_right) else None
 
 
@@ -73,16 +77,28 @@ def measure(half: str) -> None:
     print(f"of {len(pairs)} pairs, {alike} have the same four keys and {merged} are grouped")
 
 
-def measure_function() -> None:
+def findings_of(fault: Fault, engine: Engine) -> tuple[Finding, ...]:
+    """A scenario spells out every setting, so those that the first release lacks are left out."""
+    tables = tomllib.loads(fault.witness)
+    tables["sim"] = {k: v for k, v in tables["sim"].items() if k in Sim.__struct_fields__}
+    tables.pop("expect", None)
+    try:
+        return examine(engine, parse(tomli_w.dumps(tables), fault.name).scenario).findings
+    except SlotsimError as error:
+        print(f"{fault.name}: cannot run: {error}")
+        return ()
+
+
+def measure_function(halves: tuple[str, ...]) -> None:
     """Run with the first release on the path."""
     from slotsim.backend import targets
 
     engine = targets.load(TARGET)  # type: ignore[attr-defined]
-    for half in HALVES:
+    for half in halves:
         named = []
         for fault in read_faults(half):
             with planted(fault.edits):
-                findings = examine(engine, parse(fault.witness, fault.name).scenario).findings
+                findings = findings_of(fault, engine)
             named.append(findings[0].function == fault.function if findings else None)
         print(
             f"{half}: right for {named.count(True)} of {len(named)}, {named.count(None)} not caught"
@@ -90,13 +106,14 @@ def measure_function() -> None:
 
 
 def main(*arguments: str) -> None:
-    if arguments == ("--first-release",):
+    if arguments[:1] == ("--first-release",):
         with tempfile.TemporaryDirectory() as scratch:
             first_release.unpack(folder := Path(scratch) / "first")
             environment = {**os.environ, "PYTHONPATH": str(folder)}
-            subprocess.run([sys.executable, __file__, "--function"], env=environment, check=True)
-    elif arguments == ("--function",):
-        measure_function()
+            command = [sys.executable, __file__, "--function", *arguments[1:]]
+            subprocess.run(command, env=environment, check=True)
+    elif arguments[:1] == ("--function",):
+        measure_function(arguments[1:] or HALVES)
     else:
         for half in arguments or HALVES:
             measure(half)

@@ -5,7 +5,8 @@ jobs.py         ask a worker for suspects, for a finding that will be reported
 suspects.py     what that worker does: scene, clues, ranking
 witnessed.py    the suspects of a sync or a race, which need no replay
 scene.py        the traced replay, from trace.py, watch.py and subjects.py
-handovers.py, omissions.py, symptoms.py, slices.py    clues from that replay alone
+handovers.py, omissions.py, repeats.py, unused.py, symptoms.py, slices.py
+                clues from that replay alone
 spectrum.py, cures.py    clues from other runs, which experiments.py makes and lines.py bounds
 source.py, facts.py, scope.py    the engine's text, what it says, and which of it counts
 """

@@ -65,9 +65,7 @@ def _experiments(scene: Scene, clues: Sequence[Clue]) -> Iterator[Experiment]:
     outcomes = defaultdict(set)
     for act in scene.acts:
         outcomes[act.statement].add(act.entered_body)
-    is_missing = (
-        scene.finding.kind in ("leak", "lock") and scene.watch and lacks_give_back(scene.watch)
-    )
+    is_missing = scene.finding.kind in ("leak", "lock") and lacks_give_back(scene)
     guards = {clue.act.statement for clue in clues if clue.sort == "guard"}
     likeliest = [clue for _, clue in ranked(clues, lambda clue: clue.act.statement)]
     for clue in sorted(likeliest, key=lambda clue: clue.act.statement not in guards):

@@ -1,12 +1,13 @@
 """Clues from the watchpoint: who last took the slot or the lock, and who let go of it."""
 
+import itertools
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Sequence, Set
 
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.facts import brief, facts_of, gives_back
 from slotsim.sim.blame.subjects import Subject
-from slotsim.sim.blame.trace import Act
+from slotsim.sim.blame.trace import Act, Call
 from slotsim.sim.blame.watch import Change, Watch
 
 OUTWARD = 0.75
@@ -14,35 +15,61 @@ OUTWARD = 0.75
 
 
 def unbalanced(watch: Watch) -> list[Change]:
-    """Since all was last in order, the changes that went the way that it is now wrong."""
-    changes = watch.changes
-    final = changes[-1].after.excess if changes else 0
-    start = max(
-        (at for at, each in enumerate(changes) if each.before.excess * final <= 0), default=0
-    )
-    return [each for each in changes[start:] if each.shift * final > 0]
+    """The changes that went the way that it is now wrong, and that nothing has made up for."""
+    keeper, last = watch.subject.keeper, watch.changes[-1:]
+    if keeper and last and keeper not in last[0].after.parties:
+        return [each for each in watch.changes if keeper in each.before.parties][-1:]
+    standing: list[Change] = []
+    for change in watch.changes:
+        standing.append(change)
+        excesses = [each.before.excess for each in standing]
+        if change.after.excess in excesses:
+            del standing[excesses.index(change.after.excess) :]
+    return [each for each in standing if each.shift * standing[-1].after.excess > 0]
 
 
 def handover_clues(watch: Watch) -> Iterator[Clue]:
     subject, wrong = watch.subject, unbalanced(watch)
+    # A lock is released where it was taken, or wherever its receipt goes, and seldom by a caller.
+    fade = 0.5 if subject.sort == "lock" and wrong and wrong[0].shift > 0 else OUTWARD
     for index, change in enumerate(wrong[:3]):
         words = _told(subject, change, is_wrong=True)
         # To let go is mostly right, and the fault is in what should have come before it.
         only_lets_go = len(change.after.parties) < len(change.before.parties)
         weight = 0.5 if index else 0.75 if only_lets_go else 1.0
-        yield from _outward("handover", change.act, weight, words)
+        weight *= 0.4 if _has_done_its_part(watch, change) else 1
+        yield from _outward("handover", change.act, weight, words, _agents(watch, change), fade)
     others = _counterparts(watch, wrong)
     for change in others:
         words = _told(subject, change, is_wrong=False)
         is_by_several = abs(change.after.number - change.before.number) > 1
         weight = 1.5 if is_by_several else 0.35 if wrong else 0.15 if watch.writes else 0.5
-        yield from _outward("counterpart", change.act, weight, words)
+        weight += 0.6 * any(_has_done_its_part(watch, each) for each in wrong[:1])
+        yield from _outward("counterpart", change.act, weight, words, _agents(watch, change), fade)
     both = sorted({*wrong[:2], *others}, key=watch.changes.index)[-2:]
     is_release = [each.after.number < each.before.number for each in both]
     if len(both) == 2 and all(map(_gained, both) if subject.sort == "slot" else is_release):
         yield from _fork(subject, *both)
     for act in watch.writes[-1:]:
         yield from _outward("write", act, 0.7, f"last wrote {subject.name}, in step {act.step}")
+
+
+def _has_done_its_part(watch: Watch, change: Change) -> bool:
+    """It drops a receipt after a release of that lock, so the count was too high before."""
+    before = watch.changes[: watch.changes.index(change)][-1:]
+    releases = (each.act for each in before if each.after.number < each.before.number)
+    is_drop = len(change.after.parties) < len(change.before.parties)
+    return is_drop and any(a.call is change.act.call for each in releases for a in each.stack())
+
+
+def _agents(watch: Watch, change: Change) -> Set[Call]:
+    """The calls that take a slot or a lock only to return it. Their caller owes it back."""
+    if watch.subject.sort == "slot":
+        return watch.returners if change.shift < 0 else set()
+    if watch.subject.sort == "total" or change.after.number != change.before.number + 1:
+        return set()
+    calls = (act.call for act in change.act.stack())
+    return set(itertools.takewhile(lambda call: call.has_result, calls))
 
 
 def _counterparts(watch: Watch, wrong: Sequence[Change]) -> list[Change]:
@@ -70,15 +97,21 @@ def _fork(subject: Subject, first: Change, second: Change) -> Iterator[Clue]:
         yield Clue("fork", act, 1.0, why)
 
 
-def _outward(sort: str, act: Act, weight: float, words: str) -> Iterator[Clue]:
+def _outward(
+    sort: str,
+    act: Act,
+    weight: float,
+    words: str,
+    agents: Set[Call] = frozenset(),
+    fade: float = OUTWARD,
+) -> Iterator[Clue]:
     for each in act.stack():
         subject = brief(each.statement) if each is act else f"it leads to {act.call.name}, which"
         # A function that only sets fields does as it is told.
         is_setter = not any(facts_of(one).calls for one in each.call.statements.values())
-        yield Clue(
-            sort, each, weight * (0.5 if is_setter else 1), f"{subject} {words}", each is act
-        )
-        weight *= 1 if is_setter else 0.85 if gives_back(each.call.name) else OUTWARD
+        share = 0.35 if each.call in agents else 0.5 if is_setter else 1
+        yield Clue(sort, each, weight * share, f"{subject} {words}", each is act)
+        weight *= 1 if share < 1 else fade + 0.1 * gives_back(each.call.name)
 
 
 def _gained(change: Change) -> list[str]:

@@ -1,7 +1,9 @@
-"""Clues to a statement that never ran. It has no line, but it leaves marks around its place."""
+"""Clues to a free or an unlock that never ran. It has no line, but it leaves marks nearby."""
 
 import ast
-from collections.abc import Callable, Iterator
+import functools
+from collections.abc import Iterator
+from types import CodeType
 
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.facts import (
@@ -13,52 +15,140 @@ from slotsim.sim.blame.facts import (
     gives_back,
     unlocks,
 )
+from slotsim.sim.blame.handovers import unbalanced
 from slotsim.sim.blame.scene import Scene
-from slotsim.sim.blame.source import blocks_in, walk
 from slotsim.sim.blame.trace import Act, Call
 from slotsim.sim.blame.watch import Watch
 
+ELSEWHERE = 0.3
+"""What is left of a clue in code for another pool, or far from where the slot was let go."""
 
-def lacks_give_back(watch: Watch) -> bool:
+_OF_ALL_POOLS = ("kv", "req")
+"""Engines use these pools' names for all of a request's memory too."""
+
+
+def lacks_give_back(scene: Scene) -> bool:
     """Whether a free or an unlock is missing, as opposed to one too many."""
-    excess = watch.changes[-1].after.excess if watch.changes else 0
-    return {"slot": excess <= 0, "lock": excess >= 0, "total": False}[watch.subject.sort]
+    if (watch := scene.watch) is None:
+        return False
+    if watch.subject.sort == "lock":
+        return not watch.changes or watch.changes[-1].after.excess >= 0
+    return scene.finding.kind not in ("content", "counter", "lock") and (
+        not watch.changes or watch.changes[-1].after.excess <= 0
+    )
 
 
 def give_back_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
-    is_wanted = unlocks if watch.subject.sort == "lock" else frees
-    for act in scene.close_acts:
-        yield from _guard_clue(act, is_wanted)
-    for call in dict.fromkeys(act.call for act in scene.close_acts):
-        callees, last = [each for act in call.acts for each in act.callees], call.acts[-1]
-        held = watch.hands.get(call)
-        if held and not any(each in watch.hands and gives_back(each.name) for each in callees):
-            is_under = any(gives_back(act.call.name) for act in last.stack())
-            weight = 0.9 if gives_back(call.name) else 0.3 if is_under else 0.15
-            why = f"it has {watch.subject.name} in `{min(held)}`, and passes it to no free"
-            yield Clue("hand", last, weight, why)
-        if call in watch.givers or not call.has_returned:
-            continue
-        is_last = not any(is_wanted(each.name) for each in callees)
-        if is_wanted(call.name):
-            weight = 0.3 if not is_last else 0.6 if _may_have_had_nothing(call) else 1.0
-            yield Clue(
-                "idle", last, weight, "it is called to give something back, and gives nothing"
-            )
-        elif is_wanted is unlocks and is_last and ENDS_A_HOLDER.search(call.name):
-            yield Clue(
-                "idle", last, 0.7 if callees else 0.3, "it lets a holder go, and releases no lock"
-            )
+    gap, acts = _Gap(watch), scene.close_acts
+    clues = [clue for act in acts for clue in gap.guard_clues(act)]
+    for call in dict.fromkeys(act.call for act in acts):
+        clues += [*gap.hand_clues(call), *gap.idle_clues(call)]
+    return (clue._replace(weight=clue.weight * gap.bearing(clue.act)) for clue in clues)
 
 
-def _guard_clue(act: Act, is_wanted: Callable[[str], bool]) -> Iterator[Clue]:
-    for statement, name in calls_in(_untaken(act)):
-        if is_wanted(name):
+class _Gap:
+    """The search for the place of one missing give-back."""
+
+    def __init__(self, watch: Watch) -> None:
+        self._watch, self._pool = watch, watch.subject.pool
+        self._is_lock = watch.subject.sort == "lock"
+        self._is_wanted = unlocks if self._is_lock else frees
+        self._others = tuple(each for each in watch.pools if each not in _OF_ALL_POOLS)
+        self._loss = next((change.act for change in unbalanced(watch)), None)
+        stack = self._loss.stack() if self._loss else ()
+        self._heights = {act.call: height for height, act in enumerate(stack)}
+        """The calls that led to the loss, from the innermost."""
+
+    def bearing(self, act: Act) -> float:
+        """A give-back belongs near the loss, and in code for the same pool."""
+        named = self._pools_of(act.call)
+        is_ours = self._pool in named and self._pool not in _OF_ALL_POOLS
+        share = 1.25 if is_ours else ELSEWHERE if self._is_for_another_pool(act.call) else 1.0
+        if self._is_lock or self._loss is None or self._loss.step != act.step:
+            return share
+        shared = (self._heights[each.call] for each in act.stack() if each.call in self._heights)
+        height = next(shared, len(self._heights))
+        return share * max(ELSEWHERE, 0.85 ** max(height - 3, 0))
+
+    def guard_clues(self, act: Act) -> Iterator[Clue]:
+        skipped = (each for each, name in calls_in(act.untaken()) if self._is_wanted(name))
+        if statement := next(skipped, None):
             why = f"{brief(act.statement)} was {str(act.entered_body).lower()}, so line "
-            yield Clue(
-                "guard", act, 0.3, f"{why}{statement.lineno} did not run: {brief(statement)}"
-            )
+            why += f"{statement.lineno} did not run: {brief(statement)}"
+            yield Clue("guard", act, 0.3, why)
+
+    def hand_clues(self, call: Call) -> Iterator[Clue]:
+        watch = self._watch
+        held, callees = watch.hands.get(call), _callees(call)
+        if not held or self._hands_back(call) or any(map(self._takes_over, callees)):
             return
+        if call in watch.given and not any(each in watch.given for each in callees):
+            return  # It is another pool's allocator, and that pool has the same id.
+        is_under = any(gives_back(act.call.name) for act in call.acts[-1].stack())
+        is_owed = gives_back(call.name) or self._took_it(call, held)
+        why = f"it has {watch.subject.name} in `{min(held)}`, and passes it to no free"
+        yield Clue("hand", call.acts[-1], 0.9 if is_owed else 0.3 if is_under else 0.15, why)
+
+    def idle_clues(self, call: Call) -> Iterator[Clue]:
+        watch, last, callees = self._watch, call.acts[-1], _callees(call)
+        if not call.has_returned or self._hands_back(call) or call.is_empty:
+            return
+        is_last = not any(map(self._leads_to_wanted, callees))
+        if call in watch.given:
+            if sum(each in watch.given for each in callees) > 1 and gives_back(call.name):
+                why = f"it gives back other things, and not {watch.subject.name}"
+                yield Clue("idle", last, 0.5, why)
+        elif self._is_wanted(call.name):
+            weight = 0.3 if not is_last else 0.6 if _may_have_had_nothing(call) else 1.0
+            if any(each is None for each in call.arguments[1:2]):
+                weight = 0.2
+            elif self._is_lock and is_last:
+                weight += 0.3
+            why = "it is called to give something back, and gives nothing"
+            yield Clue("idle", last, weight, why)
+        elif self._is_lock and is_last and ENDS_A_HOLDER.search(call.name):
+            why = "it lets a holder go, and releases no lock"
+            yield Clue("idle", last, 0.7 if callees else 0.3, why)
+
+    def _takes_over(self, call: Call) -> bool:
+        """Whether it was given the slot to free."""
+        is_free = gives_back(call.name) and not self._is_for_another_pool(call)
+        return is_free and call in self._watch.hands and not self._hands_back(call)
+
+    def _hands_back(self, call: Call) -> bool:
+        """A helper of a free works the slots out, and leaves the rest to its caller."""
+        is_helper = call.has_result and frees(call.name) and call not in self._watch.given
+        return call in self._watch.returners or (is_helper and not self._is_lock)
+
+    def _took_it(self, call: Call, held: set[str]) -> bool:
+        """Whether the slot went into one of its locals as the last owner let go."""
+        if self._loss is None or call not in self._heights:
+            return False
+        act = next(each for each in self._loss.stack() if each.call is call)
+        own = held.difference(call.parameters)
+        return bool(own if self._heights[call] < 2 else own & facts_of(act.statement).sets)
+
+    def _leads_to_wanted(self, call: Call) -> bool:
+        if self._is_wanted(call.name):
+            return not self._hands_back(call)
+        return gives_back(call.name) and any(map(self._leads_to_wanted, _callees(call)))
+
+    def _is_for_another_pool(self, call: Call) -> bool:
+        return bool(named := self._pools_of(call)) and self._pool not in named
+
+    def _pools_of(self, call: Call) -> list[str]:
+        return _pools_named(call.code, (self._pool, *self._others))
+
+
+@functools.lru_cache(maxsize=4096)
+def _pools_named(code: CodeType, pools: tuple[str, ...]) -> list[str]:
+    """In the function's name, or failing that in its class's."""
+    names = (code.co_name.lower(), code.co_qualname.lower())
+    return next(filter(None, ([each for each in pools if each in name] for name in names)), [])
+
+
+def _callees(call: Call) -> list[Call]:
+    return [each for act in call.acts for each in act.callees]
 
 
 def _may_have_had_nothing(call: Call) -> bool:
@@ -67,93 +157,3 @@ def _may_have_had_nothing(call: Call) -> bool:
     if isinstance(last, ast.Return):
         return len(call.acts) > 1 and call.acts[-2].entered_body
     return isinstance(last, ast.If | ast.For)
-
-
-def unused_clues(scene: Scene) -> Iterator[Clue]:
-    """A value that is worked out or passed in, and then never used, was meant for something."""
-    calls = dict.fromkeys(act.call for act in reversed(scene.acts))
-    seen = set()
-    for call in calls:
-        is_close = call.acts[-1].step in scene.steps
-        path = (id(call.code), *(act.statement.lineno for act in call.acts))
-        if path in seen or not (call.has_returned or is_close):
-            continue
-        seen.add(path)
-        held = scene.watch.hands.get(call, ()) if scene.watch else ()
-        for act, name, is_argument in _unused(call):
-            weight = (0.15 if is_argument else 0.8) * (1 if is_close else 0.5)
-            why = f"`{name}` is {'passed in' if is_argument else 'worked out'}, and never used"
-            if scene.watch and name in held:
-                weight, why = (
-                    weight + 0.6,
-                    f"`{name}` has {scene.watch.subject.name}, and is never used",
-                )
-            yield Clue("unused", act, weight, why)
-
-
-def _unused(call: Call) -> Iterator[tuple[Act, str, bool]]:
-    code, statements = call.code, list(dict.fromkeys(call.statements.values()))
-    read_anywhere = frozenset().union(*(facts_of(each).reads for each in statements))
-    for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]:
-        if name not in read_anywhere and name not in ("self", "cls") and name[0] != "_":
-            yield call.acts[0], name, True
-    read_later: set[str] = set()
-    for act in reversed(call.acts):
-        facts = facts_of(act.statement)
-        if isinstance(act.statement, ast.Assign):
-            for name in sorted(facts.sets - read_later):
-                is_local = name in code.co_varnames and name[0] != "_" and name not in facts.reads
-                if is_local and not _may_be_read(name, act.statement, statements):
-                    yield act, name, False
-        read_later |= facts.reads
-
-
-def _may_be_read(name: str, setter: ast.stmt, statements: list[ast.stmt]) -> bool:
-    """On another path, before the name is set again. A loop's next round counts too."""
-    for later in _after(setter, statements):
-        parts = list(walk([later]))
-        first = next(
-            (each for each in parts if name in facts_of(each).reads | facts_of(each).sets), None
-        )
-        if first is not None and name in facts_of(first).reads:
-            return True
-        if (
-            first is not None
-            and first is not later
-            and any(name in facts_of(p).reads for p in parts)
-        ):
-            continue
-        if first is later or isinstance(later, ast.Return | ast.Raise):
-            return False
-    return False
-
-
-def _after(
-    statement: ast.stmt, statements: list[ast.stmt], *, outward: bool = True
-) -> Iterator[ast.stmt]:
-    """The rest of its block, and then of each block around that."""
-    for parent in statements:
-        for block in blocks_in(parent):
-            if statement in block:
-                yield from block[block.index(statement) + 1 :]
-                if outward:
-                    yield from [parent] * isinstance(parent, ast.For | ast.While)
-                    yield from _after(parent, statements)
-                return
-    yield from (
-        each
-        for each in statements
-        if each.lineno > (statement.end_lineno or 0) and each.col_offset <= statement.col_offset
-    )
-
-
-def _untaken(act: Act) -> list[ast.stmt]:
-    """The statements that a guard's other outcome would have led to."""
-    guard = act.statement
-    if not isinstance(guard, ast.If):
-        return []
-    taken, other = (guard.body, guard.orelse) if act.entered_body else (guard.orelse, guard.body)
-    if taken and isinstance(taken[-1], ast.Return | ast.Continue | ast.Break):
-        statements = list(dict.fromkeys(act.call.statements.values()))
-        return [*other, *_after(guard, statements, outward=False)]
-    return other

@@ -9,7 +9,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.facts import brief, facts_of
-from slotsim.sim.blame.source import own_parts
+from slotsim.sim.blame.source import own_parts, walk
 from slotsim.sim.blame.trace import Act, Call
 
 FURTHEST = 10.0
@@ -50,6 +50,7 @@ class _Slice:
         self._found: dict[Act, float] = {}
         self._marked: dict[Act, float] = dict.fromkeys(seeds, 0.0)
         self._wanted: dict[_Name, float] = {}
+        self._spared_by: dict[tuple[ast.stmt, bool], frozenset[str]] = {}
 
     def through(self, acts: Sequence[Act]) -> dict[Act, float]:
         """Each act that the seeds depend on, with how many links away it is."""
@@ -59,17 +60,29 @@ class _Slice:
             distances = [self._marked.pop(act, FURTHEST)]
             distances += [wanted.pop(_key(act, name), FURTHEST) for name in facts.sets]
             distances += [wanted.get(_key(act, name), FURTHEST) for name in facts.alters]
+            if isinstance(act.statement, ast.If):
+                distances += [wanted.get(_key(act, n), FURTHEST) + 0.5 for n in self._spared(act)]
             if min(distances) < FURTHEST:
                 self._take(act, min(distances))
             if act is act.call.acts[0] and act.call.caller:
                 self._leave(act.call, act.call.caller)
         return self._found
 
+    def _spared(self, guard: Act) -> frozenset[str]:
+        """What the guard's other outcome would have changed."""
+        key = guard.statement, guard.entered_body
+        if key not in self._spared_by:
+            facts = (facts_of(each) for each in walk(guard.untaken()))
+            self._spared_by[key] = frozenset().union(*(each.sets | each.alters for each in facts))
+        return self._spared_by[key]
+
     def _take(self, act: Act, distance: float) -> None:
         self._found[act] = distance
         distance += share_of(act.statement)
-        self._want(act, facts_of(act.statement).reads, distance)
-        ends = (callee.acts[-1] for callee in act.callees if callee.acts)
+        facts = facts_of(_deciding_part(act.statement))
+        self._want(act, facts.reads, distance)
+        is_raise = isinstance(act.statement, ast.Raise)
+        ends = (callee.acts[-1] for callee in act.callees if callee.acts and not is_raise)
         self._mark((each for each in ends if isinstance(each.statement, ast.Return)), distance)
         self._mark(_guards_of(act), distance + 0.5)
 
@@ -99,6 +112,14 @@ class _Slice:
             self._marked[act] = min(distance, self._marked.get(act, FURTHEST))
 
 
+@functools.lru_cache(maxsize=1 << 15)
+def _deciding_part(statement: ast.stmt) -> ast.stmt:
+    """Without an error's message, which may quote anything."""
+    if isinstance(statement, ast.Assert):
+        return ast.Expr(statement.test)
+    return ast.Pass() if isinstance(statement, ast.Raise) else statement
+
+
 def _key(act: Act, name: str) -> _Name:
     return None if name.startswith(".") else act.call, name
 
@@ -120,8 +141,13 @@ def _argument(call: Call, statement: ast.stmt, name: str) -> ast.expr | None:
 
 
 def _guards_of(act: Act) -> list[Act]:
-    """The nearest guard around it, and the last that it passed on the way."""
+    """The nearest guard around it, and the last on the way that could have left before it."""
     line, before = act.statement.lineno, act.call.acts[max(act.index - 40, 0) : act.index]
     guards = [each for each in before if isinstance(each.statement, ast.If | ast.While | ast.For)]
     around = [g for g in guards if g.statement.lineno < line <= (g.statement.end_lineno or 0)]
-    return around[-1:] + guards[-1:]
+    return around[-1:] + [each for each in guards if _may_leave(each.statement)][-1:]
+
+
+@functools.lru_cache(maxsize=1 << 15)
+def _may_leave(guard: ast.stmt) -> bool:
+    return any(isinstance(each, ast.Return | ast.Continue | ast.Break) for each in walk([guard]))

@@ -63,6 +63,25 @@ def blocks_in(node: ast.AST) -> list[list[Any]]:
     return [block for name in _BLOCKS if isinstance(block := getattr(node, name, None), list)]
 
 
+def after(
+    statement: ast.stmt, statements: list[ast.stmt], *, outward: bool = True
+) -> Iterator[ast.stmt]:
+    """The rest of its block, and then of each block around that."""
+    for parent in statements:
+        for block in blocks_in(parent):
+            if statement in block:
+                yield from block[block.index(statement) + 1 :]
+                if outward:
+                    yield from [parent] * isinstance(parent, ast.For | ast.While)
+                    yield from after(parent, statements)
+                return
+    yield from (
+        each
+        for each in statements
+        if each.lineno > (statement.end_lineno or 0) and each.col_offset <= statement.col_offset
+    )
+
+
 def own_parts(statement: ast.AST) -> Iterator[ast.AST]:
     """The nodes of a statement, without the statements in it."""
     for child in ast.iter_child_nodes(statement):

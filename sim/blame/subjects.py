@@ -9,6 +9,8 @@ from slotsim.invariants.owners import owners, times_in
 from slotsim.invariants.violation import slots
 from slotsim.sim.results import Finding
 
+TREE = "the tree"
+
 
 class Reading(NamedTuple):
     parties: tuple[str, ...]
@@ -28,6 +30,8 @@ class Subject(NamedTuple):
     slot_id: int | None = None
     unit: int = 1
     """How many tokens an id stands for, as far as the pool's totals tell."""
+    keeper: str | None = None
+    """Who should have the slot, where it is wrong for any other to have it."""
 
 
 def pool_in(census: Census | None, name: str | None) -> Pool | None:
@@ -50,14 +54,15 @@ def subject_of(finding: Finding, pool: Pool) -> Subject | None:
     if finding.kind == "lock" and pool.references is not None:
         return Subject("lock", f"the reference count of {name}", pool.name, _references(slot_id))
     unit = max((each.unit for each in pool.counters), default=1)
-    return Subject("slot", name, pool.name, _owners(slot_id), slot_id, unit)
+    keeper = TREE if finding.kind == "lock" else None
+    return Subject("slot", name, pool.name, _owners(slot_id), slot_id, unit, keeper)
 
 
 def _owners(slot_id: int) -> Callable[[Pool], Reading]:
     def read(pool: Pool) -> Reading:
         stakes = [one for one in owners(pool) for _ in range(min(times_in(one.ids, slot_id), 3))]
         # A node's name changes as the tree splits, which hands nothing over.
-        names = {"tree": "the tree", "free": "the free list"}
+        names = {"tree": TREE, "free": "the free list"}
         parties = sorted(names.get(one.party, one.label) for one in stakes)
         free = sum(one.party == "free" for one in stakes)
         held = min(len(stakes) - free, 1) if pool.rule == "refcounted" else len(stakes) - free

@@ -9,12 +9,14 @@ from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.cures import cure_clues
 from slotsim.sim.blame.experiments import Lab
 from slotsim.sim.blame.handovers import handover_clues
-from slotsim.sim.blame.omissions import give_back_clues, lacks_give_back, unused_clues
+from slotsim.sim.blame.omissions import give_back_clues, lacks_give_back
 from slotsim.sim.blame.ranking import MOST_SUSPECTS, suspects_from
+from slotsim.sim.blame.repeats import repeat_clues
 from slotsim.sim.blame.scene import Scene, scene_of
 from slotsim.sim.blame.scope import Scope
 from slotsim.sim.blame.spectrum import Spectrum, spectrum_clues, spectrum_of
 from slotsim.sim.blame.symptoms import symptom_clues
+from slotsim.sim.blame.unused import unused_clues
 from slotsim.sim.blame.witnessed import racing_lines
 from slotsim.sim.results import Finding, Result, Suspect
 from slotsim.sim.unlogged import unlogged
@@ -36,10 +38,11 @@ def suspects_of(
             lab = Lab(engine, scenario, result, scope)
             clues = weighed(clues, scene, spectrum_of(scene, lab))
             clues += list(cure_clues(scene, lab, clues))
-    refusing = _refusing_tests(finding)
-    others = [each for each in suspects_from(clues) if each.site not in {r.site for r in refusing}]
+    refusing, others = _refusing_tests(finding), suspects_from(clues)
     proven = [each for each in others if each.responsible]
-    return (*proven, *refusing[:1], *others[len(proven) :], *refusing[1:])[:MOST_SUSPECTS]
+    chosen = proven + _outside(proven, refusing[:1])
+    chosen += _outside(chosen, others)
+    return (*chosen, *_outside(chosen, refusing[1:]))[:MOST_SUSPECTS]
 
 
 def own_clues(scene: Scene) -> list[Clue]:
@@ -47,8 +50,9 @@ def own_clues(scene: Scene) -> list[Clue]:
     clues = [*symptom_clues(scene), *unused_clues(scene)]
     if scene.watch:
         clues += handover_clues(scene.watch)
-        if lacks_give_back(scene.watch) and scene.finding.kind != "content":
-            clues += give_back_clues(scene, scene.watch)
+        clues += give_back_clues(scene, scene.watch) if lacks_give_back(scene) else ()
+    if not lacks_give_back(scene):
+        clues += repeat_clues(scene)
     return clues
 
 
@@ -56,6 +60,12 @@ def weighed(clues: list[Clue], scene: Scene, spectrum: Spectrum) -> list[Clue]:
     """A clue counts for less where passing runs go too."""
     scaled = (c._replace(weight=c.weight * (1 + spectrum.score(c.act)) / 2) for c in clues)
     return [*scaled, *spectrum_clues(scene, spectrum)]
+
+
+def _outside(chosen: list[Suspect], others: list[Suspect]) -> list[Suspect]:
+    """Those of the others that are in no function of the chosen."""
+    taken = {each.place for each in chosen}
+    return [each for each in others if each.place not in taken]
 
 
 def _refusing_tests(finding: Finding) -> list[Suspect]:

@@ -8,6 +8,7 @@ from slotsim.sim.blame.facts import brief, facts_of, gives_back
 from slotsim.sim.blame.handovers import OUTWARD, unbalanced
 from slotsim.sim.blame.scene import Scene
 from slotsim.sim.blame.slices import slice_clues
+from slotsim.sim.blame.subjects import TREE
 from slotsim.sim.blame.trace import Act
 from slotsim.sim.blame.watch import Watch
 
@@ -55,7 +56,7 @@ def _content_clues(scene: Scene, watch: Watch) -> Iterator[Clue]:
     for act in (*choosers[:1], *keepers):
         why = f"{brief(act.statement)} chooses the depth of {depth}, under which it is cached"
         yield Clue("depth", act, 0.6, why, act is choosers[0])
-    cached = [change.act for change in watch.changes if "the tree" in change.after.parties]
+    cached = [change.act for change in watch.changes if TREE in change.after.parties]
     writers = [act for each in watch.writes[-1:] for act in each.stack()]
     if watch.was_copied:
         writers = writers[:_COPY_CALLERS]

@@ -11,8 +11,9 @@ from typing import Any
 
 from slotsim.backend.protocol import Server
 from slotsim.invariants.step import Step
+from slotsim.sim.blame.facts import gives_back
 from slotsim.sim.blame.scope import Scope
-from slotsim.sim.blame.source import statements_of
+from slotsim.sim.blame.source import after, statements_of
 from slotsim.sim.loops import Loop, Signal
 
 MOST_ACTS = 300_000
@@ -29,10 +30,23 @@ class Call:
     caller: "Act | None"
     acts: "list[Act]" = field(default_factory=list)
     has_returned: bool = False
+    has_result: bool = False
+    """It returned something other than None."""
+    arguments: tuple[object, ...] = ()
+    """Kept only for a free or an unlock, to tell one that is repeated."""
 
     @property
     def name(self) -> str:
         return self.code.co_name
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return self.code.co_varnames[: self.code.co_argcount + self.code.co_kwonlyargcount]
+
+    @property
+    def is_empty(self) -> bool:
+        """As a base class's hook is."""
+        return len(self.acts) == 1 and isinstance(self.acts[0].statement, ast.Pass)
 
 
 @dataclass(slots=True, eq=False)
@@ -57,6 +71,17 @@ class Act:
             yield act
             act = act.call.caller
 
+    def untaken(self) -> list[ast.stmt]:
+        """The statements that a guard's other outcome would have led to."""
+        guard = self.statement
+        if not isinstance(guard, ast.If):
+            return []
+        taken, other = (guard.body, guard.orelse)[:: 1 if self.entered_body else -1]
+        if taken and isinstance(taken[-1], ast.Return | ast.Continue | ast.Break):
+            statements = list(dict.fromkeys(self.call.statements.values()))
+            return [*other, *after(guard, statements, outward=False)]
+        return other
+
 
 @contextlib.contextmanager
 def tracing(see_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
@@ -70,14 +95,17 @@ def tracing(see_call: Callable[[FrameType, str, Any], Any]) -> Iterator[None]:
 
 
 class Tracer:
-    """`advance` goes to the runner. `see` is told of each act of the watched steps as it ends."""
+    """`advance` goes to the runner.
+
+    `see` is told of each act of the watched steps as it ends, with the value that it returns.
+    """
 
     def __init__(
         self,
         scope: Scope,
         first_step: int,
         watched: frozenset[int],
-        see: Callable[[Act, FrameType, Server], None],
+        see: Callable[[Act, FrameType, Server, object], None],
     ) -> None:
         self.acts: list[Act] = []
         """In the order in which they ended, so a call's acts come before the one that made it."""
@@ -113,6 +141,10 @@ class Tracer:
             call = self._calls[frame] = Call(code, frame.f_globals, statements, self._caller(frame))
             if call.caller:
                 call.caller.callees.append(call)
+            if gives_back(code.co_name) and not self._watched.isdisjoint(
+                (self.step, self.step + 1)
+            ):
+                call.arguments = tuple(frame.f_locals.values())
         return self._see_line if statements else None
 
     def _caller(self, frame: FrameType | None) -> Act | None:
@@ -121,7 +153,7 @@ class Tracer:
         acts = self._calls[frame].acts if frame else ()
         return acts[-1] if acts else None
 
-    def _see_line(self, frame: FrameType, event: str, _value: object) -> Any:
+    def _see_line(self, frame: FrameType, event: str, value: object) -> Any:
         """CPython keeps a frame's tracer when that returns None."""
         call = self._calls.get(frame)
         if call is None or event == "exception":
@@ -131,15 +163,15 @@ class Tracer:
         if event == "line" and (statement is None or (last and last.statement is statement)):
             return None
         if last and not last.has_ended:
-            self._end(last, statement, frame)
+            self._end(last, statement, frame, value)
         if statement is not None:
             call.acts.append(Act(call, statement, self.step, len(call.acts)))
         elif not call.code.co_flags & _RESUMES:
-            call.has_returned = True
+            call.has_returned, call.has_result = True, value is not None
             del self._calls[frame]
         return None
 
-    def _end(self, act: Act, following: ast.stmt | None, frame: FrameType) -> None:
+    def _end(self, act: Act, following: ast.stmt | None, frame: FrameType, result: object) -> None:
         statement, act.has_ended = act.statement, True
         if isinstance(statement, ast.If):
             act.entered_body = following is not None and (
@@ -151,7 +183,7 @@ class Tracer:
             act.number = value if type(value) is int else None
         self.acts.append(act)
         if self.step in self._watched and self._server is not None:
-            self._see(act, frame, self._server)
+            self._see(act, frame, self._server, result)
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> object:

@@ -1,17 +1,17 @@
 """A watchpoint: take the census between the engine's statements, and note who changes it."""
 
 import array
-import dataclasses
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from types import FrameType
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from slotsim.backend.operations import Lanes, Operation, Space
 from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Pool
 from slotsim.sim.blame.facts import facts_of
 from slotsim.sim.blame.subjects import Reading, Subject, pool_in
 from slotsim.sim.blame.trace import Act, Call
@@ -19,7 +19,7 @@ from slotsim.sim.results import Moment
 
 MOST_READINGS = 1200
 """In one step."""
-_MOST_ITEMS, _MOST_IDS = 64, 1 << 16
+_MOST_ITEMS, _MOST_FIELDS, _MOST_IDS = 64, 8, 1 << 16
 
 
 class Change(NamedTuple):
@@ -40,23 +40,27 @@ class Watch:
         """Those that changed what the slot stores."""
         self.was_copied = False
         """The last of them launched a copy."""
-        self.givers: set[Call] = set()
-        """The calls during which any slot went back, or for a lock, any lock."""
+        self.pools: list[str] = []
+        self.given: dict[Call, set[str]] = {}
+        """For each call, the pools in which a slot went back meanwhile, or for a lock, a lock."""
         self.hands: dict[Call, set[str]] = {}
         """For each call, its locals that had the slot."""
+        self.returners: set[Call] = set()
+        """The calls that returned the slot."""
         self._server, self._follows_writes = server, follows_writes
         self._reading: Reading | None = None
-        self._given: list[int] = []
+        self._totals: dict[str, int] = {}
         self._stored: list[int] | None = None
         self._copies: set[Operation] = set()
         self._last: Act | None = None
         self._readings = 0
 
-    def see_act(self, act: Act, frame: FrameType, server: Server) -> None:
+    def see_act(self, act: Act, frame: FrameType, server: Server, result: object) -> None:
         facts, self._last = facts_of(act.statement), act
         if self.subject.slot_id is not None:
             names = facts.sets if len(act.call.acts) > 1 else frame.f_locals
             self._look_at(act.call, {name: frame.f_locals.get(name) for name in list(names)})
+            self.returners.update([act.call] * self._has_slot(result))
         # What a traced callee has changed is noted already, but a hook around it may do more.
         may_change = facts.stores or (facts.calls and (not act.callees or self._follows_writes))
         if may_change and self._readings < MOST_READINGS:
@@ -78,12 +82,13 @@ class Watch:
         pool = pool_in(census, self.subject.pool)
         if pool is None:
             return
-        reading, given = self.subject.read(pool), _given_back(census, self.subject)
+        reading, totals = self.subject.read(pool), _given_back(census, self.subject)
         if act and self._reading and reading != self._reading:
             self.changes.append(Change(act, self._reading, reading))
-        if act and any(now > then for now, then in zip(given, self._given, strict=False)):
-            self.givers.update(each.call for each in act.stack())
-        self._reading, self._given = reading, given
+        if act and (risen := {k for k, now in totals.items() if now > self._totals.get(k, now)}):
+            for each in act.stack():
+                self.given.setdefault(each.call, set()).update(risen)
+        self._reading, self._totals, self.pools = reading, totals, list(totals)
 
     def _note_stored(self, act: Act, server: Any) -> None:
         if self._follows_writes:
@@ -106,12 +111,15 @@ class Watch:
 
     def _look_at(self, call: Call, values: dict[str, object]) -> None:
         for name, value in values.items():
-            if name != "self" and any(map(self._has_slot, _arrays_in(value, 3))):
+            if name != "self" and self._has_slot(value):
                 self.hands.setdefault(call, set()).add(name)
 
-    def _has_slot(self, numbers: Any) -> bool:
-        ids = np.asarray(numbers.tolist())
-        return bool((ids // self.subject.unit == self.subject.slot_id).any())
+    def _has_slot(self, value: object) -> bool:
+        arrays = (np.asarray(each.tolist()) for each in _arrays_in(value, 3))
+        try:
+            return any((ids // self.subject.unit == self.subject.slot_id).any() for ids in arrays)
+        except Exception:  # A local may be anything, such as a tensor that has no storage.
+            return False
 
 
 def _in_flight(server: object) -> list[Operation]:
@@ -119,18 +127,26 @@ def _in_flight(server: object) -> list[Operation]:
     return lanes.in_flight if isinstance(lanes, Lanes) else []
 
 
-def _given_back(census: Census, subject: Subject) -> list[int]:
+def _given_back(census: Census, subject: Subject) -> dict[str, int]:
     """For each pool, a number that rises when something of the subject's sort is given back."""
     if subject.sort == "lock":
-        counts = (
-            [lock.count for lock in p.locks] if p.references is None else p.references
-            for p in census.pools
-        )
-        return [-int(np.sum(each)) for each in counts]
-    return [
-        len(pool.free) + sum(len(one.ids) for one in pool.holds if one.party == "deferred")
-        for pool in census.pools
-    ]
+        return {pool.name: -_lock_count(pool) for pool in census.pools}
+    return {pool.name: _free_count(pool) for pool in census.pools}
+
+
+def _lock_count(pool: Pool) -> int:
+    counts = [lock.count for lock in pool.locks] if pool.references is None else pool.references
+    return int(np.sum(counts))
+
+
+def _free_count(pool: Pool) -> int:
+    return len(pool.free) + sum(len(one.ids) for one in pool.holds if one.party == "deferred")
+
+
+def _fields_of(value: object) -> Collection[str]:
+    if isinstance(value, Struct):
+        return value.__struct_fields__
+    return getattr(type(value), "__dataclass_fields__", ())
 
 
 def _arrays_in(value: Any, depth: int) -> Iterator[Any]:
@@ -145,8 +161,8 @@ def _arrays_in(value: Any, depth: int) -> Iterator[Any]:
     parts: Any = ()
     if isinstance(value, list | tuple | dict):
         parts = value.values() if isinstance(value, dict) else value
-    elif dataclasses.is_dataclass(kind) and len(fields := dataclasses.fields(kind)) <= 4:
-        parts = [getattr(value, each.name, None) for each in fields]
+    elif len(fields := _fields_of(value)) <= _MOST_FIELDS:
+        parts = [getattr(value, name, None) for name in fields]
     if depth and len(parts) <= _MOST_ITEMS:
         for part in parts:
             yield from _arrays_in(part, depth - 1)

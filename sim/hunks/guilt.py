@@ -113,12 +113,15 @@ def with_guilty(finding: Finding, guilty: Guilty | None) -> Finding:
     alone = "undoing this hunk cures the scenario"
     why = alone if guilty.count == 1 else f"{alone}, with {guilty.count - 1:,} more undone"
     reasons = [(hunk, why) for hunk in guilty.hunks] + [(h, f"{alone} too") for h in guilty.rivals]
-    first = [
-        Suspect(site=hunk.site, function=hunk.function or "<module>", why=why, responsible=True)
+    places = [
+        Suspect(site=hunk.site, function=hunk.function or "<module>", why=why)
         for hunk, why in reasons
     ]
-    rest = (each for each in finding.suspects if all(each.site != one.site for one in first))
-    return replace(finding, guilty=guilty, suspects=(*first, *rest))
+    places += [each for each in finding.suspects if all(each.site != one.site for one in places)]
+    # With a rival or a doubt, the undoing may only have switched the faulty code off.
+    is_proven = not (guilty.rivals or guilty.why)
+    suspects = (replace(each, responsible=is_proven and not at) for at, each in enumerate(places))
+    return replace(finding, guilty=guilty, suspects=tuple(suspects))
 
 
 def _in_order(units: Sequence[Unit]) -> Iterator[Piece]:

@@ -27,7 +27,7 @@ class Ranked(NamedTuple):
 
 
 def ranked(sources: Sequence[Source], reach: Reach, finding: Finding) -> Ranked:
-    named = [(each.site.rpartition(":")[0], each.function) for each in finding.suspects]
+    named = [each.place for each in finding.suspects]
     named += [(each.file, each.function) for each in reversed(finding.frames)]
 
     def distance(piece: Piece) -> tuple[int, ...]:

@@ -33,8 +33,4 @@ def _is_second_in(one: Finding, other: Finding) -> bool:
 
 def _leads_in(one: Finding, other: Finding) -> bool:
     """Whether the function of the first's first suspect is among the other's likeliest."""
-    first, *likeliest = (
-        (each.site.rpartition(":")[0], each.function)
-        for each in (one.suspects[0], *other.suspects[:AGREEING])
-    )
-    return first in likeliest
+    return one.suspects[0].place in [each.place for each in other.suspects[:AGREEING]]

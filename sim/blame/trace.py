@@ -141,9 +141,8 @@ class Tracer:
             call = self._calls[frame] = Call(code, frame.f_globals, statements, self._caller(frame))
             if call.caller:
                 call.caller.callees.append(call)
-            if gives_back(code.co_name) and not self._watched.isdisjoint(
-                (self.step, self.step + 1)
-            ):
+            # A call that a station interrupts ends in the next step.
+            if self._watched & {self.step, self.step + 1} and gives_back(code.co_name):
                 call.arguments = tuple(frame.f_locals.values())
         return self._see_line if statements else None
 

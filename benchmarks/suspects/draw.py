@@ -1,10 +1,13 @@
-"""Draw the held-out faults, each with a shrunk scenario that shows it. It replaces their list.
+"""Draw the held-out faults, each with a shrunk scenario that shows it. It adds to their list.
 
-    python benchmarks/suspects/draw.py
+    python benchmarks/suspects/draw.py [PATTERN]
 
 Small edits are made by rule at the statements that clean scenarios reach, and tried in the order
 of a hash. Each that fails is kept, until its kind of finding has its share. One is passed over if
 a fault for tuning is of the same kind and at the same line. Nothing here looks at suspects.
+
+The rare kinds fill slowly. With a pattern, such as `lock|_size|budget`, only the statements that
+match it are edited.
 
 Once their suspects have been studied, move the faults to tuning.toml and draw again.
 """
@@ -39,6 +42,7 @@ from slotsim.scenarios.settings import HOST_CACHE
 from slotsim.scenarios.simpler import PASSES, size_of
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.blame import source
+from slotsim.sim.blame.facts import brief
 from slotsim.sim.loops import Advance, Loop, Signal
 from slotsim.sim.results import Result
 from slotsim.sim.runner import execute
@@ -48,10 +52,10 @@ from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.watchdog import under_watch
 
 TARGET = Target(backend="sglang", engine="1.0.1")
-SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 160, 4, 50, 1200
+SCENARIO_COUNT, TRIES, SHRINK_TRIES, MOST_CANDIDATES = 100, 4, 50, 1200
 SHARES = {"leak": 13, "lock": 8, "crash": 5, "counter": 4, "stall": 4}
 SHARES |= {"double-owner": 4, "double-free": 4, "content": 5, "output": 3}
-MOST_FAULTS, MOST_IN_A_FUNCTION = 46, 2
+MOST_FAULTS, MOST_IN_A_FUNCTION = 42, 2
 FOLDERS = re.compile(r"sglang/srt/(managers|mem_cache|session)/")
 GIVES_BACK = re.compile(r"_?(free|release|dec_\w*lock|unlock|relinquish)(_|$)")
 OWNS = re.compile(r"kv|mamba|slot|lock|prefix|page|swa|window|track|evict|alloc|free|budget|rem_")
@@ -238,19 +242,21 @@ def write(name: str, faults: list[Fault]) -> None:
     (HERE / f"{name}.toml").write_text("\n".join([*lines, ""]))
 
 
-def main() -> None:
+def main(pattern: str = "") -> None:
     engine = load(TARGET)
     plain = Space(held={"tree_core": "python"}, absent=frozenset({HOST_CACHE, "store"}))
     space = space_for(InlineWorkers(TARGET, engine), plain)
-    reaching, faults, counts = survey(engine, space), list[Fault](), Counter[object]()
-    tuning = read_faults("tuning")
-    for number, candidate in enumerate(itertools.islice(in_order(reaching), MOST_CANDIDATES)):
+    reaching, faults, tuning = survey(engine, space), read_faults("held-out"), read_faults("tuning")
+    counts = Counter(key for each in faults for key in (each.kind, each.function))
+    wanted = (c for c in in_order(reaching) if re.search(pattern, brief(c.statement, 500)))
+    for number, candidate in enumerate(itertools.islice(wanted, MOST_CANDIDATES)):
         function, scenarios = (
             candidate.function,
             reaching[candidate.function, candidate.statement.lineno],
         )
         mark = hash_of(candidate)[:6]
-        if counts[function] >= MOST_IN_A_FUNCTION or any(mark in each.name for each in tuning):
+        is_drawn = any(mark in each.name for each in (*tuning, *faults))
+        if is_drawn or counts[function.__name__] >= MOST_IN_A_FUNCTION:
             continue
         with swapped([(function, code_with(candidate))]):
             spread = scenarios[: len(scenarios) * 2 // 3 + 3]
@@ -267,7 +273,7 @@ def main() -> None:
             continue
         name, text, edits = f"{kind}-{mark}", dumps(replace(witness, title="")), edit_of(candidate)
         faults.append(Fault(name, candidate.operator, kind, function.__name__, text, (edits,)))
-        counts.update((kind, function))
+        counts.update((kind, function.__name__))
         write("held-out", sorted(faults, key=lambda fault: fault.name))
         print(f"{name}: candidate {number}, after {time.process_time():.0f} s", flush=True)
         if len(faults) == MOST_FAULTS:
@@ -275,4 +281,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    main(*sys.argv[1:])

@@ -42,7 +42,7 @@ class Fault(msgspec.Struct, frozen=True):
 def read_faults(name: str) -> list[Fault]:
     """Those of `tuning` or of `held-out`."""
     text = (HERE / f"{name}.toml").read_text()
-    return msgspec.convert(tomllib.loads(text)["faults"], list[Fault])
+    return msgspec.convert(tomllib.loads(text).get("faults", []), list[Fault])
 
 
 @contextlib.contextmanager

@@ -96,9 +96,11 @@ def compiled(definition: Definition, like: CodeType) -> CodeType:
     owner = like.co_qualname.split(".")[-2:-1]
     # The class mangles private names as the real one does, and gives `super()` its cell.
     name = owner[0] if owner and owner[0].isidentifier() else "Owner"
-    tree: Any = ast.parse(f"def outer({cells}):\n class {name}: pass")
+    # A method that names its own class must go on finding it among the globals.
+    scope = "pass" if name in like.co_freevars else f"global {name}"
+    tree: Any = ast.parse(f"def outer({cells}):\n {scope}\n class {name}: pass")
     definition.body += ast.parse(f"if 0: [{', '.join(like.co_freevars)}]").body
-    tree.body[0].body[0].body = [definition]
+    tree.body[0].body[1].body = [definition]
     flags = like.co_flags & __future__.annotations.compiler_flag
     module = compile(
         ast.fix_missing_locations(tree), like.co_filename, "exec", flags, dont_inherit=True

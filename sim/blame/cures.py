@@ -4,6 +4,7 @@ Most such changes only steer around the fault, as by caching nothing. A repair l
 the run as it was, so a cure weighs less for each thing that it disturbs.
 """
 
+import ast
 import itertools
 import math
 from collections import defaultdict
@@ -38,10 +39,24 @@ class Cure(NamedTuple):
     @property
     def weight(self) -> float:
         weight = 2.4 * math.exp(-self.avoided / 25)
-        return weight * (1 if self.keeps_course else 0.4) * (1 if self.keeps_owners else 0.4)
+        return weight * (1 if self.keeps_course else 0.4) * (1 if self.keeps_owners else 0.25)
 
 
-def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
+def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> list[Clue]:
+    """To leave out a call also leaves out any cure within it, so the inner one says more."""
+    cures = list(_cures(scene, lab, clues))
+    inner = defaultdict[ast.stmt, float](float)
+    for cure in cures:
+        for act in itertools.islice(cure.act.stack(), 1, None):
+            if act.call.code is not cure.act.call.code and isinstance(act.statement, ast.Expr):
+                inner[act.statement] = max(inner[act.statement], cure.weight)
+    return [
+        cure._replace(weight=cure.weight * (0.5 if inner[cure.act.statement] > cure.weight else 1))
+        for cure in cures
+    ]
+
+
+def _cures(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
     cures, is_seen = 0, scene.watch and unbalanced(scene.watch)
     seconds = {clue.act.statement for clue in clues if clue.sort == "fork"}
     raisers = [clue.act.call.code for clue in clues if clue.sort == "raise"][:1]

@@ -37,7 +37,7 @@ def suspects_of(
                 gc.freeze()  # It may collect at each start, and would go through the whole scene.
             lab = Lab(engine, scenario, result, scope)
             clues = weighed(clues, scene, spectrum_of(scene, lab))
-            clues += list(cure_clues(scene, lab, clues))
+            clues += cure_clues(scene, lab, clues)
     refusing, others = _refusing_tests(finding), suspects_from(clues)
     proven = [each for each in others if each.responsible]
     chosen = proven + _outside(proven, refusing[:1])

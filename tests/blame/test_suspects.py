@@ -54,7 +54,8 @@ def test_a_leak_has_the_guard_that_went_around_the_free():
 
 def test_a_leak_has_the_statement_that_dropped_the_last_reference():
     suspects = specimen("open-group-dropped").suspects
-    (why,) = (each.why for each in suspects[:3] if each.function == "open_alloc_group")
+    # The method that it overrides has the same name, and may be a suspect too.
+    (why,) = (each.why for each in suspects[:3] if "builtin/faults.py" in each.site)
     assert why.startswith("`self.alloc_group = self.memory.nothing` drops the last reference")
 
 

@@ -39,7 +39,7 @@ class Cure(NamedTuple):
     @property
     def weight(self) -> float:
         weight = 2.4 * math.exp(-self.avoided / 25)
-        return weight * (1 if self.keeps_course else 0.4) * (1 if self.keeps_owners else 0.25)
+        return weight * (1 if self.keeps_course else 0.4) * (1 if self.keeps_owners else 0.4)
 
 
 def cure_clues(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> list[Clue]:
@@ -68,6 +68,8 @@ def _cures(scene: Scene, lab: Lab, clues: Sequence[Clue]) -> Iterator[Clue]:
             cures += 1
             # Where to leave out either of two handovers cures, the second is the one too many.
             weight = cure.weight * (1.25 if experiment.act.statement in seconds else 1)
+            # Next to a handover that was seen to go wrong, a detour around it tells little.
+            weight *= 0.6 if is_seen and not cure.keeps_owners else 1
             # In the function that raises, a change may only silence the error.
             weight *= 0.3 if experiment.act.call.code in raisers else 1
             yield Clue("cure", experiment.act, weight, f"the scenario passes {experiment.words}")

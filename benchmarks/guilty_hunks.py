@@ -9,6 +9,7 @@ The change is planted in one loaded SGLang, to save an import for each.
 """
 
 import ast
+import gc
 import random
 import sys
 from collections.abc import Callable, Iterator, Mapping
@@ -169,6 +170,7 @@ def main(half: str, *names: str) -> None:
     with LocalWorkers(BASE) as base:
         engine = load(BASE)
         for fault in faults:
+            gc.freeze()  # SGLang collects at each start, and would go through all that we keep.
             guilty, is_moved = guilty_of(fault, engine, base)
             right += is_right(guilty, fault)
             facts = guilty and (

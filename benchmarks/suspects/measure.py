@@ -5,6 +5,7 @@
 The first release names one function for a finding, so that is its only suspect.
 """
 
+import gc
 import itertools
 import os
 import subprocess
@@ -48,6 +49,7 @@ def measure(half: str) -> None:
     engine, found, seconds = load(TARGET), dict[Fault, Finding](), []
     faults = read_faults(half)
     for fault in faults:
+        gc.freeze()  # SGLang collects at each start, and would go through all that we have kept.
         scenario = parse(fault.witness, fault.name).scenario
         with planted(fault.edits):
             result, started = examine(engine, scenario), time.process_time()
@@ -73,8 +75,10 @@ def measure(half: str) -> None:
         if a.function != b.function
     ]
     alike = sum(one.cause == other.cause for one, other in pairs)
-    merged = sum(have_one_cause(*pair) for pair in pairs)
-    print(f"of {len(pairs)} pairs, {alike} have the same four keys and {merged} are grouped")
+    merged = [pair for pair in pairs if have_one_cause(*pair)]
+    print(f"of {len(pairs)} pairs, {alike} have the same four keys and {len(merged)} are grouped")
+    for pair in merged:
+        print(" ", [(each.kind, [one.function for one in each.suspects[:1]]) for each in pair])
 
 
 def findings_of(fault: Fault, engine: Engine) -> tuple[Finding, ...]:

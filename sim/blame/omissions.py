@@ -100,7 +100,7 @@ class _Gap:
                 yield Clue("idle", last, 0.5, why)
         elif self._is_wanted(call.name):
             weight = 0.3 if not is_last else 0.6 if _may_have_had_nothing(call) else 1.0
-            if any(each is None for each in call.arguments[1:2]):
+            if _was_given_none(call):
                 weight = 0.2
             elif self._is_lock and is_last:
                 weight += 0.3
@@ -149,6 +149,11 @@ def _pools_named(code: CodeType, pools: tuple[str, ...]) -> list[str]:
 
 def _callees(call: Call) -> list[Call]:
     return [each for act in call.acts for each in act.callees]
+
+
+def _was_given_none(call: Call) -> bool:
+    """As the first argument after `self`."""
+    return len(call.arguments) > 1 and call.arguments[1] is None
 
 
 def _may_have_had_nothing(call: Call) -> bool:

@@ -17,7 +17,7 @@ KEEPS_OWN_PAGES = (Pages.release, "self.kv.free(", "len(")
 
 
 def search_with(*faults, out=None, runs=20):
-    space = holding({"model": "full", "page_size": 4})
+    space = holding({"model": "full", "page_size": 4, "enable_hierarchical_cache": False})
     with planted(*faults):
         return fuzz(workers_for(Target()), Plan(runs=runs, keep_going=True, out=out, space=space))
 

@@ -153,6 +153,8 @@ class SyncRules(Struct, frozen=True, kw_only=True):
     """Where the engine is, if that can differ from the station of its next step."""
     blind_spot: Callable[[Scenario], str | None] = lambda _: None
     """What a CPU cannot predict under these settings, in words."""
+    on_wait: Callable[[], None] = lambda: None
+    """Called at each wait, whether or not it is pool code's."""
 
 
 class Engine(Struct, frozen=True):

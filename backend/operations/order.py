@@ -41,4 +41,6 @@ class Actor:
     """Lets the others run, and returns once its argument has been done."""
     seen: Clock = field(default_factory=dict)
     """What it knows to be complete. That an operation merely is complete orders nothing."""
+    implied: Clock = field(default_factory=dict)
+    """What it has waited for in calls that block only on a GPU. These take no virtual time."""
     touches: Series = field(default_factory=Series)

@@ -96,6 +96,9 @@ class Work:
     def is_before(self, clock: Clock) -> bool:
         return clock.get(self.series, 0) >= self.number
 
+    def is_known_to(self, loop: Actor) -> bool:
+        return self.is_before(loop.seen) or self.is_before(loop.implied)
+
 
 class Races:
     def __init__(self) -> None:
@@ -159,9 +162,9 @@ class Races:
 
     def _is_known(self, work: Work) -> bool:
         if self._only_loop is not None:
-            return work.is_before(self._only_loop.seen)
+            return work.is_known_to(self._only_loop)
         servers = {self._owner(work, each) for each in (*work.reads, *work.writes)}
-        return all(work.is_before(self._loops[name].seen) for name in servers & self._loops.keys())
+        return all(work.is_known_to(self._loops[name]) for name in servers & self._loops.keys())
 
     def _owner(self, work: Work, access: Access) -> str | None:
         return (access.server or work.actor.server) if len(self._loops) > 1 else None

@@ -1,9 +1,12 @@
 """Which of SGLang's waits for the device are its pool code's. The stand-ins' are exempt."""
 
 import re
+from types import FrameType
 
+from slotsim.backend.operations.order import merge
 from slotsim.backend.protocol import SyncRules
 from slotsim.backend.sglang import source
+from slotsim.backend.sglang.device import current
 from slotsim.backend.sglang.frames import is_adapter_file, is_engine_file
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sites import short_path
@@ -25,17 +28,32 @@ def install(device: str) -> SyncRules:
         # Told that it cannot pin memory, SGLang makes copies block that would not on a GPU.
         places = (f"utils.{module}:is_pin_memory_available" for module in ("device", "common"))
         source.wrap(*places, around=lambda *_, **__: True, required=False)
-    return SyncRules(site=_site, station=_station, blind_spot=_blind_spot)
+    return SyncRules(site=_site, station=_station, blind_spot=_blind_spot, on_wait=_order)
 
 
 def _site() -> Site | None:
+    frame = _waiter()
+    site = frame and site_of(frame)
+    return site if site and _is_pool_code(site) else None
+
+
+def _order() -> None:
+    """Each such wait is for the current stream, so nothing that follows races with its work."""
+    if _waiter() is not None:
+        device = current()
+        merge(device.lanes.actor.implied, device.stream().clock)
+
+
+def _waiter() -> FrameType | None:
+    """SGLang's frame that waits, or None if a stand-in does."""
     for frame in callers():
+        if frame.f_code.co_filename == __file__:
+            continue
         filename = frame.f_code.co_filename
         if is_adapter_file(filename) and frame.f_code.co_name != "wrapper":
             return None
         if is_engine_file(filename) and not _HELPERS.match(short_path(filename)):
-            site = site_of(frame)
-            return site if _is_pool_code(site) else None
+            return frame
     return None
 
 

@@ -88,5 +88,6 @@ class Watched:
         self._backend.close()
 
     def _note(self, why: str) -> None:
+        self._rules.on_wait()
         if site := self._rules.site():
             self._waits.append((site, self._rules.station(), why))

@@ -56,7 +56,8 @@ def test_a_race_frames_its_two_bars_and_names_their_lines(show):
     page = show(runs_page("run", recorded(Target(fault=NAME))))
     assert page.locator(".lanes .slot-id").all_inner_texts() == ["forward", "load", "write"]
     assert page.locator(".access").all_inner_texts() == ["earlier write", "later write"]
-    assert "missing wait: load must wait for forward" in page.locator(".finding").inner_text()
+    missing = "missing wait: the load stream must wait for the forward stream"
+    assert missing in page.locator(".finding").inner_text()
     assert "copies.py" in page.locator("section.race").inner_text()
     box = page.locator(".access").last.bounding_box()
     page.mouse.move(box["x"] + box["width"] / 2, box["y"] + box["height"] / 2)

@@ -13,7 +13,12 @@ TOP = """self.ingest_requests()
 
             process_last_batch_early ="""
 
-NO_BARRIER = [Edit(file=SCHEDULER, old=CALL, new="pass")]
+
+def in_its_place(statement):
+    return [Edit(file=SCHEDULER, old=CALL, new=statement)]
+
+
+NO_BARRIER = in_its_place("pass")
 AT_THE_TOP = [
     *NO_BARRIER,
     Edit(file=SCHEDULER, old=TOP, new=f"self.wait_for_launched_forward(); {TOP}"),

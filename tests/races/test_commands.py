@@ -7,6 +7,7 @@ import pytest
 from gate.checkouts import BACKEND, GATE, Checkout
 
 import slotsim
+from slotsim.reports import github
 
 ENGINE = Path(__file__).with_name("small_engine.py").read_text()
 FORWARD_OVERTAKES = ("self.forwards.wait_stream(self.copies)", "pass")
@@ -30,6 +31,19 @@ def test_each_report_has_both_accesses_and_the_missing_wait(repo, cli):
         assert "earlier read by a copy to the host, on the copy stream, in step 1:" in report
         assert "missing wait: the forward stream must wait for the copy stream" in report
         assert f"{repo.place_of('reads=SLOT')} in serve" in report
+
+
+def test_a_pull_request_shows_both_accesses_and_annotates_the_later(repo, cli):
+    repo.edit(COPY_OVERTAKES)
+    report = cli("fuzz", *BACKEND, "--runs", 1, "--workers", 1, "--json").json
+    job = github.Job(
+        exit_code=1, report=report, artifact="a", run_id="1", paths={"engine.py": "src/engine.py"}
+    )
+    error = next(github.annotations(job))
+    assert f"file=src/engine.py,line={repo.place_of('reads=SLOT').partition(':')[2]}::" in error
+    for text in (github.summary(job), error):
+        assert f"{repo.place_of('writes=SLOT')} in serve" in text
+        assert "missing wait: the copy stream must wait for the forward stream" in text
 
 
 def test_a_race_is_new_unless_the_base_has_that_one(repo, cli):

@@ -1,14 +1,24 @@
 """SGLang 1.0.1 with a wait taken out, or a length copied wrong, each beside the real one."""
 
+from functools import partial
+
 import pytest
-from races.barrier import AT_THE_TOP, NO_BARRIER, NO_WAIT_FOR_THE_SCHEDULER, SCENARIOS
+from races.barrier import (
+    AT_THE_TOP,
+    NO_BARRIER,
+    NO_WAIT_FOR_THE_SCHEDULER,
+    SCENARIOS,
+    in_its_place,
+)
 from sglang_backend.edited import run_edited
 from sglang_backend.planted import in_worker
 from sglang_backend.traffic import finish, scenario, submit
 
 import slotsim
 from slotsim.backend.edits import Edit
+from slotsim.backend.protocol import Target
 from slotsim.scenarios.writer import with_settings
+from slotsim.sim.workers.kept import perform
 
 pytestmark = pytest.mark.sglang
 
@@ -61,6 +71,29 @@ def test_each_feature_needs_the_barrier(settings):
 )
 def test_the_barrier_is_not_missed(settings):
     assert findings(with_settings(SCENARIOS["prefix"], settings), NO_BARRIER) == ()
+
+
+@pytest.mark.parametrize(
+    "wait",
+    ["torch.cuda.current_stream().wait_stream(self.forward_stream)", "torch.cuda.synchronize()"],
+)
+def test_a_wait_that_names_cuda_orders_too(wait):
+    assert findings(SCENARIOS["prefix"], in_its_place(wait)) == ()
+
+
+@pytest.mark.parametrize(
+    ("stream", "tensor", "kinds"),
+    [
+        ("forward_stream", "req_pool_indices", []),
+        ("forward_stream", "seq_lens_cpu", ["race"]),
+        ("schedule_stream", "req_pool_indices", ["race"]),
+    ],
+)
+def test_under_the_sync_check_a_read_from_the_device_waits_for_its_stream(stream, tensor, kinds):
+    edits = in_its_place(f"with self.device_module.stream(self.{stream}): batch.{tensor}.tolist()")
+    watched = Target(backend="sglang", engine="1.0.1", check="sync")
+    result = perform(watched, partial(run_edited, edits, SCENARIOS["prefix"]), 120)
+    assert [each.kind for each in result.findings] == kinds
 
 
 def test_a_forward_must_wait_for_the_schedulers_writes():

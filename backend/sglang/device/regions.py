@@ -48,7 +48,8 @@ class Indexed(Sequence[int]):
     """The ids of a region under `tensor[index]`. Few are ever compared, so they are found late."""
 
     def __init__(self, region: Region, tensor: torch.Tensor, index: Any) -> None:
-        self._region, self._tensor, self._index = region, tensor, index
+        with torch._C.DisableTorchFunction():
+            self._region, self._tensor, self._index = region, tensor, _copy_of(index)
 
     @functools.cached_property
     def ids(self) -> Ids:
@@ -74,6 +75,15 @@ def is_view(index: Any) -> bool:
     """Such an index copies nothing, so to take it reads nothing."""
     parts = index if isinstance(index, tuple) else (index,)
     return all(part is None or part is ... or isinstance(part, int | slice) for part in parts)
+
+
+def _copy_of(index: Any) -> Any:
+    """An index may be a view of the token table or of a free list, which change later."""
+    if isinstance(index, torch.Tensor):
+        return index.clone()
+    if isinstance(index, tuple):
+        return tuple(map(_copy_of, index))
+    return index.copy() if isinstance(index, list | np.ndarray) else index
 
 
 def _addresses(tensor: torch.Tensor, index: Any) -> Ids:

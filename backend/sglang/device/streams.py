@@ -128,8 +128,12 @@ def install() -> None:
 
 
 def take_cuda_paths() -> None:
-    """The write-after-read barrier is always on with CUDA, and elsewhere only by this switch."""
+    """Call once SGLang is imported."""
+    # The write-after-read barrier is always on with CUDA, and elsewhere only by this switch.
     source.find("environ:envs").SGLANG_ENABLE_WAR_BARRIER.set(True)
+    # Code that a CPU server never runs, such as unified memory's compaction, names CUDA to wait.
+    for name in ("Stream", "Event", "stream", "current_stream", "synchronize"):
+        setattr(torch.cuda, name, getattr(torch.cpu, name))
 
 
 def wait_for_results(result: Any) -> None:

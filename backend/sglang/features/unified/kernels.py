@@ -17,8 +17,6 @@ def install() -> None:
         for method in ("_commit_move_batch", "_move_pages_and_rebind"):
             see_reads_in(f"{module}:MultiEndedAllocator.{method}")
         source.replace("mem_cache.unified_memory_pool:zero_pages", _zero_pages)
-        # Compaction names CUDA where it makes its stream wait for the forward in flight.
-        torch.cuda.current_stream = torch.cpu.current_stream  # type: ignore[assignment]
 
 
 def _zero_pages(buffer: torch.Tensor, pages: torch.Tensor, _: int, page_bytes: int) -> None:

@@ -1,4 +1,4 @@
-"""What the `race` check costs on SGLang 1.0.1, and how soon a search misses its barrier.
+"""What the `race` check costs on SGLang 1.0.1, and how soon a search finds its barrier gone.
 
     python benchmarks/races.py cost
     python benchmarks/races.py search [SEED_COUNT [WORKER_COUNT]]

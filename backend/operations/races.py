@@ -59,8 +59,8 @@ def _is_a_backends(filename: str) -> bool:
 
 
 def _is_machinery(filename: str) -> bool:
-    folders = (_OURS / "backend" / "operations", _OURS / "sim", _OURS / "slotsim")
-    return any(map(Path(filename).resolve().is_relative_to, folders))
+    folders = ("backend/operations", "backend/sync", "sim", "slotsim")
+    return any(Path(filename).resolve().is_relative_to(_OURS / each) for each in folders)
 
 
 class Work:

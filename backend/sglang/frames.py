@@ -8,6 +8,8 @@ from slotsim.backend.sites import crash_at, frames_of, is_library, site_at
 from slotsim.invariants.step import Crash
 
 _ADAPTER = Path(__file__).resolve().parent
+_OURS = [_ADAPTER.parents[1] / name for name in ("backend", "invariants", "sim", "slotsim")]
+"""In a checkout, these are not among the installed libraries."""
 _PASS_THROUGH = ("wrapper",)
 """Our functions that only hand their arguments on, so that what fails below them is not ours."""
 
@@ -27,7 +29,7 @@ def is_engine_file(filename: str) -> bool:
     path = Path(filename).resolve()
     if path.is_relative_to(source.package_folder().resolve()):
         return True
-    return not (is_library(filename) or is_adapter_file(filename))
+    return not (is_library(filename) or any(map(path.is_relative_to, _OURS)))
 
 
 def raised_by_adapter(error: BaseException) -> bool:

@@ -10,7 +10,7 @@ from races.barrier import (
     SCENARIOS,
     in_its_place,
 )
-from sglang_backend.edited import run_edited
+from sglang_backend.edited import run_edited, run_with_a_broken_race_check
 from sglang_backend.planted import in_worker
 from sglang_backend.traffic import finish, scenario, submit
 
@@ -21,6 +21,8 @@ from slotsim.scenarios.writer import with_settings
 from slotsim.sim.workers.kept import perform
 
 pytestmark = pytest.mark.sglang
+
+WATCHED = Target(backend="sglang", engine="1.0.1", check="sync")
 
 
 def findings(case, edits=()):
@@ -91,8 +93,7 @@ def test_a_wait_that_names_cuda_orders_too(wait):
 )
 def test_under_the_sync_check_a_read_from_the_device_waits_for_its_stream(stream, tensor, kinds):
     edits = in_its_place(f"with self.device_module.stream(self.{stream}): batch.{tensor}.tolist()")
-    watched = Target(backend="sglang", engine="1.0.1", check="sync")
-    result = perform(watched, partial(run_edited, edits, SCENARIOS["prefix"]), 120)
+    result = perform(WATCHED, partial(run_edited, edits, SCENARIOS["prefix"]), 120)
     assert [each.kind for each in result.findings] == kinds
 
 
@@ -102,6 +103,12 @@ def test_a_forward_must_wait_for_the_schedulers_writes():
     assert finding.race.missing.startswith("forward_stream must wait for schedule_stream")
 
 
+@pytest.mark.parametrize("edits", [NO_BARRIER, NO_WAIT_FOR_THE_SCHEDULER], ids=["write", "forward"])
+def test_an_error_in_the_check_is_not_sglangs(edits):
+    with pytest.raises(slotsim.SlotsimError, match="IndexError: ours"):
+        in_worker(run_with_a_broken_race_check, edits, SCENARIOS["prefix"])
+
+
 def test_unified_memory_must_wait_before_it_zeroes_a_freed_page():
     case = with_settings(SCENARIOS["row"], {"model": "mamba", "enable_unified_memory": True})
     band = "sglang/srt/mem_cache/kv/alloc/band.py"
@@ -109,6 +116,8 @@ def test_unified_memory_must_wait_before_it_zeroes_a_freed_page():
     assert findings(case) == ()
     (finding,) = findings(case, [no_wait])
     assert (finding.kind, finding.pool) == ("race", "kv-physical")
+    watched = perform(WATCHED, partial(run_edited, [no_wait], case), 120).findings
+    assert [each.race for each in watched if each.race] == [finding.race]
 
 
 FORWARD_BATCH = "sglang/srt/model_executor/forward_batch_info.py"

@@ -18,6 +18,11 @@ def run_edited(changes, case, engine):
         return execute(case, engine)
 
 
+def run_with_a_broken_race_check(changes, case, engine):
+    with mock.patch("slotsim.backend.operations.races.shared_ids", side_effect=IndexError("ours")):
+        return run_edited(changes, case, engine)
+
+
 def suspects_edited(changes, case, engine):
     """Without experiments, which take many runs."""
     with edits.swapped(edits.swaps_for(changes)):

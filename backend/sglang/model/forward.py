@@ -4,7 +4,8 @@ A token depends on every KV slot of its prefix and on all that the other layers 
 slot anywhere shows in the output. The arithmetic is on the host, on any device.
 """
 
-from collections.abc import Callable, Sequence
+import contextlib
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,14 @@ _TRTLLM_PAGE_SIZES = (16, 32, 64, 128)
 
 class IllegalAccess(Exception):
     """SGLang gave the forward a slot outside its pool. On a GPU, this kills the server."""
+
+
+@contextlib.contextmanager
+def within_bounds(who: str) -> Iterator[None]:
+    try:
+        yield
+    except IndexError as error:
+        raise IllegalAccess(f"illegal memory access in {who}: {error}") from None
 
 
 class StandInBackend:
@@ -79,13 +88,10 @@ class StandInAttention(StandInBackend):
     def forward(self, batch: Any) -> torch.Tensor:
         """The next token of each request."""
         self._runner._maybe_execute_deferred_mamba_cow_and_clear(batch)
-        try:
-            with launched(self._runner, batch):
-                for ask in self.before_reads:
-                    ask(batch)
-                tokens = self.modes.get(batch.forward_mode.name, self._advance)(batch)
-        except IndexError as error:
-            raise IllegalAccess(f"illegal memory access in the forward: {error}") from None
+        with launched(self._runner, batch), within_bounds("the forward"):
+            for ask in self.before_reads:
+                ask(batch)
+            tokens = self.modes.get(batch.forward_mode.name, self._advance)(batch)
         return torch.from_numpy(tokens).to(batch.input_ids.device)
 
     def prefix_slots(self, batch: Any, lengths: list[int]) -> list[Array]:

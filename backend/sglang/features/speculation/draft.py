@@ -11,7 +11,7 @@ import numpy as np
 import torch
 
 from slotsim.backend.sglang.features.speculation import MAX_BRANCHES
-from slotsim.backend.sglang.model.forward import IllegalAccess, StandInBackend
+from slotsim.backend.sglang.model.forward import StandInBackend, within_bounds
 from slotsim.backend.sglang.model.launches import launched
 from slotsim.backend.sglang.model.layout import layout_of
 from slotsim.backend.sglang.model.storage import Array, on_host, token_table, words
@@ -39,13 +39,10 @@ class DraftAttention(StandInBackend):
         """Logits and hidden states. The logits only shape a tree, whose tokens are made up."""
         seeds = words(batch.spec_info.hidden_states).read(slice(None)).astype(np.int64)
         terms = term(on_host(batch.input_ids).astype(np.int64), on_host(batch.positions) + 1)
-        try:
-            with launched(self._runner, batch):
-                if batch.forward_mode.is_extend(include_draft_extend_v2=True):
-                    self._attend(batch)
-                self.kv.write(self._layout.written(batch), seeds, terms)
-        except IndexError as error:
-            raise IllegalAccess(f"illegal memory access in the draft's forward: {error}") from None
+        with launched(self._runner, batch), within_bounds("the draft's forward"):
+            if batch.forward_mode.is_extend(include_draft_extend_v2=True):
+                self._attend(batch)
+            self.kv.write(self._layout.written(batch), seeds, terms)
         hashes = (seeds + terms) % MODULUS
         if batch.forward_mode.is_extend() and not batch.forward_mode.is_draft_extend_v2():
             hashes = hashes[np.cumsum(batch.extend_seq_lens_cpu) - 1]

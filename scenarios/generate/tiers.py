@@ -97,7 +97,8 @@ class Tiers(Script):
         if self._paused:
             return
         request = self._send(is_brief=self._dice.chance(75)).id
-        self.add(self._dice.pick((ev.Finish, ev.Prefill, ev.Decode))(request))
+        waits: list[ev.Event] = [ev.Finish(request), ev.Prefill(request), ev.Decode(request)]
+        self.add(self._dice.pick(waits))
         if "abort" in self._swarm and self._dice.chance(30):
             self.add(ev.Abort(request))
 

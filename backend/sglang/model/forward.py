@@ -136,4 +136,4 @@ class StandInAttention(StandInBackend):
         """A token is written to `out_cache_loc`, but attention finds it through the token table."""
         spans = zip(batch.req_pool_indices.tolist(), seeds, starts, ends, strict=True)
         sums = [seed + self._kv.attend(self._rows.row(row, *span)) for row, seed, *span in spans]
-        return np.array(sums) % MODULUS
+        return np.array([each % MODULUS for each in sums])

@@ -138,7 +138,8 @@ def _write_token_first(
     parts: Sequence[tuple[Tensor, Tensor]], *, src_indices: Tensor, dst_indices: Tensor, **_: object
 ) -> None:
     """Each part is a table of packed device layers, and a host buffer of [slot, layer, ...]."""
-    copy, sources, targets = Copy.current(), [], []
+    copy, sources = Copy.current(), []
+    targets: list[Tensor] = []
     for table, host in parts:
         row_bytes = host[0, 0].nbytes
         sources += copy.rows_at(table, row_bytes, row_bytes)

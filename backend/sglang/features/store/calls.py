@@ -4,7 +4,6 @@ import contextlib
 from collections.abc import Iterator, Mapping
 from typing import ClassVar
 
-import numpy as np
 import torch
 
 from slotsim.backend.operations import Access, Operation, Stream
@@ -69,7 +68,7 @@ class Calls:
 
     def _wait(self, call: StoreCall, slots: Slots, latency_ms: float | None) -> None:
         thread = Thread.running()
-        accesses = [Access(f"host-{pool}", np.array(ids.numpy())) for pool, ids in slots.items()]
+        accesses = [Access(f"host-{pool}", ids.tolist()) for pool, ids in slots.items()]
         operation = (thread.stream if thread else self._loop_stream).launch(
             "store",
             reads=accesses if call == "write" else (),

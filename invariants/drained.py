@@ -24,4 +24,8 @@ def check_drained(pool: Pool) -> list[Violation]:
         message = f"node {locks[0].node} still has a {pool.name} lock with all work done"
         note = f"held by {', '.join(locks[0].holders) or 'nobody'}"
         found.append(Violation("lock", pool.name, (), message, note))
+    waiting = [hold.name for hold in pool.holds if hold.party == "transfer" and not len(hold.ids)]
+    if waiting and not found:
+        message = f"transfer {waiting[0]} is still in the engine's books with all work done"
+        found.append(Violation("leak", pool.name, (), message))
     return found

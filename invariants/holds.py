@@ -63,6 +63,7 @@ class Hold(Struct, frozen=True, gc=False):
     name: str
     """The request, session or transfer. An alloc group needs none."""
     ids: Ids
+    """A transfer may have none. It must still have ended once all work is done."""
     mode: Mode = "exclusive"
     cache_group: int = 0
     """Where groups of layers share one pool: whose contents the ids have. An id serves only one."""

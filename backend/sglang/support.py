@@ -126,5 +126,7 @@ def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[st
             return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
         case events.Evict() if event.pool.removeprefix("host-") not in pools_of(model):
             return "pool", f"A {model} model has no {event.pool} pool."
+        case events.Fail() if event.pool not in (None, *pools_of(model)):
+            return "pool", f"A {model} model has no {event.pool} pool."
     problems = (kind.problem_with(event, config) for kind in features.kinds())
     return next((("do", problem) for problem in problems if problem), None)

@@ -69,3 +69,11 @@ def test_like_draws_the_tiers_that_the_command_has_and_no_other(tmp_path, flags)
     if has_store:
         assert made.held[POLICY] == "best_effort"
         assert any("store-miss" in run_on(NEWEST, each).reached for each in scenarios)
+
+
+@pytest.mark.sglang
+def test_like_takes_the_layout_that_sglang_changes_to_for_its_backend(tmp_path):
+    flags = "--hicache-io-backend direct --hicache-mem-layout layer_first"
+    (tmp_path / "launch.sh").write_text(SERVE + HOST + STORE + flags)
+    made = imitate(read_server(str(tmp_path / "launch.sh"), {}), workers_for(NEWEST))
+    assert made.held["hicache_mem_layout"] == "page_first_direct"

@@ -143,6 +143,31 @@ def test_a_planted_fault_is_red_and_its_control_is_green(name):
     assert any(re.match(words, each) for each in found), found
 
 
+NEVER_CLOSED = {
+    "prefetch": (
+        Edit(
+            file=TREE,
+            old='reason="dropped") info = self.ongoing_prefetch.get(request)',
+            new='reason="dropped"); info = None',
+        ),
+        "python",
+    ),
+    "backup": (
+        Edit(file=TREE, old="_drain_backup() _drain_release()", new="_drain_release()"),
+        "rust",
+    ),
+}
+
+
+@pytest.mark.parametrize("name", NEVER_CLOSED)
+def test_a_transfer_that_is_never_closed_is_a_leak_though_no_slot_or_lock_shows_it(name):
+    edit, core = NEVER_CLOSED[name]
+    case = with_store(*WARM, policy="best_effort", tree_core=core)
+    assert run_on(NEWEST, case).findings == ()
+    (found,) = in_worker(run_edited, [edit], case).findings
+    assert found.kind == "leak" and f"transfer {name} is still in" in found.message
+
+
 def test_the_page_s_example_aborts_a_request_in_a_partial_read():
     page = (Path(__file__).parents[2] / "docs" / "store.md").read_text()
     result = run_on(NEWEST, slotsim.loads(page.split("```toml")[1].partition("```")[0]))
@@ -156,6 +181,7 @@ def test_the_page_s_example_aborts_a_request_in_a_partial_read():
         (scenario(fail("read")), "Set store = true"),
         (scenario(evict("host-kv")), "Set enable_hierarchical_cache = true"),
         (with_store(evict("host-mamba")), "no host-mamba pool"),
+        (with_store(fail("read", pool="mamba")), "no mamba pool"),
         (with_store(RETURNS, config={"enable_hierarchical_cache": False}), "a tier of the host"),
     ],
 )

@@ -36,6 +36,7 @@ _PAGED_FAMILIES = {r"deepseek-?v4": 256, r"deepseek-?v3\.?2|glmmoedsa|glm-?5": 6
 
 _REASONS = {
     r"^hicache_(size|host_memory_fraction)$": "the pools are scaled down, so a ratio is used",
+    r"^hicache_ratio$": "SGLang ignores it beside hicache_size, and without a host cache",
     r"^hicache_storage_backend_extra|^file_storage": (
         "slotsim's own store runs, and a search draws its threshold and timeout"
     ),

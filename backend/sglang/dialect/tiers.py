@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from slotsim.backend.sglang.features.host import IO, LAYOUT
 from slotsim.backend.shared.tiers import RATIO
 from slotsim.scenarios.settings import HOST_CACHE, Config, Value
 
@@ -9,6 +10,8 @@ BACKEND, GIGABYTES = "hicache_storage_backend", "hicache_size"
 
 _COPIED_BY_SGLANG = ("aibrix", "file", "shm", "sim")
 """SGLang copies these backends' pages itself. The others read and write host memory directly."""
+_BY_PAGE = ("kvcr", "mooncake", "npu_memcache")
+"""For these, SGLang changes `layer_first` to the layout by pages that its IO backend has."""
 
 
 def with_tiers(config: Config, *, is_whole: bool) -> Config:
@@ -21,7 +24,10 @@ def with_tiers(config: Config, *, is_whole: bool) -> Config:
     if BACKEND not in config:
         kept = {key: value for key, value in kept.items() if "_storage_" not in key}
         return kept | {"store": False} if is_whole else kept
-    is_direct = config[BACKEND] not in _COPIED_BY_SGLANG and config.get("dcp_size", 1) == 1
+    has_one_rank = config.get("dcp_size", 1) == 1
+    if has_one_rank and config[BACKEND] in _BY_PAGE and config.get(LAYOUT) == "layer_first":
+        kept[LAYOUT] = "page_first_direct" if config.get(IO) == "direct" else "page_first"
+    is_direct = has_one_rank and config[BACKEND] not in _COPIED_BY_SGLANG
     return kept | {"store": True, "store_zero_copy": is_direct}
 
 

@@ -51,8 +51,8 @@ class Host(Feature):
         self._controller = controller = pools.controller_of(stepper.scheduler)
         self._transfers = controller and Transfers(controller, stepper.reader.pools)
         self._pools = [pool for pool in stepper.reader.pools.values() if pool.tier == "host"]
-        receipt = source.find("mem_cache.base_prefix_cache:DecLockRefParams")()
-        self._splits = Splits() if hasattr(receipt, "skip_lock_node_ids") else None
+        receipt = source.find("mem_cache.base_prefix_cache:DecLockRefParams")
+        self._splits = Splits() if "skip_lock_node_ids" in receipt.__annotations__ else None
         if controller is not None:
             stepper.attention.before_reads.append(
                 LayerWaits(stepper.scheduler.tp_worker.model_runner)

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 from slotsim.backend.sglang.census.holders import FULL, WINDOW, Holder, Receipt, receipt_of
 from slotsim.backend.sglang.census.pools.base import Survey
 from slotsim.backend.sglang.census.tree import Node
+from slotsim.invariants.holds import Hold
 
 
 def lock_holders(cache: Any) -> list[Holder]:
@@ -18,10 +19,10 @@ def lock_holders(cache: Any) -> list[Holder]:
     for name, node, on_device, on_host in _books(cache):
         receipt = None if on_device is None else receipt_of(node, on_device)
         host_receipt = None if on_host is None else receipt_of(node, on_host, on_host=True)
-        if receipt or host_receipt:
-            holders.append(
-                Holder("transfer", name, None, 0, 0, None, receipt, host_receipt=host_receipt)
-            )
+        # With no lock on the device, nothing else need show an entry that is never closed: the
+        # root takes no host lock, and the Rust core hides the others.
+        holds = {} if receipt else {"host-kv": [Hold("transfer", name, ())]}
+        holders.append(Holder("transfer", name, None, 0, 0, None, receipt, {}, host_receipt, holds))
     return holders
 
 
@@ -33,7 +34,7 @@ def _books(cache: Any) -> Iterator[tuple[str, Any, Any, Any]]:
     for node_id, params in getattr(cache, "queued_backups", {}).items():
         yield "write-through", node_id, params, None
     for node_id, params, *_ in cache.ongoing_write_through.values():
-        yield "write-through", node_id, params, None
+        yield "write-back" if params is None else "write-through", node_id, params, None
     for entry in cache.ongoing_load_back.values():
         for node_id, params, host_params in entry if isinstance(entry, list) else [entry]:
             yield "load-back", node_id, params, host_params

@@ -19,7 +19,7 @@ from slotsim.sim.dispatch import run_with
 from slotsim.sim.workers.start import start_workers
 
 MODELS = ("full", "mamba", "swa", "mla", "swa+mamba", "mla+mamba")
-CATCHES_ERRORS = "1.0.1"
+CATCHES_ERRORS = "0.5.22"
 
 
 def problem_count(release: str, *, is_all: bool) -> int:

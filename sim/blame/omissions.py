@@ -50,10 +50,11 @@ class _Gap:
     """The search for the place of one missing give-back."""
 
     def __init__(self, watch: Watch) -> None:
-        self._watch, self._pool = watch, watch.subject.pool
+        self._watch, self._pool = watch, watch.subject.pool.removeprefix("host-")
         self._is_lock = watch.subject.sort == "lock"
         self._is_wanted = unlocks if self._is_lock else frees
-        self._others = tuple(each for each in watch.pools if each not in _OF_ALL_POOLS)
+        names = (each.removeprefix("host-") for each in watch.pools)
+        self._others = tuple(each for each in names if each not in _OF_ALL_POOLS)
         self._loss = next((change.act for change in unbalanced(watch)), None)
         stack = self._loss.stack() if self._loss else ()
         self._heights = {act.call: height for height, act in enumerate(stack)}

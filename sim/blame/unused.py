@@ -51,18 +51,10 @@ def _unused(call: Call) -> Iterator[tuple[Act, str, bool]]:
 def _may_be_read(name: str, setter: ast.stmt, statements: list[ast.stmt]) -> bool:
     """On another path, before the name is set again. A loop's next round counts too."""
     for later in after(setter, statements):
-        parts = list(walk([later]))
-        first = next(
-            (each for each in parts if name in facts_of(each).reads | facts_of(each).sets), None
-        )
+        users = (one for one in walk([later]) if name in facts_of(one).reads | facts_of(one).sets)
+        first = next(users, None)
         if first is not None and name in facts_of(first).reads:
             return True
-        if (
-            first is not None
-            and first is not later
-            and any(name in facts_of(p).reads for p in parts)
-        ):
-            continue
         if first is later or isinstance(later, ast.Return | ast.Raise):
             return False
     return False

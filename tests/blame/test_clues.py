@@ -12,10 +12,12 @@ from slotsim.backend.loading import load
 from slotsim.backend.protocol import Target
 from slotsim.sim.blame import examine, source
 from slotsim.sim.blame.handovers import unbalanced
+from slotsim.sim.blame.repeats import repeat_clues
 from slotsim.sim.blame.scene import scene_of
 from slotsim.sim.blame.scope import Scope
 from slotsim.sim.blame.subjects import TREE, Reading
 from slotsim.sim.blame.suspects import own_clues
+from slotsim.sim.blame.trace import Act, Call
 from slotsim.sim.blame.watch import Change
 from slotsim.sim.hunks.guilt import with_guilty
 from slotsim.sim.hunks.records import Guilty, Hunk
@@ -48,6 +50,18 @@ def test_a_give_back_that_is_repeated_is_a_clue():
 
     assert repeats("self.tree.unlock(holding.lock); self.tree.unlock(holding.lock)") == ["release"]
     assert repeats("self.tree.unlock(holding.lock); self.kv.free(self.kv.free_list[:1])") == []
+
+
+def test_a_question_that_is_named_like_a_free_may_be_repeated():
+    def repeats(has_result):
+        call = Call(Counted.read.__code__, {}, {}, None)
+        act = Act(call, None, 1, 0)
+        call.acts.append(act)
+        code = call.code.replace(co_name="free_pages")
+        act.callees += [Call(code, {}, {}, act, [], True, has_result, (call,)) for _ in range(2)]
+        return len(list(repeat_clues(SimpleNamespace(acts=[act]))))
+
+    assert (repeats(has_result=False), repeats(has_result=True)) == (1, 0)
 
 
 class Counted:

@@ -101,7 +101,9 @@ class PhysicalKvPool(PhysicalPool):
 
     def reported(self) -> Sequence[Violation]:
         found = [*super().reported(), *self._overlaps()]
-        if found or not hasattr(self._outer, "verify_byte_accounting"):
+        # SGLang's check first frees the states that an open group has queued, and we only read.
+        has_queued = getattr(getattr(self._outer, "mamba_allocator", None), "free_group", None)
+        if found or has_queued or not hasattr(self._outer, "verify_byte_accounting"):
             return found
         return [
             Violation("counter", self.name, (), f"SGLang's verify_byte_accounting() says: {each}")

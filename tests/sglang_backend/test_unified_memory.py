@@ -7,6 +7,7 @@ from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, finish, sce
 
 import slotsim
 from slotsim.backend.sglang.record import RECORD
+from slotsim.sim.runner import execute
 from slotsim.tokens import continuation
 
 pytestmark = pytest.mark.sglang
@@ -103,6 +104,21 @@ def test_each_check_of_the_physical_side_can_fail(name):
     finding = edited(*edit, case).findings[0]
     assert finding.kind == kind
     assert words in finding.message
+
+
+def digests_with_and_without_a_second_census(case, engine):
+    def advance(loop, now_ms):
+        signal = loop.step(now_ms)
+        loop.server.census()
+        return signal
+
+    return execute(case, engine, advance=advance).digest, execute(case, engine).digest
+
+
+def test_a_census_inside_a_free_group_changes_nothing():
+    case = unified(submit("a", "41*30", 1), submit("b", "41*30", 1))
+    watched, plain = in_worker(digests_with_and_without_a_second_census, case)
+    assert watched == plain
 
 
 def test_two_bands_on_the_same_bytes_are_found():

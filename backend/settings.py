@@ -49,7 +49,8 @@ def _problem_with(record: EngineRecord, key: str, value: Value) -> str | None:
 
 def _unsafe(key: str) -> ScenarioError:
     return ScenarioError(
-        f"{key} names a path, an address, a port or code to load. "
+        f"{key} is not supported, and its words suggest that it names a path, an address, a port "
+        "or code to load. "
         "A scenario takes scheduling and cache arguments only, so remove it.",
         ("config", key),
     )

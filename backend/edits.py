@@ -104,6 +104,14 @@ def _modules_in(file: str) -> Iterator[str]:
 
 
 @functools.cache
+def _imported(module: str) -> CodeType:
+    """With probes in it, a large file takes a second to compile."""
+    loader: Any = sys.modules[module].__loader__
+    code: CodeType = loader.get_code(module)
+    return code
+
+
+@functools.cache
 def _compiled(module: str, edits: tuple[Edit, ...]) -> list[tuple[CodeType, CodeType]]:
     """For each function that an edit is in: its code as it was imported, and as edited."""
     loader: Any = sys.modules[module].__loader__
@@ -117,7 +125,7 @@ def _compiled(module: str, edits: tuple[Edit, ...]) -> list[tuple[CodeType, Code
             lines.update(range(first, last + 1))
     if not lines:
         return []
-    imported = loader.get_code(module)
+    imported = _imported(module)
     try:
         after = list(nested(compile(edited, imported.co_filename, "exec", dont_inherit=True)))
     except SyntaxError:

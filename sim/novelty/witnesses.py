@@ -27,6 +27,9 @@ from slotsim.sim.unlogged import unlogged
 State = Literal["present", "fixed", "unrecognised", "unsupported"]
 """An `unrecognised` fault's witness fails, but not as its entry says or in spite of its cure."""
 
+_FEW_CURES = 4
+"""More have dozens of pairs, which are tried only if all the cures together end the finding."""
+
 _states: dict[tuple[int, str], tuple[Engine, State]] = {}
 
 
@@ -72,9 +75,11 @@ def _fault_of(
         return alone
     # Several faults can block one request, and then no cure is enough alone.
     curable = [fault for fault in likely if fault.entry.cure]
-    if pair := next(filter(passes, itertools.combinations(curable, 2)), None):
+    all_pass = len(curable) > 2 and passes(curable)
+    pairs = itertools.combinations(curable if all_pass or len(curable) <= _FEW_CURES else (), 2)
+    if pair := next(filter(passes, pairs), None):
         return pair[0]
-    if len(curable) > 2 and passes(curable):
+    if all_pass:
         needed = (fault for fault in curable if not passes([f for f in curable if f != fault]))
         return next(needed, curable[0])
     # A cure can turn the run towards a fault of another kind, which ends it too soon to tell.

@@ -104,6 +104,13 @@ def _behind_value(seen: Seen, depth: int) -> Decision | None:
     origin = seen.origin
     if origin is None:
         return None
+    if depth not in origin.decided:
+        origin.decided[depth] = _behind_statement(origin, depth)
+    decision: Decision | None = origin.decided[depth]
+    return decision
+
+
+def _behind_statement(origin: Ran, depth: int) -> Decision | None:
     own = _behind(origin, origin.seen, None, depth + 1) if origin.seen else None
     if own is not None and own.weight == AMOUNTS:
         return own

@@ -5,6 +5,7 @@ from array import array
 from collections import OrderedDict, defaultdict, deque
 from dataclasses import dataclass, field
 from types import CodeType
+from typing import Any
 
 from slotsim.sim.stalls.syntax import Function
 
@@ -40,6 +41,8 @@ class Ran:
     """Which way an `if` or a `while` went."""
     request: str | None = None
     """The unfinished request that its function had in hand."""
+    decided: dict[int, Any] = field(default_factory=dict)
+    """By depth, what was traced from it. Many tests lead back to one statement."""
 
 
 @dataclass(slots=True, eq=False)

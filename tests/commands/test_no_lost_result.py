@@ -111,7 +111,7 @@ def test_a_form_that_is_sent_to_standard_output_has_it_alone(cli, name):
     assert cli("run", "leak.toml", "--junit", name, "--json").returncode == 2
 
 
-@pytest.mark.parametrize("text", ["events = []\n[config]\nenable_hierarchical_cache = true", "["])
+@pytest.mark.parametrize("text", ["events = []\n[config]\nenable_lmcache = true", "["])
 def test_one_bad_file_in_a_batch_is_one_error_case(cli, tmp_path, text):
     (tmp_path / "bad.toml").write_text(text)
     outputs = ("--json", "--junit", "x.xml", "--html", "x.html")

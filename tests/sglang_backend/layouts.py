@@ -64,5 +64,10 @@ def inkling_tracking_beside_sglangs(engine):
                     prefix_lens=torch.tensor(start),
                     chunk_size=max(64, page_size),
                 )
-                pairs.append((layer.tracked(length, start, run)[0], int(theirs)))
+                batch = SimpleNamespace(
+                    mamba_track_mask=torch.tensor([True]),
+                    mamba_track_seqlens=torch.tensor([length]),
+                    extend_prefix_lens=torch.tensor([start]),
+                )
+                pairs.append((layer.tracked(batch, [run])[0][0], int(theirs)))
     return pairs

@@ -105,7 +105,7 @@ def test_a_close_that_sglang_puts_off_is_not_a_leak():
         ({"schedule_polcy": "lpm"}, "Did you mean 'schedule_policy'"),
         ({"retraction_policy": "lenght"}, "Did you mean 'length'"),
         ({"prefill_max_requests": 0}, "prefill_max_requests cannot be 0"),
-        ({"enable_hierarchical_cache": True}, "enable_hierarchical_cache is not supported"),
+        ({"enable_lmcache": True}, "enable_lmcache is not supported"),
         ({"pp_size": 2}, "pp_size is not supported"),
         ({"max_uncached_tokens": 9}, "no gate"),
         ({"max_mamba_cache_size": 2}, "will not start.*too small"),

@@ -70,8 +70,9 @@ class Tiers(Script):
         if self._shape.prefetch_tokens and "fail" in self._swarm and dice.chance(60):
             self._add_failure(dice.pick(("read", "read", "read", "lookup")))
         submit = self._send(prompt=self._prompts.returning(), is_brief=dice.chance(75))
-        if dice.chance(25):
-            self._send(prompt=self._prompts.sibling(submit), is_brief=True)
+        if dice.chance(45):  # A prefix is popular, so a second request meets the first's transfer.
+            twin = self._prompts.sibling(submit) if dice.chance(30) else f"{submit.prompt} 45"
+            self._send(prompt=twin, is_brief=True)
         if self._paused:
             return
         if "abort" in self._swarm and dice.chance(45):

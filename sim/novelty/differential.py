@@ -39,6 +39,7 @@ from slotsim.sim.workers.protocol import Workers
 
 MOST_EXAMINED = 3
 """In a search, later findings like these are not shrunk if the base is seen to have their fault."""
+NEAR_IN_A_BROAD_SEARCH = 48
 RECENT_RUNS = 1000
 WIDER_FACTOR = 3
 WIDER_CHANCE = 0.001
@@ -176,6 +177,11 @@ class Differential(Contrast):
             shrink, self._change(), found, self._held, self.keeps, faults=self._base.vouched_faults
         )
         make_smaller(passes=DELETIONS)
+        if self._recent and self._sides.comparison.is_broad:
+            # There are many findings to judge, and those that are new are shrunk after the search.
+            found.shrunk = False
+            found.standing, found.why = self._judge(found, most_near=NEAR_IN_A_BROAD_SEARCH)
+            return
         deleted = copy.copy(found)
         make_smaller()
         found.standing, found.why = self._judge(found)
@@ -186,7 +192,9 @@ class Differential(Contrast):
                 found.finding, found.scenario = deleted.finding, deleted.scenario
                 found.result = deleted.result
 
-    def _judge(self, found: Discovery, *, may_be_lone: bool = True) -> tuple[Standing, str]:
+    def _judge(
+        self, found: Discovery, *, may_be_lone: bool = True, most_near: int | None = None
+    ) -> tuple[Standing, str]:
         on_base = self._base.run(found.scenario)
         if on_base and likeness.is_worse(found.result, found.finding, on_base):
             return "new", "the base fails in the same step, but less badly"
@@ -195,7 +203,7 @@ class Differential(Contrast):
         is_lone = may_be_lone and requests == 1 and on_base is not None and not on_base.findings
         if self._base.has_listed(found.finding) and not is_lone:
             return "inherited", _OTHER_TIMING
-        near = self._base.neighbours_of(found.scenario)
+        near = self._base.neighbours_of(found.scenario)[:most_near]
         if self._base.echoes_in(near, found.finding):
             return "inherited", "the base fails alike on a nearby scenario"
         return "new", f"{_difference(on_base)}, and none of {len(near)} like it fails so there"

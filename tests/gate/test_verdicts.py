@@ -14,6 +14,8 @@ from gate.checkouts import (
     SLOWER,
 )
 
+from slotsim.sim.gate.comparison import BROAD_LINES
+
 
 def functions(report, key):
     return [finding["function"] for finding in report[key]]
@@ -60,6 +62,17 @@ def test_a_search_passes_a_change_that_only_moves_timing(repo, cli):
     repo.edit(SLOWER)
     done = cli("fuzz", *GATE, "--runs", 300, "--json")
     assert (done.returncode, functions(done.json, "inherited")) == (0, ["drop_running"])
+
+
+def test_a_change_as_broad_as_a_release_is_still_told_from_its_timing(repo, cli):
+    unused = "def unused():\n" + "    print()\n" * (BROAD_LINES + 1)
+    repo.edit(SLOWER, ("def here():", f"{unused}def here():"))
+    done = cli("fuzz", *GATE, "--runs", 150, "--json")
+    assert len(done.json["changed_lines"]["missed"]) > BROAD_LINES
+    assert (done.returncode, functions(done.json, "inherited")) == (0, ["drop_running"])
+    repo.edit(LEAKS_AT_FIVE)
+    (found,) = cli("fuzz", *GATE, "--runs", 150, "--json").json["findings"]
+    assert (found["function"], found["events"]) == ("finish", 1)
 
 
 def test_an_old_fault_that_the_change_makes_much_wider_is_new(repo, cli):

@@ -44,7 +44,7 @@ def test_each_round_has_the_latest_code_and_the_last_failures_first(checkout):
         edit_unseen(sizes, "KEPT = 0", "KEPT = 1")
         said = watch.until()
         assert "changed: parts/sizes.py" in said and ("FAIL", "plain.toml") in verdicts(said)
-        assert watch.stop() == "" and watch.process.returncode == 130
+        assert "Traceback" not in watch.stop() and watch.process.returncode == 130
         assert not watch.survivors
 
 

@@ -61,5 +61,7 @@ def edit_unseen(path, old, new):
     """An edit that Python's own bytecode cannot tell: the size and the time stay as they were."""
     before, text = path.stat(), path.read_text()
     assert old in text and len(new) <= len(old)
-    path.write_text(text.replace(old, new.ljust(len(old))))
-    os.utime(path, ns=(before.st_atime_ns, before.st_mtime_ns))
+    draft = path.with_suffix(".draft")  # In place, the text and the time would be two edits.
+    draft.write_text(text.replace(old, new.ljust(len(old))))
+    os.utime(draft, ns=(before.st_atime_ns, before.st_mtime_ns))
+    draft.replace(path)

@@ -63,6 +63,7 @@ def test_blind_reclaim_reaches_the_checkpoint_pool_with_int8():
         ("ping-pong-keep-leak", "30 expected = 11 free + 18 tree + 0 live + 1 lost"),
     ],
 )
+@pytest.mark.slow
 def test_at_the_logged_sizes(name, tally):
     benchmark = runpy.run_path(str(Path(__file__).parents[2] / "benchmarks" / "logged_sizes.py"))
     scenario = benchmark["INCIDENTS"][name]()

@@ -9,6 +9,7 @@ def test_releases_are_compared_oldest_first_however_they_are_given():
 
 
 @pytest.mark.sglang
+@pytest.mark.slow
 def test_bisect_finds_the_release_that_fixed_it(cli):
     done = cli("bisect", "lazy-donation-starved", "--releases", "0.5.17,0.5.22,0.5.23", "--json")
     assert done.returncode == 1

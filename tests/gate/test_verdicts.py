@@ -58,6 +58,7 @@ def test_an_old_fault_that_other_timing_meets_is_inherited(repo, cli):
     assert (done.returncode, functions(done.json, "inherited")) == (0, ["drop_running"])
 
 
+@pytest.mark.slow
 def test_a_search_passes_a_change_that_only_moves_timing(repo, cli):
     repo.edit(SLOWER)
     done = cli("fuzz", *GATE, "--runs", 300, "--json")
@@ -75,6 +76,7 @@ def test_a_change_as_broad_as_a_release_is_still_told_from_its_timing(repo, cli)
     assert (found["function"], found["events"]) == ("finish", 1)
 
 
+@pytest.mark.slow
 def test_an_old_fault_that_the_change_makes_much_wider_is_new(repo, cli):
     """Every scenario that leaks has a neighbour that leaks on the base, so only a count tells."""
     narrow = (CURE[0], "self.free += self.held.pop(name) * (self.turns[name] != 2)")
@@ -94,6 +96,7 @@ def test_prompts_that_used_to_fit_and_now_wait_for_ever_are_new(repo, cli):
     assert cli("run", done.json["findings"][0]["scenario"], *BACKEND).returncode == 0
 
 
+@pytest.mark.slow
 def test_a_change_that_serves_nothing_is_a_new_stall_although_the_base_has_stalls(repo, cli):
     repo.edit_base(("len(self.running) < 2", "len(self.running) < 2 and request.generate != 7"))
     repo.edit(NEVER_SERVES)

@@ -40,6 +40,7 @@ def test_the_unfaulted_engine_is_clean_and_every_situation_is_reached():
 
 @settings(max_examples=60)
 @given(slotsim.strategies.scenarios())
+@pytest.mark.slow
 def test_reference_and_torch_take_the_same_steps(scenario):
     assert slotsim.check(scenario).digest == slotsim.check(scenario, backend="torch").digest
 

@@ -102,6 +102,7 @@ def test_a_window_pool_by_ratio_stalls_where_one_by_requests_does_not():
     assert [each.kind for each in run(case, max_running_requests="auto").findings] == ["stall"]
 
 
+@pytest.mark.slow
 def test_a_window_pool_without_room_for_a_checkpoint_stalls_as_a_listed_fault():
     sim = {"model": "swa+mamba", "sliding_window": 64}
     case = scenario(submit("a", "42*130"), sim=sim, max_total_tokens=512, chunked_prefill_size=128)

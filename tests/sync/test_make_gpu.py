@@ -36,6 +36,7 @@ def test_without_a_gpu_it_gives_a_remedy_in_one_line(tmp_path):
     assert "--dry-run" in line
 
 
+@pytest.mark.slow
 def test_a_dry_run_passes_and_its_one_file_says_that_it_ran_on_the_cpu(tmp_path):
     done = run_script(tmp_path, "--dry-run", "--engine", "none", "--out", "result.json")
     assert done.returncode == 0, done.stdout + done.stderr

@@ -36,6 +36,7 @@ def line_at(site):
     return linecache.getline(str(Path(__file__).parents[2] / file), int(line))
 
 
+@pytest.mark.slow
 def test_drawn_scenarios_show_no_sync_and_keep_references_digest():
     watched, reference = loading.load(Target(backend="torch", check="sync")), loading.load(Target())
     space, reached = space_for(InlineWorkers(Target(), watched), Space()), set()

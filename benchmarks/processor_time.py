@@ -21,5 +21,8 @@ def of_children_s() -> float:
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
     usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    alive = psutil.Process().children(recursive=True)
-    return usage.ru_utime + usage.ru_stime + sum(sum(each.cpu_times()[:4]) for each in alive)
+    total_s = usage.ru_utime + usage.ru_stime
+    for each in psutil.Process().children(recursive=True):
+        with contextlib.suppress(psutil.NoSuchProcess):  # Its parent will count it from now on.
+            total_s += sum(each.cpu_times()[:4])
+    return total_s

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 
-from slotsim.backend.sglang import features, groups, log, source
+from slotsim.backend.sglang import features, groups, log, source, variables
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.frames import raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
@@ -54,16 +54,18 @@ def argument_choices() -> dict[str, list[Any]]:
 def launch(sim: Sim, config: Config, device: str) -> Server:
     """`config` is complete, and its keys have been checked."""
     keywords = _keywords(sim, config, device)
+    variables.undo_changes()
     _set_environment(sim)
     for kind in features.kinds():
         kind.prepare(sim)
     CLOCK.restart()
     try:
         groups.arrange(config)
-        server_args = source.find("server_args:ServerArgs")(**keywords)
-        if hasattr(server_args, "resolve_once"):
-            server_args.resolve_once()
-        server_args.check_server_args()
+        with variables.remembering_changes():
+            server_args = source.find("server_args:ServerArgs")(**keywords)
+            if hasattr(server_args, "resolve_once"):
+                server_args.resolve_once()
+            server_args.check_server_args()
         _refuse_overridden(server_args, config)
         log.arguments(server_args)
         server = _start(server_args, config)

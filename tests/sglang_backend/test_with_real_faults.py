@@ -190,6 +190,14 @@ def test_a_fault_gets_no_name_on_a_release_that_is_not_listed_for_it():
     assert {each.name for each in in_worker(run_as_release, "0.5.23", case).findings} == {None}
 
 
+@pytest.mark.slow
+def test_a_variable_that_sglang_sets_for_one_model_does_not_reach_the_next_run():
+    """For a window with states, 0.5.18 switches every later engine to another tree."""
+    target, case = replace(NEWEST, engine="0.5.18"), WITNESSES["store-source-split"]
+    run_on(target, WITNESSES["checkpoint-outgrows-window"])
+    assert run_on(target, case).findings == ()
+
+
 def test_the_page_has_a_row_and_a_scenario_for_each_fault():
     page = FOLDER.with_suffix(".md").read_text()
     assert [name for name in WITNESSES if f"| `{name}` |" not in page] == []

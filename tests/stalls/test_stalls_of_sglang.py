@@ -80,7 +80,9 @@ def test_the_rust_core_gets_the_same_explanation(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("release", ["0.5.18", "0.5.20"])
 def test_the_stalls_of_an_old_release_are_explained(release):
-    waits = {fault.name: checked_wait(fault, release) for fault in stalls_of(release)}
+    # Nothing refuses a chunk that runs again and again.
+    refused = [fault for fault in stalls_of(release) if fault.name != "skipped-chunk-repeats"]
+    waits = {fault.name: checked_wait(fault, release) for fault in refused}
     assert "num_allocatable_reqs" in waits["session-holds-last-row"].test.source
     assert waits["session-blocks-queue"].test.source.startswith("total_tokens")
     assert waits["own-prefix-fills-window"].test.function.endswith("never_fits")

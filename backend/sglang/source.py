@@ -81,13 +81,15 @@ def locate(*places: str) -> tuple[Any, str] | None:
         module_name, _, path = place.partition(":")
         owner, found = module(module_name), None
         for part in path.split("."):
-            found = _member(owner, part)
-            owner = getattr(*found) if found else None
+            if not (found := _member(owner, part)):
+                break
+            owner = getattr(*found)
         # A method may have left a class that is gone too.
         found = found or at(LAYOUT.renamed.get(place_of(place)))
         if found:
             return found
-        LAYOUT.note_miss(lost_name(place))
+        # A class that only other releases have is no loss, whatever its method is called.
+        LAYOUT.note_miss(lost_name(f"{module_name}:{part}"))
     return None
 
 

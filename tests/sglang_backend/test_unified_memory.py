@@ -36,7 +36,8 @@ def layouts_of(release):
     at = RECORD.releases.index
     yield {"model": "mamba", "page_size": 4}
     yield {"model": "swa"}
-    yield {"model": "mla+mamba"}
+    # Before 1.0.1 it has the race unified-zeroes-page-in-use.
+    yield {"model": "mla+mamba", "races": at(release) >= at("1.0.1")}
     if at(release) >= at("0.5.19"):
         yield {"model": "swa+mamba", "swa_full_tokens_ratio": 0.5, "page_size": 4}
     if at(release) >= at("0.5.21"):

@@ -1,6 +1,7 @@
 """Unified memory: its virtual ids, its physical pages and its bytes."""
 
 import pytest
+from msgspec.structs import replace
 from sglang_backend import layouts
 from sglang_backend.planted import in_worker, run_with
 from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, finish, scenario, submit
@@ -36,8 +37,7 @@ def layouts_of(release):
     at = RECORD.releases.index
     yield {"model": "mamba", "page_size": 4}
     yield {"model": "swa"}
-    # Before 1.0.1 it has the race unified-zeroes-page-in-use.
-    yield {"model": "mla+mamba", "races": at(release) >= at("1.0.1")}
+    yield {"model": "mla+mamba"}
     if at(release) >= at("0.5.19"):
         yield {"model": "swa+mamba", "swa_full_tokens_ratio": 0.5, "page_size": 4}
     if at(release) >= at("0.5.21"):
@@ -51,10 +51,16 @@ def layouts_of(release):
 )
 def test_every_event_runs_clean_while_pages_move(release):
     for layout in layouts_of(release):
-        settings = {"enable_unified_memory": True, **layout}
-        result = slotsim.run(every_event(), engine=release, settings=settings)
+        case, settings = every_event(), {"enable_unified_memory": True, **layout}
+        expected = EXPECTED_SITUATIONS | {"compaction-move"}
+        if release != "1.0.1":  # These have unified-zeroes-page-in-use and session-state-past-turn.
+            settings["races"] = release != "0.5.23" and layout["model"] != "mla+mamba"
+            if "speculative_algorithm" in layout:
+                kept = (each for each in case.events if getattr(each, "id", "") != "ask again")
+                case, expected = replace(case, events=tuple(kept)), expected - {"session-turn"}
+        result = slotsim.run(case, engine=release, settings=settings)
         assert (result.findings, result.rejected) == ((), {}), layout
-        assert set(result.reached) >= EXPECTED_SITUATIONS | {"compaction-move"}, layout
+        assert set(result.reached) >= expected, layout
         assert result.outputs["hit"] == continuation((42,) * 128 + (43,) * 190, 12)
 
 

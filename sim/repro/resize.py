@@ -8,7 +8,7 @@ from slotsim.scenarios.events import Event, Submit
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config
+from slotsim.scenarios.settings import AUTO, Config
 from slotsim.tokens import TOKEN_LIMIT
 
 _MOST_TOKENS = 400_000
@@ -24,7 +24,8 @@ def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[
     small = geometry.complete(scenario.sim, scenario.config)
 
     def growth(key: str) -> int:
-        return int(sizes.get(key, 0)) // max(int(small.get(key, 1)), 1)
+        theirs, ours = sizes.get(key, 0), small.get(key, 1)
+        return 1 if AUTO in (theirs, ours) else int(theirs) // max(int(ours), 1)
 
     large = replace(scenario, config=scenario.config | sizes)
     yield large

@@ -24,8 +24,9 @@ demo: setup
 test: setup
 	$(BIN)/pytest -n 2 --dist loadfile -q -m "not slow"
 
+# By default the files with the fewest tests come last, and here those are the longest.
 test-slow: setup
-	$(BIN)/pytest -n 2 --dist loadfile -q -m slow
+	$(BIN)/pytest -n 2 --dist loadfile --no-loadscope-reorder -q -m slow
 
 lint: setup
 	$(BIN)/ruff check .

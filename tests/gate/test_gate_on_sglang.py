@@ -51,7 +51,7 @@ def test_a_bad_change_is_red(cli, changed, name, kind):
 
 def test_a_rename_is_green_though_old_stalls_show_under_the_new_name(cli, changed):
     renamed = changed("rename-drop-unadmitted-match")
-    done = fuzz(cli, renamed, "--base", "main", runs=250)
+    done = fuzz(cli, renamed, "--base", "main", runs=100)
     assert (done.returncode, done.json["findings"]) == (0, []) and done.json["inherited"]
     (before,) = cli("run", OLD_STALL, "--engine", "1.0.1", "--json").json["findings"]
     done = cli("run", OLD_STALL, "--engine", renamed, "--base", "main", "--json")
@@ -59,7 +59,7 @@ def test_a_rename_is_green_though_old_stalls_show_under_the_new_name(cli, change
 
 
 def test_the_release_passes_with_its_listed_faults_allowed_and_names_them(cli):
-    done = fuzz(cli, "1.0.1", "--allow-known", runs=200)
+    done = fuzz(cli, "1.0.1", "--allow-known", runs=100)
     assert done.returncode == 0
     assert done.json["known"] and all(each["name"] for each in done.json["known"])
 

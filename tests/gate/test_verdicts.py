@@ -31,6 +31,7 @@ def test_run_fails_only_on_what_the_base_lacks(repo, cli):
     assert functions(done.json, "inherited") == ["drop_running"]
 
 
+@pytest.mark.slow
 def test_a_search_finds_the_new_fault_beside_the_old_one_with_any_number_of_workers(repo, cli):
     repo.edit(LEAKS_AT_FIVE)
     search = ("fuzz", *GATE, "--runs", 150, "--keep-going", "--json", "--workers")
@@ -123,6 +124,7 @@ FREES_TWICE = (CURE[0], "self.free += self.held.pop(name) * 2")
     ],
     ids=["alike", "earlier", "otherwise"],
 )
+@pytest.mark.slow
 def test_a_scenario_that_fails_on_both_sides_is_new_if_it_fails_differently(repo, cli, change, new):
     repo.write("both.toml", FIVE_THEN_ABORT)
     repo.edit(change)
@@ -182,6 +184,7 @@ def test_a_pass_says_so_if_nothing_was_changed(repo, cli):
 
 
 @pytest.mark.parametrize("command", [("run", "five.toml"), ("fuzz", "--runs", 30)])
+@pytest.mark.slow
 def test_every_report_names_both_commits(repo, cli, command):
     repo.edit(LEAKS_AT_FIVE)
     base, change = repo.git("rev-parse", "main"), repo.commit()

@@ -35,12 +35,14 @@ def starved(running, slots):
     )
 
 
+@pytest.mark.slow
 def test_the_trail_decides_the_order():
     assert candidates(GATED)[0] == "refusal-leak"
     donated = GATED.replace("LENGTH-GATE", "station=donate").replace("uncached", "cached")
     assert candidates(donated.replace("alloc_cow", "alloc"))[0] == "ping-pong-keep-leak"
 
 
+@pytest.mark.slow
 def test_the_direction_and_the_strategy_rule_faults_out():
     leaks, surpluses = candidates(LEAK), candidates(SURPLUS)
     assert {"ping-pong-keep-leak", "refused-donation-leak"} <= set(leaks)
@@ -60,6 +62,7 @@ def test_a_setting_overrides_the_log_and_what_it_conflicts_with_is_dropped():
     assert "no_buffer needs page_size = 1" in done.setting.dropped["page_size"]
 
 
+@pytest.mark.slow
 def test_the_log_s_traffic_is_evidence():
     log = SURPLUS + "Session closed: s1 (active=0)\n"
     assert candidates(BATCH + log)[0] == "lazy-sentinel-freed"
@@ -140,6 +143,7 @@ def test_a_run_that_breaks_a_pool_which_the_log_balances_is_another_symptom():
 
 
 @pytest.mark.parametrize(("misses", "tries"), [(0, 1), (2, 3), (99, 4)])
+@pytest.mark.slow
 def test_the_search_goes_on_until_a_scenario_fails_at_the_log_s_sizes(monkeypatch, misses, tries):
     tried, real = [], confirm._confirm
 

@@ -131,6 +131,7 @@ def unused(pool):
 """
 
 
+@pytest.mark.slow
 def test_a_hang_or_a_death_costs_only_its_mutant_and_unreached_is_kept_apart(mutate):
     done = mutate(
         *("--target=shop", "--tests=test_shop.py", "--json", "--workers=2"),
@@ -209,12 +210,14 @@ def test_it():
         ("--target=shop --backend=torch --device=cuda", "Use --device cpu"),
     ],
 )
+@pytest.mark.slow
 def test_bad_input(mutate, arguments, words):
     done = mutate(*arguments.split(), shop_py=FIXED)
     assert done.returncode == 2
     assert words in done.stderr
 
 
+@pytest.mark.slow
 def test_a_range_of_commits_and_a_patch_on_standard_input_are_the_same_fix(mutate, cli, tmp_path):
     git = ["git", "-c", "user.name=test", "-c", "user.email=test@example.invalid"]
     subprocess.run([*git, "init", "-q"], cwd=tmp_path, check=True)

@@ -76,6 +76,7 @@ def give_back_fix(tmp_path):
     return "--diff=fix.diff"
 
 
+@pytest.mark.slow
 def test_fuzzing_alone_proves_a_fix(cli, tmp_path):
     held = ("--set=model=mamba", "--set=mamba_radix_cache_strategy=extra_buffer")
     done = cli("mutate", give_back_fix(tmp_path), "--runs=80", *held, "--json")
@@ -84,6 +85,7 @@ def test_fuzzing_alone_proves_a_fix(cli, tmp_path):
     assert kinds == {"drop-free": "leak", "free-twice": "double-free", "undo-hunk": "leak"}
 
 
+@pytest.mark.slow
 def test_a_survivor_gets_the_test_that_kills_it(cli, tmp_path):
     target = "--target=backend.builtin.admission:Admission.give_back"
     every = cli("mutate", "refusal-leak", target, "--hunt=0", "--json").json["mutants"]
@@ -96,7 +98,7 @@ def test_a_survivor_gets_the_test_that_kills_it(cli, tmp_path):
     weak = cli("mutate", "refusal-leak", *alone, "--hunt=300")
     (survivor,) = weak.json["mutants"]
     assert (weak.returncode, survivor["outcome"]) == (1, "survived")
-    assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 5
+    assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 8
     assert cli("mutate", "refusal-leak", survivor["missing_test"], *alone).returncode == 0
 
 

@@ -34,6 +34,7 @@ def mutate(cli, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_the_real_fix_goes_through(mutate):
     done, mutants = mutate("lazy-donation-starved", "--diff=fix.diff", "--workers=2")
     assert (done.json["control"], done.json["reverted"]) == ("pass", "fail")
@@ -46,6 +47,7 @@ def test_the_real_fix_goes_through(mutate):
     assert done.returncode == 1
 
 
+@pytest.mark.slow
 def test_pytest_runs_the_mutant_by_import_by_check_and_from_a_file(mutate, tmp_path):
     (tmp_path / "test_weak.py").write_text(WEAK_TESTS)
     Path(tmp_path, "starved.toml").write_text(

@@ -31,6 +31,7 @@ def test_the_number_of_workers_changes_nothing(cli):
     assert one.returncode == 1 and one.json["findings"][0]["hits"] > 1
 
 
+@pytest.mark.slow
 def test_a_campaign_resumes_as_if_it_had_never_stopped(cli):
     cli("fuzz", "--runs", 131, "--out", "night")
     resumed = cli("fuzz", "--runs", 250, "--out", "night", "--json")
@@ -55,6 +56,7 @@ def test_shards_split_the_runs(cli):
     assert sum(part["steps"] for part in parts) == cli("fuzz", "--runs", 41, "--json").json["steps"]
 
 
+@pytest.mark.slow
 def test_a_finding_ends_with_the_command_that_replays_it(cli, tmp_path):
     done = cli("fuzz", "--fault", "refusal-leak", "--set", "page_size=4", "--junit", "out.xml")
     command = shlex.split(done.stdout.splitlines()[-1].removeprefix("replay: slotsim "))
@@ -91,6 +93,7 @@ def test_only_new_findings_fail(cli, tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupt_loses_nothing(tmp_path, stop):
     command = [sys.executable, "-m", "slotsim", "fuzz", *LEAKY, "--time", "500"]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
@@ -143,6 +146,7 @@ def test_a_search_skips_what_the_engine_refuses_but_not_what_it_cannot_check(cli
     assert hides.json["errors"][0]["message"] == "its window pool is unknown."
 
 
+@pytest.mark.slow
 def test_shrink_keeps_the_cause_and_the_users_file(cli, tmp_path):
     noise = "".join(
         f'{{ do = "submit", id = "n{n}", prompt = "{n}*30 5", generate = 9 }},\n'
@@ -170,6 +174,7 @@ def test_shrink_leaves_a_file_that_it_wrote_as_the_user_has_edited_it(cli, tmp_p
     assert saved.read_text() == text
 
 
+@pytest.mark.slow
 def test_the_printed_known_entry_covers_its_own_finding_and_no_other_pools(cli, tmp_path):
     report = cli("fuzz", "--fault", "lazy-donation-starved").stdout
     entry = report.partition("[tool.slotsim] known: ")[2].splitlines()[0]

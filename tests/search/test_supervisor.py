@@ -106,6 +106,7 @@ def test_no_specimen_comes_near_the_bound_on_steps(name):
 
 
 @pytest.mark.parametrize("command", ["run", "shrink"])
+@pytest.mark.slow
 def test_a_slow_run_passes_where_a_stuck_one_is_a_stall(cli, command):
     slow, stuck = (
         cli(command, "a.toml", "--backend", f"{TOYS}:{name}", "--json", env=BRIEF)
@@ -170,6 +171,7 @@ def test_a_host_that_dies_once_as_it_imports_is_started_again(tmp_path):
         ("raise SystemExit(0)", "cannot load engine.py:build: SystemExit: 0"),
     ],
 )
+@pytest.mark.slow
 def test_a_factory_that_gives_no_backend_is_one_error_everywhere(cli, tmp_path, text, error):
     (tmp_path / "engine.py").write_text(text)
     for command in (["run", "a.toml"], ["fuzz", "--runs", 5]):
@@ -178,6 +180,7 @@ def test_a_factory_that_gives_no_backend_is_one_error_everywhere(cli, tmp_path, 
 
 
 @pytest.mark.sglang
+@pytest.mark.slow
 def test_a_plugin_that_exits_is_one_error_everywhere(cli, tmp_path):
     (tmp_path / "plugin.py").write_text("def install():\n    raise SystemExit(0)")
     for command in (["run", "a.toml"], ["fuzz", "--runs", 5]):

@@ -87,6 +87,7 @@ def test_a_ratio_sizes_the_states_unless_a_number_does():
     assert sizes("mamba", mamba_full_memory_ratio=0.3, max_mamba_cache_size=7)["mamba"] == 7
 
 
+@pytest.mark.slow
 def test_a_window_pool_by_ratio_stalls_where_one_by_requests_does_not():
     """sglang#36458."""
     case = scenario(

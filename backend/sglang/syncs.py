@@ -47,9 +47,9 @@ def _order() -> None:
 def _waiter() -> FrameType | None:
     """SGLang's frame that waits, or None if a stand-in does."""
     for frame in callers():
-        if frame.f_code.co_filename == __file__:
-            continue
         filename = frame.f_code.co_filename
+        if filename == __file__:
+            continue
         if is_adapter_file(filename) and frame.f_code.co_name != "wrapper":
             return None
         if is_engine_file(filename) and not _HELPERS.match(short_path(filename)):

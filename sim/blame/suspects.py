@@ -50,8 +50,9 @@ def own_clues(scene: Scene) -> list[Clue]:
     clues = [*symptom_clues(scene), *unused_clues(scene)]
     if scene.watch:
         clues += handover_clues(scene.watch)
-        clues += give_back_clues(scene, scene.watch) if lacks_give_back(scene) else ()
-    if not lacks_give_back(scene):
+    if scene.watch and lacks_give_back(scene):
+        clues += give_back_clues(scene, scene.watch)
+    else:
         clues += repeat_clues(scene)
     return clues
 

@@ -5,17 +5,18 @@ from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
+from slotsim.backend.shared.tiers import RATIO, WRITE_POLICY
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import HOST_CACHE, pools_of
 
-SWITCH, RATIO, POLICY = HOST_CACHE, "hicache_ratio", "hicache_write_policy"
+SWITCH = HOST_CACHE
 IO, LAYOUT = "hicache_io_backend", "hicache_mem_layout"
 
 POOLS = ("host-kv", "host-swa", "host-mamba")
 SETTINGS: dict[str, Any] = {
     SWITCH: bool,
     RATIO: Annotated[float, Meta(gt=0, le=64)],
-    POLICY: Literal["write_through", "write_through_selective", "write_back"],
+    WRITE_POLICY: Literal["write_through", "write_through_selective", "write_back"],
     IO: Literal["kernel", "direct"],
     LAYOUT: Literal["page_first", "page_first_direct", "layer_first"],
 }

@@ -9,9 +9,8 @@ try the listed faults on both is done once, and its time is added to each seed's
 """
 
 import sys
-import time
 
-from processor_time import adopt_orphans, of_children_s
+from processor_time import adopt_orphans, spent_s
 
 from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.record import RECORD
@@ -28,10 +27,6 @@ from slotsim.sim.workers.start import start_sides
 
 LIMIT_S = 360
 BUGS = ("load-back-unfenced", "cow-before-load-back", "store-source-split")
-
-
-def spent_s() -> float:
-    return time.process_time() + of_children_s()
 
 
 def time_to_find(

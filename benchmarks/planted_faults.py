@@ -7,9 +7,8 @@ Seconds are processor time, of the search and its worker, until the finding.
 
 import statistics
 import sys
-import time
 
-from processor_time import of_children_s
+from processor_time import spent_s
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
@@ -22,10 +21,6 @@ from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 
 LIMIT_S = 120
-
-
-def spent_s() -> float:
-    return time.process_time() + of_children_s()
 
 
 def timed_search(workers: Workers, seed: int) -> tuple[Campaign, float]:

@@ -4,6 +4,7 @@ import contextlib
 import ctypes
 import os
 import resource
+import time
 
 import psutil
 
@@ -26,3 +27,8 @@ def of_children_s() -> float:
         with contextlib.suppress(psutil.NoSuchProcess):  # Its parent will count it from now on.
             total_s += sum(each.cpu_times()[:4])
     return total_s
+
+
+def spent_s() -> float:
+    """By this process and its children."""
+    return time.process_time() + of_children_s()

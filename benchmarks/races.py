@@ -65,11 +65,11 @@ def search(seed_count: str = "3", worker_count: str = "2") -> None:
         target = Target(backend="sglang", engine=folder)
         print("| seed | found | runs | processor seconds |\n|---|---|---|---|")
         for seed in range(int(seed_count)):
-            started = processor_time.of_children_s() + time.process_time()
+            started = processor_time.spent_s()
             plan = Plan(seed=seed, runs=1000, shrink=False, out=None)
             with start_workers(target, int(worker_count)) as workers:
                 campaign = fuzz(workers, plan, oracle=Oracle(target, Project(allow_known=True)))
-            spent = processor_time.of_children_s() + time.process_time() - started
+            spent = processor_time.spent_s() - started
             found = "; ".join(
                 f"{each.finding.kind}: {each.finding.message}" for each in campaign.new
             )

@@ -1,15 +1,11 @@
 """Suspects on an engine outside slotsim, and on SGLang, from the same seams."""
 
 import shutil
-import sys
 from pathlib import Path
 
 import pytest
+from blame.tuning_faults import suspects_with
 from sglang_backend import planted
-
-from slotsim.scenarios.reader import parse
-from slotsim.sim.blame import examine
-from slotsim.sim.blame.suspects import suspects_of
 
 ROOT = Path(__file__).resolve().parents[2]
 ONE_REQUEST = 'events = [{ do = "submit", id = "a", prompt = "7*40", generate = 2 }]'
@@ -28,18 +24,6 @@ def test_an_outside_engine_gets_suspects_and_its_source_stays_text(tmp_path, mon
     assert first["site"].startswith("blocklet/pool.py:") and first["function"] == "release"
     assert first["why"] == "the scenario passes if `self.references[block] < 0` is taken as true"
     assert "&lt; 0:  # &lt;script&gt;[red]</mark>" in (tmp_path / "page.html").read_text()
-
-
-def suspects_with(name, engine):
-    sys.path.append(str(ROOT / "benchmarks" / "suspects"))
-    import faults
-
-    (fault,) = (each for each in faults.read_faults("tuning") if each.name == name)
-    scenario = parse(fault.witness, name).scenario
-    assert not examine(engine, scenario).findings
-    with faults.planted(fault.edits):
-        result = examine(engine, scenario)
-        return fault.function, suspects_of(planted.NEWEST, scenario, result, engine)
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@ import json
 import os
 import subprocess
 import sys
+from unittest import mock
 
 import hypothesis
 import pytest
@@ -12,6 +13,13 @@ pytest_plugins = ["pytester"]
 
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def keep_every_release_imported():
+    """Many files go through all the releases, and each would import them again."""
+    with mock.patch("slotsim.sim.workers.kept.KEPT_HOSTS", 9):
+        yield
 
 
 class Finished(subprocess.CompletedProcess):

@@ -16,7 +16,8 @@ from slotsim.errors import SlotsimError, Unsupported
 from slotsim.scenarios.events import AbortAll, Evict, Fail, Message
 from slotsim.scenarios.options import OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import HOST_CACHE, Sim
+from slotsim.scenarios.settings import HOST_CACHE, WIRE_KEYS, Sim
+from slotsim.scenarios.sides import needs_two_servers, place_of, split_key
 
 _PLAIN = Sim()
 
@@ -47,6 +48,7 @@ def _build(
     of: EngineRecord, engine: Engine, scenario: Scenario, *, record: bool
 ) -> Backend | Deployment:
     check_config(of, scenario.config)
+    _check_servers(of.title, engine.features, scenario)
     _check_offered(of.title, engine.features, scenario)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
     # A bare factory need not say what it takes.
@@ -54,6 +56,28 @@ def _build(
         backend.close()
         raise refusal
     return backend
+
+
+def _check_servers(title: str, features: Features, scenario: Scenario) -> None:
+    """One server would ignore what is meant for two, and pass."""
+    if scenario.sim.disaggregated:
+        if "disaggregated" not in features.keys:
+            message = (
+                f"{title} runs here as one server, with no wire to another, so it cannot be "
+                "disaggregated. Use --backend sglang, on a CPU."
+            )
+            raise Unsupported(message, ("sim", "disaggregated"))
+        return
+    advice = "needs two servers. Set disaggregated = true in [sim], or remove it."
+    for key in (key for key in WIRE_KEYS if getattr(scenario.sim, key) != getattr(_PLAIN, key)):
+        if key != "fail_on_risks":  # A search holds it for all its runs.
+            raise Unsupported(f"{key} {advice}", ("sim", key))
+    for key in (key for key in scenario.config if split_key(key)[0]):
+        raise Unsupported(f"{key} {advice}", place_of(key))
+    for index, event in enumerate(scenario.events):
+        if needs_two_servers(event):
+            what = f"a {event.call} call" if isinstance(event, Fail) else "side"
+            raise Unsupported(f"{what} {advice}", ("events", index))
 
 
 def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
@@ -66,7 +90,7 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
         if isinstance(event, AbortAll) and event.do not in features.events:
             message = f"{title} takes no {event.do} event. {advice.format('events')}"
             raise Unsupported(message, ("events", index, "do"))
-        if isinstance(event, Fail) and not scenario.sim.store:
+        if isinstance(event, Fail) and event.is_stores and not scenario.sim.store:
             message = "there is no store to fail. Set store = true in [sim], or remove the event."
             raise Unsupported(message, ("events", index, "do"))
         if isinstance(event, Evict) and "host" in event.pool and not scenario.has_host_cache:

@@ -9,22 +9,25 @@ from slotsim.backend.record import EngineRecord
 from slotsim.errors import ScenarioError, Unsupported, suggest
 from slotsim.scenarios.safety import could_reach_out
 from slotsim.scenarios.settings import Value
+from slotsim.scenarios.sides import place_of, split_key
 from slotsim.scenarios.validate import SIM_KEYS
 
 
 def check_safe(config: Mapping[str, Value]) -> None:
     """Before an engine is chosen: refuse what none of those that are installed would be given."""
     for key in (key for key in config if key not in SIM_KEYS):
-        if could_reach_out(key) and not any(key in each.settings for each in registry.records()):
+        name = split_key(key)[1]
+        if could_reach_out(key) and not any(name in each.settings for each in registry.records()):
             raise _unsafe(key)
 
 
 def check_config(record: EngineRecord, config: Mapping[str, Value]) -> None:
     for key, value in config.items():
-        if key not in record.settings and could_reach_out(key):
+        name = split_key(key)[1]
+        if name not in record.settings and could_reach_out(key):
             raise _unsafe(key)
-        if problem := _problem_with(record, key, value):
-            raise Unsupported(problem, ("config", key))
+        if problem := _problem_with(record, name, value):
+            raise Unsupported(problem, place_of(key))
 
 
 def _problem_with(record: EngineRecord, key: str, value: Value) -> str | None:
@@ -52,5 +55,5 @@ def _unsafe(key: str) -> ScenarioError:
         f"{key} is not supported, and its words suggest that it names a path, an address, a port "
         "or code to load. "
         "A scenario takes scheduling and cache arguments only, so remove it.",
-        ("config", key),
+        place_of(key),
     )

@@ -1,6 +1,6 @@
 """The events of a scenario: what clients send, what is injected, and what the runner waits for."""
 
-from typing import Annotated, Literal, get_args
+from typing import Annotated, Literal, Self, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -17,7 +17,21 @@ PoolName = Literal["kv", "mamba", "swa"]
 HostPoolName = Literal["host-kv", "host-mamba", "host-swa"]
 RefusalExit = Literal["budget", "schedule", "gate"]
 StoreCall = Literal["lookup", "read", "write"]
-Failure = Literal["miss", "partial", "error", "slow"]
+WireCall = Literal["wire", "message", "bootstrap"]
+Failure = Literal["miss", "partial", "error", "slow", "late"]
+Side = Literal["prefill", "decode"]
+SIDES: tuple[Side, ...] = get_args(Side)
+
+SLOW_MS = 5000.0
+"""Longer than SGLang waits for a store, for the prompts that a scenario has."""
+_FAILURES: dict[str, tuple[Failure, ...]] = {
+    **dict.fromkeys(get_args(StoreCall), ("miss", "partial", "error", "slow")),
+    "wire": ("miss", "partial", "slow", "late"),
+    "message": ("slow",),
+    "bootstrap": ("miss", "error"),
+}
+"""What each real call can do. A control message is never lost alone."""
+_CALLS_WITH = {"pool": (*get_args(StoreCall), "wire"), "id": ("wire",), "side": ("message",)}
 
 
 class BaseEvent(
@@ -37,7 +51,28 @@ class BaseEvent(
         return str(self.__struct_config__.tag)
 
 
-class Submit(BaseEvent, frozen=True):
+class Sided(BaseEvent, frozen=True, kw_only=True):
+    side: Side | None = None
+    """It reaches only this one of two servers."""
+
+
+class Routed(Sided, frozen=True, kw_only=True):
+    """A router sends it to each server separately."""
+
+    lag_ms: Milliseconds | None = None
+    """It reaches the other server too, this much later."""
+
+    def __post_init__(self) -> None:
+        if self.lag_ms is not None and self.side is None:
+            raise ValueError('lag_ms needs the side that is reached first. Add side = "prefill"')
+
+    @property
+    def straggler(self) -> Self:
+        """What the other server gets after `lag_ms`."""
+        return replace(self, side=SIDES[self.side == "prefill"], lag_ms=None, at=None)
+
+
+class Submit(Routed, frozen=True):
     """A request arrives. In a session, `prompt` is only the new turn."""
 
     id: Name
@@ -57,6 +92,7 @@ class Submit(BaseEvent, frozen=True):
     """It may use the cache, but gives nothing to it."""
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         parse_runs(self.prompt)
         if self.n > 1 and self.session is not None:
             raise ValueError("a session's turn has one answer. Remove n, or session")
@@ -90,11 +126,11 @@ class Submit(BaseEvent, frozen=True):
         return self.n * (length + self.generate) + length * (self.n > 1)
 
 
-class Abort(BaseEvent, frozen=True):
+class Abort(Routed, frozen=True):
     id: Name
 
 
-class AbortAll(BaseEvent, frozen=True, tag="abort_all"):
+class AbortAll(Sided, frozen=True, tag="abort_all"):
     """Abort every request that the engine has."""
 
 
@@ -110,15 +146,15 @@ class Close(BaseEvent, frozen=True):
     session: Name
 
 
-class Flush(BaseEvent, frozen=True):
+class Flush(Sided, frozen=True):
     """Empty the cache and rebuild the pools. An engine with work in hand declines."""
 
 
-class Pause(BaseEvent, frozen=True):
+class Pause(Sided, frozen=True):
     mode: Literal["retract", "in_place"] = "retract"
 
 
-class Resume(BaseEvent, frozen=True):
+class Resume(Sided, frozen=True):
     mode: Literal["retract", "in_place"] | None = None
     """Allowed so that a resume can mirror its pause. Both modes resume alike."""
 
@@ -154,7 +190,7 @@ class Finish(Until, frozen=True):
 
 
 class Transfer(Until, frozen=True):
-    """The station serves a request when it begins a load-back or a read of the store for it."""
+    """The station serves a request when it begins a load-back, a read or a write for it."""
 
 
 class Wait(BaseEvent, frozen=True):
@@ -173,7 +209,7 @@ class Refuse(BaseEvent, frozen=True):
     exit: RefusalExit = "budget"
 
 
-class Evict(BaseEvent, frozen=True):
+class Evict(Sided, frozen=True):
     """Injected: memory pressure, for `count` tokens of `kv` or `swa`, or states of `mamba`."""
 
     pool: PoolName | HostPoolName
@@ -189,12 +225,39 @@ class Drop(BaseEvent, frozen=True):
 
 
 class Fail(BaseEvent, frozen=True):
-    """Injected: the store's next such call does none of its pages, or half, or raises, or lags."""
+    """Injected: the next such call does none of its work, or half, or raises, or lags.
 
-    call: StoreCall
+    A `late` write is reported as failed, and lands all the same.
+    """
+
+    call: StoreCall | WireCall
     how: Failure = "miss"
     pool: PoolName | None = None
     """Only a call for this pool's pages fails. A lookup is for all pools."""
+    id: Name | None = None
+    """Only a write for this request fails."""
+    side: Side | None = None
+    """Only a message on its way to this server is held up."""
+    ms: Milliseconds | None = None
+    """How long a `slow` call takes, or how long after its report a `late` write lands."""
+
+    def __post_init__(self) -> None:
+        if self.how not in (ways := _FAILURES[self.call]):
+            named = " or ".join(f'"{way}"' for way in ways)
+            raise ValueError(f'a {self.call} call cannot fail by "{self.how}". Use how = {named}')
+        for key, calls in _CALLS_WITH.items():
+            if getattr(self, key) is not None and self.call not in calls:
+                raise ValueError(f"a {self.call} call has no {key}. Remove it")
+        if self.ms is not None and self.how not in ("slow", "late"):
+            raise ValueError('ms is for a call that lags. Add how = "slow", or remove it')
+
+    @property
+    def is_stores(self) -> bool:
+        return self.call in get_args(StoreCall)
+
+    @property
+    def delay_ms(self) -> float:
+        return SLOW_MS if self.ms is None else self.ms
 
 
 Injection = Refuse | Evict | Retract | Drop | Fail

@@ -8,6 +8,7 @@ import re
 
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.settings import Value
+from slotsim.scenarios.sides import place_of, split_key
 
 RELEASE = re.compile(r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(\.post[0-9]{1,4}|rc[0-9]{1,4})?")
 
@@ -21,7 +22,7 @@ _PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 
 def could_reach_out(key: str) -> bool:
     """Whether even a number or a switch by this name could be a port or a secret, or run code."""
-    return _OUTSIDE.search(key) is not None
+    return _OUTSIDE.search(split_key(key)[1]) is not None
 
 
 def check_value(key: str, value: Value) -> None:
@@ -29,7 +30,7 @@ def check_value(key: str, value: Value) -> None:
         raise ScenarioError(
             f"{key} is not a plain word, so it could name a path, an address or code to load. "
             "A scenario takes scheduling and cache arguments only, so remove it.",
-            ("config", key),
+            place_of(key),
         )
 
 

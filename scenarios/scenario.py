@@ -4,8 +4,9 @@ from typing import Literal
 
 from msgspec import Struct
 
-from slotsim.scenarios.events import Event
+from slotsim.scenarios.events import SIDES, Event
 from slotsim.scenarios.settings import HOST_CACHE, Config, Sim
+from slotsim.scenarios.sides import config_of
 
 FORMAT = 1
 
@@ -69,4 +70,11 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
 
     @property
     def has_host_cache(self) -> bool:
-        return bool(self.config.get(HOST_CACHE, self.sim.store))
+        """On either server, where there are two."""
+        return any(config.get(HOST_CACHE, self.sim.store) for config in self.server_configs)
+
+    @property
+    def server_configs(self) -> list[Config]:
+        if not self.sim.disaggregated:
+            return [self.config]
+        return [config_of(self.config, side) for side in SIDES]

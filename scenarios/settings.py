@@ -22,6 +22,9 @@ HOST_CACHE = "enable_hierarchical_cache"
 """The switch in `[config]`, for the engines that have a host cache."""
 STORE_KEYS = ("store_zero_copy", "prefetch_threshold", "prefetch_timeout_ms")
 """The keys of `[sim]` that only a store reads."""
+WIRE_TIMEOUTS = ("bootstrap_timeout_ms", "transfer_timeout_ms", "release_timeout_ms")
+WIRE_KEYS = (*WIRE_TIMEOUTS, "deferred_release", "fail_on_risks")
+"""The keys of `[sim]` that only two servers read."""
 
 _POOLS: tuple[PoolName, ...] = ("kv", "swa", "mamba")
 _PLAINER: dict[Model, tuple[Model, ...]] = {
@@ -76,6 +79,18 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """The fewest tokens that are worth reading from the store. None is the engine's own."""
     prefetch_timeout_ms: Timeout | None = None
     """How long a request waits for the store, under that policy. None is the engine's own."""
+    disaggregated: bool = False
+    """One server prefills, and writes each prompt into another, which decodes."""
+    bootstrap_timeout_ms: Timeout | None = None
+    """How long prefill waits to be told where to write. None is the engine's own."""
+    transfer_timeout_ms: Timeout | None = None
+    """How long decode waits for the writes. None is the engine's own."""
+    deferred_release: bool | None = None
+    """Decode holds an ended request's slots until prefill has stopped. None is the engine's own."""
+    release_timeout_ms: Timeout | None = None
+    """How long it holds them at most. None is the engine's own."""
+    fail_on_risks: bool = False
+    """A risk that the engine accepts by design, such as a write that outlasts that hold, fails."""
 
     @property
     def pools(self) -> tuple[PoolName, ...]:

@@ -10,11 +10,12 @@ from msgspec import inspect
 
 from slotsim.errors import ScenarioError, suggest
 from slotsim.scenarios import limits, safety
-from slotsim.scenarios.events import EVENT_TYPES, Event
+from slotsim.scenarios.events import EVENT_TYPES, SIDES, Event
 from slotsim.scenarios.latencies import Lane, Latencies, Latency
 from slotsim.scenarios.names import check_names
 from slotsim.scenarios.scenario import FORMAT, Expect, Replay, Scenario
 from slotsim.scenarios.settings import CONFIG_TYPES, Config, Sim
+from slotsim.scenarios.sides import place_of, split_key
 
 Place = tuple[str | int, ...]
 Record = TypeVar("Record", bound=msgspec.Struct)
@@ -51,21 +52,35 @@ def scenario_from(document: Mapping[str, Any]) -> Scenario:
 
 def config_from(entries: Any) -> Config:
     config: Config = {}
-    for key, value in _table(entries, ("config",)).items():
-        place = ("config", key)
+    for whole_key, value in _flattened(entries).items():
+        key, place = split_key(whole_key)[1], place_of(whole_key)
         if key in SIM_KEYS:
             raise ScenarioError(f"{key} is slotsim's own setting. Move it to [sim].", place)
         if key in CONFIG_TYPES:
-            value = _value(value, CONFIG_TYPES[key], place)
+            value = _value(_lowered(value), CONFIG_TYPES[key], place)
+        elif isinstance(value, Mapping) and key == whole_key:
+            raise ScenarioError(f"there is no table config.{key}. {suggest(key, SIDES)}", place)
         elif not isinstance(value, bool | int | float | str):
             raise ScenarioError(f"{key} must be a number, a word, true or false.", place)
         elif not isinstance(value, str) and not abs(value) <= limits.MAX_SLOTS:
             raise ScenarioError(f"{key} must be at most {limits.MAX_SLOTS:,} in size.", place)
         if key == "chunked_prefill_size" and value == 0:
             raise ScenarioError(f"{key} cannot be 0. Use -1 for no chunks.", place)
-        safety.check_value(key, value)
-        config[key] = value
+        safety.check_value(whole_key, value)
+        config[whole_key] = value
     return config
+
+
+def _flattened(entries: Any) -> dict[str, Any]:
+    """`[config]`, with each key of `[config.prefill]` and `[config.decode]` behind its side."""
+    table = _table(entries, ("config",), cased=True)
+    for side in (side for side in SIDES if side in table):
+        own = _table(table.pop(side), ("config", side), cased=True)
+        twice = [key for key in own if f"{side}.{key}" in table]
+        if twice:
+            raise ScenarioError(f"{twice[0]} is given twice. Keep one.", ("config", side, twice[0]))
+        table |= {f"{side}.{key}": value for key, value in own.items()}
+    return table
 
 
 def record_from(kind: type[Record], entries: Any, place: Place, *, cased: bool = False) -> Record:
@@ -107,10 +122,7 @@ def _table(entries: Any, place: Place, *, cased: bool = False) -> dict[str, Any]
         key = normal_key(written)
         if key in table:
             raise ScenarioError(f"{key} is given twice. Keep one.", (*place, key))
-        keep_case = (
-            cased or key in _CASED_KEYS or (place == ("config",) and key not in CONFIG_TYPES)
-        )
-        table[key] = value if keep_case else _lowered(value)
+        table[key] = value if cased or key in _CASED_KEYS else _lowered(value)
     return table
 
 
@@ -131,6 +143,8 @@ def _check_keys(table: Mapping[str, Any], known: Iterable[str], place: Place) ->
             continue
         if key in CONFIG_TYPES and place in ((), ("sim",)):
             advice = "Move it to [config]."
+        elif key in SIDES and place in ((), ("sim",)):
+            advice = f"Write [config.{key}]."
         elif key in SIM_KEYS and not place:
             advice = "Move it to [sim]."
         else:

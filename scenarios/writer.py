@@ -10,10 +10,11 @@ import tomli_w
 from msgspec.structs import replace
 
 from slotsim.errors import ScenarioError, SlotsimError
-from slotsim.scenarios.events import BaseEvent
+from slotsim.scenarios.events import SIDES, BaseEvent
 from slotsim.scenarios.latencies import Latencies
 from slotsim.scenarios.scenario import FORMAT, Scenario
-from slotsim.scenarios.settings import Sim
+from slotsim.scenarios.settings import WIRE_KEYS, Sim
+from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.validate import SIM_KEYS, config_from, normal_key, record_from
 
 
@@ -22,10 +23,16 @@ def dumps(scenario: Scenario) -> str:
     if scenario.title:
         lines.append(f"title = {toml_value(scenario.title)}")
     lines += ["events = [", *(f"  {event_text(event)}," for event in scenario.events), "]"]
+    # Every setting that is read is spelled out, so that the file replays after a default changes.
+    sim, config = msgspec.structs.asdict(scenario.sim), dict(sorted(scenario.config.items()))
+    if not scenario.sim.disaggregated:
+        unread = {"disaggregated", *WIRE_KEYS} - msgspec.to_builtins(scenario.sim).keys()
+        sim = {key: value for key, value in sim.items() if key not in unread}
+    own = {key: value for key, value in config.items() if split_key(key)[0]}
     tables = {
-        # Every setting is spelled out, so that the file replays after a default changes.
-        "sim": msgspec.structs.asdict(scenario.sim),
-        "config": dict(sorted(scenario.config.items())),
+        "sim": sim,
+        "config": config_of(config, None),
+        **{f"config.{side}": config_of(own, side) for side in SIDES},
         "replay": msgspec.to_builtins(scenario.replay),
         "expect": msgspec.to_builtins(scenario.expect) or {},
     }
@@ -36,7 +43,7 @@ def dumps(scenario: Scenario) -> str:
 
 
 def event_text(event: BaseEvent) -> str:
-    return f"{{ {', '.join(_entries(msgspec.to_builtins(event)))} }}"
+    return toml_value(msgspec.to_builtins(event))
 
 
 def toml_value(value: Any) -> str:
@@ -93,7 +100,13 @@ def with_settings(scenario: Scenario, settings: Mapping[str, Any]) -> Scenario:
     settings = _over(scenario.sim.latency_ms, settings)
     ours = {key: value for key, value in settings.items() if key in SIM_KEYS}
     config = {key: value for key, value in settings.items() if key not in ours}
-    return replace(scenario, sim=replace(scenario.sim, **ours), config=scenario.config | config)
+    # A key that is set for both servers is to hold on both, whatever one had of its own.
+    kept = {
+        key: value
+        for key, value in scenario.config.items()
+        if key in config or split_key(key)[1] not in config
+    }
+    return replace(scenario, sim=replace(scenario.sim, **ours), config=kept | config)
 
 
 def _over(latencies: Latencies, settings: Mapping[str, Any]) -> Mapping[str, Any]:

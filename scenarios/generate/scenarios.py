@@ -71,7 +71,7 @@ def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     kept = [event for event in kept if getattr(event, "id", None) in requests]
     kept = [event for event in kept if getattr(event, "pool", None) in (None, *pools)]
     if not scenario.sim.store:
-        kept = [event for event in kept if not isinstance(event, ev.Fail)]
+        kept = [event for event in kept if not (isinstance(event, ev.Fail) and event.is_stores)]
     return replace(scenario, events=tuple(kept))
 
 

@@ -14,9 +14,6 @@ from slotsim.scenarios.events import Fail, StoreCall
 Slots = Mapping[str, torch.Tensor]
 """Host slots, by SGLang's name for their pool."""
 
-SLOW_MS = 5000.0
-"""Longer than SGLang's default timeout, for the prompts that a scenario has."""
-
 
 class StoreDown(frames.StandInError, OSError):
     """A real store raises when its server cannot be reached, or when its disk fails."""
@@ -46,7 +43,7 @@ class Calls:
         try:
             failure = self._take_failure(call, slots)
             is_slow = failure is not None and failure.how == "slow"
-            self._wait(call, slots, SLOW_MS if is_slow else None)
+            self._wait(call, slots, failure.delay_ms if failure and is_slow else None)
             if failure is None or is_slow:
                 yield page_count
             elif failure.how == "error":

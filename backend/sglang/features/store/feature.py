@@ -120,7 +120,8 @@ class Store(Feature):
 
     def _ingest(self, real: Function, *arguments: Any) -> Any:
         stepper = self.stepper
-        for failure in [message for message in stepper.inbox if isinstance(message, Fail)]:
+        failures = [message for message in stepper.inbox if isinstance(message, Fail)]
+        for failure in (failure for failure in failures if failure.is_stores):
             stepper.inbox.remove(failure)
             self._calls.failures.append(failure)
             variant = (f"next {failure.call} fails",)

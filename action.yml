@@ -94,7 +94,7 @@ runs:
         else
           "$PYTHON" -P -m venv "$RUNNER_TEMP/slotsim/env"
           install --no-deps --index-url "$INPUT_TORCH_INDEX" torch==2.13.0
-          install torch==2.13.0 transformers==5.19.0 openai==2.8.0 "${GITHUB_ACTION_PATH}[sglang]"
+          install torch==2.13.0 transformers==5.19.0 openai==3.76.1 "${GITHUB_ACTION_PATH}[sglang]"
           if [ -n "$INPUT_REQUIREMENTS" ]; then install --requirement "$INPUT_REQUIREMENTS"; fi
         fi
 

@@ -1,66 +1,112 @@
-"""How soon a blind fuzzer on two cores finds each published bug on its last red release.
+"""How soon a search finds each fixed bug of an engine on its last red release.
 
-    python benchmarks/release_bugs.py [SEED_COUNT [SPECIMEN...]]
+    python benchmarks/release_bugs.py [--base] [--seeds N...] [--workers N] [SPECIMEN...]
 
-The search has default settings and keeps going past other findings. The specimen only judges it:
-a reported scenario counts if it has the specimen's kind, pool and station, and on the next release
-has not. It is judged without mixed chunks, whose own bug looks the same and went in 0.5.22 too.
+The specimens are those that an engine's record has in `specimens_fixed_in`. The search has default
+settings, starts from no specimen, and goes on past other findings until this bug is new. `--base`
+makes the first green release its base. Each seed starts the engines anew, as a command does, and
+all processor time counts.
+
+A finding is the bug if it has the specimen's name, which it gets only if the listed cure ends it.
+A specimen that is no listed fault is known by its `[expect]`, and by the green release lacking it.
 """
 
-import sys
+import argparse
+import contextlib
+from collections.abc import Iterator
 
+from msgspec.structs import replace
+from processor_time import adopt_orphans, spent_s
+
+from slotsim.backend import registry
 from slotsim.backend.protocol import Target
-from slotsim.backend.sglang.record import RECORD
 from slotsim.scenarios.reader import read_specimen
-from slotsim.scenarios.writer import with_settings
-from slotsim.sim.dispatch import run_with
-from slotsim.sim.results import Result
-from slotsim.sim.search.campaign import Campaign
+from slotsim.sim.dispatch import run_on
+from slotsim.sim.gate.base import find_sides
+from slotsim.sim.novelty.differential import Differential
+from slotsim.sim.novelty.known import published_faults
+from slotsim.sim.novelty.likeness import has_failure
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.project import Project
+from slotsim.sim.search.campaign import Campaign, Discovery
+from slotsim.sim.search.events import RunEnded, SearchEvent
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.protocol import Workers
-from slotsim.sim.workers.start import start_workers
+from slotsim.sim.workers.start import start_sides, start_workers
 
-LIMIT_S = 180
-
-
-def symptoms(result: Result) -> set[tuple[str, ...]]:
-    return {finding.cause[:3] for finding in result.findings}
+LIMIT_S = 360
+"""Three minutes on two cores."""
 
 
-def seconds_to_find(name: str, red: Workers, green: Workers, seed: int) -> str:
-    sought = symptoms(run_with(red, read_specimen(name).scenario))
-    judged = set()
-    found_after = "missed"
-
-    def watch(campaign: Campaign, _event: object) -> None:
-        nonlocal found_after
-        for discovery in campaign.new:
-            if symptoms(discovery.result) & sought and discovery.result.digest not in judged:
-                judged.add(discovery.result.digest)
-                plain = with_settings(discovery.scenario, {"enable_mixed_chunk": False})
-                before, after = (symptoms(run_with(each, plain)) for each in (red, green))
-                if before & sought and not after & sought:
-                    found_after = f"{campaign.seconds:.0f} ({campaign.runs})"
-                    raise KeyboardInterrupt
-
-    fuzz(red, Plan(seed=seed, time_s=LIMIT_S, keep_going=True, shrink=False, out=None), watch)
-    return found_after
+def fixed_bugs() -> dict[str, tuple[Target, Target]]:
+    """Each specimen's last red release, and its first green one."""
+    bugs = {}
+    for record in registry.records():
+        for name, fixed in record.specimens_fixed_in.items():
+            green = Target(backend=record.name, engine=fixed)
+            broken = record.releases[record.releases.index(fixed) - 1]
+            bugs[name] = replace(green, engine=broken), green
+    return bugs
 
 
-def main(seed_count: str = "5", *names: str) -> None:
-    print("| bug | release | seconds (and runs) to find, by seed |")
+def is_the_bug(found: Discovery, name: str, green: Target) -> bool:
+    if found.standing != "new":
+        return False
+    if any(fault.name == name for fault in published_faults(green)):
+        return found.finding.name == name
+    expect = read_specimen(name).scenario.expect
+    if found.finding.name or expect is None or not found.finding.matches(expect):
+        return False
+    return not has_failure(run_on(green, found.scenario), found.result, found.finding)
+
+
+@contextlib.contextmanager
+def started(red: Target, base: Target | None, count: int) -> Iterator[tuple[Workers, Oracle]]:
+    if base is None:
+        with start_workers(red, count) as workers:
+            yield workers, Oracle(red)
+        return
+    sides = find_sides(base.engine or "", red)
+    with start_sides(sides, count) as (workers, old):
+        yield workers, Differential(sides, lambda: workers, lambda: old, Project())
+
+
+def time_to_find(name: str, seed: int, options: argparse.Namespace) -> str:
+    (red, green), began_s, outcome = fixed_bugs()[name], spent_s(), "stopped"
+
+    def watch(campaign: Campaign, event: SearchEvent) -> None:
+        nonlocal outcome
+        if isinstance(event, RunEnded):
+            used_s = spent_s() - began_s
+            if used_s > LIMIT_S or any(is_the_bug(each, name, green) for each in event.found):
+                outcome = f"{'missed' if used_s > LIMIT_S else round(used_s)} ({campaign.runs})"
+                raise KeyboardInterrupt
+
+    plan = Plan(seed=seed, runs=10**6, keep_going=True, shrink=False, out=None)
+    with started(red, green if options.base else None, options.workers) as (workers, oracle):
+        fuzz(workers, plan, watch, oracle)
+    return outcome
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser()
+    parser.add_argument("specimens", nargs="*")
+    parser.add_argument("--base", action="store_true")
+    parser.add_argument("--seeds", nargs="+", type=int, default=range(5))
+    parser.add_argument("--workers", type=int, default=1)
+    options, bugs = parser.parse_args(), fixed_bugs()
+    if unknown := [name for name in options.specimens if name not in bugs]:
+        parser.error(f"{unknown[0]} is none of {', '.join(bugs)}")
+    adopt_orphans()
+    print("| Bug | Release | Processor seconds (and runs) to find, by seed |")
     print("|---|---|---|")
-    for name in names or RECORD.specimens_fixed_in:
-        fixed = RECORD.specimens_fixed_in[name]
-        broken = RECORD.releases[RECORD.releases.index(fixed) - 1]
-        with (
-            start_workers(Target(backend="sglang", engine=broken), 2) as red,
-            start_workers(Target(backend="sglang", engine=fixed), 1) as green,
-        ):
-            times = [seconds_to_find(name, red, green, seed) for seed in range(int(seed_count))]
-        print(f"| `{name}` | {broken} | {', '.join(times)} |", flush=True)
+    for name in options.specimens or bugs:
+        print(f"| `{name}` | {bugs[name][0].engine} |", end="", flush=True)
+        for index, seed in enumerate(options.seeds):
+            print(f"{',' * bool(index)} {time_to_find(name, seed, options)}", end="", flush=True)
+        print(" |")
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main()

@@ -18,6 +18,7 @@ _OURS = {
     "reference": "slotsim.backend.builtin.record:REFERENCE",
     "torch": "slotsim.backend.builtin.record:TORCH",
     "sglang": "slotsim.backend.sglang.record:RECORD",
+    "vllm": "slotsim.backend.vllm.record:RECORD",
 }
 BUILT_IN = ("reference", "torch")
 DEFAULT = "sglang"

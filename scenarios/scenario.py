@@ -71,7 +71,8 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     @property
     def has_host_cache(self) -> bool:
         """On either server, where there are two."""
-        return any(config.get(HOST_CACHE, self.sim.store) for config in self.server_configs)
+        is_implied = self.sim.store or self.sim.connector is not None
+        return any(config.get(HOST_CACHE, is_implied) for config in self.server_configs)
 
     @property
     def server_configs(self) -> list[Config]:

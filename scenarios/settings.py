@@ -14,6 +14,7 @@ Auto = Literal["auto"]
 AUTO: Auto = "auto"
 """A size that is left to the engine, as most launch commands leave it."""
 Strategy = Literal["auto", "no_buffer", "extra_buffer", "extra_buffer_lazy"]
+Connector = Literal["offloading", "simple"]
 Value = bool | int | float | str
 Config = dict[str, Value]
 Timeout = Annotated[float, Meta(ge=1, le=limits.MAX_VIRTUAL_MS)]
@@ -51,6 +52,8 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
 
     model: Model = "mamba"
     sliding_window: Annotated[int, Meta(ge=2, le=limits.MAX_PROMPT_TOKENS)] = 16
+    layer_ratio: Annotated[int, Meta(ge=1, le=8)] = 1
+    """How many window layers and Mamba layers go with each layer of full attention."""
     max_uncached_tokens: _Size | None = None
     """The gate: a request with more uncached tokens is answered with an error."""
     accept: tuple[Annotated[int, Meta(ge=0, le=64)], ...] = ()
@@ -71,6 +74,8 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """Run on the Python core and then on the Rust one, whatever `tree_core` says, and compare."""
     window_free_interval: _Size | None = None
     """How many tokens leave a decode's window between two frees. None is the engine's own."""
+    connector: Connector | None = None
+    """The host cache, for an engine that has several to choose from."""
     store: bool = False
     """The host cache has a storage tier, of ours. This switches the host cache on."""
     store_zero_copy: bool = False

@@ -29,7 +29,7 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys -= {"max_uncached_tokens", "disaggregated"}
+    keys -= {"max_uncached_tokens", "disaggregated", "connector", "layer_ratio"}
     if device != "cpu":
         keys -= {*features.cpu_only(), "store"}
     return Features(

@@ -158,6 +158,8 @@ def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     kept = {key: scenario.config[key] for key in space.geometry.aimed_at if key in scenario.config}
     if scenario.sim.store:
         kept["store"] = True
+    if scenario.sim.connector:
+        kept["connector"] = scenario.sim.connector
     held = {"model": scenario.sim.model, **kept, **space.held}
     sim, config = draw_settings(dice, replace(space, held=held))
     sim = with_drawn_timeouts(dice, space, sim)

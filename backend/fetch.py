@@ -70,7 +70,8 @@ def _unpack(record: EngineRecord, release: str, draft: Path) -> None:
         raise SlotsimError(f"{failure}: {_cause(record, said)} Or use --engine PATH.")
     for wheel in draft.glob("*.whl"):
         with zipfile.ZipFile(wheel) as archive:
-            archive.extractall(draft)
+            names = archive.namelist()
+            archive.extractall(draft, (n for n in names if not n.endswith(record.unfetched)))
         wheel.unlink()
     if not record.is_in(draft):
         raise SlotsimError(f"{failure}: the download holds no {record.package} package.")
@@ -80,14 +81,17 @@ def _unpack(record: EngineRecord, release: str, draft: Path) -> None:
         )
     if is_foreign:
         print("No wheel fits this machine, so only its Python code will run.", file=sys.stderr)
-        for compiled in list(draft.rglob("*.so")):
-            compiled.unlink()
+    needless = (*record.unfetched, *[".so"] * is_foreign)
+    for path in [each for each in draft.rglob("*") if each.as_posix().endswith(needless)]:
+        path.unlink()
 
 
 def _download(wanted: str, draft: Path, *, is_foreign: bool) -> str | None:
     """What the installer said, if it failed. pip leaves a wheel in the folder, and uv its files."""
     if importlib.util.find_spec("pip"):
-        command = [sys.executable, "-m", "pip", "download", "--no-input", "--dest", str(draft)]
+        # The wheel is wanted once, so a copy in pip's cache would only fill the disk.
+        flags = ["--no-input", "--no-cache-dir", "--dest", str(draft)]
+        command = [sys.executable, "-m", "pip", "download", *flags]
         platform = ["--platform", _FOREIGN_PLATFORM]
     elif uv := shutil.which("uv"):
         command = [uv, "pip", "install", "--python", sys.executable, "--target", str(draft)]

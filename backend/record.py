@@ -42,6 +42,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """Where a checkout has the package and its pyproject.toml, if not at its top."""
     distribution: str = ""
     """Its name on PyPI. Without one nothing is fetched, since its package's may be another's."""
+    unfetched: tuple[str, ...] = ()
+    """How the names end of a wheel's files that no run reads, such as compiled kernels."""
     releases: tuple[str, ...] = ()
     """The published ones that are tested, oldest first. With any, `--engine` picks a version."""
 

@@ -33,6 +33,7 @@ RECORD = EngineRecord(
     entry="vllm/v1/core/sched/scheduler.py",
     ownership=tuple(f"vllm/{start}" for start in _OWNERSHIP),
     distribution="vllm",
+    unfetched=(".so", "/vllm-rs", ".h", ".hpp", ".inl", ".cu", ".cuh"),
     releases=(
         *("0.26.0", "0.27.0", "0.27.1", "0.28.0", "0.29.0", "0.30.0"),
         *("0.31.0", "0.32.0", "0.33.0", "0.34.0", "0.35.0"),

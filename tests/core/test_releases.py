@@ -3,6 +3,7 @@
 import socket
 import zipfile
 
+import msgspec
 import pytest
 
 from slotsim import SlotsimError
@@ -31,6 +32,14 @@ def test_a_release_is_fetched_once_and_without_its_dependencies(wheel):
     wheel.unlink()
     assert locate(RECORD, "9.9.9") == folder == cache_folder(RECORD) / "9.9.9"
     assert locate(RECORD, str(folder)) == locate(RECORD, str(folder / "sglang")) == folder
+
+
+def test_files_that_no_run_reads_are_left_in_the_wheel(wheel):
+    with zipfile.ZipFile(wheel, "a") as archive:
+        archive.writestr("sglang/kernels.so", "")
+        archive.writestr("sglang/table.json", "")
+    folder = locate(msgspec.structs.replace(RECORD, unfetched=(".so",)), "9.9.9")
+    assert sorted(each.name for each in (folder / "sglang").iterdir()) == ["srt", "table.json"]
 
 
 def test_a_broken_download_leaves_nothing_half_made(wheel):

@@ -93,7 +93,7 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
         if isinstance(event, Fail) and event.is_stores and not scenario.sim.store:
             message = "there is no store to fail. Set store = true in [sim], or remove the event."
             raise Unsupported(message, ("events", index, "do"))
-        if isinstance(event, Evict) and "host" in event.pool and not scenario.has_host_cache:
+        if isinstance(event, Evict) and event.is_on_host and not scenario.has_host_cache:
             message = f"there is no host pool to evict from. Set {HOST_CACHE} = true in [config]."
             raise Unsupported(message, ("events", index, "pool"))
         for name in (name for name in options_of(event) if name not in features.options):

@@ -10,25 +10,19 @@ no base, so nothing tells it which line is gone. Its time includes loading SGLan
 import shutil
 import sys
 import tempfile
-import time
 from pathlib import Path
 
 import processor_time
+from switch_cost import cost_text, timed_pairs
 
-from slotsim.backend import loading
 from slotsim.backend.protocol import Target
 from slotsim.backend.releases import locate
 from slotsim.backend.sglang.record import RECORD
-from slotsim.errors import ScenarioError
-from slotsim.scenarios.generate.dice import seeded
-from slotsim.scenarios.generate.scenarios import draw_scenario
-from slotsim.scenarios.writer import with_settings
+from slotsim.scenarios.settings import HOST_CACHE
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import Project
-from slotsim.sim.runner import execute
 from slotsim.sim.search.fuzz import fuzz
-from slotsim.sim.search.plan import Plan, holding, space_for
-from slotsim.sim.workers.inline import InlineWorkers
+from slotsim.sim.search.plan import Plan, holding
 from slotsim.sim.workers.start import start_workers
 
 RELEASE = "1.0.1"
@@ -36,23 +30,8 @@ BARRIER = "self._apply_war_barrier()"
 
 
 def cost() -> None:
-    """The two sides take turns at going first, so that a warm cache favours neither."""
-    target = Target(backend="sglang", engine=RELEASE)
-    engine = loading.load(target)
-    space = space_for(InlineWorkers(target, engine), holding({"enable_hierarchical_cache": False}))
-    steps, seconds = 0, {True: 0.0, False: 0.0}
-    for run in range(60):
-        drawn = draw_scenario(seeded(0, run), space)
-        try:
-            for races in (True, False)[:: 1 if run % 2 else -1]:
-                scenario, started = with_settings(drawn, {"races": races}), time.process_time()
-                result = execute(scenario, engine)
-                seconds[races] += time.process_time() - started
-        except ScenarioError:
-            continue
-        steps += result.steps
-    rates = [steps / seconds[races] for races in (True, False)]
-    print(f"{rates[0]:,.0f} steps/s, {rates[1]:,.0f} without: {rates[1] / rates[0]:.2f}x the time")
+    target, held = Target(backend="sglang", engine=RELEASE), holding({HOST_CACHE: False})
+    print(cost_text(list(timed_pairs(target, held, "races", 60))))
 
 
 def search(seed_count: str = "3", worker_count: str = "2") -> None:

@@ -1,6 +1,6 @@
 """The events of a scenario: what clients send, what is injected, and what the runner waits for."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Literal, Self, cast, get_args
 
 from msgspec import Meta, Struct
 from msgspec.structs import replace
@@ -32,6 +32,16 @@ _FAILURES: dict[str, tuple[Failure, ...]] = {
 }
 """What each real call can do. A control message is never lost alone."""
 _CALLS_WITH = {"pool": (*get_args(StoreCall), "wire"), "id": ("wire",), "side": ("message",)}
+
+
+def on_host(pool: str) -> HostPoolName:
+    """The name of the host cache's pool that has copies of this one."""
+    return cast("HostPoolName", f"host-{pool}")
+
+
+def on_device(pool: str) -> PoolName:
+    """The device's pool of the same kind, whichever tier this one is in."""
+    return cast("PoolName", pool.removeprefix("host-"))
 
 
 class BaseEvent(
@@ -214,6 +224,14 @@ class Evict(Sided, frozen=True):
 
     pool: PoolName | HostPoolName
     count: Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
+
+    @property
+    def device_pool(self) -> PoolName:
+        return on_device(self.pool)
+
+    @property
+    def is_on_host(self) -> bool:
+        return self.pool != self.device_pool
 
 
 class Retract(BaseEvent, frozen=True):

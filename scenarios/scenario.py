@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 from slotsim.scenarios.events import SIDES, Event
-from slotsim.scenarios.settings import HOST_CACHE, Config, Sim
+from slotsim.scenarios.settings import Config, Sim, has_host_cache
 from slotsim.scenarios.sides import config_of
 
 FORMAT = 1
@@ -71,8 +71,8 @@ class Scenario(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unk
     @property
     def has_host_cache(self) -> bool:
         """On either server, where there are two."""
-        is_implied = self.sim.store or self.sim.connector is not None
-        return any(config.get(HOST_CACHE, is_implied) for config in self.server_configs)
+        tiers = {"store": self.sim.store, "connector": self.sim.connector}
+        return any(has_host_cache(tiers | config) for config in self.server_configs)
 
     @property
     def server_configs(self) -> list[Config]:

@@ -1,5 +1,6 @@
 """The `[sim]` and `[config]` tables, and the keys that every backend shares."""
 
+from collections.abc import Mapping
 from typing import Annotated, Any, Literal
 
 from msgspec import Meta, Struct
@@ -35,6 +36,11 @@ _PLAINER: dict[Model, tuple[Model, ...]] = {
 }
 _Size = Annotated[int, Meta(ge=1, le=limits.MAX_SLOTS)]
 _Requests = Annotated[int, Meta(ge=1, le=limits.MAX_RUNNING_REQUESTS)]
+
+
+def has_host_cache(values: Mapping[str, Any]) -> bool:
+    """From keys of `[sim]` and `[config]` together. A store or a connector implies one."""
+    return bool(values.get(HOST_CACHE, values.get("store") or values.get("connector")))
 
 
 def pools_of(model: str) -> tuple[PoolName, ...]:

@@ -21,7 +21,7 @@ from slotsim.backend.sites import site_at
 from slotsim.errors import SlotsimError
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Crash, Move, Step
-from slotsim.scenarios.events import Message
+from slotsim.scenarios.events import Message, on_device
 from slotsim.scenarios.scenario import Station
 
 _STATIONS: dict[str, Station] = {
@@ -76,7 +76,7 @@ class BuiltIn:
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""
-        kind = pool.removeprefix("host-")
+        kind = on_device(pool)
         memory = self.memory if kind == pool else self.memory.host
         hashes: list[int] = memory.stored(kind, memory.slots_of([slot_id]))[1].tolist()
         return hashes

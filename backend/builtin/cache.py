@@ -14,6 +14,7 @@ from slotsim.backend.builtin.pool import Pool
 from slotsim.backend.builtin.request import Holding, Session
 from slotsim.backend.builtin.states import STRATEGIES, States
 from slotsim.backend.builtin.tree import Node, Tree
+from slotsim.scenarios.events import on_device
 
 
 class Cache:
@@ -88,7 +89,7 @@ class Cache:
             self.evict_leaves(count)
         elif pool == "swa":
             self.evict_windows(count)
-        elif self.host is not None and pool.startswith("host-"):
+        elif self.host is not None and pool != on_device(pool):
             self.host.free_up(pool, count)
         else:
             self.evict_states(count)

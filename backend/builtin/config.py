@@ -119,7 +119,7 @@ def _check_keys(scenario: Scenario) -> None:
 def _check_events(scenario: Scenario, config: Config) -> None:
     model = scenario.sim.model
     for index, event in enumerate(scenario.events):
-        pool = event.pool.removeprefix("host-") if isinstance(event, Evict) else "kv"
+        pool = event.device_pool if isinstance(event, Evict) else "kv"
         if pool not in scenario.sim.pools:
             raise Unsupported(
                 f"the {model} model has no {pool} pool. "

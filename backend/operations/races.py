@@ -119,6 +119,9 @@ class Races:
         self._loops = {loop.server: loop for loop in loops}
         self._only_loop = loops[0] if len(loops) == 1 else None
 
+    def space_of(self, access: Access) -> Space:
+        return self.spaces.get(access.pool, Space(access.pool))
+
     def take(self) -> list[Violation]:
         """Call once for each step. It gives the first race since the last, if there was one."""
         found, self._found = self._found, []
@@ -184,7 +187,7 @@ class Races:
                 ):
                     waits = later.stream.last_waits if later.stream else {}
                     yield describe_race(
-                        self.spaces.get(first.pool, Space(first.pool)),
+                        self.space_of(first),
                         shared,
                         self._side(earlier, first_action),
                         self._side(later, second_action),

@@ -124,7 +124,7 @@ def _problem_with(event: events.Event, model: Model, config: Config) -> tuple[st
             return "do", "SGLang cannot drop its tree: use flush, or the built-in engine."
         case events.Refuse() if event.exit != "budget":
             return "exit", f'SGLang has no {event.exit} exit from admission: use "budget".'
-        case events.Evict() if event.pool.removeprefix("host-") not in pools_of(model):
+        case events.Evict() if event.device_pool not in pools_of(model):
             return "pool", f"A {model} model has no {event.pool} pool."
         case events.Fail() if event.pool not in (None, *pools_of(model)):
             return "pool", f"A {model} model has no {event.pool} pool."

@@ -9,7 +9,7 @@ from collections.abc import Callable, Sequence
 from slotsim.backend.shared import sizes, tiers
 from slotsim.backend.shared.defaults import page_tokens
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import AUTO, pools_of
+from slotsim.scenarios.settings import AUTO, has_host_cache, pools_of
 
 MODELS = ("mamba",) * 8 + ("swa",) * 3 + ("full",)
 """Those that every backend has."""
@@ -35,23 +35,23 @@ def draw(
     policies: Callable[[Draft], None] = lambda _: None,
 ) -> None:
     """`policies` draws an engine's own keys, once the model and its features are settled."""
-    if tiers.has_host_cache(draft.values):
+    if has_host_cache(draft.values):
         models = list(dict.fromkeys(models))  # Between tiers, no kind has much less to get wrong.
     pools = pools_of(draft.choose("model", _suitable(draft, models)) or "mamba")
     has_states = "mamba" in pools
     tiers.draw(draft, pools)
-    has_host_cache = tiers.has_host_cache(draft.values)
+    has_tiers = has_host_cache(draft.values)
     _draw_features(draft)
     policies(draft)
     # A session keeps its request row between turns, so with one row little else can happen.
     # Nor can a transfer then meet another request's work.
-    alone = 1 if draft.values.get("enable_streaming_session") or has_host_cache else 4
+    alone = 1 if draft.values.get("enable_streaming_session") or has_tiers else 4
     draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4))
     if has_states:
         _draw_strategy(draft)
     page_size = _draw_page_size(draft)
     chunks: Sequence[int] = (2048, 2048, 256, 128, 128, 64, 64, 32, 96 if has_states else 16)
-    if has_host_cache:
+    if has_tiers:
         chunks = (2048, 256, *chunks[:-1])  # To fill a pool in tiny chunks would be the whole run.
     if has_states and page_tokens(draft.values) > page_size:
         # Under widened pages a chunk ends where a kernel has a state, so it cannot be shorter.

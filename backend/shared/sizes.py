@@ -4,9 +4,8 @@ import math
 from collections.abc import Sequence
 
 from slotsim.backend.shared.defaults import SCAN_TOKENS, crowd, slots_per_request, state_count
-from slotsim.backend.shared.tiers import has_host_cache
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
+from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim, has_host_cache
 
 _TOKENS, _STATES = "max_total_tokens", "max_mamba_cache_size"
 _STATE_RATIO, _WINDOW_RATIO = "mamba_full_memory_ratio", "swa_full_tokens_ratio"

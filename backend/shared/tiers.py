@@ -1,11 +1,10 @@
 """Draw a host cache and a store, for the engines that have them."""
 
-from collections.abc import Mapping, Sequence
-from typing import Any
+from collections.abc import Sequence
 
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.generate.geometry import Theme
-from slotsim.scenarios.settings import HOST_CACHE, STORE_KEYS
+from slotsim.scenarios.settings import HOST_CACHE, STORE_KEYS, has_host_cache
 
 RATIO, WRITE_POLICY = "hicache_ratio", "hicache_write_policy"
 PREFETCH_POLICY = "hicache_storage_prefetch_policy"
@@ -30,10 +29,6 @@ THEMES = {
         ("abort", "fail"),
     ),
 }
-
-
-def has_host_cache(values: Mapping[str, Any]) -> bool:
-    return bool(values.get(HOST_CACHE, values.get("store")))
 
 
 def draw(draft: Draft, pools: Sequence[str]) -> None:

@@ -61,8 +61,9 @@ def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> S
 def with_events(scenario: Scenario, events: Iterable[ev.Event]) -> Scenario:
     """The scenario with these events, less those whose request, session or pool is not there."""
     kept = list(events)
-    tiers = ("", "host-") if scenario.has_host_cache else ("",)
-    pools = [tier + pool for tier in tiers for pool in scenario.sim.pools]
+    pools: list[str] = list(scenario.sim.pools)
+    if scenario.has_host_cache:
+        pools += map(ev.on_host, scenario.sim.pools)
     may_stream = scenario.config.get("enable_streaming_session")
     opens = (event for event in kept if isinstance(event, ev.Open))
     sessions = {None} | {event.session for event in opens if may_stream or not event.streaming}

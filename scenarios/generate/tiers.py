@@ -4,8 +4,6 @@ A prompt is loaded back only if it was pushed off the device and then returns. I
 store only if it has left the host too. Independent requests seldom line up in that order.
 """
 
-from typing import cast
-
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.script import Script
 
@@ -90,8 +88,10 @@ class Tiers(Script):
         if self._injects and self._dice.chance(60):
             if self._live and not self._paused:
                 self.add(ev.Admit(self._live[-1]))
-            for pool in (*(f"host-{pool}" for pool in self._shape.pools), "kv", "host-kv"):
-                self.add(ev.Evict(cast("ev.HostPoolName", pool), _ALL))
+            for pool in self._shape.pools:
+                self.add(ev.Evict(ev.on_host(pool), _ALL))
+            self.add(ev.Evict("kv", _ALL))
+            self.add(ev.Evict("host-kv", _ALL))
 
     def _stir(self) -> None:
         """Have a request give its slots up, or go on filling them, just as the next arrives."""
@@ -129,7 +129,7 @@ class Tiers(Script):
         self.add(ev.Evict(self._some_pool(), self._dice.pick((_ALL,) * 5 + (1,))))
 
     def _squeeze_host(self) -> None:
-        pool = cast("ev.HostPoolName", f"host-{self._some_pool()}")
+        pool = ev.on_host(self._some_pool())
         self.add(ev.Evict(pool, self._dice.pick((_ALL, _ALL, 1))))
 
     def _some_pool(self) -> ev.PoolName:

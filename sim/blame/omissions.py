@@ -5,6 +5,7 @@ import functools
 from collections.abc import Iterator
 from types import CodeType
 
+from slotsim.scenarios.events import on_device
 from slotsim.sim.blame.clues import Clue
 from slotsim.sim.blame.facts import (
     ENDS_A_HOLDER,
@@ -50,10 +51,10 @@ class _Gap:
     """The search for the place of one missing give-back."""
 
     def __init__(self, watch: Watch) -> None:
-        self._watch, self._pool = watch, watch.subject.pool.removeprefix("host-")
+        self._watch, self._pool = watch, on_device(watch.subject.pool)
         self._is_lock = watch.subject.sort == "lock"
         self._is_wanted = unlocks if self._is_lock else frees
-        names = (each.removeprefix("host-") for each in watch.pools)
+        names = map(on_device, watch.pools)
         self._others = tuple(each for each in names if each not in _OF_ALL_POOLS)
         self._loss = next((change.act for change in unbalanced(watch)), None)
         stack = self._loss.stack() if self._loss else ()

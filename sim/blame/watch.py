@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import Struct
 
-from slotsim.backend.operations import Lanes, Operation, Space
+from slotsim.backend.operations import Lanes, Operation
 from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.holds import Census, Pool
@@ -103,7 +103,7 @@ class Watch:
 
     def _fills_slot(self, operation: Operation) -> bool:
         for access in operation.writes if operation.lane != "forward" else ():
-            space = operation.lanes.races.spaces.get(access.pool, Space(access.pool))
+            space = operation.lanes.races.space_of(access)
             ids = np.asarray(access.ids) // space.unit
             if space.pool == self.subject.pool and self.subject.slot_id in ids:
                 return True

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from slotsim.backend.operations import Access, Operation
-from slotsim.invariants.accesses import Space
+from slotsim.backend.operations.races import Races
 from slotsim.invariants.violation import ranges
 from slotsim.sim.results import Moment
 from slotsim.sim.timeline.records import Bar, Track
@@ -69,14 +69,14 @@ def _words(operation: Operation) -> tuple[str, ...]:
     if operation.lane == "forward":
         count = operation.token_count
         return (f"{count:,} token{'s' * (count != 1)}",) if count else ()
-    spaces = operation.lanes.races.spaces
-    return (*_slots("reads", operation.reads, spaces), *_slots("writes", operation.writes, spaces))
+    races = operation.lanes.races
+    return (*_slots("reads", operation.reads, races), *_slots("writes", operation.writes, races))
 
 
-def _slots(verb: str, accesses: Iterable[Access], spaces: dict[str, Space]) -> list[str]:
+def _slots(verb: str, accesses: Iterable[Access], races: Races) -> list[str]:
     by_pool: defaultdict[str, set[int]] = defaultdict(set)
     for access in accesses:
-        space = spaces.get(access.pool, Space(access.pool))
+        space = races.space_of(access)
         if not space.table:
             ids = np.asarray(access.ids, dtype=np.int64) // space.unit
             by_pool[space.pool].update(ids.tolist())

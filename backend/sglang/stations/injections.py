@@ -16,7 +16,7 @@ def inject(stepper: Stepper, message: events.Injection) -> None:
     match message:
         case events.Refuse():
             stepper.refusals.add(message.id)
-        case events.Evict() if message.pool.startswith("host-"):
+        case events.Evict() if message.is_on_host:
             _evict_host(stepper, message)
         case events.Evict():
             _evict(stepper, message)

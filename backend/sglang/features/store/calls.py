@@ -9,7 +9,7 @@ import torch
 from slotsim.backend.operations import Access, Operation, Stream
 from slotsim.backend.sglang import device, frames
 from slotsim.backend.sglang.features.store.threads import Thread
-from slotsim.scenarios.events import Fail, StoreCall
+from slotsim.scenarios.events import Fail, StoreCall, on_host
 
 Slots = Mapping[str, torch.Tensor]
 """Host slots, by SGLang's name for their pool."""
@@ -65,7 +65,7 @@ class Calls:
 
     def _wait(self, call: StoreCall, slots: Slots, latency_ms: float | None) -> None:
         thread = Thread.running()
-        accesses = [Access(f"host-{pool}", ids.tolist()) for pool, ids in slots.items()]
+        accesses = [Access(on_host(pool), ids.tolist()) for pool, ids in slots.items()]
         operation = (thread.stream if thread else self._loop_stream).launch(
             "store",
             reads=accesses if call == "write" else (),

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.scenarios import with_events
+from slotsim.scenarios.generate.servers import is_for_two_servers, on_one_server
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import plainer_latencies, time_count
 from slotsim.scenarios.limits import MAX_SLOTS
@@ -16,11 +17,14 @@ from slotsim.scenarios.options import OPTIONS, options_of
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, HOST_CACHE, STORE_KEYS, Config, Sim, plainer_models
+from slotsim.scenarios.sides import split_key
 
 Candidates = Iterator[Scenario]
 
-_COUNTS = ("times", "rounds", "count", "ms")
+_COUNTS = ("times", "rounds", "count", "ms", "lag_ms")
 _FEW_EVENTS = 16
+_MOVED_APART = ("model", "disaggregated")
+"""The keys of `[sim]` that take other settings along."""
 
 
 def size_of(scenario: Scenario) -> tuple[int, ...]:
@@ -28,6 +32,7 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
     events = scenario.events
     submits = [event for event in events if isinstance(event, ev.Submit)]
     return (
+        scenario.sim.disaggregated,
         sum(isinstance(event, ev.Injection) for event in events),
         len(events),
         sum(len(options_of(event)) + isinstance(event, ev.AbortAll) for event in events),
@@ -42,6 +47,13 @@ def size_of(scenario: Scenario) -> tuple[int, ...]:
         sum(submit.token_count + (submit.logprob_start or 0) for submit in submits),
         sum(int(getattr(event, key, 0) or 0) for event in events for key in _COUNTS),
     )
+
+
+def _with_one_server(scenario: Scenario, space: Space) -> Candidates:
+    held = (key == "disaggregated" or is_for_two_servers(key, space.geometry) for key in space.held)
+    for side in ev.SIDES if scenario.sim.disaggregated and not any(held) else ():
+        alone = on_one_server(scenario, side, space.geometry)
+        yield with_events(alone, alone.events)
 
 
 def _without_injections(scenario: Scenario, space: Space) -> Candidates:
@@ -83,11 +95,12 @@ def _plainer_settings(scenario: Scenario, space: Space) -> Candidates:
         yield with_events(replace(scenario, sim=plainer, config=others), scenario.events)
     yield from _without_tiers(scenario, space)
     # Under a store the switch is implied, and to drop it would take the host along with the store.
-    staying = {*held, *space.geometry.sizes, *[HOST_CACHE] * sim.store}
-    for key in [key for key in config if key not in staying]:
+    staying = {*space.geometry.sizes, *[HOST_CACHE] * sim.store}
+    yield from _alike_on_both(scenario, space)
+    for key in [key for key in config if key not in held and split_key(key)[1] not in staying]:
         others = {other: value for other, value in config.items() if other != key}
         yield with_events(replace(scenario, config=others), scenario.events)
-    for key in [key for key in msgspec.to_builtins(sim) if key not in held and key != "model"]:
+    for key in [key for key in msgspec.to_builtins(sim) if key not in (*held, *_MOVED_APART)]:
         plainer = replace(sim, **{key: getattr(Sim(), key)})
         yield with_events(replace(scenario, sim=plainer), scenario.events)
     for tighter in _tighter(scenario, space):
@@ -97,10 +110,22 @@ def _plainer_settings(scenario: Scenario, space: Space) -> Candidates:
             yield replace(scenario, config=config | {key: value // 128 * 64})
 
 
+def _alike_on_both(scenario: Scenario, space: Space) -> Candidates:
+    """Where two servers differ in a key, give both the value of one."""
+    config = scenario.config
+    for key, value in config.items():
+        side, name = split_key(key)
+        twins = {f"{each}.{name}" for each in ev.SIDES}
+        if side and twins <= config.keys() and twins.isdisjoint(space.held):
+            others = {other: config[other] for other in config if other not in twins}
+            yield replace(scenario, config=others | {name: value})
+
+
 def _without_tiers(scenario: Scenario, space: Space) -> Candidates:
     """A tier goes with all the settings that only it reads."""
     of_store = {"store", *STORE_KEYS, *(key for key in scenario.config if "_storage_" in key)}
-    of_host = {HOST_CACHE, *(key for key in scenario.config if key.startswith("hicache_"))}
+    of_host = {key for key in scenario.config if "hicache_" in key or key.endswith(HOST_CACHE)}
+    of_host.add(HOST_CACHE)
     for keys in (of_store | of_host, of_store):
         if keys.isdisjoint(space.held):
             plain = {key: getattr(Sim(), key) for key in ("store", *STORE_KEYS)}
@@ -143,7 +168,13 @@ def _changes(event: ev.Event) -> Iterator[dict[str, Any]]:
         if getattr(event, key, plain) != plain and (key == "at" or isinstance(event, ev.Submit)):
             yield {key: plain}
     if isinstance(event, ev.Fail):
-        yield from ({"pool": None}, {"how": "miss"})
+        yield from ({"pool": None}, {"id": None}, {"side": None}, {"ms": None})
+        if event.call != "message":
+            yield {"how": "miss", "ms": None}
+    if isinstance(event, ev.Routed) and event.side:
+        yield from ({"side": None, "lag_ms": None}, {"lag_ms": None})
+    elif isinstance(event, ev.Sided) and event.side:
+        yield {"side": None}
     for name in options_of(event):
         yield {OPTIONS[name].key: OPTIONS[name].plain}
     if getattr(event, "logprob_start", None):
@@ -195,6 +226,7 @@ Pass = Callable[[Scenario, Space], Candidates]
 DELETIONS: tuple[Pass, ...] = (_without_injections, _without_events, plainer_latencies)
 """These leave the settings and the remaining events as they are."""
 PASSES: tuple[Pass, ...] = (
+    _with_one_server,
     _without_injections,
     _without_events,
     _without_options,

@@ -6,9 +6,9 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from slotsim.backend.sglang import features
+from slotsim.backend.sglang import features, split
 from slotsim.backend.sglang.features.speculation import has_draft_model
-from slotsim.backend.shared import draws, geometry
+from slotsim.backend.shared import draws, geometry, pairs
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.settings import AUTO, Config, Sim, pools_of
 
@@ -64,17 +64,26 @@ def _starts(values: Mapping[str, Any]) -> bool:
 
 
 def _draw(draft: Draft) -> None:
+    if draft.values.get("disaggregated"):
+        split.draw(draft, _draw_one)
+    else:
+        _draw_one(draft)
+
+
+def _draw_one(draft: Draft) -> None:
     draft.go_together = _starts
     draws.draw(draft, models=_MODELS, policies=_draw_policies)
     features.draw_last(draft)
 
 
-GEOMETRY = replace(
+_OF_ONE = replace(
     geometry.GEOMETRY,
     draw=_draw,
     complete=features.complete,
     tighter=_tighter,
     go_together=_go_together,
-    themes={**geometry.GEOMETRY.themes, **features.themes()},
+    themes={**geometry.GEOMETRY.themes, **features.themes(), **split.THEMES},
     retimed=functools.partial(geometry.retimed, policies=_RETIMING),
+    two_server_keys=split.OWN_KEYS,
 )
+GEOMETRY = pairs.for_two_servers(_OF_ONE, suits=split.suits, agreed=split.AGREED, lacks=split.LACKS)

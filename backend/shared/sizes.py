@@ -26,6 +26,8 @@ def draw(draft: Draft, pools: Sequence[str]) -> None:
     totals = (4096, 2048, 1024, 768, 512, 384, 256, *(() if "mamba" in pools else (192, 128)))
     if has_host_cache(values):  # Nothing is loaded back until the device has been full.
         totals = tuple(total for total in totals if total <= _MOST_TOKENS_BESIDE_HOST)
+    if values.get("disaggregated"):  # A stray write does harm once its slots are taken again.
+        totals = (*totals[-4:], *((192,) if "mamba" in pools else (96, 64)))
     least = _least_tokens(draft, pools, page_size) if {"swa", "mamba"} <= set(pools) else 0
     # A size counts one rank's tokens. Beside a small window pool, that one is to be the tight one.
     scale = 1 / values.get("dcp_size", 1)

@@ -4,6 +4,7 @@ from msgspec.structs import asdict, replace
 
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.generate.servers import is_for_two_servers
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config, Sim
@@ -12,6 +13,8 @@ from slotsim.scenarios.validate import SIM_KEYS
 
 def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
     draft = Draft(dice, space.held, space.keys, space.favoured, space.events)
+    if any(is_for_two_servers(key, space.geometry) for key in space.held):
+        draft.set("disaggregated", lambda: True)
     space.geometry.draw(draft)
     if draft.choose("tree_core", _cores(space)) == "rust":
         draft.sometimes("compare_cores", 12)  # Such a run costs two.

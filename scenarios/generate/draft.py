@@ -25,6 +25,10 @@ class Draft:
         """An engine's draw may set this, so that no choice is made that it would not start with."""
         self._keys = keys
 
+    def branch(self, held: Mapping[str, Any], *, without: Set[str]) -> "Draft":
+        """A draft for one of several servers, which draws none of the keys `without`."""
+        return Draft(self.dice, held, self._keys - without, self.favoured, self.events)
+
     def can_draw(self, key: str) -> bool:
         return key not in self.values and key in self._keys
 

@@ -39,6 +39,10 @@ class Shape(Struct, frozen=True, kw_only=True):
     """The host gets a prefix only as the device evicts it."""
     prefetch_tokens: int = 0
     """The fewest tokens that are read from the store, if there is one."""
+    decode_tokens: int = 0
+    """How many tokens fit in the decode server's pool, if there are two servers."""
+    lacks: frozenset[str] = frozenset()
+    """Events and options that the engine takes, but not under these settings."""
 
 
 class Theme(Struct, frozen=True):
@@ -92,6 +96,8 @@ class Geometry(Struct, frozen=True, kw_only=True):
     themes: Mapping[str, Theme] = {}
     go_together: Callable[[Mapping[str, Any]], bool] = _always
     """Whether the engine starts with the settings of several themes at once."""
+    two_server_keys: str = ""
+    """A pattern for the keys of `[config]` that only two servers read."""
 
     def shape_of(self, sim: Sim, config: Mapping[str, Value]) -> Shape:
         return self.shape(sim, self.complete(sim, config))

@@ -78,6 +78,10 @@ class Prompts:
         length = max(self._pool_tokens * self._dice.between(8, 18) // 20, 1)
         return f"{next(self._roots)}*{length}", length
 
+    def stranger(self, length: int) -> str:
+        """A prompt that shares nothing."""
+        return f"{next(self._roots)}*{max(length, 1)}"
+
     def returning(self) -> str:
         """An old prompt or the start of one, mostly with a new end. The oldest are likeliest."""
         dice, count = self._dice, len(self._old)

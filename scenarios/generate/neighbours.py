@@ -17,6 +17,7 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import retimed
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.sides import split_key
 from slotsim.scenarios.writer import dumps
 
 MOST_NEIGHBOURS = 160
@@ -56,7 +57,7 @@ def _one_step(scenario: Scenario, space: Space) -> list[Scenario]:
 def _rescheduled(scenario: Scenario, space: Space) -> Iterator[Scenario]:
     """Other batches, and other orders of admission and eviction."""
     for config in space.geometry.retimed(scenario.sim, scenario.config, space.held.keys()):
-        if config.keys() - scenario.config.keys() <= space.keys:
+        if {split_key(key)[1] for key in config.keys() - scenario.config.keys()} <= space.keys:
             yield replace(scenario, config=config)
 
 
@@ -100,7 +101,7 @@ def _resized(scenario: Scenario) -> Iterator[Scenario]:
                 changes.append({"prompt": format_runs([*start, (token, count + shift)])})
         elif isinstance(event, ev.Wait) and event.rounds and event.rounds + shift > 0:
             changes = [{"rounds": event.rounds + shift}]
-        for key in ("at", "ms"):
+        for key in ("at", "ms", "lag_ms"):
             if time_ms := getattr(event, key, None):
                 moved = (time_ms + shift * _TURN_MS, time_ms * 2 ** (shift / 4))
                 changes += [{key: float(round(each))} for each in moved if each >= 1]

@@ -8,26 +8,38 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.configs import draw_settings, with_drawn_core
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.options import with_drawn_timeouts
+from slotsim.scenarios.generate.servers import may_split
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import with_drawn_latencies
 from slotsim.scenarios.generate.traffic import Traffic
 from slotsim.scenarios.options import TIMEOUTS, options_of
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.sides import split_key
 from slotsim.scenarios.writer import with_settings
 
 MOST_EVENTS = 60
 """Many short scenarios try more configurations than a few long ones, and shrink sooner."""
 _ACTIONS = (2, 3, 4, 6, 8, 8, 12, 12, 20)
-_ACTIONS_WITH_TIERS = (1, 2, 2, 3, 3, 4, 4, 6, 8)
-"""There an action is several requests, and each has copies and store calls to wait for."""
+_RICH_ACTIONS = (1, 2, 2, 3, 3, 4, 4, 6, 8)
+"""With tiers or two servers, an action is several requests, each with transfers to wait for."""
+_TWO_SERVERS_PERCENT = 12
 
 
 def draw_scenario(dice: Dice, space: Space) -> Scenario:
+    scenario = _draw(dice, space)
+    # It is the last choice, so a seed's scenarios for one server are the same with it and without.
+    if may_split(space) and dice.chance(_TWO_SERVERS_PERCENT):
+        return _draw(dice, replace(space, held={**space.held, "disaggregated": True}))
+    return scenario
+
+
+def _draw(dice: Dice, space: Space) -> Scenario:
     sim, config = draw_settings(dice, space)
     traffic = Traffic(dice, space, sim, config)
     traffic.start()
-    for _ in range(dice.pick(_ACTIONS_WITH_TIERS if traffic.has_tiers else _ACTIONS)):
+    is_rich = traffic.has_tiers or traffic.has_two_servers
+    for _ in range(dice.pick(_RICH_ACTIONS if is_rich else _ACTIONS)):
         traffic.act()
     traffic.end()
     sim = with_drawn_timeouts(dice, space, sim)
@@ -84,6 +96,10 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
         and (scenario.sim.max_uncached_tokens is None or "max_uncached_tokens" in space.keys)
         and all(getattr(scenario.sim, key) is None or key in space.keys for key in TIMEOUTS)
         and (not scenario.sim.store or space.held.get("store", "store" in space.keys))
+        and (
+            not scenario.sim.disaggregated
+            or space.held.get("disaggregated", "disaggregated" in space.keys)
+        )
         and all(event.do in space.events for event in messages)
         and all(space.options.issuperset(options_of(event)) for event in messages)
         and all(getattr(event, "exit", None) in (None, *space.refusal_exits) for event in messages)
@@ -93,7 +109,9 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
     plain = Scenario(
         events=scenario.events,
         sim=replace(scenario.sim, tree_core=core),
-        config={key: value for key, value in scenario.config.items() if key in space.keys},
+        config={
+            key: value for key, value in scenario.config.items() if split_key(key)[1] in space.keys
+        },
     )
     held = with_events(with_settings(plain, space.held), scenario.events)
     return held if held.events else None
@@ -156,9 +174,9 @@ def _nudged(dice: Dice, scenario: Scenario, index: int) -> Scenario:
 
 def _reconfigure(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     """The same traffic under other settings, keeping those that the events were aimed at."""
-    kept = {key: scenario.config[key] for key in space.geometry.aimed_at if key in scenario.config}
-    if scenario.sim.store:
-        kept["store"] = True
+    aimed_at = space.geometry.aimed_at
+    kept = {key: value for key, value in scenario.config.items() if split_key(key)[1] in aimed_at}
+    kept |= {key: True for key in ("store", "disaggregated") if getattr(scenario.sim, key)}
     if scenario.sim.connector:
         kept["connector"] = scenario.sim.connector
     held = {"model": scenario.sim.model, **kept, **space.held}

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterable
 
+from msgspec.structs import replace
+
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.lengths import Prompts
@@ -19,8 +21,11 @@ class Script:
         self, dice: Dice, space: Space, sim: Sim, config: Config, taken: Iterable[ev.Event] = ()
     ) -> None:
         self.events: list[ev.Event] = []
-        self._dice, self._space = dice, space
+        self.has_two_servers = sim.disaggregated
         self._shape = space.geometry.shape_of(sim, config)
+        if lacks := self._shape.lacks:
+            space = replace(space, events=space.events - lacks, options=space.options - lacks)
+        self._dice, self._space = dice, space
         self._prompts = Prompts(dice, space, self._shape)
         self._names = {getattr(event, key, "") for event in taken for key in ("id", "session")}
         self._live: list[str] = []

@@ -14,13 +14,17 @@ _TIMES_MS = (1.0, 0.0, 2.0, 6.0, 20.0, 100.0)
 """From less than a turn of the loop to many forwards."""
 _STORE_TIMES_MS = (*_TIMES_MS, 2.0, 6.0, 20.0)
 """Each request waits for a lookup, which costs turns. A `fail` event makes one call slower."""
+_WIRE_TIMES_MS = (20.0, 1.0, 6.0, 50.0, 50.0, 100.0, 200.0)
+"""Unless writes are slow for a whole scenario, little else happens while one is pending."""
+_TIMES_OF = {"store": _STORE_TIMES_MS, "wire": _WIRE_TIMES_MS}
+_PERCENT_OF = {"forward": 15, "wire": 80}
 
 
 def with_drawn_latencies(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     for lane in _free_lanes(scenario, space):
         # A forward's time only moves it against the clock. A copy's moves it against forwards.
-        if dice.chance(15 if lane == "forward" else 60):
-            choices = _STORE_TIMES_MS if lane == "store" else _TIMES_MS
+        if dice.chance(_PERCENT_OF.get(lane, 60)):
+            choices = _TIMES_OF.get(lane, _TIMES_MS)
             times = tuple(dice.pick(choices) for _ in range(dice.pick((1, 1, 2, 3))))
             scenario = _with(scenario, lane, times if len(times) > 1 else times[0])
     return scenario
@@ -54,6 +58,7 @@ def _free_lanes(scenario: Scenario, space: Space) -> list[Lane]:
     if "latency_ms" in space.held or "latency_ms" in space.absent:
         return []
     idle = ["store"] * ("store" in space.keys and not scenario.sim.store)
+    idle += ["wire"] * ("disaggregated" in space.keys and not scenario.sim.disaggregated)
     if HOST_CACHE in space.keys and not scenario.has_host_cache:
         idle += ["load", "write"]
     return [lane for lane in space.lanes if lane not in idle]

@@ -11,6 +11,7 @@ from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.tiers import TIER_ACTIONS, Tiers
+from slotsim.scenarios.generate.wire import WIRE_ACTIONS, Wire
 from slotsim.scenarios.settings import Config, Sim
 
 _SWARM_PERCENT = {
@@ -29,7 +30,7 @@ _SWARM_PERCENT = {
 _SWEEP_MS = 1100.0
 """An engine looks for sessions that have timed out only now and then, such as once a second."""
 
-ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT, *TIER_ACTIONS)
+ACTIONS = ("submit", "pace", "session", *_SWARM_PERCENT, *TIER_ACTIONS, *WIRE_ACTIONS)
 
 _STATIONS: Mapping[Callable[[str], ev.Event], int] = {
     ev.Admit: 1,
@@ -39,7 +40,7 @@ _STATIONS: Mapping[Callable[[str], ev.Event], int] = {
 }
 
 
-class Traffic(Tiers):
+class Traffic(Tiers, Wire):
     def __init__(
         self, dice: Dice, space: Space, sim: Sim, config: Config, taken: Iterable[ev.Event] = ()
     ) -> None:
@@ -53,15 +54,16 @@ class Traffic(Tiers):
         if self.has_tiers:  # The tiers' own actions send requests too, and ones that return.
             self._weights["submit"] //= 3
             self._weights["pace"] //= 2
-        for name, weight in self._plan_tiers().items():
+        for name, weight in (self._plan_tiers() | self._plan_wire()).items():
             self.actions[name], self._weights[name] = getattr(self, f"_{name}"), weight
 
     def start(self) -> None:
         """Sometimes begin with the pools full of what is cached, as a server's always are."""
         if self.has_tiers and self._dice.chance(85):
             self._fill_tiers()
+            self._route_from(0)
             return
-        if not self._shape.state_slots or not self._dice.chance(35):
+        if not self._shape.state_slots or not self._dice.chance(15 if self.has_two_servers else 35):
             return
         for _ in range(min(self._shape.state_slots - 1, 9)):
             self.add(ev.Submit(self._name("r"), self._prompts.filler(), 1))
@@ -71,6 +73,11 @@ class Traffic(Tiers):
 
     def act(self) -> None:
         """Add one action, which may take a few events."""
+        start = len(self.events)
+        self._act()
+        self._route_from(start)
+
+    def _act(self) -> None:
         dice = self._dice
         if self._paused and dice.chance(50):
             self.add(ev.Resume())
@@ -87,9 +94,11 @@ class Traffic(Tiers):
 
     def end(self) -> None:
         """Sometimes end as an operator would. A rebuild of the pools shows what lingers in them."""
+        start = len(self.events)
         self._end_tiers()
         if "flush" in self.actions and self._dice.chance(25):
             self._flush()
+        self._route_from(start)
 
     def _possible_actions(self) -> dict[str, Callable[[], None]]:
         events = self._space.events

@@ -16,6 +16,8 @@ def has_failure(other: Result, result: Result, finding: Finding) -> bool:
     theirs = next((each for each in other.findings if is_alike(each, finding)), None)
     if theirs is None or result.progress < other.progress:
         return False
+    if theirs.server != finding.server:
+        return False
     if finding.kind == "stall":
         return set(finding.requests) <= set(theirs.requests)
     is_elsewhere = not _is_in(theirs, finding) and other.digest != result.digest
@@ -59,7 +61,7 @@ def route_of(finding: Finding, result: Result) -> str:
     life = [(each.site, each.parties) for each in finding.life[-3:]]
     callers = [each.function for each in finding.frames[-3:]]
     broken = [(each.kind, each.pool) for each in result.findings]
-    return repr((finding.variant, result.reached_last, life, callers, broken))
+    return repr((finding.server, finding.variant, result.reached_last, life, callers, broken))
 
 
 def is_same(one: Finding, other: Finding) -> bool:

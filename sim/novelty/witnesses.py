@@ -161,7 +161,11 @@ def _passes_test(
     settings = [
         need for need in faults[0].entry.needs if need in traits_of(scenario, engine.geometry)
     ]
-    plainer = (_attempt(without(scenario, key), engine) for key in settings if "=" not in key)
+    plainer = (
+        _attempt(without(scenario, key, engine.geometry), engine)
+        for key in settings
+        if "=" not in key
+    )
     return not any(each and likeness.has_failure(each, result, finding) for each in plainer)
 
 

@@ -1,0 +1,114 @@
+"""Draw the settings of a prefill and a decode server: each as one server's, and then its role's."""
+
+from collections.abc import Callable, Mapping
+from typing import Any
+
+from slotsim.backend.sglang.features.speculation import (
+    ALGORITHM,
+    BRANCHES,
+    STEPS,
+    TOKENS,
+    has_draft_model,
+)
+from slotsim.scenarios.events import SIDES, Side
+from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.generate.geometry import Theme
+from slotsim.scenarios.settings import HOST_CACHE, pools_of
+from slotsim.scenarios.sides import config_of, joined
+from slotsim.scenarios.validate import SIM_KEYS
+
+RADIX = "disaggregation_decode_enable_radix_cache"
+RESERVE, OPTIMISM = "num_reserved_decode_tokens", "optimistic_prefill_attempts"
+_POLICY = "disaggregation_decode_allocation_policy"
+_BACKUP = "disaggregation_decode_retraction_backup"
+_STRATEGY = "mamba_radix_cache_strategy"
+
+OWN_KEYS = r"disaggregation_.*|num_reserved_decode_tokens|optimistic_prefill_attempts"
+"""The arguments that only two servers read."""
+AGREED = frozenset(
+    {"page_size", "mamba_track_interval", "tp_size", "dcp_size", "enable_unified_memory", _POLICY}
+    | {"enable_priority_scheduling", ALGORITHM, STEPS, BRANCHES, TOKENS}
+)
+"""What fixes the layout of a write, or what a client may send."""
+LACKS = frozenset({"open", "close", "n", "streaming=false", "timeout_ms"})
+_UNDRAWN = frozenset(
+    {"enable_streaming_session", "enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
+    | {"enable_unified_memory", "dcp_size", "tp_size", TOKENS, HOST_CACHE, "store"}
+)
+_OF_PREFILL = frozenset(
+    {"chunked_prefill_size", "prefill_max_requests", "schedule_conservativeness"}
+    | {"disable_radix_cache", HOST_CACHE}
+)
+"""A decode server runs no prefill, and has a switch of its own for its tree."""
+
+THEMES = {
+    "two servers": Theme(
+        r"disagg|bootstrap|prealloc|mooncake|kv (sender|receiver|poll)|metadata buffer",
+        {"disaggregated": (True,)},
+    ),
+    "decode radix": Theme(
+        r"decode (enable )?radix|decode prefix", {"disaggregated": (True,), RADIX: (True,)}
+    ),
+    "optimistic prefill": Theme("optimistic prefill", {"disaggregated": (True,), OPTIMISM: (1, 2)}),
+}
+
+
+def suits(side: Side, values: Mapping[str, Any]) -> bool:
+    if any(values.get(key) for key in _UNDRAWN):
+        return False
+    return side == "prefill" or not (
+        values.get(_STRATEGY) == "extra_buffer_lazy" or (values.get(RADIX) and _has_ngrams(values))
+    )
+
+
+def _has_ngrams(values: Mapping[str, Any]) -> bool:
+    return TOKENS in values and not has_draft_model(values)
+
+
+def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
+    held = {side: config_of(draft.values, side) for side in SIDES}
+    agreed = {key: value for key, value in held["decode"].items() if key in AGREED}
+    prefill = draft.branch(agreed | held["prefill"], without=_UNDRAWN)
+    draw_one(prefill)
+    prefill.sometimes(OPTIMISM, 25, (1, 2))
+    shared = AGREED.union(SIM_KEYS)
+    agreed = {key: value for key, value in prefill.values.items() if key in shared}
+    decode = draft.branch(agreed | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
+    _draw_decode(decode, draw_one)
+    if not (decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)):
+        decode.values |= _draw_policy(prefill)
+    _draw_timeouts(draft)
+    draft.values = joined(prefill.values, decode.values) | draft.values
+
+
+def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
+    values = draft.values
+    if "mamba" in pools_of(values.get("model", "mamba")):
+        # SGLang has no lazy slots on a decode server.
+        is_plain = values.get("page_size", 1) == 1 and values.get("model") != "swa+mamba"
+        is_plain = is_plain and values.get("disable_overlap_schedule") is not False
+        draft.choose(_STRATEGY, ["extra_buffer"] * 3 + ["no_buffer"] * is_plain)
+    draw_one(draft)
+    if not _has_ngrams(values):
+        draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else 40)
+    if values.get(RADIX):
+        draft.sometimes("disaggregation_decode_radix_cache_prompt_only", 20)
+    # At SGLang's own reserve, a small pool admits nothing. With little, it has to retract.
+    draft.choose(RESERVE, (4, 1, 2, 16))
+    draft.sometimes("disaggregation_decode_extra_slots", 25, (0, 1))
+    draft.sometimes("disaggregation_decode_polling_interval", 10, (2, 4))
+    draft.sometimes("disaggregation_decode_first_token_stream", 15, ("admission",))
+    draft.sometimes(_BACKUP, 25, ("cpu_tensor",))
+
+
+def _draw_policy(prefill: Draft) -> dict[str, Any]:
+    prefill.sometimes(_POLICY, 15, ("prefill_complete",))
+    return {_POLICY: prefill.values[_POLICY]} if _POLICY in prefill.values else {}
+
+
+def _draw_timeouts(draft: Draft) -> None:
+    """Short ones end a wait while other requests are still at work."""
+    draft.sometimes("bootstrap_timeout_ms", 50, (1000.0, 1000.0, 5000.0))
+    draft.sometimes("transfer_timeout_ms", 50, (1000.0, 1000.0, 5000.0))
+    draft.sometimes("release_timeout_ms", 10, (1000.0, 100.0))
+    draft.sometimes("deferred_release", 20)

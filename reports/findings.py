@@ -53,6 +53,8 @@ def headline(finding: Finding) -> str:
     when = f"{'in' if finding.kind in ('crash', 'sync', 'race') else 'after'} step {finding.step}"
     when += f" on {finding.server}" if finding.server else ""
     where = f" {when} ({finding.label})" if finding.station else ""
+    if finding.server and not where:
+        return f"{finding.kind} on {finding.server}: {finding.message}"
     if finding.kind in ("crash", "stall", "sync", "race") and where:
         return f"{finding.kind}{where}: {' '.join(finding.message.split())}"
     return f"{finding.kind}: {finding.message}{where}"

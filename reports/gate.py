@@ -95,7 +95,7 @@ def hidden_warning(finding: Finding) -> str:
 def cause_text(finding: Finding) -> str:
     kind, pool, station, function = finding.cause
     words = (kind, pool and f"({pool})", station and f"at {station}", function and f"in {function}")
-    return " ".join(filter(None, words))
+    return " ".join(filter(None, (*words, finding.server and f"on {finding.server}")))
 
 
 def title_of(finding: Finding) -> str:

@@ -9,6 +9,7 @@ from rich.text import Text
 
 from slotsim.reports.console import plain_text, text
 from slotsim.reports.junit import Case
+from slotsim.scenarios.logs.pairs import servers_of
 from slotsim.scenarios.logs.reading import Boot, LoggedTraffic, PoolSum, Reading, Sighting
 from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE
 from slotsim.scenarios.writer import toml_value
@@ -26,6 +27,10 @@ _ALSO_SHOWN = (
     "dcp_size",
     "context_length",
 )
+_SHOWN_OF: dict[str | None, tuple[str, ...]] = {
+    "prefill": ("disaggregation_transfer", "optimistic_"),
+    "decode": ("disaggregation_", "num_reserved_"),
+}
 
 
 def reading_cases(reading: Reading) -> list[Case]:
@@ -59,6 +64,8 @@ def _boot_json(boot: Boot) -> dict[str, Any]:
         "release": boot.release,
         "traffic": msgspec.to_builtins(boot.traffic),
         "trail": msgspec.to_builtins(list(boot.trail)),
+        **({"server": boot.role} if boot.role else {}),
+        **({"peer": {"server": peer.role, "config": peer.config}} if (peer := boot.peer) else {}),
         "others": [_sighting_json(other) for other in boot.others],
     }
 
@@ -155,7 +162,17 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     yield "release", release or boot.engine or "not in the log"
     if boot.model:
         yield "model", boot.model
+    for server in servers_of(boot):
+        yield f"{server.role or ''} config".strip(), _config(server)
+    if traffic := _traffic(boot.traffic):
+        yield "traffic", traffic
+    for note in (*boot.notes, *reading.notes):
+        yield "note", note
+
+
+def _config(boot: Boot) -> str:
     prefixes = _ALSO_SHOWN + ("hicache_",) * bool(boot.config.get(HOST_CACHE))
+    prefixes += _SHOWN_OF.get(boot.role, ())
     shown = {
         key: value
         for key, value in boot.config.items()
@@ -163,15 +180,13 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
     }
     rest = len(boot.config) - len(shown)
     more = f" ({rest} more with --json)" if rest else ""
-    yield "config", (format_settings(shown) + more).strip() or "not in the log"
-    if traffic := _traffic(boot.traffic):
-        yield "traffic", traffic
-    for note in (*boot.notes, *reading.notes):
-        yield "note", note
+    return (format_settings(shown) + more).strip() or "not in the log"
 
 
 def _place(sighting: Sighting) -> str:
     parts = [f"line {sighting.line:,}"]
+    if sighting.symptom.server:
+        parts.append(f"on the {sighting.symptom.server} server")
     if sighting.repeats > 1:
         parts.append(f"{sighting.repeats:,} times")
     if len(sighting.ranks) > 4:

@@ -125,7 +125,7 @@ def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
     for key, reason in setting.dropped.items():
         if reason not in (NOT_OURS, OTHER_MODEL):
             yield "dropped", f"{key}, since {reason}"
-    for note in repro.reading.boot.notes:
+    for note in (*repro.reading.boot.notes, *repro.reading.notes):
         yield "note", note
 
 

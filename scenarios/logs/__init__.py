@@ -9,10 +9,22 @@ from typing import IO
 
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.logs.dialect import Dialect
+from slotsim.scenarios.logs.pairs import as_one
 from slotsim.scenarios.logs.reading import Reading
 from slotsim.scenarios.logs.stream import blocks
 
-__all__ = ["Reading", "read_log", "read_stream"]
+__all__ = ["Reading", "read_log", "read_logs", "read_stream"]
+
+
+def read_logs(
+    paths: Sequence[str], dialects: Sequence[Dialect], *, boot: int | None = None
+) -> Reading:
+    """One server's file, or a prefill and a decode server's. `boot` is for the first."""
+    if list(paths).count("-") > 1:
+        raise SlotsimError("only one file can come from standard input.")
+    first, *others = paths
+    readings = [read_log(path, dialects) for path in others]
+    return as_one([read_log(first, dialects, boot=boot), *readings])
 
 
 def read_log(path: str | Path, dialects: Sequence[Dialect], *, boot: int | None = None) -> Reading:

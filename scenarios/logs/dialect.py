@@ -32,6 +32,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """A boot's arguments as keys of `[config]`, for a run on this kind of model."""
     unscalable: tuple[str, ...] = ()
     """Keys whose values from production would only get in the way of a small run."""
+    agreed: frozenset[str] = frozenset()
+    """Keys that a prefill and a decode server must have alike."""
     model_words: tuple[str, ...] = ()
     """The keys of `Boot.words` that name the model. The first may be its folder."""
     launched: Callable[[Boot, Served], Launched] = lambda *_: Launched()

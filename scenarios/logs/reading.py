@@ -4,6 +4,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from slotsim.scenarios.events import Side
 from slotsim.scenarios.settings import Config, Model
 
 Verdict = Literal["leak", "surplus", "exhaustion", "crash", "balanced", "unknown"]
@@ -41,6 +42,8 @@ class Symptom(Struct, frozen=True, kw_only=True):
     """The free and evictable tokens of a pool that ran out."""
     notes: tuple[str, ...] = ()
     missing: tuple[str, ...] = ()
+    server: Side | None = None
+    """Which of two servers reported it, if that is known."""
 
 
 class Sighting(Struct, frozen=True, kw_only=True):
@@ -115,6 +118,10 @@ class Boot(Struct, frozen=True, kw_only=True):
     """What could not be read, and what was read in doubt."""
     traffic: LoggedTraffic = LoggedTraffic()
     trail: tuple[TrailLine, ...] = ()
+    role: Side | None = None
+    """What it does, if prefill and decode are on separate servers."""
+    peer: "Boot | None" = None
+    """The server with the other role, if that is described too."""
 
     @property
     def symptom(self) -> Symptom:

@@ -5,12 +5,15 @@ from typing import Any
 from slotsim.backend import registry
 from slotsim.backend.protocol import Features
 from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.logs.pairs import of_both, servers_of
+from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.settings import AUTO, pools_of
+from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.sim.like.records import Like
 from slotsim.sim.like.server import Server
 from slotsim.sim.repro.scaling import SMALL_ENOUGH, held_of, settle
-from slotsim.sim.repro.setting import NOT_OURS, OTHER_MODEL, Setting, setting_of
+from slotsim.sim.repro.setting import NOT_OURS, OTHER_MODEL, Setting, boot_for, setting_of
 from slotsim.sim.workers.protocol import Workers
 
 IN_PAGES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
@@ -18,20 +21,25 @@ IN_PAGES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
 _OF_A_SERVER = frozenset(
     {"max_uncached_tokens", "skip_decode_lock", "tree_core"}
     | {"running_timeout_ms", "waiting_timeout_ms", "store", "store_zero_copy"}
+    | {"disaggregated", "deferred_release"}
 )
 """The keys of `[sim]` that a server sets or does not. The others are ours to draw."""
 
 
 def imitate(server: Server, workers: Workers) -> Like:
-    boot, features = server.reading.boot, workers.features
-    launched = server.dialect.launched(boot, server.served)
-    implied = {"model": server.served.kind, **launched.values}
+    boot, features = boot_for(server.reading, workers, server.forced), workers.features
+    servers, config = servers_of(boot), of_both(boot, lambda one: one.config)
+    launched = {one.role: server.dialect.launched(one, server.served) for one in servers}
+    implied = {"model": server.served.kind, **of_both(boot, lambda one: launched[one.role].values)}
     setting = setting_of(server.reading, workers, server.forced, implied)
-    engines_own = _leave_to_the_engine(server, setting, workers)
+    engines_own = _leave_to_the_engine(boot, setting, features)
 
     def space() -> Space:
-        unread = SMALL_ENOUGH.keys() & set(boot.unread_arguments)
-        drawn = {*IN_PAGES, *launched.drawn, *setting.values, *unread}
+        unread = SMALL_ENOUGH.keys() & {key for one in servers for key in one.unread_arguments}
+        # What only one of two servers sets is not to be drawn for the other.
+        scaled = {split_key(key)[1] for key in setting.values.keys() - held_of(setting).keys()}
+        drawn = {*IN_PAGES, *setting.values, *scaled, *unread}
+        drawn.update(*(each.drawn for each in launched.values()))
         absent = (features.keys - (set(SIM_KEYS) - _OF_A_SERVER)) - drawn
         if setting.values.get("tree_core") == "python":
             absent |= {"compare_cores"}  # It would run a core that this server does not.
@@ -40,19 +48,24 @@ def imitate(server: Server, workers: Workers) -> Like:
     settle(setting, workers, space)
     if "tree_core" in engines_own and setting.dropped.pop("tree_core", ""):
         setting.values["tree_core"] = features.tree_cores[0]  # As a server falls back to it.
-    held, notes = dict(space().held), [*launched.notes, *boot.notes, *server.reading.notes]
+    held = dict(space().held)
+    notes = [note for each in launched.values() for note in each.notes]
+    notes += [*boot.notes, *server.reading.notes]
     if (record := registry.record_of(workers.target)).name in registry.BUILT_IN:
         notes.append(
             f"This is slotsim's built-in engine. To test {server.dialect.title} itself, "
             "add --engine VERSION or --engine PATH."
         )
-    named = (*boot.variables, *boot.config, *boot.switched_off)
+    named = [key for one in servers for key in (*one.variables, *config, *one.switched_off)]
     unused = dict.fromkeys(named, NOT_OURS) | setting.dropped
+    used = {split_key(key)[1] for key in setting.values}
+    used.update(*(each.used for each in launched.values()))
     at_default = {
         key: value
-        for key, value in sorted(boot.config.items())
-        if key in features.keys - setting.values.keys() - setting.dropped.keys()
-        and value in (AUTO, features.defaults.get(key, False))
+        for key, value in sorted(config.items())
+        if (name := split_key(key)[1]) in features.keys
+        and {key, name}.isdisjoint({*setting.values, *setting.dropped})
+        and value in (AUTO, features.defaults.get(name, False))
     }
     return Like(
         name=server.reading.name,
@@ -63,28 +76,33 @@ def imitate(server: Server, workers: Workers) -> Like:
         at_default=at_default,
         scaled={key: size for key, size in sorted(setting.values.items()) if key not in held},
         left_out={
-            key: _reason(server, key, why, held, is_the_engines=record.dialect is not None)
+            name: _reason(server, name, why, held, is_the_engines=record.dialect is not None)
             for key, why in sorted(unused.items())
-            if key not in {*launched.used, *setting.values}
-            and not _says_nothing(key, boot.config.get(key), features)
+            if (name := split_key(key)[1]) not in used
+            and not _says_nothing(name, config.get(key), features)
         },
-        notes=tuple(notes),
+        notes=tuple(dict.fromkeys(notes)),
     )
 
 
-def _leave_to_the_engine(server: Server, setting: Setting, workers: Workers) -> set[str]:
+def _leave_to_the_engine(boot: Boot, setting: Setting, features: Features) -> set[str]:
     """Our own defaults are not the engine's, so what the server did not choose is held too."""
-    boot, features = server.reading.boot, workers.features
     own: dict[str, Any] = {"max_running_requests": AUTO}
     if "mamba" in pools_of(setting.values["model"]):
         own["max_mamba_cache_size"] = AUTO
-    chosen = {*boot.config, *boot.unread_arguments} - set(boot.worked_out)
-    if "tree_core" in setting.values:
-        chosen.add("tree_core")
-    own["tree_core"] = features.tree_cores[-1]  # An engine offers a compiled one as its default.
-    own = {key: own[key] for key in own if key in features.keys - chosen - setting.forced}
-    setting.values |= own
-    return set(own)
+    if "tree_core" not in setting.values:
+        own["tree_core"] = features.tree_cores[-1]  # A compiled one is offered as the default.
+
+    def unchosen(one: Boot) -> dict[str, Any]:
+        chosen = {*one.config, *one.unread_arguments} - set(one.worked_out)
+        chosen |= config_of(dict.fromkeys(setting.forced), one.role).keys()
+        return {key: own[key] for key in own if key in features.keys - chosen}
+
+    left = of_both(boot, unchosen)
+    setting.values = {
+        key: value for key, value in setting.values.items() if split_key(key)[1] not in left
+    } | left
+    return set(left)
 
 
 def _says_nothing(key: str, value: object, features: Features) -> bool:

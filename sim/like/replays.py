@@ -10,6 +10,7 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.writer import toml_value, with_settings
 from slotsim.sim.like.imitate import IN_PAGES, imitate
 from slotsim.sim.like.records import Like
@@ -57,15 +58,16 @@ class Imitator:
 
 def _settings_for(like: Like, scenario: Scenario, forced: Collection[str]) -> dict[str, Any]:
     """The scenario's own sizes stand for those that are scaled or left out, in whole pages."""
+    own = {split_key(key)[1] for key in scenario.config}
     settings = {
         key: value
         for key, value in like.held.items()
-        if not (key in like.engines_own and key in scenario.config)
+        if not (key in like.engines_own and split_key(key)[1] in own)
     }
-    settings |= {key: value for key, value in like.at_default.items() if key in scenario.config}
-    config = scenario.config | settings
-    page = int(config.get("page_size", 1))
-    for key in IN_PAGES:
-        if (size := int(config.get(key, 0))) > 0 and size % page:
+    settings |= {key: value for key, value in like.at_default.items() if split_key(key)[1] in own}
+    config = with_settings(scenario, settings).config
+    for key in (key for key in config if split_key(key)[1] in IN_PAGES):
+        page = int(config_of(config, split_key(key)[0]).get("page_size", 1))
+        if (size := int(config[key])) > 0 and size % page:
             settings[key] = size + page - size % page
     return {key: value for key, value in settings.items() if key not in forced}

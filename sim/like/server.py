@@ -1,6 +1,6 @@
 """The server that a launch command or a log describes."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, get_args
 
@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from slotsim.backend import registry
 from slotsim.errors import SlotsimError
-from slotsim.scenarios.logs import Reading, models, read_log
+from slotsim.scenarios.logs import Reading, models, read_logs
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.models import Served
 from slotsim.scenarios.settings import Model, pools_of
@@ -22,8 +22,9 @@ class Server(Struct, frozen=True):
     """What `--set` holds, which wins over the file."""
 
 
-def read_server(path: str, forced: Mapping[str, Any]) -> Server:
-    reading = read_log(path, registry.dialects())
+def read_server(paths: Sequence[str], forced: Mapping[str, Any]) -> Server:
+    """From one file, or from a prefill and a decode server's."""
+    reading = read_logs(paths, registry.dialects())
     boot = reading.boot
     dialect = next(each for each in registry.dialects() if each.title == reading.engine)
     if boot.engine:
@@ -36,7 +37,8 @@ def read_server(path: str, forced: Mapping[str, Any]) -> Server:
             "start-up lines. Give the script or compose file that starts the server, or its log."
             + "".join(f"\n{note}" for note in boot.notes)
         )
-    return Server(reading, dialect, _served(reading, dialect, Path(path).parent, forced), forced)
+    served = _served(reading, dialect, Path(paths[0]).parent, forced)
+    return Server(reading, dialect, served, forced)
 
 
 def _served(reading: Reading, dialect: Dialect, folder: Path, forced: Mapping[str, Any]) -> Served:

@@ -72,7 +72,8 @@ class Confirmer:
 
 
 def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:
-    for scenario in at_sizes(small.scenario, sizes_of(setting), record_of(workers.target).geometry):
+    geometry = record_of(workers.target).geometry
+    for scenario in at_sizes(small.scenario, sizes_of(setting), geometry, boot.role):
         try:
             result = run_with(workers, scenario)
         except ScenarioError:

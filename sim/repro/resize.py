@@ -4,11 +4,13 @@ from collections.abc import Iterator
 
 from msgspec.structs import replace
 
-from slotsim.scenarios.events import Event, Submit
+from slotsim.scenarios.events import Event, Side, Submit
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, Config
+from slotsim.scenarios.sides import config_of
+from slotsim.scenarios.writer import with_settings
 from slotsim.tokens import TOKEN_LIMIT
 
 _MOST_TOKENS = 400_000
@@ -19,15 +21,20 @@ _MOST_LENGTHENING = 16
 _STRETCHES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
 
 
-def at_sizes(scenario: Scenario, sizes: Config, geometry: Geometry) -> Iterator[Scenario]:
-    """Scenarios to try under `sizes`, plainest first: as it is, with longer prompts, in a crowd."""
+def at_sizes(
+    scenario: Scenario, sizes: Config, geometry: Geometry, side: Side | None = None
+) -> Iterator[Scenario]:
+    """Scenarios to try under `sizes`, plainest first: as it is, with longer prompts, in a crowd.
+
+    Of two servers, the traffic grows with the one on this `side`.
+    """
     small = geometry.complete(scenario.sim, scenario.config)
 
     def growth(key: str) -> int:
-        theirs, ours = sizes.get(key, 0), small.get(key, 1)
+        theirs, ours = config_of(sizes, side).get(key, 0), config_of(small, side).get(key, 1)
         return 1 if AUTO in (theirs, ours) else int(theirs) // max(int(ours), 1)
 
-    large = replace(scenario, config=scenario.config | sizes)
+    large = with_settings(scenario, sizes)
     yield large
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     tokens = sum(submit.token_count for submit in submits)

@@ -12,8 +12,9 @@ from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, Config
+from slotsim.scenarios.sides import split_key
 from slotsim.sim.dispatch import run_with
-from slotsim.sim.repro.setting import Setting
+from slotsim.sim.repro.setting import RESERVE, Setting
 from slotsim.sim.search.plan import space_for
 from slotsim.sim.workers.protocol import Workers
 
@@ -25,6 +26,8 @@ SMALL_ENOUGH = {
     "max_mamba_cache_size": 12,
     "max_queued_requests": 4,
     "int8_mamba_ckpt_size": 12,
+    "disaggregation_decode_extra_slots": 4,
+    RESERVE: 16,
 }
 """A size up to this is kept. A larger one is left to the generator, which draws tight pools."""
 _MOST_RUNNING = 4
@@ -35,7 +38,7 @@ _MOST_BLAMES = 4
 
 
 def sizes_of(setting: Setting) -> Config:
-    return {key: setting.values[key] for key in SMALL_ENOUGH if key in setting.values}
+    return {key: size for key, size in setting.values.items() if split_key(key)[1] in SMALL_ENOUGH}
 
 
 def held_of(setting: Setting) -> dict[str, Any]:
@@ -44,9 +47,9 @@ def held_of(setting: Setting) -> dict[str, Any]:
         key: value
         for key, value in setting.values.items()
         if key in setting.forced
-        or key not in SMALL_ENOUGH
+        or (name := split_key(key)[1]) not in SMALL_ENOUGH
         or value == AUTO
-        or value <= SMALL_ENOUGH[key]
+        or value <= SMALL_ENOUGH[name]
     }
 
 
@@ -81,14 +84,16 @@ def spaces_for(boot: Boot, setting: Setting) -> list[Space]:
 def _crowds(boot: Boot, setting: Setting) -> list[dict[str, Any]]:
     """How many requests run at once. A pool that ran out keeps its share of slots for each."""
     values, forced = setting.values, setting.forced
-    running, slots = values.get("max_running_requests"), values.get("max_mamba_cache_size")
+    prefix = f"{boot.role}." if values.get("disaggregated") and boot.role else ""
+    rows, states = "max_running_requests", "max_mamba_cache_size"
+    running, slots = (values.get(prefix + key, values.get(key)) for key in (rows, states))
     if boot.symptom.verdict != "exhaustion" or not (running and slots) or AUTO in (running, slots):
         return [{}]
-    if forced & {"max_running_requests", "max_mamba_cache_size"} or slots < 3 * running:
-        return [{"max_running_requests": running, "max_mamba_cache_size": slots}]
+    if forced & {rows, states, prefix + rows, prefix + states} or slots < 3 * running:
+        return [{prefix + rows: running, prefix + states: slots}]
     busiest = boot.traffic.most_running + 1 if boot.traffic.most_running else running
     return [
-        {"max_running_requests": count, "max_mamba_cache_size": slots * count // running}
+        {prefix + rows: count, prefix + states: slots * count // running}
         for count in sorted({1, min(running, busiest, _MOST_RUNNING)})
     ]
 
@@ -104,7 +109,7 @@ def settle(setting: Setting, workers: Workers, space_of: Callable[[], Space]) ->
             run_with(workers, Scenario(events=probe, sim=sim, config=config))
             return
         except ScenarioError as error:
-            key = str(error.place[-1]) if error.place else ""
+            key = _blamed_key(error, setting)
             # A refusal may name an argument that is held, although a drawn size is at fault.
             blamed[key] += 1 if isinstance(error, ConfigRefused) else _MOST_BLAMES
             is_the_logs = key in space.held and key in setting.values and key not in setting.forced
@@ -112,3 +117,11 @@ def settle(setting: Setting, workers: Workers, space_of: Callable[[], Space]) ->
                 raise
             if is_the_logs and key != "model" and blamed[key] >= _MOST_BLAMES:
                 setting.drop(key, str(error))
+
+
+def _blamed_key(error: ScenarioError, setting: Setting) -> str:
+    """A server's refusal may name its own table or none, wherever the key really is."""
+    name = str(error.place[-1]) if error.place else ""
+    whole = ".".join(map(str, error.place[1:]))
+    alike = (key for key in setting.values if split_key(key)[1] == name)
+    return whole if whole in setting.values else next(alike, name)

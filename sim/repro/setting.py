@@ -1,6 +1,6 @@
 """The log's configuration as one that slotsim can run: what is kept, and what is dropped."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Set
 from typing import Any, get_args
 
 from msgspec import Struct
@@ -8,13 +8,19 @@ from msgspec import Struct
 from slotsim.backend import registry
 from slotsim.backend.settings import check_config
 from slotsim.errors import ScenarioError
-from slotsim.scenarios.logs.reading import Reading
-from slotsim.scenarios.settings import CONFIG_TYPES, Model
+from slotsim.scenarios.events import SIDES
+from slotsim.scenarios.logs import pairs
+from slotsim.scenarios.logs.dialect import Dialect
+from slotsim.scenarios.logs.reading import Boot, Reading
+from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE, Model
+from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.scenarios.writer import checked_settings
 from slotsim.sim.workers.protocol import Workers
 
 _DRAFTS = "speculative_num_draft_tokens"
+RESERVE = "num_reserved_decode_tokens"
+"""A size whose default is large, so even that is scaled down and then put back."""
 NOT_OURS = "not a scheduling or cache argument that this engine takes"
 OTHER_MODEL = "the log does not show the kind of model that it is for"
 
@@ -34,6 +40,17 @@ class Setting(Struct, kw_only=True):
         self.dropped[key] = reason
 
 
+def boot_for(reading: Reading, workers: Workers, forced: Mapping[str, Any]) -> Boot:
+    """The reading's boot as these workers can run it: with its peer, or else alone."""
+    if not forced.get("disaggregated", "disaggregated" in workers.features.keys):
+        return pairs.alone(reading.boot)
+    return pairs.with_a_peer(reading.boot, _dialect_of(reading).agreed)
+
+
+def _dialect_of(reading: Reading) -> Dialect:
+    return next(each for each in registry.dialects() if each.title == reading.engine)
+
+
 def setting_of(
     reading: Reading,
     workers: Workers,
@@ -42,32 +59,37 @@ def setting_of(
 ) -> Setting:
     """`implied` is known from elsewhere and wins over the log, but may be scaled or dropped."""
     implied = dict(implied or {})
-    boot, features = reading.boot, workers.features
-    dialect = next(each for each in registry.dialects() if each.title == reading.engine)
+    boot, features = boot_for(reading, workers, forced), workers.features
+    dialect, servers = _dialect_of(reading), pairs.servers_of(boot)
     model = forced.get("model", implied.pop("model", boot.model))
-    logged = dialect.settings(boot, model) | implied
+    logged = pairs.of_both(
+        boot, lambda one: dialect.settings(one, model) | config_of(implied, one.role)
+    )
+    named = {split_key(key)[1] for key in logged}
     # Where the arguments line is whole, one that it leaves unset must not be drawn.
     optional = (features.keys - {*SIM_KEYS, *CONFIG_TYPES}) | {
         _DRAFTS,
         "max_queued_requests",
     }
-    absent = set(optional - logged.keys() if boot.all_arguments else ())
-    dropped = dict.fromkeys(boot.other_arguments, NOT_OURS)
-    dropped |= dict.fromkeys(boot.unread_arguments, "its value could not be read")
-    for_any_model = {key for kind in get_args(Model) for key in dialect.settings(boot, kind)}
-    left_out = (for_any_model & boot.config.keys()) - logged.keys()
-    dropped |= {key: OTHER_MODEL for key in sorted(left_out) if boot.config[key] is not False}
+    absent = set(optional - named if boot.all_arguments else ())
+    dropped = {key: why for one in servers for key, why in _unused(one, dialect, named).items()}
     values: dict[str, Any] = {"model": model} if model else {}
+    if boot.role:
+        values["disaggregated"] = True
+    else:
+        absent.add("disaggregated")
     if "tree_core" in features.keys and boot.tree_core in features.tree_cores:
         values["tree_core"] = boot.tree_core
     for key, value in logged.items():
-        passed_on = key in features.keys and key not in dialect.unscalable
-        if key in forced or value == "auto":
+        name = split_key(key)[1]
+        passed_on = name in features.keys and name not in dialect.unscalable
+        if key in forced or name in forced or value == "auto":
             continue
-        if key not in CONFIG_TYPES and value == (passed_on and features.defaults.get(key, False)):
-            absent.add(key)
-        elif key not in CONFIG_TYPES and not passed_on:
-            dropped[key] = NOT_OURS
+        is_default = value == (passed_on and features.defaults.get(name, False))
+        if is_default and name not in (*CONFIG_TYPES, RESERVE, "deferred_release"):
+            absent.add(name)
+        elif name not in CONFIG_TYPES and not passed_on:
+            dropped[name] = NOT_OURS
         else:
             try:
                 checked = checked_settings({key: value})
@@ -76,9 +98,20 @@ def setting_of(
                 values |= checked
             except ScenarioError as error:
                 dropped[key] = str(error)
+    for side in SIDES if boot.role and values.get("store") else ():
+        if HOST_CACHE not in config_of(values, side):  # Or the other's store would give it one.
+            values[f"{side}.{HOST_CACHE}"] = False
     return Setting(
         values=values | dict(forced),
         forced=frozenset(forced),
         absent=frozenset(absent - forced.keys()),
         dropped={key: reason for key, reason in dropped.items() if key not in forced},
     )
+
+
+def _unused(boot: Boot, dialect: Dialect, named: Set[str]) -> dict[str, str]:
+    dropped = dict.fromkeys(boot.other_arguments, NOT_OURS)
+    dropped |= dict.fromkeys(boot.unread_arguments, "its value could not be read")
+    for_any_model = {key for kind in get_args(Model) for key in dialect.settings(boot, kind)}
+    left_out = (for_any_model & boot.config.keys()) - named
+    return dropped | {key: OTHER_MODEL for key in sorted(left_out) if boot.config[key] is not False}

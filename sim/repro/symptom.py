@@ -27,6 +27,8 @@ def require_symptom(reading: Reading) -> None:
 
 def resembles(logged: Symptom, finding: Finding) -> bool:
     """Whether the engine would have logged this finding as that symptom."""
+    if logged.server and finding.server not in (None, logged.server):
+        return False
     if finding.raised is not None:
         return _is_the_same_error(logged, _as_logged(finding))
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:

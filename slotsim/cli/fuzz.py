@@ -10,7 +10,7 @@ from slotsim.cli.shared import flags, watching
 from slotsim.cli.shared.engine_flags import EngineFlags, GateFlags
 from slotsim.cli.shared.inputs import (
     Assignments,
-    LikeFile,
+    LikeFiles,
     read_scenarios,
     server_from,
     settings_from,
@@ -60,7 +60,7 @@ def command(
     engine: EngineFlags,
     gate: GateFlags,
     assignments: Assignments = None,
-    like: LikeFile = None,
+    like: LikeFiles = None,
     budget: BudgetFlags,
     search: SearchFlags,
     watch: watching.Watch = False,
@@ -76,13 +76,13 @@ def command(
     # A round follows an edit, so what an earlier one has found out no longer holds.
     resumes = search.out is not None and not watch
     plan = replace(search.plan(budget), space=holding(settings), resume=resumes)
-    inputs = [] if like is None else [like]
+    inputs = like or []
     outputs.check(inputs=inputs, folder=search.folder / "findings")
     if watch and not watching.is_a_round():
         if search.ray:
             raise SlotsimError("--watch cannot go with --ray: a cluster does not see your edits.")
         watching.watch(engine, gate, outputs, inputs=inputs, targets=lambda now: [now.target()])
-    server, project = server_from(like, settings), engine.project.allowing(gate.allow_known)
+    server, project = server_from(inputs, settings), engine.project.allowing(gate.allow_known)
     replayer = Replayer(project, gate.base, settings, assignments=(), trace=False)
     uncured = _replay_last_failures(replayer, target, outputs, goes_on=plan.keep_going)
     sides = None if gate.base is None else find_sides(gate.base, target)

@@ -3,7 +3,7 @@
 from slotsim.backend import registry
 from slotsim.cli.shared import flags
 from slotsim.cli.shared.engine_flags import EngineFlags
-from slotsim.cli.shared.inputs import Assignments, Boot, Log, settings_from
+from slotsim.cli.shared.inputs import Assignments, Boot, Logs, settings_from
 from slotsim.cli.shared.outputs import Outputs
 from slotsim.cli.shared.publish import Forms, publish
 from slotsim.cli.shared.search_flags import BudgetFlags, SearchFlags
@@ -11,7 +11,7 @@ from slotsim.reports.console import note
 from slotsim.reports.html import repro_page
 from slotsim.reports.progress import search_progress
 from slotsim.reports.repro import repro_cases, repro_json, repro_regressions, show_repro
-from slotsim.scenarios.logs import read_log
+from slotsim.scenarios.logs import read_logs
 from slotsim.sim.repro.records import Repro
 from slotsim.sim.repro.reproduce import reproduce
 from slotsim.sim.timeline.replay import record_repro
@@ -28,7 +28,7 @@ _FORMS: Forms[Repro] = Forms(
 
 @flags.command()
 def command(
-    log: Log,
+    logs: Logs,
     *,
     boot: Boot = None,
     engine: EngineFlags,
@@ -43,8 +43,8 @@ def command(
     known faults as candidates, and --runs is for each of them.
     """
     target, settings, plan = engine.target(), settings_from(assignments), search.plan(budget)
-    outputs.check(inputs=[log], folder=search.folder / "findings")
-    reading = read_log(log, registry.dialects(), boot=boot)
+    outputs.check(inputs=logs, folder=search.folder / "findings")
+    reading = read_logs(logs, registry.dialects(), boot=boot)
     if reading.boot.faulty:
         note(f"searching for: {reading.boot.symptom.summary}")
     with search_progress() as progress:

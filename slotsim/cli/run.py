@@ -12,7 +12,7 @@ from slotsim.cli.shared import flags, watching
 from slotsim.cli.shared.engine_flags import EngineFlags, GateFlags
 from slotsim.cli.shared.inputs import (
     Assignments,
-    LikeFile,
+    LikeFiles,
     read_scenarios,
     server_from,
     settings_from,
@@ -60,7 +60,7 @@ def command(
     engine: EngineFlags,
     gate: GateFlags,
     assignments: Assignments = None,
-    like: LikeFile = None,
+    like: LikeFiles = None,
     trace: Annotated[bool, typer.Option("--trace", help="List every step.")] = False,
     watch: watching.Watch = False,
     outputs: Outputs,
@@ -69,8 +69,9 @@ def command(
 
     One that cannot be run does not stop the others, and the exit code is then 2.
     """
-    settings, inputs = settings_from(assignments), [*scenarios, *filter(None, [like])]
-    if like == "-" and "-" in scenarios:
+    like = like or []
+    settings, inputs = settings_from(assignments), [*scenarios, *filter(None, like)]
+    if "-" in like and "-" in scenarios:
         raise SlotsimError("--like and a scenario cannot both come from standard input.")
     if watch and not watching.is_a_round():
         targets = functools.partial(_targets, scenarios)

@@ -24,7 +24,7 @@ SIZES = {"chunked_prefill_size", "mamba_track_interval", "max_total_tokens"}
 def like(tmp_path):
     def made(text, target=Target(), **forced):  # noqa: B008
         (tmp_path / "launch.sh").write_text(text)
-        return imitate(read_server(str(tmp_path / "launch.sh"), forced), workers_for(target))
+        return imitate(read_server([str(tmp_path / "launch.sh")], forced), workers_for(target))
 
     return made
 

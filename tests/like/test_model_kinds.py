@@ -34,7 +34,7 @@ def test_a_name_tells_the_kind_or_nothing(name, kind):
 
 def served(tmp_path, arguments, **forced):
     (tmp_path / "launch.sh").write_text(arguments)
-    return read_server(str(tmp_path / "launch.sh"), forced).served
+    return read_server([str(tmp_path / "launch.sh")], forced).served
 
 
 @pytest.mark.parametrize(

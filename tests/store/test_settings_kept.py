@@ -60,7 +60,7 @@ def test_repro_draws_the_tiers_that_the_log_has_and_no_other(is_on, backend):
 @pytest.mark.parametrize("flags", [HOST + STORE, HOST, STORE], ids=["both", "host", "host off"])
 def test_like_draws_the_tiers_that_the_command_has_and_no_other(tmp_path, flags):
     (tmp_path / "launch.sh").write_text(SERVE + flags)
-    made = imitate(read_server(str(tmp_path / "launch.sh"), {}), workers_for(NEWEST))
+    made = imitate(read_server([str(tmp_path / "launch.sh")], {}), workers_for(NEWEST))
     scenarios, has_store = drawn(space_of(made)), flags == HOST + STORE
     for each in scenarios:
         assert (each.config.items() >= KEPT.items()) == each.has_host_cache == (HOST in flags)
@@ -75,5 +75,5 @@ def test_like_draws_the_tiers_that_the_command_has_and_no_other(tmp_path, flags)
 def test_like_takes_the_layout_that_sglang_changes_to_for_its_backend(tmp_path):
     flags = "--hicache-io-backend direct --hicache-mem-layout layer_first"
     (tmp_path / "launch.sh").write_text(SERVE + HOST + STORE + flags)
-    made = imitate(read_server(str(tmp_path / "launch.sh"), {}), workers_for(NEWEST))
+    made = imitate(read_server([str(tmp_path / "launch.sh")], {}), workers_for(NEWEST))
     assert made.held["hicache_mem_layout"] == "page_first_direct"

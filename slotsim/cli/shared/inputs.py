@@ -21,6 +21,13 @@ OneScenario = Annotated[
     str, typer.Argument(metavar="SCENARIO", help="A file, a specimen, or - for standard input.")
 ]
 Log = Annotated[str, typer.Argument(metavar="LOG", help="A server's log, or - for standard input.")]
+Logs = Annotated[
+    list[str],
+    typer.Argument(
+        metavar="LOG",
+        help="A server's log, or - for standard input. Or two: a prefill and a decode server's.",
+    ),
+]
 Boot = Annotated[
     int | None, option("--boot", "N", "Which boot. Default: the last with a fault.", min=1)
 ]
@@ -28,16 +35,20 @@ Assignments = Annotated[
     list[str] | None,
     text_option("--set", "KEY=VALUE", "Hold a key of [sim] or [config]. Repeatable."),
 ]
-LikeFile = Annotated[
-    str | None,
-    text_option("--like", "FILE", "Take the settings of this launch command, script or log."),
+LikeFiles = Annotated[
+    list[str] | None,
+    text_option(
+        "--like",
+        "FILE",
+        "Take the settings of this launch command, script or log. Twice for prefill and decode.",
+    ),
 ]
 
 
-def server_from(file: str | None, settings: Mapping[str, Any]) -> Server | None:
-    if file is not None and not file.strip():
+def server_from(files: Sequence[str], settings: Mapping[str, Any]) -> Server | None:
+    if not all(file.strip() for file in files):
         raise SlotsimError("--like is empty. Name a launch script, a compose file or a log.")
-    return None if file is None else read_server(os.path.expanduser(file), settings)  # noqa: PTH111
+    return read_server(list(map(os.path.expanduser, files)), settings) if files else None
 
 
 def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:

@@ -19,4 +19,4 @@ wheels:
 	rm -f wheels/*.whl
 	$(WHEEL_DOWNLOAD) msgspec simpy tomli-w tomlkit platformdirs unidiff boltons xopen \
 		dill greenlet orjson pybase64 pydantic pyzmq setproctitle distro jiter sniffio
-	$(WHEEL_DOWNLOAD) --no-deps openai==3.76.1 sglang==$(WHEEL_SGLANG)
+	$(WHEEL_DOWNLOAD) --no-deps openai==2.8.0 sglang==$(WHEEL_SGLANG)

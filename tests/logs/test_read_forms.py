@@ -27,11 +27,10 @@ from logs.log_samples import (
 from xopen import xopen
 
 from slotsim.backend import registry
-from slotsim.backend.sglang.dialect import skim
 from slotsim.errors import SlotsimError
 from slotsim.reports.console import plain_text
 from slotsim.reports.reading import reading_json, show_reading
-from slotsim.scenarios.logs import read_log, stream
+from slotsim.scenarios.logs import read_log, skim, stream
 from slotsim.scenarios.logs.stream import blocks
 
 TEXTS = [sample[0] for sample in SAMPLES.values()] + list(UNDECIDED.values())

@@ -19,20 +19,8 @@ from slotsim.scenarios.logs.reading import Boot
 def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
     # Their patterns take a tenth of a second to compile, and most commands read no log.
     from slotsim.backend.sglang.dialect.scanner import Scanner
-    from slotsim.backend.sglang.dialect.skim import skimmed
 
-    scanner, is_blank = Scanner(), True
-    for block in skimmed(blocks):
-        is_blank = is_blank and not block.squeezed
-        scanner.feed(block)
-    if scanner.skipped_cues:
-        notes.append(
-            "The log repeats its messages for megabytes. The first and the last were read, and "
-            "those between were sampled, so there may be more repeats and boots than are counted."
-        )
-    if scanner.excerpt.is_cut:
-        notes.append("The log has so many launch commands that only the first were read.")
-    return [] if is_blank else scanner.finish()
+    return Scanner().read(blocks, notes)
 
 
 DIALECT = Dialect(

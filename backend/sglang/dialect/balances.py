@@ -5,8 +5,8 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Literal
 
-from slotsim.backend.sglang.dialect.page import Line, Page
 from slotsim.backend.sglang.dialect.sums import Tally, add_up, classify, pool_of
+from slotsim.scenarios.logs.page import Line, Page
 from slotsim.scenarios.logs.reading import PoolSum, Symptom
 
 Context = Literal["idle", "busy", "routine", "watchdog", "bare"]

@@ -2,7 +2,7 @@
 
 import re
 
-from slotsim.backend.sglang.dialect.page import phrase
+from slotsim.scenarios.logs.page import phrase
 from slotsim.scenarios.logs.reading import Symptom, Verdict
 
 REACH_CHARACTERS = 900

@@ -2,7 +2,7 @@
 
 import math
 
-from slotsim.backend.sglang.dialect.arguments import Arguments
+from slotsim.scenarios.logs.arguments import Arguments
 from slotsim.scenarios.logs.reading import Symptom
 from slotsim.scenarios.settings import Config, Model
 

@@ -1,45 +1,58 @@
 """Find the engine's phrases in a page of the log, in order, and hand each to its reader."""
 
 import re
-import sys
-from collections.abc import Callable
 
-from slotsim.backend.sglang.dialect.arguments import parse_arguments
+from slotsim.backend.sglang.dialect.arguments import add
 from slotsim.backend.sglang.dialect.balances import Balances, Check, Context, judge
 from slotsim.backend.sglang.dialect.boot import BootNotes
-from slotsim.backend.sglang.dialect.command import Commands
-from slotsim.backend.sglang.dialect.crashes import Tracebacks
+from slotsim.backend.sglang.dialect.command import LAUNCHER
+from slotsim.backend.sglang.dialect.crashes import read_crash
 from slotsim.backend.sglang.dialect.errors import REACH_CHARACTERS, errors_in, read_error
-from slotsim.backend.sglang.dialect.excerpt import Excerpt
-from slotsim.backend.sglang.dialect.page import Line, Page, phrase
 from slotsim.backend.sglang.dialect.served import variables_in
-from slotsim.backend.sglang.dialect.skim import Block, squeeze
 from slotsim.backend.sglang.dialect.sums import pool_of
+from slotsim.scenarios.logs.arguments import parse_arguments
+from slotsim.scenarios.logs.launch.choice import Commands
 from slotsim.scenarios.logs.reading import Boot, TrailLine
+from slotsim.scenarios.logs.scanning import Handler, Match, PhraseScanner
+from slotsim.scenarios.logs.skim import Block, squeeze
+from slotsim.scenarios.logs.tracebacks import BEGINNING, EXCEPTION, FRAME
 
-Match = re.Match[str]
-Handler = Callable[[Match], int | None]
-"""It may give the position up to which it has used the text."""
-
-_LOOKAHEAD_CHARACTERS = 1 << 16
-"""More than any phrase is long, the arguments line included."""
 _SAMPLED_FIELDS = 24
 _TRAIL_CHARACTERS = 300
 _COUNT = r"(\d{1,18})"
+_CUES = (
+    b"leakdetected",
+    b"leaked_",
+    b"evictable",
+    b"outofmemory.",
+    b"cannotalloc",
+    b"notenoughspace",
+    b"doublefree",
+    b"use-after-free",
+    b"outofbounds",
+    b"server_args=",
+    b"launch_server",
+    b"sglangserve",
+    b"assertionerror",
+    b"runtimeerror",
+    b"checkerror",
+    b"isallocated",
+    b"max_total_num",
+    b"cacheinitialized",
+    b"station=",
+    b"traceback(",
+    b"watchdogtimeout",
+)
 
 
-class Scanner:
+class Scanner(PhraseScanner):
     def __init__(self) -> None:
-        self.skipped_cues = False
-        self.excerpt = Excerpt()
         self._boots: list[BootNotes] = []
         self._boot = BootNotes(1)
-        self._page = Page(self.excerpt.add)
-        self._tracebacks = Tracebacks(self._page)
         self._balances = Balances(self._see_check)
-        self._used = self._metered = self._number_end = 0
+        self._metered = self._number_end = 0
         self._torn = False
-        self._handlers = {phrase(text): handler for text, handler in self._phrases().items()}
+        super().__init__(LAUNCHER, _CUES)
 
     def _phrases(self) -> dict[str, Handler]:
         return {
@@ -67,56 +80,33 @@ class Scanner:
             r"rows=\{((?:'[a-z]{1,20}': \d{1,18},? ){1,12})\}": self._row_states,
             r"leaked_(full|mamba|swa)_pages=[{\[]([\d,\s]{0,60000})[}\]]": self._ids,
             r"slack_allowed=true": self._slack,
-            r'\.py(?:"?, line \d+,|:\d+:?) in (<\w+>|\w{1,80})': self._frame,
-            r"traceback \(most recent": self._tracebacks.begin,
-            r"e(?:rror|xception|xhausted)|stopiteration": self._exception,
+            FRAME: self._frame,
+            BEGINNING: self._tracebacks.begin,
+            EXCEPTION: self._exception,
             r"rid=(?<![a-z_.]rid=)|station=|leak_owners=": self._station,
         }
 
-    def feed(self, block: Block) -> None:
-        if block.close:
-            self._page.add(block.data, block.line)
-            self._scan(len(self._page.text) - _LOOKAHEAD_CHARACTERS)
-            return
-        self._scan(len(self._page.text))
+    def _handlers_for(self, lower: str) -> dict[re.Pattern[str], Handler]:
+        return self._handlers | dict.fromkeys(errors_in(lower), self._error)
+
+    def _skip(self, block: Block) -> None:
         if block.cued:
             self._balances.abandon()
-            self.skipped_cues = self._torn = True
+            self._torn = True
         self._boot.meter.add(block.squeezed, fields=_SAMPLED_FIELDS)
 
-    def finish(self) -> list[Boot]:
-        self._scan(len(self._page.text))
+    def _leave(self, end: int) -> None:
+        self._measure(end)
+        self._metered, self._number_end = 0, max(self._number_end - end, 0)
+
+    def _finish(self) -> list[Boot]:
         self._balances.finish()
         boots = [*self._boots, self._boot]
-        commands, since = Commands(self.excerpt), 0
-        for boot, end in zip(boots, [*(one.line for one in boots[1:]), sys.maxsize], strict=True):
-            # A command comes ahead of its boot's lines, but a paste may have it below the error.
-            is_last = boot is self._boot
-            until = boot.failed_at or (end if is_last else boot.line)
-            behind = range(until + 1, end if is_last else 0)
-            boot.command = commands.arguments(range(since, until + 1), behind)
-            since = until + 1
+        commands = Commands(self.excerpt).of_boots([(one.line, one.failed_at) for one in boots])
+        for boot, command in zip(boots, commands, strict=True):
+            boot.command = command
         variables = variables_in(self.excerpt.lines)
         return [boot.close(variables) for boot in boots]
-
-    def _scan(self, limit: int) -> None:
-        """Handle the phrases that begin before `limit`, then forget the text up to there."""
-        if limit <= 0:
-            return
-        page = self._page
-        if limit < len(page.text):
-            # Never between a key and its number: the key is read backwards from the `=`.
-            limit = page.lower.rfind(",", 0, limit) + 1 or limit
-        handlers = self._handlers | dict.fromkeys(errors_in(page.lower), self._error)
-        found = [one for pattern in handlers for one in pattern.finditer(page.lower)]
-        for match in sorted(found, key=re.Match.start):
-            if self._used <= match.start() < limit:
-                used = handlers[match.re](match)
-                self._used = match.end() if used is None else used
-        self._measure(limit)
-        page.drop(limit)
-        self._used, self._metered = max(self._used - limit, 0), 0
-        self._number_end = max(self._number_end - limit, 0)
 
     def _measure(self, end: int) -> None:
         text = self._page.lower[self._metered : end]
@@ -125,9 +115,6 @@ class Scanner:
         for line, below in self._page.lines_with("sglang", self._metered, end):
             self._boot.clues.add_line(line, below)
         self._metered = end
-
-    def _line(self, match: Match) -> Line:
-        return self._page.line_at(match.start())
 
     def _booting(self, match: Match, *, again: bool = False) -> BootNotes:
         """The boot that a start-up line belongs to: a new one, if this one is past that."""
@@ -140,7 +127,7 @@ class Scanner:
         return self._boot
 
     def _arguments(self, match: Match) -> int | None:
-        arguments, end = parse_arguments(self._page, match.end())
+        arguments, end = parse_arguments(self._page, match.end(), add, stop="max_total_num_tokens")
         if not arguments.config and not arguments.other_names:
             return None
         # Each node of one server prints the same line before any pool is built.
@@ -238,7 +225,8 @@ class Scanner:
         return match.start(1) + len(frame.function)
 
     def _exception(self, match: Match) -> int:
-        crash, guard = self._tracebacks.exception(match.end())
+        thrown = self._tracebacks.exception(match.end())
+        crash, guard = read_crash(thrown) if thrown else (None, None)
         if guard:
             self._boot.clues.add_guard(guard)
         if crash:

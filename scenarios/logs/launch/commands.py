@@ -106,7 +106,9 @@ def _as_flag(line: str, parser: Parser) -> str:
     if not (parser.knows(flag) or (len(match[1]) == 2 and parser.knows(f"{flag}-size"))):
         return line
     # The first word parts it from any command above.
-    return {"true": f"{END} {flag}", "false": END}.get(match[2].lower(), f"{END} {flag} {match[2]}")
+    off = f"--no{flag[1:]}"
+    words = {"true": flag, "false": off * parser.knows(off)}
+    return f"{END} {words.get(match[2].lower(), f'{flag} {match[2]}')}".rstrip()
 
 
 def _removed(lines: Sequence[str], at: int, parser: Parser) -> Run:

@@ -3,12 +3,8 @@
 import re
 from collections import deque
 
-from slotsim.backend.sglang.dialect.calls import CALL
+from slotsim.scenarios.logs.launch.launcher import Launcher
 
-PROGRAM = re.compile(
-    r"(?:sglang|sgl_jax|sglang_router)[./]launch_server(?:\.py)?"
-    r"|\bsglang serve\b|\bdynamo\.sglang\b"
-)
 _FLAGS = re.compile(r"(?<![\w-])--[a-z]|^(?:[a-z]+[-_][a-z_-]+|[dtpe]p): +\S+(?: +#|$)")
 _LISTS_FLAGS = re.compile(
     r"(?<!possible )(?:arg(?:s|v|uments)|flags|opt(?:ion)?s|param(?:eter)?s|cmd|command|launching)"
@@ -25,7 +21,8 @@ _MOST_CHARACTERS = 1 << 19
 
 
 class Excerpt:
-    def __init__(self) -> None:
+    def __init__(self, launcher: Launcher) -> None:
+        self.launcher = launcher
         self.lines: list[str] = []
         self.numbers: list[int] = []
         self.indents: list[int] = []
@@ -41,10 +38,10 @@ class Excerpt:
     def add(self, number: int, prefix: str, indent: int, text: str) -> None:
         text = text[:_LONGEST_LINE]
         is_quoted, self._below_a_frame = self._below_a_frame, text.startswith('File "')
-        launches = PROGRAM.search(text) is not None and 'File "' not in text
+        launches = self.launcher.program.search(text) is not None and 'File "' not in text
         has_a_prefix = prefix.strip("|> ") and not ("--" in text and _LISTS_FLAGS.search(text))
         is_logged = has_a_prefix or _RAISED.search(text.partition(" #")[0])
-        calls = "Engine(" in text and CALL.search(text) is not None
+        calls = "(" in text and self.launcher.call.search(text) is not None
         is_advice = self._advising or (is_logged and not text.startswith(("-", "+ ")))
         # The engine's own messages name flags too, as advice.
         if is_advice and not (launches or calls):

@@ -38,7 +38,7 @@ _RANKS = re.compile(rf"\b{_RANK}\b", re.IGNORECASE)
 _COLOUR = re.compile(r"(?:\x1b|\\u001b|\\x1b|\\033|#033|\^\[|\u241b|\ufffd)\[[0-9;?]{0,20}[A-Za-z]")
 _BREAK = re.compile(r"[\r\n]|\\r|\\n|#012|<br ?/?>")
 _ESCAPE = re.compile(r"\\u00([2-7][0-9a-fA-F])|\\([_\[\]*#!\"/])")
-_ECHO = re.compile(r"(?:Receive|Finish)(?:\sOpenAI)?:\sobj=")
+_ECHO = re.compile(r"(?:Receive|Finish)(?:\sOpenAI)?:\sobj=|[Rr]equest \S+ (?:details: )?prompt: ")
 _REST_OF_NUMBER = re.compile(r"""\d+(?:,\d{3})*(?:\.?$|[,})\]'"](?!\d)| tokens| vs| [(+])""")
 _TYPOGRAPHY = {
     **dict.fromkeys([*range(0x2010, 0x2016), 0x2212], "-"),

@@ -7,32 +7,9 @@ warning on every turn of the loop, the first and last of them are read and the r
 
 import string
 from collections import Counter, deque
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
-_CUES = (
-    b"leakdetected",
-    b"leaked_",
-    b"evictable",
-    b"outofmemory.",
-    b"cannotalloc",
-    b"notenoughspace",
-    b"doublefree",
-    b"use-after-free",
-    b"outofbounds",
-    b"server_args=",
-    b"launch_server",
-    b"sglangserve",
-    b"assertionerror",
-    b"runtimeerror",
-    b"checkerror",
-    b"isallocated",
-    b"max_total_num",
-    b"cacheinitialized",
-    b"station=",
-    b"traceback(",
-    b"watchdogtimeout",
-)
 _LOWER = bytes.maketrans(string.ascii_uppercase.encode(), string.ascii_lowercase.encode())
 
 _EDGE_BLOCKS = 16
@@ -58,14 +35,15 @@ def squeeze(data: bytes) -> bytes:
     return data.translate(_LOWER, b" \t\r\n\0")
 
 
-def skimmed(chunks: Iterable[bytes]) -> Iterator[Block]:
+def skimmed(chunks: Iterable[bytes], all_cues: Sequence[bytes]) -> Iterator[Block]:
+    """The cues are squeezed."""
     waiting: deque[Block] = deque()
     seen: Counter[bytes] = Counter()
     line, spent, follow, seam = 1, 0, False, b""
     for index, data in enumerate(chunks):
         squeezed = squeeze(data)
         searched = seam + squeezed
-        cues = [cue for cue in _CUES if cue in searched]
+        cues = [cue for cue in all_cues if cue in searched]
         seen.update(cues)
         fresh = any(seen[cue] <= _FRESH_BLOCKS for cue in cues)
         wanted = fresh or (bool(cues) and spent < _FREE_BLOCKS + index // _SAMPLE_ONE_IN)

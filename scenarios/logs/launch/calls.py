@@ -1,21 +1,19 @@
-"""The keywords of `sgl.Engine(...)` in a user's program. The call is parsed, and never run."""
+"""The keywords of a call such as `sgl.Engine(...)` in a program. It is parsed, and never run."""
 
 import ast
 import re
 import warnings
 from collections.abc import Iterator, Sequence
 
-from slotsim.backend.sglang.dialect.arguments import is_kept, is_plain
+from slotsim.scenarios.logs.arguments import plain_value
 from slotsim.scenarios.logs.launch.commands import Run
 from slotsim.scenarios.logs.launch.flags import Given
+from slotsim.scenarios.logs.launch.launcher import Launcher
 
-CALL = re.compile(r"(?<![\w.])(sgl(?:ang)?\.)?Engine\(")
-
-_IMPORT = re.compile(r"from sglang[\w.]* import [\w, (]*\bEngine\b")
 _TOKEN = re.compile(r"""#.*|'(?:[^'\\\n]|\\.)*+'|"(?:[^"\\\n]|\\.)*+"|[()]""")
 _LEFT_OUT = re.compile(r"(?<=[,\n])\s*\.\.\.[ ,]*(?=[\n)\w#])")
 _PLACEHOLDER = re.compile(
-    r"(?<=[=(]) ?<[^<>\n'\"]{1,80}>|(?<=_path=)[\w./~$-]*[/$][\w./-]*(?= *[,)\n])"
+    r"(?<=[=(]) ?<[^<>\n'\"]{1,80}>|(?:(?<=_path=)|(?<=model=))[\w./~$-]*[/$][\w./-]*(?= *[,)\n])"
 )
 """What people write in place of a path, or a path with no quotes."""
 _LARGEST = 10**18
@@ -24,24 +22,22 @@ _MOST_CHARACTERS = 8192
 _MOST_CALLS = 256
 
 
-def calls_in(lines: Sequence[str]) -> Iterator[Run]:
-    is_imported = any(map(_IMPORT.search, lines))
-    starts = [(at, match) for at, line in enumerate(lines) if (match := CALL.search(line))]
+def calls_in(lines: Sequence[str], launcher: Launcher) -> Iterator[Run]:
+    is_imported = any(map(launcher.imported.search, lines))
+    starts = [(at, match) for at, line in enumerate(lines) if (match := launcher.call.search(line))]
     for at, match in starts[-_MOST_CALLS:]:
         if lines[at].startswith("#"):
             continue
         own = [lines[at][match.end() - 1 :], *lines[at + 1 : at + _MOST_LINES]]
         # A terminal may have wrapped it inside a word.
         call = _parsed("\n".join(own)) or _parsed("".join(own))
-        given = list(_keywords(call, at)) if call else [_lost(at, "is cut short or is no Python")]
-        if match[1] or is_imported or any(one.name == "model_path" for one in given):
+        lost = Given(f"{match[0].rpartition('.')[2]}...)", "", at)
+        cut = lost._replace(remark="is cut short or is no Python")
+        given = list(_keywords(call, at, launcher)) if call else [cut]
+        if match[1] or is_imported or any(one.name == launcher.model for one in given):
             yield Run(at, given)
-        elif any(is_kept(one.name) for one in given):
-            yield Run(at, [_lost(at, "may be another library's")])
-
-
-def _lost(line: int, why: str) -> Given:
-    return Given("Engine(...)", "", line, remark=why)
+        elif any(launcher.is_kept(one.name) for one in given):
+            yield Run(at, [lost._replace(remark="may be another library's")])
 
 
 def _parsed(text: str) -> ast.Call | None:
@@ -61,25 +57,32 @@ def _parsed(text: str) -> ast.Call | None:
     return None
 
 
-def _keywords(call: ast.Call, first_line: int) -> Iterator[Given]:
+def _keywords(call: ast.Call, first_line: int, launcher: Launcher) -> Iterator[Given]:
+    for first in call.args[:1]:
+        if isinstance(first, ast.Constant) and isinstance(first.value, str):
+            yield Given(launcher.model, launcher.model, first_line, first.value)
     for keyword in call.keywords:
         line, name = first_line + keyword.lineno - 1, keyword.arg
         if name is None or name == "server_args":
             yield Given(name or "the ** argument", "", line)
             continue
+        if name in launcher.nested:
+            yield Given(name, name, line, ast.unparse(keyword.value))
+            continue
         try:
             value = ast.literal_eval(keyword.value)
         except (ValueError, TypeError):
             value = ...
-        if problem := _problem(name, value):
+        if problem := _problem(name, value, is_kept=launcher.is_kept(name)):
             yield Given(name, name, line, "an expression", problem=problem)
         else:
             yield Given(name, name, line, value)
 
 
-def _problem(name: str, value: object) -> str:
+def _problem(name: str, value: object, *, is_kept: bool) -> str:
     if isinstance(value, str):
-        is_read = is_plain(name, value) or value.lower() in ("", "none") or not is_kept(name)
+        is_plain = plain_value(name, value) is not None
+        is_read = is_plain or value.lower() in ("", "none") or not is_kept
         return "" if is_read else "is no number or named choice"
     if isinstance(value, int | float):
         return "is too large or too small" if abs(value) >= _LARGEST else ""

@@ -60,3 +60,5 @@ class Race(Struct, frozen=True, kw_only=True):
     """The wait that would order them, in words."""
     last_wait: Site | None = None
     """Where the later one's stream last waited for the earlier one's, which did not cover it."""
+    needs_sync_check: bool = False
+    """A wait that the device makes by itself could order them, and this run could not see one."""

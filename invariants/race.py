@@ -30,7 +30,13 @@ def lanes_of(first: Lane | None, second: Lane | None) -> set[Lane]:
 
 
 def describe_race(
-    space: Space, shared: NDArray[np.int64], earlier: Side, later: Side, last_wait: Site | None
+    space: Space,
+    shared: NDArray[np.int64],
+    earlier: Side,
+    later: Side,
+    last_wait: Site | None,
+    *,
+    misses_implicit_waits: bool = False,
 ) -> Violation:
     ids = tuple(np.unique(shared // space.unit).tolist())
     what = slots(space.pool, ids)
@@ -47,5 +53,12 @@ def describe_race(
     waiter = later.stream_in_words or later.by
     awaited = earlier.stream_in_words or earlier.by
     missing = f"{waiter} must wait for {awaited}, at a point between the two"
-    race = Race(earlier=earlier, later=later, missing=missing, last_wait=last_wait)
+    is_on_device = earlier.stream is not None and earlier.lane not in ("store", "wire")
+    race = Race(
+        earlier=earlier,
+        later=later,
+        missing=missing,
+        last_wait=last_wait,
+        needs_sync_check=misses_implicit_waits and is_on_device,
+    )
     return Violation("race", space.pool, ids, message, race=race)

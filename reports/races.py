@@ -12,6 +12,10 @@ def race_lines(race: Race) -> list[str]:
     if race.last_wait:
         wait = f"{race.last_wait} in {race.last_wait.function}"
         lines.append(f"  its last wait for that stream does not cover the earlier access: {wait}")
+    if race.needs_sync_check:
+        lines.append(
+            "  a wait inside a call such as .item() may order them: replay with --check sync"
+        )
     return lines
 
 

@@ -16,6 +16,7 @@ from slotsim.backend.sites import crash_at, site_at
 from slotsim.errors import SlotsimError, suggest
 from slotsim.invariants.accesses import Access
 from slotsim.invariants.step import Crash
+from slotsim.scenarios.events import Fail
 from slotsim.scenarios.latencies import Lane, Latencies
 
 if TYPE_CHECKING:
@@ -66,6 +67,8 @@ class Lanes:
         """Whose code is running."""
         self.threads: list[Thread] = []
         self.races = Races()
+        self.failures: list[Fail] = []
+        """The `fail` events that wait for their calls. One that is left is reported as skipped."""
         # The runner listens at these three.
         self.on_launch: list[Callable[[Operation], None]] = []
         self.on_complete: Callable[[Operation], None] = lambda _: None
@@ -86,6 +89,13 @@ class Lanes:
     def is_busy(self) -> bool:
         """Whether something is yet to happen. A thread that sleeps or blocks does not count."""
         return bool(self._has_started) or any(thread.can_run for thread in self.threads)
+
+    def take_failure(self, applies: Callable[[Fail], bool]) -> Fail | None:
+        """The oldest that is meant for the call that is being made."""
+        failure = next(filter(applies, self.failures), None)
+        if failure is not None:
+            self.failures.remove(failure)
+        return failure
 
     def next_latency_ms(self, lane: Lane, token_count: int) -> float:
         if lane not in USUAL_MS:

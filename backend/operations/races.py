@@ -106,6 +106,8 @@ class Races:
         """By the name that accesses give. One that is left out is a pool of the census."""
         self.is_engine_file: Callable[[str], bool] = _is_a_backends
         """Which frames a report shows."""
+        self.misses_implicit_waits = False
+        """The engine's tensor calls may wait for a real device, which only `--check sync` sees."""
         self.counted: Collection[Lane] = ()
         self._loops: dict[str | None, Actor] = {}
         self._only_loop: Actor | None = None
@@ -192,6 +194,7 @@ class Races:
                         self._side(earlier, first_action),
                         self._side(later, second_action),
                         next(self._sites(waits.get(earlier.stream, [])), None),
+                        misses_implicit_waits=self.misses_implicit_waits,
                     )
 
     def _side(self, work: Work, action: Action) -> Side:

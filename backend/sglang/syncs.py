@@ -6,7 +6,7 @@ from types import FrameType
 from slotsim.backend.operations.order import merge
 from slotsim.backend.protocol import SyncRules
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.device import current
+from slotsim.backend.sglang.device import Device, current
 from slotsim.backend.sglang.frames import is_adapter_file, is_engine_file
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sites import short_path
@@ -24,6 +24,7 @@ _POOL_FILES = re.compile(
 
 
 def install(device: str) -> SyncRules:
+    Device.sees_implicit_waits = True
     if device != "cuda":
         # Told that it cannot pin memory, SGLang makes copies block that would not on a GPU.
         places = (f"utils.{module}:is_pin_memory_available" for module in ("device", "common"))

@@ -17,6 +17,7 @@ from sglang_backend.traffic import finish, scenario, submit
 import slotsim
 from slotsim.backend.edits import Edit
 from slotsim.backend.protocol import Target
+from slotsim.reports.races import race_lines
 from slotsim.scenarios.writer import with_settings
 from slotsim.sim.workers.kept import perform
 
@@ -45,6 +46,7 @@ def test_a_scenario_needs_the_barrier_where_it_is(name, words, function, is_race
     (finding,) = findings(case, NO_BARRIER)
     assert (finding.kind, finding.function) == ("race", function)
     assert words in finding.message
+    assert race_lines(finding.race)[-1].endswith("replay with --check sync")
     assert finding.race.missing.startswith("schedule_stream must wait for forward_stream")
     assert "forward_batch_generation" in [each.function for each in finding.race.earlier.frames]
     waits = [each.race.last_wait.function for each in findings(case, AT_THE_TOP)]
@@ -95,6 +97,7 @@ def test_under_the_sync_check_a_read_from_the_device_waits_for_its_stream(stream
     edits = in_its_place(f"with self.device_module.stream(self.{stream}): batch.{tensor}.tolist()")
     result = perform(WATCHED, partial(run_edited, edits, SCENARIOS["prefix"]), 120)
     assert [each.kind for each in result.findings] == kinds
+    assert not any("--check" in "".join(race_lines(each.race)) for each in result.findings)
 
 
 def test_a_forward_must_wait_for_the_schedulers_writes():

@@ -68,7 +68,7 @@ CASES = {
     "hit": Case((*STORED, RETURNS), {"store-write", *_HIT}, _CUT),
     "slow read, awaited": Case(_SLOW_READ, _HIT, _CUT),
     "slow read, timed out": Case(_SLOW_READ, _CUT, policy="timeout"),
-    "best effort": Case(_SLOW_READ, {"store-write"}, {"store-hit"}, "best_effort"),
+    "best effort": Case((*STORED, RETURNS), {"store-write"}, {"store-hit"}, "best_effort"),
     "lookup misses": Case(_after(fail("lookup")), {"store-miss"}),
     "lookup raises": Case(_after(fail("lookup", "error")), {"store-error"}),
     "read misses": Case(_after(fail("read")), {"store-read-short"}),

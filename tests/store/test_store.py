@@ -51,6 +51,13 @@ def test_a_state_that_cannot_be_read_spoils_the_kv_that_could():
     assert "store-hit" not in result.reached
 
 
+def test_a_failure_that_no_call_meets_is_reported_as_skipped():
+    result = run_on(NEWEST, with_store(fail("read"), fail("write"), *WARM))
+    assert result.findings == () and "store-write-short" in result.reached
+    (skipped,) = result.skipped
+    assert '"read"' in skipped and skipped.endswith(": no such call came after it")
+
+
 def test_a_window_that_is_on_the_host_without_its_kv_is_no_leak():
     case = scenario(
         *(submit("a", "50*189", 1), finish("a"), submit("b", "50*189 51*2", 1), finish("b")),

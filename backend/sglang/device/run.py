@@ -23,11 +23,13 @@ SELECTED: contextvars.ContextVar[Any] = contextvars.ContextVar("stream", default
 
 class Device:
     newest: ClassVar["Device | None"] = None
+    sees_implicit_waits: ClassVar[bool] = False
 
     def __init__(self, latencies: Latencies, *, is_cpu: bool = True) -> None:
         """Make it before the scheduler, which makes streams and threads as it is built."""
         self.lanes = Lanes(latencies, pause=_pause)
         self.lanes.races.is_engine_file = frames.is_engine_file
+        self.lanes.races.misses_implicit_waits = not Device.sees_implicit_waits
         self.is_cpu = is_cpu
         self.is_watching = False
         """SGLang's loop is running, so what torch does is work on its current stream."""

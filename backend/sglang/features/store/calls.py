@@ -25,8 +25,6 @@ class Calls:
     newest: ClassVar["Calls"]
 
     def __init__(self) -> None:
-        self.failures: list[Fail] = []
-        """Those that are yet to happen."""
         self.reached: set[str] = set()
         self.own_error: Exception | None = None
         """SGLang's threads log what a store raises and go on, which would hide a slip of ours."""
@@ -57,11 +55,9 @@ class Calls:
             raise
 
     def _take_failure(self, call: StoreCall, slots: Slots) -> Fail | None:
-        for failure in self.failures:
-            if failure.call == call and (call == "lookup" or failure.pool in (None, *slots)):
-                self.failures.remove(failure)
-                return failure
-        return None
+        return device.current().lanes.take_failure(
+            lambda each: each.call == call and (call == "lookup" or each.pool in (None, *slots))
+        )
 
     def _wait(self, call: StoreCall, slots: Slots, latency_ms: float | None) -> None:
         thread = Thread.running()

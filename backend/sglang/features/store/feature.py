@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from slotsim.backend.sglang import gaps, source
+from slotsim.backend.sglang import device, gaps, source
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.host.pools import HostPool
@@ -123,7 +123,7 @@ class Store(Feature):
         failures = [message for message in stepper.inbox if isinstance(message, Fail)]
         for failure in (failure for failure in failures if failure.is_stores):
             stepper.inbox.remove(failure)
-            self._calls.failures.append(failure)
+            device.current().lanes.failures.append(failure)
             variant = (f"next {failure.call} fails",)
             stepper.emit(Visit("transfer", (), real, variant=variant, injected=True), partial=True)
         return real(*arguments)

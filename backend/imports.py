@@ -28,6 +28,16 @@ def import_name(name: str) -> Any:
     return found
 
 
+def call_plugin(name: str) -> None:
+    plugin = import_name(name)
+    try:
+        plugin()
+    except SlotsimError:
+        raise
+    except (Exception, SystemExit) as error:
+        raise SlotsimError(f"the plugin {name} raised {type(error).__name__}: {error}") from error
+
+
 def _import(where: str) -> Any:
     if not where.endswith(".py"):
         if str(Path.cwd()) not in sys.path:

@@ -14,7 +14,7 @@ from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.scenarios.events import AbortAll, Evict, Fail, Message
-from slotsim.scenarios.options import OPTIONS, TIMEOUTS, options_of
+from slotsim.scenarios.options import ALL_OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import HOST_CACHE, WIRE_KEYS, Sim
 from slotsim.scenarios.sides import needs_two_servers, place_of, split_key
@@ -97,8 +97,10 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
             message = f"there is no host pool to evict from. Set {HOST_CACHE} = true in [config]."
             raise Unsupported(message, ("events", index, "pool"))
         for name in (name for name in options_of(event) if name not in features.options):
-            message = f"{title} takes no {event.do} with {name}. {advice.format('options')}"
-            raise Unsupported(message, ("events", index, OPTIONS[name].key))
+            message = (
+                f"{title} takes no {event.do} with {name.split()[-1]}. {advice.format('options')}"
+            )
+            raise Unsupported(message, ("events", index, ALL_OPTIONS[name].key))
 
 
 def _refusal(title: str, features: Features, scenario: Scenario) -> Unsupported | None:

@@ -1,7 +1,7 @@
 """Apply every invariant to a step. The checker sees a census and outputs, never a fault's name."""
 
 from slotsim.invariants.answers import Answers
-from slotsim.invariants.content import RightHashes, check_contents
+from slotsim.invariants.content import RightHashes, check_contents, check_reads
 from slotsim.invariants.counters import check_counters
 from slotsim.invariants.hoard import check_hoard
 from slotsim.invariants.holds import Census
@@ -41,6 +41,7 @@ class Checker:
             found += check_sharing(pool)
             found += check_counters(pool)
             found += check_contents(pool, census.prefixes, self._right, self._answers.identify)
+            found += check_reads(pool, self._answers.identify)
             found += check_hoard(pool)
             found += pool.reported
         return found

@@ -62,6 +62,18 @@ def check_contents(
     return _diagnose(pool.name, contents, unfilled, prefixes, right, identify)
 
 
+def check_reads(pool: Pool, identify: Callable[[int], str]) -> list[Violation]:
+    found = []
+    for read in pool.misreads[:1]:
+        ids = (read.slot_id,)
+        message = (
+            f"request {read.request} reads {slots(pool.name, ids)} for the state of depth "
+            f"{read.depth}, but it holds {identify(read.stored)}"
+        )
+        found.append(Violation("content", pool.name, ids, message, requests=(read.request,)))
+    return found
+
+
 def _diagnose(
     pool: str,
     contents: Contents,

@@ -141,6 +141,16 @@ class Contents(Struct, frozen=True, gc=False):
     """All the spans' hashes, in order."""
 
 
+class Misread(Struct, frozen=True, gc=False):
+    """A forward has read a hash from a slot, and it was not the one that it needed."""
+
+    request: str
+    slot_id: int
+    depth: int
+    """After how many of the request's tokens it needed the hash."""
+    stored: int
+
+
 class Pool(Struct, frozen=True, gc=False):
     """One pool's ids. With pages, an id is a page."""
 
@@ -168,6 +178,8 @@ class Pool(Struct, frozen=True, gc=False):
     """A holder that has none here may hold any number of ids."""
     reported: "Sequence[Violation]" = ()
     """What a comparison that only this engine's adapter can make has found."""
+    misreads: Sequence[Misread] = ()
+    """From a stand-in model that compares what it reads, in slots that need not be cached."""
 
 
 class Census(Struct, frozen=True, gc=False):

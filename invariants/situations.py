@@ -92,7 +92,22 @@ OF_STORE = {
     "abort-in-backup": "a request was aborted while a write to the store was pending",
 }
 
-SITUATIONS = COMMON | OF_CLIENTS | OF_HOST_CACHE | OF_STORE | _OF_FEATURES
+OF_BLOCKS = {
+    "partial-hit": "a hit ended inside a block",
+    "block-copy": "a batch began by copying a block that was shared or cached",
+    "resume-with-hit": "a retracted request came back to tokens that were still cached",
+    "hit-then-load": "an admission had a hit on the device, and a load-back behind it",
+    "deferred-free": "blocks waited for a batch in flight before they were freed",
+    "transfer-awaited": "a batch waited for a transfer that was in its way",
+    "retraction-in-flight": "a request was retracted with a sampled token on its way",
+    "abort-in-forward": "an abort was read between a forward and its results",
+    "draft-rejected": "a verify rejected a draft",
+    "forced-reset": "a flush retracted the running requests",
+    "sleep": "the engine was told to give up its device memory",
+}
+"""Those of an engine with one pool of reference-counted blocks."""
+
+SITUATIONS = COMMON | OF_BLOCKS | OF_CLIENTS | OF_HOST_CACHE | OF_STORE | _OF_FEATURES
 
 _AT_PREFILL = {
     "generate=0": "prefill-only",

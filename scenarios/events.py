@@ -138,6 +138,8 @@ class Submit(Routed, frozen=True):
 
 class Abort(Routed, frozen=True):
     id: Name
+    in_forward: bool = False
+    """It arrives while the engine waits for a forward, for one that reads its aborts then."""
 
 
 class AbortAll(Sided, frozen=True, tag="abort_all"):
@@ -159,9 +161,18 @@ class Close(BaseEvent, frozen=True):
 class Flush(Sided, frozen=True):
     """Empty the cache and rebuild the pools. An engine with work in hand declines."""
 
+    preempt: bool = False
+    """Running requests are retracted first, so that it need not decline."""
+    keep_host: bool = False
+
 
 class Pause(Sided, frozen=True):
     mode: Literal["retract", "in_place"] = "retract"
+    running: Literal["keep", "abort", "wait"] = "keep"
+    """What becomes of the requests in hand: they go on later, end now, or finish first."""
+    sleep: bool = False
+    """The device's memory is given up as well, if the requests are retracted."""
+    keep_host: bool = False
 
 
 class Resume(Sided, frozen=True):

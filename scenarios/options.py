@@ -7,7 +7,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from slotsim.scenarios.events import Event, Open, Submit
+from slotsim.scenarios.events import Abort, Event, Flush, Open, Pause, Submit
 
 
 class Option(NamedTuple):
@@ -28,6 +28,17 @@ OPTIONS: Mapping[str, Option] = {
     "timeout_ms": Option(Open, "timeout_ms", None),
 }
 
+OF_OPERATORS: Mapping[str, Option] = {
+    "in_forward": Option(Abort, "in_forward", False),
+    "preempt": Option(Flush, "preempt", False),
+    "keep_host": Option(Flush, "keep_host", False),
+    "running": Option(Pause, "running", "keep"),
+    "sleep": Option(Pause, "sleep", False),
+    "pause keep_host": Option(Pause, "keep_host", False),
+}
+"""Other ways to abort, flush and pause, which few engines have."""
+ALL_OPTIONS = {**OPTIONS, **OF_OPERATORS}
+
 TIMEOUTS = ("waiting_timeout_ms", "running_timeout_ms")
 """The keys of `[sim]` that bound how long a client is kept."""
 
@@ -35,7 +46,7 @@ TIMEOUTS = ("waiting_timeout_ms", "running_timeout_ms")
 def options_of(event: Event) -> list[str]:
     return [
         name
-        for name, (kind, key, plain) in OPTIONS.items()
+        for name, (kind, key, plain) in ALL_OPTIONS.items()
         if isinstance(event, kind)
         and (getattr(event, key) == 0 if key == "generate" else getattr(event, key) != plain)
     ]

@@ -13,7 +13,7 @@ from slotsim.scenarios.generate.servers import is_for_two_servers, on_one_server
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.generate.timing import plainer_latencies, time_count
 from slotsim.scenarios.limits import MAX_SLOTS
-from slotsim.scenarios.options import OPTIONS, options_of
+from slotsim.scenarios.options import ALL_OPTIONS, options_of
 from slotsim.scenarios.prompts import format_runs, format_tokens, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, HOST_CACHE, STORE_KEYS, Config, Sim, plainer_models
@@ -143,7 +143,7 @@ def _tighter(scenario: Scenario, space: Space) -> Iterator[Config]:
 def _without_options(scenario: Scenario, space: Space) -> Candidates:
     """From all events at once, since requests share a prefix only while they share a salt."""
     for name in dict.fromkeys(name for event in scenario.events for name in options_of(event)):
-        plain = {OPTIONS[name].key: OPTIONS[name].plain}
+        plain = {ALL_OPTIONS[name].key: ALL_OPTIONS[name].plain}
         yield with_events(
             scenario, [replace(e, **plain) if name in options_of(e) else e for e in scenario.events]
         )
@@ -176,7 +176,7 @@ def _changes(event: ev.Event) -> Iterator[dict[str, Any]]:
     elif isinstance(event, ev.Sided) and event.side:
         yield {"side": None}
     for name in options_of(event):
-        yield {OPTIONS[name].key: OPTIONS[name].plain}
+        yield {ALL_OPTIONS[name].key: ALL_OPTIONS[name].plain}
     if getattr(event, "logprob_start", None):
         yield {"logprob_start": 0}
     for key in ("generate", "n", "logprob_start", *_COUNTS):

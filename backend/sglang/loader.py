@@ -11,7 +11,7 @@ import warnings
 from msgspec.structs import replace
 
 from slotsim.backend import deferral
-from slotsim.backend.imports import import_name
+from slotsim.backend.imports import call_plugin
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.sglang import features, machine, shortcuts, source, stubs
 from slotsim.backend.sglang.clock import CLOCK
@@ -31,7 +31,7 @@ def load(target: Target) -> Engine:
         gc.freeze()
         gc.enable()
     for plugin in target.plugins:
-        _call_plugin(plugin)
+        call_plugin(plugin)
 
     from slotsim.backend.sglang import backend
     from slotsim.backend.sglang.stations import hooks
@@ -108,13 +108,3 @@ def _import_and_patch(target: Target) -> None:
             f"({where.filename}:{where.lineno}). Releases 0.5.18 to 1.0.1 are supported, "
             "with their own dependencies or with transformers 5.19."
         ) from error
-
-
-def _call_plugin(name: str) -> None:
-    plugin = import_name(name)
-    try:
-        plugin()
-    except SlotsimError:
-        raise
-    except (Exception, SystemExit) as error:
-        raise SlotsimError(f"the plugin {name} raised {type(error).__name__}: {error}") from error

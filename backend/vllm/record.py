@@ -23,10 +23,17 @@ def _load(target: Target) -> Engine:
     return load(target)
 
 
+def _warm() -> None:
+    from slotsim.backend.vllm import loader
+
+    loader.warm()
+
+
 RECORD = EngineRecord(
     name="vllm",
     title="vLLM",
     load=_load,
+    warm=_warm,
     patches_process=True,
     takes_plugins=True,
     package="vllm",

@@ -2,10 +2,10 @@
 
 from msgspec.structs import replace
 
-from slotsim.scenarios.events import Open, Submit
+from slotsim.scenarios.events import Abort, Flush, Open, Pause, Submit
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.options import OPTIONS, TIMEOUTS
+from slotsim.scenarios.options import OF_OPERATORS, OPTIONS, TIMEOUTS
 from slotsim.scenarios.prompts import prompt_length
 from slotsim.scenarios.settings import Sim
 from slotsim.tokens import OUTPUT_TOKENS
@@ -13,6 +13,7 @@ from slotsim.tokens import OUTPUT_TOKENS
 _SWARM_PERCENT = 9
 """How many scenarios in 100 have each option. With this, about half have none."""
 _FAVOURED_PERCENT = 85
+_OPERATOR_PERCENT = 35
 _TIMEOUT_PERCENT = 6
 _TIMEOUTS_MS = (50.0, 5.0, 20.0, 200.0)
 """From about one forward to a long answer."""
@@ -31,6 +32,10 @@ class Options:
             usual = 30 if name == "timeout_ms" else _SWARM_PERCENT
             if dice.chance(_FAVOURED_PERCENT if name in space.favoured else usual):
                 self._percents[name] = dice.pick((50, 25, 80))
+        # These go on events that are rare already.
+        self._percents |= {
+            name: _OPERATOR_PERCENT for name in OF_OPERATORS if name in space.options
+        }
         self.has_plain_sessions = "streaming=false" in self._percents
         self._has_streaming_sessions = has_streaming_sessions
 
@@ -57,6 +62,18 @@ class Options:
         is_streaming = self._has_streaming_sessions and not self._now("streaming=false")
         timeout_ms = self._dice.pick(_SESSION_TIMEOUTS_MS) if self._now("timeout_ms") else None
         return Open(session, is_streaming, timeout_ms)
+
+    def abort(self, request: str) -> Abort:
+        return Abort(request, in_forward=self._now("in_forward"))
+
+    def flush(self) -> Flush:
+        return Flush(preempt=self._now("preempt"), keep_host=self._now("keep_host"))
+
+    def pause(self) -> Pause:
+        pause = Pause(self._dice.pick(("retract", "in_place")), sleep=self._now("sleep"))
+        if self._now("running"):
+            pause = replace(pause, running=self._dice.pick(("abort", "wait")))
+        return replace(pause, keep_host=self._now("pause keep_host"))
 
     def _now(self, name: str) -> bool:
         return name in self._percents and self._dice.chance(self._percents[name])

@@ -149,7 +149,7 @@ class Traffic(Tiers, Wire):
         if self._dice.chance(8):
             self.add(ev.Abort(request, at=float(self._dice.between(0, 200))))
         else:
-            self.add(ev.Abort(request))
+            self.add(self._options.abort(request))
 
     def _abort_all(self) -> None:
         """It differs from an abort only while several requests have some way to go."""
@@ -190,16 +190,17 @@ class Traffic(Tiers, Wire):
         if not self._paused:
             if self._dice.chance(60):
                 self._catch_midway(self._someone())
-            self.add(ev.Pause(self._dice.pick(("retract", "in_place"))))
+            self.add(self._options.pause())
 
     def _flush(self) -> None:
         """An engine with work in hand declines, so mostly clear the way as an operator would."""
-        clear = self._dice.pick((ev.Finish, ev.Abort, ev.Abort, None))
+        flush = self._options.flush()
+        clear = None if flush.preempt else self._dice.pick((ev.Finish, ev.Abort, ev.Abort, None))
         for request in list(self._live) if clear else ():
             self.add(ev.Abort(request) if self._paused or clear is ev.Abort else ev.Finish(request))
         if clear is ev.Finish:
             self.add(ev.Wait(rounds=2))
-        self.add(ev.Flush())
+        self.add(flush)
 
     def _drop(self) -> None:
         self.add(ev.Drop())

@@ -64,6 +64,7 @@ def child_environment(scratch: Path) -> dict[str, str]:
         "OMP_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
         **os.environ,
+        "PYTHONHASHSEED": "0",  # An engine may go through a set of request ids.
         "TMPDIR": str(scratch),
         "PYTHONPATH": os.pathsep.join(str(Path(entry).absolute()) for entry in sys.path),
     }

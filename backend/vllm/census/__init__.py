@@ -1,0 +1,1 @@
+"""Who holds which block, read afresh from the scheduler and its connector."""

@@ -1,0 +1,67 @@
+"""Take the census of one engine."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from msgspec.structs import replace
+
+from slotsim.backend.vllm.census.blocks import ids_of, read_pool
+from slotsim.backend.vllm.census.keys import Keys
+from slotsim.backend.vllm.census.needs import needs_of
+from slotsim.backend.vllm.census.offloading import OffloadingHost
+from slotsim.backend.vllm.census.simple import SimpleHost
+from slotsim.backend.vllm.settings import DEVICE_POOL
+from slotsim.backend.vllm.worker.runner import Runner
+from slotsim.backend.vllm.worker.transfers import OffloadingLink
+from slotsim.invariants.holds import Census, Hold, Need
+
+
+class Reader:
+    def __init__(self, core: Any, runner: Runner) -> None:
+        self._scheduler, self._runner = core.scheduler, runner
+        self._manager = core.scheduler.kv_cache_manager
+        self._drafts, self._depth = core.vllm_config.num_speculative_tokens, core.batch_queue_size
+        self.block_pool = self._manager.block_pool
+        self.keys = Keys(runner.groups, self.block_pool.hash_block_size)
+        self.host: OffloadingHost | SimpleHost | None = None
+        if isinstance(link := runner.link, OffloadingLink):
+            self.host = OffloadingHost(core.scheduler.connector, link, self.keys)
+        elif link is not None:
+            self.host = SimpleHost(core.scheduler.connector, link, self.keys)
+
+    def census(self, *, is_planning: bool) -> Census:
+        """While it plans a batch, the scheduler caches blocks that the batch has yet to fill."""
+        model, holds, others = self._runner.model, list(self._holds()), []
+        if self.host is not None:
+            transfers, host = self.host.read()
+            holds += transfers
+            others.append(host)
+        memory = None if is_planning else model.memory
+        device = read_pool(DEVICE_POOL, self.block_pool, holds, self.keys, memory)
+        device = replace(
+            device,
+            needs=() if is_planning else list(self._needs()),
+            misreads=model.misreads[:1],
+            reported=[*device.reported, *model.violations[:1]],
+        )
+        return Census([device, *others], self.keys.prefixes)
+
+    def _holds(self) -> Iterator[Hold]:
+        """A table that outlives its request holds nothing, so its blocks are a leak."""
+        scheduler = self._scheduler
+        for number, manager in enumerate(self._manager.coordinator.single_type_managers):
+            for name, table in manager.req_to_blocks.items():
+                if table and name in scheduler.requests:
+                    yield Hold("request", name, ids_of(table), "shared", number)
+            for pair in manager._pending_cow_copies:
+                yield Hold("transfer", "copy-on-write", ids_of(pair), "pin")
+        for fence, blocks in scheduler.deferred_frees:
+            yield Hold("deferred", f"behind batch {fence}", ids_of(blocks), "pin")
+        for name, blocks in getattr(self._manager, "_partial_tail_pins", {}).items():
+            yield Hold("transfer", f"tail of {name}", ids_of(blocks), "pin")
+
+    def _needs(self) -> Iterator[Need]:
+        runner = self._runner
+        for request in self._scheduler.running:
+            if (row := runner.rows.get(request.request_id)) is not None and row.starts:
+                yield from needs_of(row, runner.groups, self._drafts, self._depth)

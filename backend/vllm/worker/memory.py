@@ -1,0 +1,40 @@
+"""What the blocks of a tier hold. Groups overlay one memory, so each overwrites the others'."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+Cells = tuple[int, ...]
+
+
+class Page(NamedTuple):
+    group: int
+    cells: Cells
+    """The hash after each token of an attention block, or the one of a Mamba state."""
+
+    @property
+    def identity(self) -> int:
+        """It stays the same while a request appends to the block, which disturbs no reader."""
+        return (self.group + 1) << 32 | self.cells[0] if self.cells else 0
+
+
+ZEROS = Page(-1, ())
+
+
+class Memory(dict[int, Page]):
+    def __missing__(self, block: int) -> Page:
+        return ZEROS
+
+    def read(self, block: int, group: int, count: int) -> Cells:
+        """The first cells, as this group sees them. Another group's are of no use to it."""
+        owner, cells = self[block]
+        cells = cells[:count] if owner == group else ()
+        return cells + (0,) * (count - len(cells))
+
+    def write(self, block: int, group: int, offset: int, values: Sequence[int]) -> None:
+        owner, old = self[block]
+        rest = old[offset + len(values) :] if owner == group else ()
+        self[block] = Page(group, (*self.read(block, group, offset), *values, *rest))
+
+    def copy_within(self, pairs: Iterable[tuple[int, int]]) -> None:
+        """From each first block to its second, all at once."""
+        self.update([(target, self[origin]) for origin, target in pairs])

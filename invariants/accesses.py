@@ -18,6 +18,8 @@ class Access(NamedTuple):
     """Whose they are, if not the server's that launched the operation."""
     contents: Sequence[int] | None = None
     """For each id, what is written or what must be read. Where two agree, they do not race."""
+    may_change: bool = False
+    """Of a read: a later write is no race, since the reader's result is then to be thrown away."""
 
 
 class Space(NamedTuple):

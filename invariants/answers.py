@@ -24,7 +24,7 @@ class Answers:
         self._session_of: dict[str, _PlainSession] = {}
         """By unanswered turn, since a session of the same name may have been opened again."""
         self._unanswered: dict[str, bool] = {}
-        """Whether each is one of several samples, which a front end may still have to send."""
+        """Whether each is one that a front end or a router may still have to send."""
         self._held: set[str] | None = None
         """During a pause, those sent since it began. A front end may hold them back."""
 
@@ -33,7 +33,9 @@ class Answers:
             case Submit():
                 for sample in message.samples:
                     self._submit(sample)
-                    self._unanswered[sample.id] = message.n > 1
+                    self._unanswered[sample.id] = message.n > 1 or message.side is not None
+            case Pause(side="prefill") | Resume(side="prefill") | AbortAll(side="prefill"):
+                return  # Answers come from the decode server.
             case Open(streaming=False):
                 self._sessions[message.session] = _PlainSession()
             case Pause() if self._held is None:

@@ -22,6 +22,7 @@ _UNFOUNDED = {
     "session-closed": "its session was open",
     "logprob-start": "it asked for no logprobs past the end of its prompt",
     "timeout": "at most {slack:,} ms had passed, and the timeout is {limit:,}",
+    "transfer": "nothing on the wire had failed, and nothing had held either server up",
 }
 
 
@@ -125,5 +126,7 @@ class Rejections:
                 return request.scores_past_its_prompt
             case "timeout":
                 return excuse.slack >= excuse.limit
+            case "transfer":
+                return excuse.limit > 0
         advice = suggest(str(excuse.cause), _UNFOUNDED)
         raise SlotsimError(f"the backend gave the unknown excuse {excuse.cause!r}. {advice}")

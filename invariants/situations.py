@@ -107,7 +107,31 @@ OF_BLOCKS = {
 }
 """Those of an engine with one pool of reference-counted blocks."""
 
-SITUATIONS = COMMON | OF_BLOCKS | OF_CLIENTS | OF_HOST_CACHE | OF_STORE | _OF_FEATURES
+OF_WIRE = {
+    "preallocation": "decode drew the slots for a prompt that was yet to arrive",
+    "preallocation-waits": "decode had no room for a prompt, and it waited",
+    "decode-prefix-hit": "decode had the start of a prompt cached, and asked only for the rest",
+    "transfer-received": "decode took a prompt that prefill had written",
+    "optimistic-prefill": "a prompt was prefilled before decode had said where to write",
+    "optimistic-requeue": "such a prompt gave its slots back, and was queued again",
+    "abort-in-write-prefill": "prefill aborted a request while a write for it was in flight",
+    "abort-in-write-decode": "decode aborted a request while a write for it was in flight",
+    "write-slow": "a write was held up",
+    "write-failed": "a write moved nothing, and failed",
+    "write-partial": "a write moved some of its blocks, and failed",
+    "write-late": "a write was reported as failed while it was still in flight",
+    "write-outlasts-hold": "a write was in flight after decode's hold on its slots had run out",
+    "message-delayed": "a control message was held up",
+    "look-up-failed": "decode could not look the prefill server up",
+    "release-deferred": "decode held an ended request's slots until prefill had stopped",
+    "timeout-bootstrap": "prefill gave up waiting to be told where to write",
+    "timeout-transfer": "decode gave up waiting for a prompt",
+    "timeout-release": "decode's hold on an ended request's slots ran out",
+    "rebootstrap": "decode had prefill compute a retracted request again",
+    "retraction-restored": "decode copied a retracted request's KV back from the host",
+}
+
+SITUATIONS = COMMON | OF_BLOCKS | OF_CLIENTS | OF_HOST_CACHE | OF_STORE | OF_WIRE | _OF_FEATURES
 
 _AT_PREFILL = {
     "generate=0": "prefill-only",

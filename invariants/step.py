@@ -45,7 +45,7 @@ class Move(Struct, frozen=True, gc=False):
 
 Cause = Literal[
     "too-long", "no-memory", "queue-full", "priority", "turn-in-flight", "session-closed",
-    "timeout", "logprob-start",
+    "timeout", "logprob-start", "transfer",
 ]  # fmt: skip
 
 
@@ -55,7 +55,7 @@ class Excuse(Struct, frozen=True, gc=False):
     cause: Cause
     limit: int = 0
     """The tokens that surely fit, for one request or for all, the requests that may queue, or the
-    milliseconds of a timeout."""
+    milliseconds of a timeout. For `transfer`, it is 1 if the wire has failed or was held up."""
     slack: int = 0
     """For `no-memory`: how many tokens each request may take besides its own. For `timeout`: the
     most milliseconds that have passed."""

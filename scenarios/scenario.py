@@ -22,6 +22,7 @@ Kind = Literal[
     "content",
     "hoard",
     "stall",
+    "risk",
     "sync",
 ]
 """The gravest is first. It stands for a step's cause, since the later ones often follow from it."""

@@ -9,6 +9,7 @@ from simpy.events import NORMAL, EventPriority
 
 from slotsim.invariants.step import Step
 from slotsim.scenarios.events import (
+    SIDES,
     Abort,
     BaseEvent,
     Close,
@@ -19,6 +20,7 @@ from slotsim.scenarios.events import (
     Pause,
     Refuse,
     Resume,
+    Side,
     Submit,
     Until,
     Wait,
@@ -65,7 +67,8 @@ class Clients:
         self._on_action = on_action
         self._ended: set[str] = set()
         self._sessions: dict[str, None] = {}
-        self._paused = False
+        self._paused: set[Side] = set()
+        """A lone server is both."""
         self._served: Counter[tuple[str, str]] = Counter()
         self._awaited: Counter[tuple[str, str]] = Counter()
         self._waiters: list[_Waiter] = []
@@ -200,5 +203,8 @@ class Clients:
         elif isinstance(message, Close):
             del self._sessions[message.session]
         elif isinstance(message, Pause | Resume):
-            self._paused = isinstance(message, Pause)
+            sides = {message.side} if message.side else set(SIDES)
+            self._paused = (
+                self._paused | sides if isinstance(message, Pause) else self._paused - sides
+            )
         self.outbox.append(message)

@@ -46,9 +46,16 @@ class _Checked:
 
 class Judge:
     def __init__(
-        self, servers: Mapping[str | None, Server], observers: Sequence[Observer], races: Races
+        self,
+        servers: Mapping[str | None, Server],
+        observers: Sequence[Observer],
+        races: Races,
+        *,
+        fail_on_risks: bool = False,
     ) -> None:
         self.findings: list[Finding] = []
+        self.risks: list[Finding] = []
+        """Those that are only reported."""
         self.step_count = 0
         self.outputs: dict[str, list[int]] = {}
         self.rejected: dict[str, str] = {}
@@ -62,6 +69,7 @@ class Judge:
         since a client has one answer, whichever servers send it."""
         self._observers = observers
         self._races = races
+        self._fail_on_risks = fail_on_risks
         self._injected = False
         self._first_syncs: dict[tuple[str, Site], tuple[Sync, Finding]] = {}
         self._sync_counts: Counter[tuple[str, Site]] = Counter()
@@ -82,7 +90,7 @@ class Judge:
             self._note_sync(sync, checked)
         checked.census = census = None if step.crash else as_holds(checked.server.census())
         violations = checked.checker.check_census(census) if census else []
-        violations += self._races.take()
+        violations += self._races.take(checked.name)
         line = f"{checked.name or ''}{step.station}{step.requests}{step.variant}{time_ms}"
         for output in step.outputs:
             violations += self._first.checker.check_output(output)
@@ -121,7 +129,8 @@ class Judge:
             site = frames[-1] if frames else step.site
             if violation.race:
                 site = next(iter(violation.race.later.frames), site)
-            self.findings.append(
+            is_accepted = violation.kind == "risk" and not self._fail_on_risks
+            (self.risks if is_accepted else self.findings).append(
                 Finding(
                     kind=violation.kind,
                     pool=violation.pool,

@@ -16,6 +16,7 @@ PATIENCE_TURNS = 16
 """Turns without an operation or an answer, after which nothing is going to move.
 
 The pause between idle turns doubles, so these span a virtual minute, past the engine's timers.
+An engine with a longer one gives it as `longest_timer_ms`, and gets more turns.
 """
 
 OPERATIONS_PER_TOKEN = 16
@@ -24,13 +25,19 @@ OPERATIONS_PER_TOKEN = 16
 
 class Progress:
     def __init__(
-        self, lanes: Lanes, loops: Sequence[Loop], judge: Judge, events: Sequence[Event]
+        self,
+        lanes: Lanes,
+        loops: Sequence[Loop],
+        judge: Judge,
+        events: Sequence[Event],
+        longest_timer_ms: float = 0,
     ) -> None:
         self.clients = Clients(lanes.env, events, self._see_action)
         self.over = lanes.env.event()
         self._lanes = lanes
         self._loops = loops
         self._judge = judge
+        self._patience_turns = max(PATIENCE_TURNS, int(longest_timer_ms / TURN_MS).bit_length() + 1)
         self._resting: set[Loop] = set()
         """Those whose last step was idle, with nothing done anywhere since."""
         self._servers: dict[str, str | None] = {}
@@ -80,7 +87,7 @@ class Progress:
         loop.idle_turns += 1
         if self._unanswered_tokens > self._work_limit:
             self._stall(loop.name, "the engine computes the same tokens again and again")
-        elif loop.idle_turns <= PATIENCE_TURNS or self._may_yet_move():
+        elif loop.idle_turns <= self._patience_turns or self._may_yet_move():
             return
         elif not clients.draining:
             clients.give_up()
@@ -104,7 +111,7 @@ class Progress:
                 self._stall(loop.name, "the engine's loop waits for something that never comes")
 
     def _may_yet_move(self) -> bool:
-        patient = any(loop.idle_turns <= PATIENCE_TURNS or loop.inbox for loop in self._loops)
+        patient = any(loop.idle_turns <= self._patience_turns or loop.inbox for loop in self._loops)
         return patient or bool(self.clients.timers) or self._lanes.is_busy
 
     def _is_drained(self) -> bool:

@@ -167,6 +167,8 @@ class Result(Struct, frozen=True, kw_only=True):
     trace: tuple[TraceLine, ...] = ()
     inherited: tuple[Finding, ...] = ()
     """With a base: the findings that it has too. They are not among `findings`."""
+    risks: tuple[Finding, ...] = ()
+    """What the engine accepts by design. One ends the run, but does not fail it."""
     reached_last: tuple[str, ...] = ()
     """The situations of the last step."""
     served: int = 0

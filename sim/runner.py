@@ -63,8 +63,13 @@ class _Run:
         self._loops, self._route = loops_of(backend, lanes)
         lanes.races.start(scenario.sim.races, [loop.actor for loop in self._loops])
         servers = {loop.name: loop.server for loop in self._loops}
-        self._judge = Judge(servers, observers, lanes.races)
-        self._progress = Progress(lanes, self._loops, self._judge, scenario.events)
+        self._judge = Judge(
+            servers, observers, lanes.races, fail_on_risks=scenario.sim.fail_on_risks
+        )
+        longest_timer_ms = getattr(backend, "longest_timer_ms", 0)
+        self._progress = Progress(
+            lanes, self._loops, self._judge, scenario.events, longest_timer_ms
+        )
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))
         lanes.on_crash = self._see_crash
@@ -87,6 +92,7 @@ class _Run:
             rejected=judge.rejected,
             skipped=tuple(self._clients.skipped),
             reached=dict(judge.reached),
+            risks=tuple(judge.risks),
             reached_last=judge.reached_last,
             served=judge.served,
             progress=judge.progress,
@@ -122,7 +128,7 @@ class _Run:
         if step.forward_tokens:
             loop.launch_forward(step.forward_tokens)
         self._progress.see_step(loop, step)
-        if self._judge.findings:
+        if self._judge.findings or self._judge.risks:
             self._progress.end()
 
     def _wait(self, loop: Loop, signal: Await) -> Process:

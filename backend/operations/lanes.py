@@ -69,6 +69,8 @@ class Lanes:
         self.races = Races()
         self.failures: list[Fail] = []
         """The `fail` events that wait for their calls. One that is left is reported as skipped."""
+        self.on_switch: Callable[[str | None], None] = lambda _: None
+        """Told the server of each thread that is about to run, for an engine with globals."""
         # The runner listens at these three.
         self.on_launch: list[Callable[[Operation], None]] = []
         self.on_complete: Callable[[Operation], None] = lambda _: None

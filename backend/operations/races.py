@@ -104,6 +104,8 @@ class Races:
     def __init__(self) -> None:
         self.spaces: dict[str, Space] = {}
         """By the name that accesses give. One that is left out is a pool of the census."""
+        self.spaces_of: dict[str | None, dict[str, Space]] = {}
+        """Takes its place for a server whose pools are laid out otherwise."""
         self.is_engine_file: Callable[[str], bool] = _is_a_backends
         """Which frames a report shows."""
         self.misses_implicit_waits = False
@@ -112,7 +114,8 @@ class Races:
         self._loops: dict[str | None, Actor] = {}
         self._only_loop: Actor | None = None
         self._recent: dict[Series, deque[Work]] = {}
-        self._found: list[Violation] = []
+        self._found: list[tuple[str | None, Violation]] = []
+        """With the server whose slots it is about."""
         self._step = 1
 
     def start(self, races: bool | Sequence[Lane], loops: Sequence[Actor]) -> None:
@@ -121,14 +124,17 @@ class Races:
         self._loops = {loop.server: loop for loop in loops}
         self._only_loop = loops[0] if len(loops) == 1 else None
 
-    def space_of(self, access: Access) -> Space:
-        return self.spaces.get(access.pool, Space(access.pool))
+    def space_of(self, access: Access, server: str | None = None) -> Space:
+        return self.spaces_of.get(access.server or server, self.spaces).get(
+            access.pool, Space(access.pool)
+        )
 
-    def take(self) -> list[Violation]:
-        """Call once for each step. It gives the first race since the last, if there was one."""
-        found, self._found = self._found, []
+    def take(self, server: str | None = None) -> list[Violation]:
+        """Call once for each step. It gives the first race, if that is on this server's slots."""
         self._step += 1
-        return found
+        if not self._found or self._found[0][0] not in (None, server):
+            return []
+        return [self._found.pop()[1]]
 
     def see(self, work: Work) -> None:
         if not self.counted or self._found:
@@ -174,7 +180,7 @@ class Races:
     def _owner(self, work: Work, access: Access) -> str | None:
         return (access.server or work.actor.server) if len(self._loops) > 1 else None
 
-    def _races(self, earlier: Work, later: Work) -> Iterator[Violation]:
+    def _races(self, earlier: Work, later: Work) -> Iterator[tuple[str | None, Violation]]:
         pairs: tuple[tuple[Action, Sequence[Access], Action, Sequence[Access]], ...] = (
             ("write", earlier.writes, "write", later.writes),
             ("write", earlier.writes, "read", later.reads),
@@ -184,18 +190,20 @@ class Races:
             for first, second in itertools.product(firsts, seconds):
                 if (
                     first.pool == second.pool
-                    and self._owner(earlier, first) == self._owner(later, second)
+                    and not first.may_change
+                    and (owner := self._owner(earlier, first)) == self._owner(later, second)
                     and len(shared := shared_ids(first, second))
                 ):
                     waits = later.stream.last_waits if later.stream else {}
-                    yield describe_race(
-                        self.space_of(first),
+                    race = describe_race(
+                        self.space_of(first, owner),
                         shared,
                         self._side(earlier, first_action),
                         self._side(later, second_action),
                         next(self._sites(waits.get(earlier.stream, [])), None),
                         misses_implicit_waits=self.misses_implicit_waits,
                     )
+                    yield owner, race
 
     def _side(self, work: Work, action: Action) -> Side:
         host = "the scheduler" if work.actor in self._loops.values() else "a thread"

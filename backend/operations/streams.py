@@ -46,6 +46,8 @@ class Operation(Waitable):
     """A forward, a copy, a store call or a network write. `Stream.launch` makes one."""
 
     is_certain = True
+    requests: tuple[str, ...] = ()
+    """Whose it is, where its launch says so."""
 
     def __init__(
         self,
@@ -109,6 +111,7 @@ class Stream(Series):
         writes: Iterable[Access] = (),
         token_count: int = 0,
         latency_ms: float | None = None,
+        requests: tuple[str, ...] = (),
     ) -> Operation:
         """Queue an operation. `effect` is called as it completes, and does its reads and writes.
 
@@ -119,6 +122,7 @@ class Stream(Series):
         if latency_ms is None:
             latency_ms = self.lanes.next_latency_ms(lane, token_count)
         operation = Operation(self, lane, effect, reads, writes, token_count, latency_ms)
+        operation.requests = requests
         self.clock[self] = operation.number
         self.lanes.races.see(operation.work)
         self.lanes.submit(operation)

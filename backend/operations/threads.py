@@ -81,6 +81,7 @@ class Thread(Waitable):
     def _enter(self) -> None:
         self._body.parent = greenlet.getcurrent()
         self.lanes.actor = self._actor
+        self.lanes.on_switch(self._actor.server)
 
 
 class Flag(Waitable):

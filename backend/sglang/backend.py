@@ -2,20 +2,24 @@
 
 import contextlib
 import contextvars
-import functools
 import io
 import sys
+from collections.abc import Callable
+from typing import NamedTuple
 
 import greenlet
 import numpy as np
 from msgspec.structs import replace
 
-from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
+from slotsim.backend.operations import Lanes
+from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import features, frames, gaps, log, source, support
 from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.sglang.device import Device
-from slotsim.backend.sglang.launch import launch
+from slotsim.backend.sglang.device import Device, new_lanes
+from slotsim.backend.sglang.excuses import Excuses
+from slotsim.backend.sglang.frontend import Frontend
+from slotsim.backend.sglang.launch import Server, launch, prepare
 from slotsim.backend.sglang.layout import aliases
 from slotsim.backend.sglang.layout.current import LAYOUT
 from slotsim.backend.sglang.model.forward import IllegalAccess
@@ -27,17 +31,27 @@ from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Config, Sim
 
 _RUN_ON_STEPS = 100_000
 
 
 def engine(device: str, *, has_plugins: bool) -> Engine:
-    is_fork = has_plugins or support.has_own_arguments()
-    build = functools.partial(SGLangBackend, device=device, is_fork=is_fork, not_found=gaps.notes())
+    is_fork, not_found = has_plugins or support.has_own_arguments(), gaps.notes()
+
+    def make(scenario: Scenario, *, record: bool) -> Backend | Deployment:
+        build = Build(device, record, is_fork, not_found)
+        if scenario.sim.disaggregated:
+            from slotsim.backend.sglang.features.disaggregation.pair import Pair
+
+            return Pair(scenario, build)
+        config = build.checked(scenario)
+        return SGLangBackend(scenario.sim, config, build, build.begin(scenario.sim))
+
     offer = support.offer(device)
     if gaps.bars_rust_core():
         offer = replace(offer, tree_cores=("python",))
-    return Engine(build, offer, renamed=LAYOUT.pairs())
+    return Engine(make, offer, renamed=LAYOUT.pairs())
 
 
 def _explain(error: BaseException) -> Crash:
@@ -47,43 +61,74 @@ def _explain(error: BaseException) -> Crash:
     return frames.crash_of(error)
 
 
-class SGLangBackend:
-    _newest: "SGLangBackend | None" = None
+class Build(NamedTuple):
+    """What the servers of one run have in common."""
 
-    def __init__(
-        self,
-        scenario: Scenario,
-        *,
-        record: bool,
-        device: str,
-        is_fork: bool,
-        not_found: tuple[str, ...],
-    ) -> None:
+    device: str
+    record: bool
+    is_fork: bool
+    not_found: tuple[str, ...]
+
+    def checked(self, scenario: Scenario) -> Config:
+        """One server's whole `[config]`, unless this release cannot run the scenario."""
         config = features.complete(scenario.sim, scenario.config)
-        support.check(scenario, config, device)
+        support.check(scenario, config, self.device)
         if scenario.sim.tree_core == "rust" and (lost := gaps.bars_rust_core()):
             raise Unsupported(
                 f'slotsim cannot read the Rust tree core without {lost}: use "python". '
                 + LAYOUT.remedy(lost),
                 ("sim", "tree_core"),
             )
-        if SGLangBackend._newest is not None:
-            SGLangBackend._newest.close()
-        log.start(replay=record)
-        self._device = Device(scenario.sim.latency_ms, is_cpu=device == "cpu")
-        self.lanes = self._device.lanes
-        self.lanes.explain = _explain
+        return config
+
+    def begin(self, sim: Sim) -> Lanes:
+        """End the last run, and prepare the process for this one."""
+        if SGLangBackend.newest is not None:
+            SGLangBackend.newest.close()
+        log.start(replay=self.record)
+        lanes = new_lanes(sim.latency_ms)
+        lanes.explain = _explain
+        Device(lanes)  # A feature may make a stream as it prepares.
         try:
-            server = launch(scenario.sim, config, device)
+            prepare(sim)
+        except AttributeError as error:
+            raise gaps.unknown_layout(error) from error
+        return lanes
+
+
+class SGLangBackend:
+    """One server."""
+
+    newest: "Backend | Deployment | None" = None
+
+    def __init__(
+        self,
+        sim: Sim,
+        config: Config,
+        build: Build,
+        lanes: Lanes,
+        frontend: Callable[[Server, Excuses], Frontend] = Frontend,
+    ) -> None:
+        device, not_found = build.device, build.not_found
+        self.lanes = lanes
+        self._device = Device(lanes, is_cpu=device == "cpu")
+        try:
+            server = launch(sim, config, device)
             aliases.install()
             muted = {station for wider in Running.without.values() for station in wider.mutes}
             stepper = Stepper(
-                server, Running.kinds, scenario.sim, record=record, is_fork=is_fork, muted=muted
+                server,
+                Running.kinds,
+                sim,
+                frontend,
+                record=build.record,
+                is_fork=build.is_fork,
+                muted=muted,
             )
         except AttributeError as error:
             raise gaps.unknown_layout(error) from error
         tree = stepper.reader.tree
-        if tree.core != scenario.sim.tree_core:
+        if tree.core != sim.tree_core:
             raise Unsupported(
                 f"{source.engine_name()} would not use its Rust tree core here: it needs the "
                 'radix cache, and a build for this Python and torch. Use "python".',
@@ -108,10 +153,10 @@ class SGLangBackend:
         """SGLang's id of each request, with the scenario's name for it."""
         self._stepper: Stepper | None = stepper
         self._idle = False
-        self._logs_idle_check = scenario.sim.idle_check and log.is_on()
+        self._logs_idle_check = sim.idle_check and log.is_on()
         self._loop = greenlet.greenlet(stepper.scheduler.run_event_loop)
         self._loop.gr_context = contextvars.copy_context()
-        SGLangBackend._newest, Running.stepper, Stub.calls_refused = self, stepper, True
+        SGLangBackend.newest, Running.stepper, Stub.calls_refused = self, stepper, True
 
     def send(self, message: Message) -> None:
         self._open_stepper().inbox.append(message)
@@ -161,7 +206,7 @@ class SGLangBackend:
         self._device.is_over = True
         if self._logs_idle_check:
             self._run_on_to_idle()
-        self._stepper = SGLangBackend._newest = Running.stepper = None
+        self._stepper = SGLangBackend.newest = Running.stepper = None
         Stub.calls_refused = False
         # Unwinding leaves the loop's `with` blocks, which restore what they set for the process.
         with contextlib.suppress(Exception):

@@ -128,8 +128,11 @@ class Frontend:
         submit, request.sent_ms = request.submit, CLOCK.elapsed_ms
         rid = self.live[submit.id] = f"r{len(self.sent):09}"
         self.sent[rid], self.request_names[rid] = request, submit.id
-        message = request.message(rid, submit.session and self._session_id(submit.session))
-        self._server.to_scheduler.send_pyobj(message)
+        self._server.to_scheduler.send_pyobj(self._tokenized(request, rid))
+
+    def _tokenized(self, request: Sent, rid: str) -> Any:
+        session = request.submit.session
+        return request.message(rid, session and self._session_id(session))
 
     def _answer(self, event: events.Submit, **fields: Any) -> None:
         """End every sample of an event that the scheduler has not got."""

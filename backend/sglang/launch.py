@@ -51,14 +51,18 @@ def argument_choices() -> dict[str, list[Any]]:
     return {action.dest: list(action.choices) for action in parser._actions if action.choices}
 
 
-def launch(sim: Sim, config: Config, device: str) -> Server:
-    """`config` is complete, and its keys have been checked."""
-    keywords = _keywords(sim, config, device)
+def prepare(sim: Sim) -> None:
+    """Call once for a run, before its servers are launched."""
     variables.undo_changes()
-    _set_environment(sim)
     for kind in features.kinds():
         kind.prepare(sim)
     CLOCK.restart()
+
+
+def launch(sim: Sim, config: Config, device: str) -> Server:
+    """`config` is complete, and its keys have been checked."""
+    keywords = _keywords(sim, config, device)
+    _set_environment(sim)
     try:
         groups.arrange(config)
         with variables.remembering_changes():

@@ -29,9 +29,9 @@ _SITUATIONS = frozenset(
 def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
-    keys -= {"max_uncached_tokens", "disaggregated", "connector", "layer_ratio"}
+    keys -= {"max_uncached_tokens", "connector", "layer_ratio"}
     if device != "cpu":
-        keys -= {*features.cpu_only(), "store"}
+        keys -= {*features.cpu_only(), "store", "disaggregated"}
     return Features(
         events=_MESSAGES,
         options=frozenset(OPTIONS),
@@ -39,7 +39,7 @@ def offer(device: str) -> Features:
         keys=frozenset(keys),
         defaults={key: value for key, value in offered.items() if isinstance(value, Value)},
         tree_cores=("python", "rust") if _has_rust_core() else ("python",),
-        lanes=("forward", "load", "write", "store"),
+        lanes=("forward", "load", "write", "store", "wire"),
         situations=_SITUATIONS.union(*(kind.situations for kind in features.kinds())),
     )
 

@@ -18,7 +18,7 @@ from slotsim.backend.protocol import (
     Turn,
 )
 from slotsim.backend.sync.names import DEVICE_NAME
-from slotsim.errors import SlotsimError
+from slotsim.errors import SlotsimError, Unsupported
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
@@ -46,6 +46,9 @@ class Watched:
     ) -> None:
         from slotsim.backend.sync import debug_mode, placement, predictor
 
+        if scenario.sim.disaggregated:
+            message = "--check sync runs on one server only. Remove it, or disaggregated."
+            raise Unsupported(message, ("sim", "disaggregated"))
         self._rules = rules
         self._predicted = target.device == "cpu"
         self._waits: list[tuple[Site, Station | None, str]] = []

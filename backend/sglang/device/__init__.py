@@ -4,6 +4,6 @@ Torch on a CPU does all work at once. So only the order is simulated: each forwa
 gets its place on SGLang's current stream, and the `race` check holds it against the others.
 """
 
-from slotsim.backend.sglang.device.run import Device, current
+from slotsim.backend.sglang.device.run import Device, current, new_lanes
 
-__all__ = ["Device", "current"]
+__all__ = ["Device", "current", "new_lanes"]

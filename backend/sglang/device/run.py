@@ -1,4 +1,4 @@
-"""One run's device: its lanes, its current stream, and the pools and tables that it watches."""
+"""One server's device: its lanes, its current stream, and the pools and tables that it watches."""
 
 import contextvars
 import functools
@@ -25,11 +25,9 @@ class Device:
     newest: ClassVar["Device | None"] = None
     sees_implicit_waits: ClassVar[bool] = False
 
-    def __init__(self, latencies: Latencies, *, is_cpu: bool = True) -> None:
+    def __init__(self, lanes: Lanes, *, is_cpu: bool = True) -> None:
         """Make it before the scheduler, which makes streams and threads as it is built."""
-        self.lanes = Lanes(latencies, pause=_pause)
-        self.lanes.races.is_engine_file = frames.is_engine_file
-        self.lanes.races.misses_implicit_waits = not Device.sees_implicit_waits
+        self.lanes = lanes
         self.is_cpu = is_cpu
         self.is_watching = False
         """SGLang's loop is running, so what torch does is work on its current stream."""
@@ -140,7 +138,14 @@ def current() -> Device:
 @functools.cache
 def _before_any_run() -> Device:
     """SGLang makes a few events as it is imported."""
-    return Device(Latencies())
+    return Device(new_lanes(Latencies()))
+
+
+def new_lanes(latencies: Latencies) -> Lanes:
+    lanes = Lanes(latencies, pause=_pause)
+    lanes.races.is_engine_file = frames.is_engine_file
+    lanes.races.misses_implicit_waits = not Device.sees_implicit_waits
+    return lanes
 
 
 def _pause(awaited: Waitable) -> None:

@@ -38,6 +38,7 @@ NAMES = (
     "unified",
     "host",
     "store",
+    "disaggregation",
     "hoard",
     "checks",
 )

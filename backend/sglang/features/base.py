@@ -1,6 +1,6 @@
 """All that a feature can bring. The rest of the adapter asks for these, and knows no feature."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from slotsim.backend.sglang.census.holders import Holder
@@ -53,6 +53,10 @@ class Feature:
 
     def __init__(self, stepper: "Stepper", sim: Sim) -> None:
         self.stepper = stepper
+
+    def queued(self) -> Iterable[Any]:
+        """SGLang's requests in this feature's own queues. An ended one may still hold slots."""
+        return ()
 
     def holders(self, others: list[Holder]) -> list[Holder]:
         """All who hold slots or locks: the others, less what is really its own, and then those."""

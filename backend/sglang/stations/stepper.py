@@ -5,7 +5,7 @@ from wherever they are in its call stack, which then waits until the runner asks
 """
 
 import dataclasses
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import greenlet
@@ -52,6 +52,7 @@ class Stepper:
         server: Server,
         features: Sequence[type[Feature]],
         sim: Sim,
+        frontend: Callable[[Server, Excuses], Frontend],
         *,
         record: bool,
         is_fork: bool,
@@ -62,7 +63,7 @@ class Stepper:
         self.device = device.current()
         self._name_spaces()
         excuses = Excuses(server, self.reader.pools.values(), is_fork=is_fork)
-        self.frontend = Frontend(server, excuses)
+        self.frontend = frontend(server, excuses)
         self.attention: StandInAttention = scheduler.tp_worker.model_runner.attn_backend
         outer = scheduler.token_to_kv_pool_allocator
         self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None
@@ -166,7 +167,8 @@ class Stepper:
         """An ended request that no queue or batch has can free nothing: what it keeps is lost."""
         ended = self.requests.keys() - self.frontend.live.keys()
         if ended:
-            for name in ended - set(self.names(_queued_or_batched(self.scheduler))):
+            elsewhere = (each for feature in self.features.values() for each in feature.queued())
+            for name in ended - set(self.names([*_queued_or_batched(self.scheduler), *elsewhere])):
                 del self.requests[name]
 
 

@@ -15,6 +15,10 @@ class RowPool(EnginePool):
     def allocator_of(cls, scheduler: Any) -> Any:
         return scheduler.req_to_token_pool
 
+    def measure(self) -> None:
+        """A decode server has further rows, for requests whose prompts are yet to arrive."""
+        self.size = self.allocator.size + getattr(self.allocator, "pre_alloc_size", 0)
+
     def free_ids(self) -> Ids:
         rows: Ids = self.allocator.free_slots
         return rows

@@ -1,0 +1,183 @@
+"""The stations of two servers: each pass of a scheduler over one of its queues.
+
+No census holds inside a pass, since a request's slots, its lock and its metadata entry change
+hands at different lines. So a pass is one step, for the requests that have left its queue.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+from slotsim.backend.sglang.census.holders import record_of
+from slotsim.backend.sglang.clock import CLOCK
+from slotsim.backend.sglang.device.streams import wait_for_results
+from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.disaggregation.arrivals import Arrivals
+from slotsim.backend.sglang.features.disaggregation.queues import Queues
+from slotsim.backend.sglang.features.disaggregation.wire import Wire
+from slotsim.backend.sglang.source import Function, Hook
+from slotsim.backend.sglang.stations import places
+from slotsim.backend.sglang.stations.handovers import has_finished
+from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.scenarios.events import Fail, Side
+from slotsim.scenarios.scenario import Station
+from slotsim.scenarios.settings import Sim
+
+_PREFILL = "managers.scheduler:Scheduler"
+_PREALLOC = "disaggregation.decode:DecodePreallocQueue"
+_TRANSFER = "disaggregation.decode:DecodeTransferQueue"
+_RESULTS = "managers.scheduler_components.batch_result_processor:SchedulerBatchResultProcessor"
+
+
+def _hook(around: Function, owner: str, *names: str) -> Hook:
+    return Hook(around, tuple(f"{owner}.{name}" for name in names), required=False)
+
+
+class Passes(Feature):
+    side: Side | None = None
+    """None on a server that is alone, where only `_ingest` and `_abort` are ever called."""
+    wire: Wire
+    queues: Queues
+    arrivals: Arrivals
+
+    def __init__(self, stepper: Stepper, sim: Sim) -> None:
+        super().__init__(stepper, sim)
+        self.moving: Sequence[Any] = ()
+        """Decode's records that have left one queue, and are yet to be put in the next."""
+        self._sent: dict[str, None] = {}
+
+    def _ingest(self, real: Function, *arguments: Any) -> Any:
+        stepper = self.stepper
+        for failure in [each for each in stepper.inbox if isinstance(each, Fail)]:
+            if not failure.is_stores:
+                stepper.inbox.remove(failure)
+                self.wire.failures.append(failure)
+                visit = Visit(
+                    "transfer", (), real, variant=(f"next {failure.call} fails",), injected=True
+                )
+                stepper.emit(visit, partial=True)
+        return real(*arguments)
+
+    def _abort(self, real: Function, scheduler: Any, message: Any) -> Any:
+        if self.side is not None:
+            stepper, arrivals = self.stepper, self.wire.ends["decode"].arrivals
+            names = stepper.frontend.live if message.abort_all else stepper.names([message])
+            stepper.reach({f"abort-in-write-{self.side}": any(map(arrivals.has_one_for, names))})
+        return real(scheduler, message)
+
+    def _prefill_results(self, real: Function, scheduler: Any, batch: Any, result: Any) -> None:
+        wait_for_results(result)
+        stepper = self.stepper
+        visit = Visit("prefill", stepper.names(batch.reqs), real, whole=False, variant=("results",))
+        stepper.reach({"optimistic-prefill": any(each.pending_bootstrap for each in batch.reqs)})
+        stepper.call(visit, scheduler, batch, result)
+        stepper.emit(visit, partial=True)
+
+    def _send(
+        self, real: Function, scheduler: Any, request: Any, *given: Any, **keywords: Any
+    ) -> Any:
+        result = real(scheduler, request, *given, **keywords)
+        self._sent[self.stepper.names([request])[0]] = None
+        return result
+
+    def _requeue(self, real: Function, scheduler: Any, request: Any) -> None:
+        stepper = self.stepper
+        visit = Visit("retract", stepper.names([request]), real, variant=("optimistic",))
+        stepper.reached.add("optimistic-requeue")
+        stepper.call(visit, scheduler, request)
+        stepper.emit(visit)
+
+    def _poll_sends(self, real: Function, *arguments: Any, **keywords: Any) -> Any:
+        """It ends each turn, so a client that waits for `transfer` acts as the write begins."""
+        visit = Visit("transfer", (), real, whole=False, variant=("write",))
+        result = self.stepper.call(visit, *arguments, **keywords)
+        if self._sent:
+            visit.requests, self._sent = tuple(self._sent), {}
+            self.stepper.emit(visit)
+        return result
+
+    def _pass(
+        self, place: str, station: Station, real: Function, given: Sequence[Any], keywords: Any
+    ) -> tuple[Any, Visit, list[Any]]:
+        """Run it, and give its result, its visit and the requests that have left the queue."""
+        before = self.queues.requests(place)
+        visit = Visit(station, self.stepper.names(before), real)
+        result = self.stepper.call(visit, *given, **keywords)
+        after = self.queues.requests(place) if before else ()
+        left = [request for request in before if request not in after]
+        visit.requests = self.stepper.names(left)
+        return result, visit, left
+
+    def _end_pass(self, visit: Visit, variants: dict[str, object]) -> None:
+        visit.variant = tuple(name for name, came_about in variants.items() if came_about)
+        if visit.requests:
+            self.stepper.emit(visit, partial=True)
+
+    def _preallocate(self, real: Function, *given: Any, **keywords: Any) -> Any:
+        result, visit, left = self._pass("preallocation", "admit", real, given, keywords)
+        placed = [record.req for record in result[0]]
+        self.stepper.reach(
+            {
+                "preallocation": placed,
+                "preallocation-waits": any(
+                    record.waiting_for_input for record in self.queues.records("preallocation")
+                ),
+                "decode-prefix-hit": any(record_of(each).cache_protected_len for each in placed),
+            }
+        )
+        queued = self.queues.requests("transfer") if placed else ()
+        self.moving = [record for record in result[0] if record.req not in queued]
+        self._end_pass(visit, {"preallocation": placed, "failed": len(left) > len(placed)})
+        self.moving = ()
+        return result
+
+    def _receive(self, real: Function, *given: Any, **keywords: Any) -> Any:
+        began_ms = CLOCK.elapsed_ms
+        result, visit, left = self._pass("transfer", "transfer", real, given, keywords)
+        held = self.queues.requests("deferred") if left else ()
+        deferred = [request for request in left if request in held]
+        for name in self.stepper.names(deferred):
+            self.arrivals.see_deferred(name, began_ms)
+        failed = [each for each in left if each.finished() and not has_finished(each)]
+        received = len(left) > len(failed)
+        self.stepper.reach({"transfer-received": received, "release-deferred": deferred})
+        self._end_pass(visit, {"received": received, "failed": failed, "deferred": deferred})
+        return result
+
+    def _release_deferred(self, real: Function, *given: Any, **keywords: Any) -> Any:
+        result, visit, _ = self._pass("deferred", "abort", real, given, keywords)
+        timed_out = [name for name in visit.requests if self.arrivals.see_released(name)]
+        self.stepper.reach({"timeout-release": timed_out})
+        self._end_pass(visit, {"deferred": True, "timeout": timed_out})
+        return result
+
+    def _resume(self, real: Function, *given: Any, **keywords: Any) -> Any:
+        result, visit, left = self._pass("retracted", "admit", real, given, keywords)
+        self.stepper.reach({"retraction-restored": left})
+        self._end_pass(visit, {"restored": True})
+        return result
+
+    def _first_results(self, real: Function, processor: Any, batch: Any) -> None:
+        """Decode's part of a prefill: it takes the first token, and may be done with that."""
+        names = self.stepper.names(batch.reqs)
+        visit = Visit("decode", names, real, whole=False, variant=("first token",))
+        self.stepper.call(visit, processor, batch)
+        self.stepper.emit(visit, partial=True)
+
+    stations = (
+        Hook(_ingest, places.INGEST),
+        Hook(_abort, places.ABORT),
+        _hook(_prefill_results, _PREFILL, "process_batch_result_disagg_prefill"),
+        _hook(_send, _PREFILL, "_send_kv", "send_kv_chunk"),
+        _hook(_requeue, _PREFILL, "optimistic_release_and_requeue"),
+        _hook(
+            _poll_sends,
+            _PREFILL,
+            "process_disagg_prefill_transfer_queue",
+            "process_disagg_prefill_inflight_queue",
+        ),
+        _hook(_preallocate, _PREALLOC, "move_preallocated", "pop_preallocated"),
+        _hook(_resume, _PREALLOC, "move_resumed", "resume_retracted_reqs"),
+        _hook(_receive, _TRANSFER, "move_transferred_with_outcomes", "pop_transferred"),
+        _hook(_release_deferred, _TRANSFER, "resolve_deferred_releases"),
+        _hook(_first_results, _RESULTS, "process_batch_result_prebuilt"),
+    )

@@ -128,6 +128,7 @@ OF_WIRE = {
     "timeout-transfer": "decode gave up waiting for a prompt",
     "timeout-release": "decode's hold on an ended request's slots ran out",
     "rebootstrap": "decode had prefill compute a retracted request again",
+    "retraction-to-host": "decode copied a retracted request's KV into its host pool",
     "retraction-restored": "decode copied a retracted request's KV back from the host",
 }
 

@@ -49,9 +49,12 @@ RECORD = EngineRecord(
         "swa-deferred-remap": "0.5.19",
         "load-back-unfenced": "0.5.19",
         "cow-before-load-back": "0.5.20",
+        "source-reused": "0.5.20",
+        "abort-mid-write": "0.5.21",
         "stale-checkpoint": "0.5.22",
         "lazy-sentinel-freed": "0.5.22",
         "store-source-split": "0.5.22",
         "lazy-donation-starved": "0.5.23",
+        "flush-while-deferred": "0.5.23",
     },
 )

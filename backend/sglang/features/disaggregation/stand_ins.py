@@ -54,9 +54,9 @@ def install() -> None:
         f"{_COMMON}:CommonKVReceiver._ctx": control.Socket(),
         f"{_COMMON}:CommonKVBootstrapServer._run_server": nothing,
         f"{_MOONCAKE}:get_mooncake_transfer_engine": engine.TransferEngine,
-        "disaggregation.prefill:time": time,
     }.items():
         source.replace(place, stand_in, required=True)
+    source.replace("disaggregation.prefill:time", time)
     source.wrap(f"{_ENGINES}:maybe_init_shared_mooncake_transfer_engine", around=nothing)
     source.wrap("disaggregation.common.utils:FastQueue.get", around=engine.take_chunk)
     source.replace(f"{_MOONCAKE}:FAILED_SESSION_RECOVERIES", SimpleNamespace(inc=nothing))

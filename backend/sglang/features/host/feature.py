@@ -9,7 +9,7 @@ from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.host import envelopes, kernels, pools
 from slotsim.backend.sglang.features.host.layer_waits import LayerWaits
 from slotsim.backend.sglang.features.host.locks import Splits, lock_holders
-from slotsim.backend.sglang.features.host.transfers import Transfers
+from slotsim.backend.sglang.features.host.transfers import BACKUP, Transfers
 from slotsim.backend.sglang.machine import nothing
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import handovers, places
@@ -47,6 +47,7 @@ class Host(Feature):
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)
+        self._is_decode = stepper.device.lanes.actor.server == "decode"
         self._cache = stepper.reader.tree.cache
         self._controller = controller = pools.controller_of(stepper.scheduler)
         self._transfers = controller and Transfers(controller, stepper.reader.pools)
@@ -93,6 +94,8 @@ class Host(Feature):
         parts = self._transfers.parts_of(transfers)
         completion = real(engine, transfers, **keywords)
         self._transfers.note_launched("load", parts)
+        if not self.stepper.scheduler.enable_hierarchical_cache:
+            return completion  # A decode server is restoring a retracted request.
         moved = {part.pool for part in parts}
         self.stepper.reach(
             {
@@ -106,8 +109,9 @@ class Host(Feature):
     def _submit_write(self, real: Function, engine: Any, transfers: Any, **keywords: Any) -> Any:
         parts = self._transfers.parts_of(transfers)
         completion = real(engine, transfers, **keywords)
-        self._transfers.note_launched("write", parts)
-        self.stepper.reached.add(self._transfers.write_name)
+        is_backup = self._is_decode and self.stepper.inside("retract")
+        self._transfers.note_launched("write", parts, BACKUP * is_backup)
+        self.stepper.reached.add("retraction-to-host" if is_backup else self._transfers.write_name)
         return completion
 
     def _load_back(self, real: Function, *arguments: Any, **keywords: Any) -> Any:

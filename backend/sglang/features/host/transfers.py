@@ -23,6 +23,8 @@ _METHODS: dict[str, Direction] = {
     "load_to_device_per_layer": "load",
     "backup_from_device_all_layer": "write",
 }
+BACKUP = "retraction backup"
+"""A decode server's copy of a retracted request. Like a write-back, it locks nothing."""
 
 
 class Part(NamedTuple):
@@ -63,11 +65,11 @@ class Transfers:
             if not each.is_draft
         ]
 
-    def note_launched(self, lane: Direction, parts: Sequence[Part]) -> None:
+    def note_launched(self, lane: Direction, parts: Sequence[Part], name: str = "") -> None:
         """Each part is in flight until the last kernel of its pool is done."""
         for part in parts:
             if part.pool in self._pools and part.pool in self._newest:
-                self._launched.append((self._newest[part.pool], self._holder(lane, part)))
+                self._launched.append((self._newest[part.pool], self._holder(lane, part, name)))
         self._newest.clear()
 
     def holders(self) -> list[Holder]:
@@ -83,12 +85,12 @@ class Transfers:
             holders += [self._holder(lane, part) for part in parts if part.pool in self._pools]
         return holders
 
-    def _holder(self, lane: Direction, part: Part) -> Holder:
+    def _holder(self, lane: Direction, part: Part, name: str = "") -> Holder:
         loads, on_device, host = lane == "load", part.pool, f"host-{part.pool}"
-        name = "load-back" if loads else self.write_name
+        name = name or ("load-back" if loads else self.write_name)
         # A write-back locks nothing, and may leave it to the streams to keep its slots from reuse.
         # A state is loaded into a request's own slot too, which no lock keeps from being freed.
-        is_locked = name != "write-back"
+        is_locked = name not in ("write-back", BACKUP)
         is_locked_on_device = is_locked and not (loads and part.pool == "mamba")
         device_ids = self._pages(on_device, part.device_ids)
         if on_device == "swa" and self._window is not None:

@@ -79,7 +79,7 @@ class _Run:
         processes = [self._env.process(self._drive(loop)) for loop in self._loops]
         self._env.run(self._env.any_of([self._progress.over, *processes]))
         judge = self._judge
-        for failure in () if judge.findings else self._lanes.failures:
+        for failure in () if judge.findings or judge.risks else self._lanes.failures:
             self._clients.skip(failure, "no such call came after it")
         return Result(
             findings=(*judge.findings, *judge.syncs()),

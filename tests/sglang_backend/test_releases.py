@@ -18,6 +18,9 @@ LAST_RED = {
     "lazy-sentinel-freed": "0.5.21",
     "store-source-split": "0.5.21",
     "lazy-donation-starved": "0.5.22",
+    "source-reused": "0.5.19",
+    "abort-mid-write": "0.5.20",
+    "flush-while-deferred": "0.5.22",
 }
 FIRST_RED = {"store-source-split": "0.5.19"}
 """In 0.5.18, its model gets another tree."""

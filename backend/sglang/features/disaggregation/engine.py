@@ -72,7 +72,7 @@ class TransferEngine:
 
         if (stream := _STREAM.get()) is None:
             _STREAM.set(stream := Stream(wire.lanes, "writes to decode"))
-        failure = wire.take_failure(applies)
+        failure = wire.lanes.take_failure(applies)
         if failure is None:
             self._launch(stream, name, blocks).wait()
             return 0

@@ -50,7 +50,7 @@ class Passes(Feature):
         for failure in [each for each in stepper.inbox if isinstance(each, Fail)]:
             if not failure.is_stores:
                 stepper.inbox.remove(failure)
-                self.wire.failures.append(failure)
+                self.wire.lanes.failures.append(failure)
                 visit = Visit(
                     "transfer", (), real, variant=(f"next {failure.call} fails",), injected=True
                 )

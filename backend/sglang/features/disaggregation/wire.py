@@ -1,7 +1,7 @@
-"""One run's wire: the control messages on it, and the failures that the scenario has in store."""
+"""One run's wire: the control messages on it, and the two servers at its ends."""
 
 import contextlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, ClassVar
 
 from slotsim.backend.operations import Lanes, Queue, Stream
@@ -27,8 +27,6 @@ class Wire:
         self.bootstrap_server: Any = None
         self.ends: dict[Side, Disaggregation] = {}
         self.inboxes = {side: Queue[list[bytes]](lanes) for side in SIDES}
-        self.failures: list[Fail] = []
-        """Those that are yet to happen."""
         self.own_error: Exception | None = None
         """SGLang catches what the wire raises and goes on, which would hide a slip of ours."""
         self._connections = {side: Stream(lanes, f"messages to {side}") for side in SIDES}
@@ -36,7 +34,9 @@ class Wire:
 
     def send(self, side: Side, message: list[bytes]) -> None:
         """There is one connection each way, so a message that is held up holds up the rest."""
-        delay = self.take_failure(lambda each: each.call == "message" and each.side in (None, side))
+        delay = self.lanes.take_failure(
+            lambda each: each.call == "message" and each.side in (None, side)
+        )
         if delay is not None:
             self.reach("message-delayed")
         self._connections[side].launch(
@@ -46,7 +46,7 @@ class Wire:
         )
 
     def look_up(self) -> Fail | None:
-        failure = self.take_failure(lambda each: each.call == "bootstrap")
+        failure = self.lanes.take_failure(lambda each: each.call == "bootstrap")
         if failure is not None:
             self.reach("look-up-failed")
             self.router.has_wire_failed = True
@@ -56,12 +56,6 @@ class Wire:
     def stir(self) -> None:
         """Something has happened that no client sees, and that may start a timer or a retry."""
         Stream(self.lanes, "the router").launch("wire", latency_ms=0)
-
-    def take_failure(self, applies: Callable[[Fail], bool]) -> Fail | None:
-        failure = next(filter(applies, self.failures), None)
-        if failure is not None:
-            self.failures.remove(failure)
-        return failure
 
     def reach(self, situation: str) -> None:
         self.ends["decode"].stepper.reached.add(situation)

@@ -23,14 +23,18 @@ _POLICY = "disaggregation_decode_allocation_policy"
 _BACKUP = "disaggregation_decode_retraction_backup"
 _STRATEGY = "mamba_radix_cache_strategy"
 
-OWN_KEYS = r"disaggregation_.*|num_reserved_decode_tokens|optimistic_prefill_attempts"
+OWN_KEYS = rf"disaggregation_.*|{RESERVE}|{OPTIMISM}"
 """The arguments that only two servers read."""
+OF_A_ROLE: dict[Side, str] = {
+    "prefill": OPTIMISM,
+    "decode": rf"(?!{_POLICY})disaggregation_decode_.*|{RESERVE}",
+}
 AGREED = frozenset(
     {"page_size", "mamba_track_interval", "tp_size", "dcp_size", "enable_unified_memory", _POLICY}
     | {"enable_priority_scheduling", ALGORITHM, STEPS, BRANCHES, TOKENS}
 )
 """What fixes the layout of a write, or what a client may send."""
-LACKS = frozenset({"open", "close", "n", "streaming=false", "timeout_ms"})
+LACKS = frozenset({"open", "close", "n", "skip_insert", "streaming=false", "timeout_ms"})
 _UNDRAWN = frozenset(
     {"enable_streaming_session", "enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
     | {"enable_unified_memory", "dcp_size", "tp_size", TOKENS, HOST_CACHE, "store"}

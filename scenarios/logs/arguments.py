@@ -9,7 +9,8 @@ from slotsim.scenarios.settings import Config, Value
 
 UNSET = ("none", "null", "false", "''", '""', "[]", "{}", "'{}'")
 _CHOICE = re.compile(
-    r"(?:strategy|policy|algorithm|mode|backend|dtype|layout)$|^(?:spec_method|kv_connector)$"
+    r"(?:strategy|policy|algorithm|mode|backend|dtype|layout|backup|stream)$"
+    r"|^(?:spec_method|kv_connector)$"
 )
 _NAME = re.compile(
     r"""\s*(?:\.\.\.\s*,?\s*)?(?:([a-z_]\w{0,120})\s*=|['"]([a-z_]\w{0,120})['"]\s*:)\s*""", re.I

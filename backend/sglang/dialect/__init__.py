@@ -12,6 +12,7 @@ from collections.abc import Iterable
 
 from slotsim.backend.sglang.dialect import served
 from slotsim.backend.sglang.dialect.settings import settings_of
+from slotsim.backend.sglang.split import AGREED
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.reading import Boot
 
@@ -28,6 +29,7 @@ DIALECT = Dialect(
     read=_read,
     settings=settings_of,
     unscalable=("context_length",),
+    agreed=AGREED,
     model_words=served.MODEL_WORDS,
     launched=served.launched,
     why_left_out=served.why_left_out,

@@ -14,7 +14,8 @@ from slotsim.scenarios.safety import could_reach_out
 
 _KEPT = re.compile(
     r"mamba|radix|schedul|prefill|page_size|running|queued|total_tokens|speculative|session"
-    r"|priority|mixed_chunk|swa|hicache|hierarchical|retract|evict|disaggregation_mode"
+    r"|priority|mixed_chunk|swa|hicache|hierarchical|retract|evict|reserved_decode"
+    r"|disaggregation_(?:mode|decode_|transfer_backend)"
     r"|decode_steps|free_slots|uncached|cache_checkpoint|context_length|unified_memory"
     r"|^(?:tp|dp|pp|ep|dcp)_size$"
 )

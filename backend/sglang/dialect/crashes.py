@@ -15,6 +15,8 @@ _BARE: tuple[tuple[str, Verdict, str], ...] = (
     (r"assertalloc_full_indicesisnotnone", "exhaustion", "kv"),
 )
 """Assertions with no message, by the source line that a traceback shows."""
+_QUEUES = re.compile(r"disaggregation/(?:decode\w*|prefill|utils)\.py")
+"""Two servers' queues hold slots too. Many of their messages are of a peer, so frames tell."""
 
 
 def read_crash(thrown: Thrown) -> tuple[Symptom | None, Guard | None]:
@@ -37,7 +39,7 @@ def read_crash(thrown: Thrown) -> tuple[Symptom | None, Guard | None]:
 def _raising_frame(frames: list[Frame]) -> Frame | None:
     """The innermost frame of the pool code, if only libraries and helpers are below it."""
     for frame in reversed(frames):
-        if is_pool_code(frame.path):
+        if is_pool_code(frame.path) or _QUEUES.search(frame.path):
             # A comprehension has a frame of its own only before Python 3.12.
             if not frame.function.startswith("<") or frame.function == "<module>":
                 return frame

@@ -8,6 +8,7 @@ from slotsim.backend.sglang.dialect.boot import BootNotes
 from slotsim.backend.sglang.dialect.command import LAUNCHER
 from slotsim.backend.sglang.dialect.crashes import read_crash
 from slotsim.backend.sglang.dialect.errors import REACH_CHARACTERS, errors_in, read_error
+from slotsim.backend.sglang.dialect.roles import with_roles
 from slotsim.backend.sglang.dialect.served import variables_in
 from slotsim.backend.sglang.dialect.sums import pool_of
 from slotsim.scenarios.logs.arguments import parse_arguments
@@ -102,11 +103,11 @@ class Scanner(PhraseScanner):
     def _finish(self) -> list[Boot]:
         self._balances.finish()
         boots = [*self._boots, self._boot]
-        commands = Commands(self.excerpt).of_boots([(one.line, one.failed_at) for one in boots])
-        for boot, command in zip(boots, commands, strict=True):
+        commands = Commands(self.excerpt)
+        chosen = commands.of_boots([(one.line, one.failed_at) for one in boots])
+        for boot, command in zip(boots, chosen, strict=True):
             boot.command = command
-        variables = variables_in(self.excerpt.lines)
-        return [boot.close(variables) for boot in boots]
+        return with_roles(boots, commands, variables_in(self.excerpt.lines))
 
     def _measure(self, end: int) -> None:
         text = self._page.lower[self._metered : end]

@@ -17,6 +17,14 @@ _TIMEOUTS = {
     "SGLANG_REQ_WAITING_TIMEOUT": "waiting_timeout_ms",
     "SGLANG_REQ_RUNNING_TIMEOUT": "running_timeout_ms",
 }
+_DEFERS = "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE"
+_WIRE_TIMEOUTS = {
+    "SGLANG_DISAGGREGATION_BOOTSTRAP_TIMEOUT": "bootstrap_timeout_ms",
+    "SGLANG_DISAGGREGATION_WAITING_TIMEOUT": "transfer_timeout_ms",
+    f"{_DEFERS}_TIMEOUT": "release_timeout_ms",
+}
+_TRANSPORT = "disaggregation_transfer_backend"
+_ON = ("1", "true", "yes", "y")
 _VARIABLE = re.compile(
     r"""(?<![\w${])(SGLANG_[A-Z0-9_]{1,64})["']?(?:=|: |\n(?:- )?value:) *["']?"""
     r"(?:\$\{\1:?-)?([\w.-]{0,12})"
@@ -42,7 +50,11 @@ _REASONS = {
     ),
     r"^hicache": "it is for a tier that is off, or for a mode that slotsim cannot check",
     r"lmcache": "of the host caches, slotsim runs only SGLang's own",
-    r"disaggregation": "slotsim does not run prefill and decode on separate servers",
+    r"^disaggregation_(ib_|bootstrap|transfer)": "the wire is slotsim's own, and opens no socket",
+    rf"^({_DEFERS}|{'|'.join(_WIRE_TIMEOUTS)})$": "it is for two servers, or could not be read",
+    r"disaggregation|reserved_decode|optimistic_prefill": (
+        "it is for another role, or for a part of disaggregation that slotsim cannot check"
+    ),
     r"^(dp|pp|ep|attn_cp|moe_dp)_size$|_dp_|^nnodes|node_rank|dist_|load_balance|nccl": (
         "only one rank of one scheduler runs"
     ),
@@ -64,7 +76,7 @@ def variables_in(lines: Iterable[str]) -> dict[str, str]:
     """SGLang's variables that the text sets. Only those that slotsim takes keep their values."""
     text = "\n".join(re.split(r"(?<!\S)#", line)[0].strip() for line in lines)
     text = _DOCKERFILE_VARIABLE.sub(r"\1=", text)
-    taken = (_CORE, _SKIP, *_TIMEOUTS)
+    taken = (_CORE, _SKIP, _DEFERS, *_TIMEOUTS, *_WIRE_TIMEOUTS)
     return {name: value if name in taken else "" for name, value in _VARIABLE.findall(text)}
 
 
@@ -91,14 +103,26 @@ def launched(boot: Boot, served: Served) -> Launched:
         values["tree_core"] = variables[_CORE]
         used.add(_CORE)
     if skips := variables.get(_SKIP):
-        values["skip_decode_lock"] = skips.lower() in ("1", "true", "yes", "y")
+        values["skip_decode_lock"] = skips.lower() in _ON
         used.add(_SKIP)
-    timeouts = {
-        key for key in _TIMEOUTS if re.fullmatch(r"[\d.]*[1-9][\d.]*", variables.get(key, ""))
-    }
+    if boot.role:
+        used |= {"disaggregation_mode", *["disable_radix_cache"] * (boot.role == "decode")}
+        notes += _notes_on_the_wire(boot)
+    if boot.role and (defers := variables.get(_DEFERS)):
+        values["deferred_release"] = defers.lower() in _ON
+        used.add(_DEFERS)
+    keys = _TIMEOUTS | (_WIRE_TIMEOUTS if boot.role else {})
+    timeouts = {key for key in keys if re.fullmatch(r"[\d.]*[1-9][\d.]*", variables.get(key, ""))}
     notes += [f"For {key}, a search draws short timeouts." for key in sorted(timeouts)]
-    drawn = frozenset(_TIMEOUTS[key] for key in timeouts)
+    drawn = frozenset(keys[key] for key in timeouts)
     return Launched(values=values, used=frozenset(used | timeouts), drawn=drawn, notes=tuple(notes))
+
+
+def _notes_on_the_wire(boot: Boot) -> list[str]:
+    name = str(boot.config.get(_TRANSPORT, "mooncake"))
+    if name.startswith("mooncake"):
+        return []
+    return [f"The {name} transfer code is not run. SGLang's Mooncake code takes its place."]
 
 
 def _page_size(boot: Boot, served: Served) -> tuple[int, str] | None:

@@ -1,5 +1,7 @@
 """A log's arguments as a scenario's `[config]`."""
 
+import re
+
 from slotsim.backend.sglang.dialect.tiers import with_tiers
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
@@ -9,16 +11,20 @@ from slotsim.backend.sglang.features.speculation import (
     WITH_DRAFT_MODEL,
     complete,
 )
+from slotsim.backend.sglang.split import OF_A_ROLE, RESERVE
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.settings import Config, Model, Sim, pools_of
 
+MODE = "disaggregation_mode"
 _USUAL_DRAFTS = 4
+_USUAL_RESERVE = 512
 
 
 def settings_of(boot: Boot, model: Model | None) -> Config:
     """With what the log's messages imply."""
     config = _with_speculation(boot.implied | boot.config, boot, model)
     config = with_tiers(config, is_whole=boot.all_arguments)
+    config = _for_its_role(config, boot)
     sums = {one.pool: one for one in boot.symptom.sums}
     if "checkpoint" in (*sums, boot.symptom.pool):
         config.setdefault("enable_int8_mamba_checkpoint", True)
@@ -30,6 +36,16 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
         if pool in sums and (total := sums[pool].total):
             config.setdefault(key, total)
     return {key: value for key, value in config.items() if not _is_for_another(key, model)}
+
+
+def _for_its_role(config: Config, boot: Boot) -> Config:
+    """The arguments line has every role's arguments, and a decode server's tree as resolved."""
+    unread = [pattern for side, pattern in OF_A_ROLE.items() if side != boot.role]
+    unread += [MODE] if boot.role else ["disaggregation_decode_.*"]
+    if boot.role == "decode":
+        unread.append("disable_radix_cache")
+        config = {RESERVE: _USUAL_RESERVE} | config
+    return {key: value for key, value in config.items() if not re.fullmatch("|".join(unread), key)}
 
 
 def _with_speculation(config: Config, boot: Boot, model: Model | None) -> Config:

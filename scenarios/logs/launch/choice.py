@@ -41,7 +41,19 @@ class Commands:
             yield self._between(range(since, until + 1), range(until + 1, end))
             since = until + 1
 
-    def _between(self, ahead: range, behind: range) -> Arguments | None:
+    def last_with(self, name: str, value: str) -> Arguments | None:
+        """Those of the last command that sets this argument so, as if there were no other."""
+        if self._found is None:
+            return None
+        runs = [*self._found.commands, *self._calls]
+        others = [
+            run for run in runs if (name, value) not in ((e.name, e.value) for e in run.given)
+        ]
+        if len(others) == len(runs):
+            return None
+        return self._between(range(sys.maxsize), range(0), but=others)
+
+    def _between(self, ahead: range, behind: range, but: Sequence[Run] = ()) -> Arguments | None:
         """Those of the last command in the lines `ahead`, or else of the first one `behind`."""
         if self._found is None:
             return None
@@ -53,6 +65,7 @@ class Commands:
         if len(echoes) < len(calls) or self._within(commands, ahead):
             blind += echoes
         commands = commands + [run for run in calls if run not in blind]
+        commands = [run for run in commands if run not in but]
         commands.sort(key=lambda run: run.line)
         near = self._within(commands, ahead) + self._within(commands, behind)
         failing = [run for run in near if not run.doubt] or near

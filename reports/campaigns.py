@@ -14,6 +14,7 @@ from slotsim.reports import gate
 from slotsim.reports.console import count, incomplete, plain_text, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
+    TO_FAIL_ON_RISKS,
     UNSAVED,
     describe_engine,
     renames_of,
@@ -159,6 +160,9 @@ def warnings_of(campaign: Campaign) -> list[str]:
         title, why = gate.title_of(each.finding), f" ({each.why})" if each.why else ""
         warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{why}{about}")
         warnings += [f"warning: {gate.hidden_warning(each.finding)}"] * each.is_hidden
+    if risk := campaign.first_risk:
+        ended = f"{count(campaign.risky_runs, 'run')}, the first as {risk.message}"
+        warnings.append(f"accepted risk: {ended}. {TO_FAIL_ON_RISKS}")
     return warnings + gate.listing_warnings(campaign.listing)
 
 
@@ -257,6 +261,7 @@ def campaign_json(campaign: Campaign) -> dict[str, Any]:
         "seed": campaign.seed,
         **engine_json(info_of(campaign), campaign.target),
         "refused_runs": campaign.refused_runs,
+        "risky_runs": campaign.risky_runs,
         "blocked_runs": campaign.blocked_runs,
         "replayed_runs": campaign.replayed_runs,
         "repeated_runs": campaign.repeated_runs,

@@ -26,6 +26,7 @@ FRAMES_SHOWN = 6
 RENAMES_SHOWN = 5
 UNSAVED = "failing.toml"
 """What a replay command calls a scenario that is in no file."""
+TO_FAIL_ON_RISKS = "To have one fail, add --set fail_on_risks=true."
 
 
 def describe_engine(info: Info, target: Target) -> str:
@@ -58,6 +59,10 @@ def headline(finding: Finding) -> str:
     if finding.kind in ("crash", "stall", "sync", "race") and where:
         return f"{finding.kind}{where}: {' '.join(finding.message.split())}"
     return f"{finding.kind}: {finding.message}{where}"
+
+
+def risk_text(risk: Finding) -> str:
+    return f"{headline(risk).removeprefix('risk: ')}: {risk.note}"
 
 
 def is_noticed_elsewhere(finding: Finding) -> bool:

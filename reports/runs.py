@@ -13,9 +13,11 @@ from slotsim.reports import gate
 from slotsim.reports.console import count, incomplete, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
+    TO_FAIL_ON_RISKS,
     describe_engine,
     headline,
     replay_command,
+    risk_text,
     show_findings,
     show_outcome,
 )
@@ -31,6 +33,7 @@ WARNINGS_SHOWN = 10
 def warnings_of(result: Result) -> list[str]:
     """What the scenario asked for and did not get, which a pass has therefore not tested."""
     warnings = [f"skipped {event}" for event in result.skipped]
+    warnings += [f"the run ended at an accepted risk. {TO_FAIL_ON_RISKS}"] * bool(result.risks)
     warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
     if len(warnings) > WARNINGS_SHOWN:
         warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN:,} more (see --json)"]
@@ -70,6 +73,7 @@ def excused_of(ran: Ran) -> list[tuple[str, str]]:
         ("inherited", f"{gate.title_of(each)}: {each.why}")
         for each in leading(ran.result.inherited)
     ]
+    lines += [("accepted risk", risk_text(each)) for each in ran.result.risks]
     for each in leading(ran.allowed):
         if each.kind == "sync":
             lines.append(("allowed", f"{headline(each)} at {each.site} in {each.function}"))
@@ -131,6 +135,7 @@ def runs_json(replays: Replays) -> dict[str, Any]:
         "digest": joined_digest(ran.result.digest for ran in runs),
         "findings": [finding for one in each for finding in one["findings"]],
         "inherited": [finding for one in each for finding in one["inherited"]],
+        "risks": [risk for one in each for risk in one["risks"]],
         "fixed": [name for one in each for name in one["fixed"]],
         **gate.comparison_json(*compared(runs)),
         **{key: ", ".join(dict.fromkeys(one[key] for one in each)) for key in shared},
@@ -156,7 +161,8 @@ def run_case(ran: Ran) -> Case:
         ran.result.seconds,
         plain_text(show_run(ran)) if ran.result.findings else None,
         tested=describe_engine(ran.result.info, ran.target)
-        + (f"; {gate.sides_text(ran.comparison)}" if ran.comparison else ""),
+        + (f"; {gate.sides_text(ran.comparison)}" if ran.comparison else "")
+        + "".join(f"; accepted risk: {risk_text(each)}" for each in ran.result.risks),
     )
 
 
@@ -174,6 +180,7 @@ def run_json(ran: Ran) -> dict[str, Any]:
         "findings": [finding_json(finding) | {"scenario": name} for finding in result.findings],
         "allowed": [finding_json(sync) for sync in ran.allowed],
         "inherited": [finding_json(finding) | {"scenario": name} for finding in result.inherited],
+        "risks": [finding_json(risk) | {"scenario": name} for risk in result.risks],
         "fixed": ran.listing.fixed,
         **gate.comparison_json(ran.comparison, result.ran),
         "scenario": name,

@@ -46,7 +46,7 @@ class Section(Struct, kw_only=True):
     def timeline(self) -> str:
         """Compressed JSON in base64, an alphabet in which no user's text can end a tag."""
         timeline = self.recorded.timeline
-        return "" if timeline is None else _encoded(timeline, self.findings)
+        return "" if timeline is None else _encoded(timeline, [*self.findings, *self.result.risks])
 
     @property
     def tested(self) -> str:

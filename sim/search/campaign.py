@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Info, Target
 from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.sides import split_key
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.results import Finding, Result, joined_digest
@@ -59,7 +60,8 @@ class Discovery(Struct, kw_only=True):
     def intricacy(self) -> tuple[bool, int, int]:
         """Two bugs can share a cause, and the one that needs fewer features hurts more servers."""
         config = self.scenario.config
-        features = sum(bool(config[key]) for key in config if key.startswith(("enable_", "spec")))
+        switches = (key for key in config if split_key(key)[1].startswith(("enable_", "spec")))
+        features = sum(bool(config[key]) for key in switches) + 2 * self.scenario.sim.disaggregated
         return self.finding.injected, features, len(self.scenario.events)
 
     @property
@@ -106,6 +108,9 @@ class Campaign(Struct, kw_only=True):
     """Runs that ended at an old fault before any request was served."""
     rejected_runs: int = 0
     """Clean runs in which every request was answered with an error."""
+    risky_runs: int = 0
+    """Runs that ended at a risk that the engine accepts."""
+    first_risk: Finding | None = None
     comparison: Comparison | None = None
     ran: set[Statement] = set()
     newly_refused: int = 0
@@ -167,14 +172,16 @@ def new_campaign(workers: Workers, seed: int, comparison: Comparison | None = No
 
 def joined(parts: Sequence[Campaign]) -> Campaign:
     """Several campaigns, one after the other, as one."""
-    totals = ("runs", "steps", "seconds", "refused_runs", "rejected_runs", "repeated_runs")
+    totals = ("runs", "steps", "seconds")
+    counts = ("refused_runs", "rejected_runs", "repeated_runs", "risky_runs")
     return replace(
         parts[0],
-        **{name: sum(getattr(part, name) for part in parts) for name in totals},
+        **{name: sum(getattr(part, name) for part in parts) for name in (*totals, *counts)},
         digest=joined_digest(part.digest for part in parts),
         reached=dict(sum((Counter(part.reached) for part in parts), Counter[str]())),
         tree_cores=sorted({core for part in parts for core in part.tree_cores}),
         unchecked=sorted({blind for part in parts for blind in part.unchecked}),
+        first_risk=next((part.first_risk for part in parts if part.first_risk), None),
         last_refusal=max(part.last_refusal for part in parts),
         discoveries=[discovery for part in parts for discovery in part.discoveries],
         troubles=[trouble for part in parts for trouble in part.troubles],

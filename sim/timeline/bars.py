@@ -8,13 +8,13 @@ from collections import defaultdict
 from collections.abc import Iterable
 
 import numpy as np
+from numpy.typing import NDArray
 
 from slotsim.backend.operations import Access, Operation
-from slotsim.backend.operations.races import Races
 from slotsim.invariants.violation import ranges
 from slotsim.sim.results import Moment
-from slotsim.sim.timeline.records import Bar, Track
-from slotsim.sim.timeline.tables import Numbering
+from slotsim.sim.timeline.records import Bar, Touched, Track, on_server
+from slotsim.sim.timeline.tables import Numbering, runs
 
 
 class BarLog:
@@ -28,7 +28,9 @@ class BarLog:
         """The last step gave `forward_tokens`, whose forward is launched once it has been seen."""
 
     def see_launch(self, operation: Operation) -> None:
-        self._launched.append((operation, operation.lanes.env.now))
+        # What takes no time on the wire and is nobody's only wakes a server.
+        if operation.lane != "wire" or operation.latency_ms or operation.requests:
+            self._launched.append((operation, operation.lanes.env.now))
 
     def see_step(self, moment: Moment) -> None:
         """Place all that has happened since the last step."""
@@ -41,7 +43,7 @@ class BarLog:
         for index, (operation, at_ms) in enumerate(self._launched):
             track = self.tracks[_track_of(operation)]
             step = number - (self._is_forward_due and index == 0)
-            self.bars.append(Bar(track, operation.number, _words(operation), step, place(at_ms)))
+            self.bars.append(_bar_of(operation, track, step, place(at_ms)))
             self._in_flight.append((operation, self.bars[-1]))
         self._launched.clear()
         self._is_forward_due = moment.step.forward_tokens > 0
@@ -61,23 +63,35 @@ def _track_of(operation: Operation) -> Track:
     title: str = operation.lane
     if title == "store":
         title = "prefetch" if operation.writes else "backup" if operation.reads else "lookup"
+    elif title == "wire":
+        title = "send" if operation.requests or operation.writes else "message"
+        return Track(None, operation.lane, operation.stream.name, title)
     return Track(operation.server, operation.lane, operation.stream.name, title)
 
 
-def _words(operation: Operation) -> tuple[str, ...]:
-    """A forward reads all that its requests hold, which their step shows better."""
-    if operation.lane == "forward":
+def _bar_of(operation: Operation, track: int, step: int, launch: float) -> Bar:
+    bar = Bar(track, operation.number, (), step, launch, requests=operation.requests)
+    if operation.lane == "forward":  # It reads all that its requests hold, which their step shows.
         count = operation.token_count
-        return (f"{count:,} token{'s' * (count != 1)}",) if count else ()
-    races = operation.lanes.races
-    return (*_slots("reads", operation.reads, races), *_slots("writes", operation.writes, races))
+        bar.words = (f"{count:,} token{'s' * (count != 1)}",) if count else ()
+        return bar
+    reads, writes = _slots(operation, operation.reads), _slots(operation, operation.writes)
+    for verb, by_pool in (("reads", reads), ("writes", writes)):
+        bar.words += tuple(f"{verb} {pool} {ranges(ids.tolist())}" for pool, ids in by_pool.items())
+    if operation.lane == "wire":
+        bar.touched = tuple(
+            Touched(pool, first, count)
+            for pool, ids in (reads | writes).items()
+            for _, first, count in runs(0, ids).tolist()
+        )
+    return bar
 
 
-def _slots(verb: str, accesses: Iterable[Access], races: Races) -> list[str]:
-    by_pool: defaultdict[str, set[int]] = defaultdict(set)
+def _slots(operation: Operation, accesses: Iterable[Access]) -> dict[str, NDArray[np.intp]]:
+    by_pool: defaultdict[str, list[NDArray[np.intp]]] = defaultdict(list)
     for access in accesses:
-        space = races.space_of(access)
-        if not space.table:
-            ids = np.asarray(access.ids, dtype=np.int64) // space.unit
-            by_pool[space.pool].update(ids.tolist())
-    return [f"{verb} {pool} {ranges(sorted(ids))}" for pool, ids in by_pool.items() if ids]
+        space = operation.lanes.races.space_of(access, operation.server)
+        if len(access.ids) and not space.table:
+            pool = on_server(access.server or operation.server, space.pool)
+            by_pool[pool].append(np.asarray(access.ids, dtype=np.intp) // space.unit)
+    return {pool: np.unique(np.concatenate(ids)) for pool, ids in by_pool.items()}

@@ -49,6 +49,7 @@ class Recorder:
         self._step_count = step_count
         self._first_step = 1
         self._steps: list[StepLine] = []
+        self._servers: dict[str, None] = {}
         self._holders = Numbering([FREE])
         self._calls: Numbering[Call] = Numbering()
         self._pools: dict[str, SlotLog] = {}
@@ -61,11 +62,11 @@ class Recorder:
         moment = qualified(moment)
         step, server = moment.step, moment.server
         site = place_of(step.site)
+        label = f"{label_of(step)}, on {server}" if server else label_of(step)
         self._steps.append(
-            StepLine(
-                moment.time_ms, step.station, label_of(step), site, step.injected, step.reached
-            )
+            StepLine(moment.time_ms, step.station, label, site, step.injected, step.reached)
         )
+        self._servers |= {server: None} if server else {}
         self._requests.see(moment.number, step)
         self.bars.see_step(moment)
         if moment.census is not None:
@@ -84,6 +85,7 @@ class Recorder:
     def timeline(self) -> Timeline:
         return Timeline(
             first_step=self._first_step,
+            servers=sorted(self._servers, key=lambda name: name != "prefill"),
             steps=self._steps,
             holders=self._holders.items(),
             calls=self._calls.items(),

@@ -102,7 +102,15 @@ class Track(Struct, frozen=True):
     lane: Lane
     stream: str
     title: str
-    """Its lane, or for the store, what kind of call these are."""
+    """Its lane, or for the store and the wire, what kind of call these are."""
+
+
+class Touched(Struct, frozen=True):
+    """A run of slots that a write between servers reads or fills."""
+
+    pool: str
+    first_id: int
+    count: int
 
 
 class Bar(Struct):
@@ -119,11 +127,15 @@ class Bar(Struct):
     end: float | None = None
     """Each is None if the run was over first."""
     times_ms: tuple[float, float] | None = None
+    requests: tuple[str, ...] = ()
+    touched: tuple[Touched, ...] = ()
 
 
 class Timeline(Struct, frozen=True, kw_only=True):
     first_step: int
     """Above 1 where a very long run's beginning had to be dropped."""
+    servers: list[str]
+    """Prefill before decode. A lone server has no name."""
     steps: list[StepLine]
     holders: list[Holder]
     calls: list[Call]

@@ -2,6 +2,7 @@
 
 const DRAG_PIXELS = 6;
 const FEW_IDS = 32;
+const MOST_WRITES = 200;
 const CLOSE_UP = { steps: 16, ids: 12 };
 
 class Chart {
@@ -51,6 +52,7 @@ class Chart {
     const failing = [...pool.timeline.failing].filter(steps.has);
     this.marks.replaceChildren(
       ...this.labels(),
+      ...this.writes(steps),
       ...failing
         .filter((each) => each !== step)
         .map((each) => this.box("div.failing-step", new Range(each, each), ids)),
@@ -90,6 +92,23 @@ class Chart {
         .map((id) => at("span.slot-id", `${id}`, id)),
       ...[...apart.values()].map((id) => at("span.at-fault", "◀", id)),
     ];
+  }
+
+  // A frame around the slots that a write between servers reads or fills, while it is in flight.
+  writes(steps) {
+    const frames = [];
+    for (const { launch, end, touched } of this.pool.writes) {
+      const [from, to] = [launch, end ?? Infinity].map((at) => clamp(steps.shareOf(at), 0, 1));
+      for (const { pool, first_id, count } of from < to ? touched : []) {
+        const run = new Range(first_id, first_id + count - 1);
+        if (pool !== this.pool.name || !this.ids.meets(run)) continue;
+        const shown = new Range(this.ids.clamp(run.first), this.ids.clamp(run.last));
+        const place = { left: percent(from), width: percent(to - from) };
+        frames.push(styled(this.box("div.written", steps, shown), place));
+      }
+      if (frames.length > MOST_WRITES) return [];
+    }
+    return frames;
   }
 
   box(name, steps, ids) {

@@ -85,6 +85,7 @@ class Pool {
       const holder = timeline.holders[index];
       return [holder, ...holder.members].some(({ kind }) => kind === "request" || kind === "session");
     });
+    this.writes = timeline.bars.filter((bar) => bar.touched.some(({ pool }) => pool === name));
     this.held = new Int32Array(timeline.holders.length);
     this.held[0] = size;
     this.applied = 0;

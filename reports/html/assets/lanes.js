@@ -4,19 +4,31 @@ const TRACK_PIXELS = 22;
 const LEAST_BAR_PIXELS = 3;
 const LANES = ["forward", "load", "write", "store", "wire"];
 
-const nameOf = (row, bar) => [row.server, row.title, bar.number].filter(Boolean).join(" ");
+const nameOf = (row, bar) =>
+  [row.server, row.title, bar.requests.join(" ") || bar.number].filter(Boolean).join(" ");
+
+// A connection's row is named for where it leads.
+function labelOf({ server, title, stream, by }) {
+  if (title === "message") return stream.replace(/^messages to/, "→");
+  return server && title === "forward" ? server : (title ?? by.split(" ").at(-1));
+}
 
 class LaneChart {
   constructor(player) {
-    const { tracks, bars } = player.timeline;
+    const { tracks, bars, servers } = player.timeline;
     this.player = player;
     this.accesses = accessesOf(player.timeline);
     // An access that is no operation, such as the scheduler's own, gets a row to itself.
     const others = new Set(this.accesses.filter(({ bar }) => !bar).map(({ by }) => by));
     this.rows = [
       ...tracks
-        .map((track, index) => ({ ...track, bars: bars.filter((bar) => bar.track === index) }))
-        .sort((a, b) => placeOfTrack(tracks, a) - placeOfTrack(tracks, b)),
+        .flatMap((track, index) =>
+          inRows(
+            track,
+            bars.filter((bar) => bar.track === index),
+          ),
+        )
+        .sort((a, b) => placeOfTrack(servers, a) - placeOfTrack(servers, b)),
       ...[...others].map((by) => ({ by, bars: [] })),
     ];
     this.canvas = element("canvas", { role: "img", ariaLabel: "operations against steps" });
@@ -48,7 +60,7 @@ class LaneChart {
     const cursor = timeline.failing.has(step) ? "div.cursor.failing" : "div.cursor";
     this.marks.replaceChildren(
       ...this.rows.map((row, index) =>
-        styled(element("span.slot-id", {}, row.title ?? row.by.split(" ").at(-1)), {
+        styled(element("span.slot-id", {}, labelOf(row)), {
           top: `${(index + 0.5) * TRACK_PIXELS}px`,
         }),
       ),
@@ -130,9 +142,23 @@ class LaneChart {
   }
 }
 
-// Each server's lanes together, and always in one order.
-function placeOfTrack(tracks, { server, lane }) {
-  return tracks.findIndex((each) => each.server === server) * LANES.length + LANES.indexOf(lane);
+// Several threads may write at once under one name, and their bars then need a row each.
+function inRows(track, bars) {
+  if (track.lane !== "wire") return [{ ...track, bars }];
+  const rows = [];
+  for (const bar of bars) {
+    const begins = bar.times_ms?.[0] ?? Infinity;
+    const row = rows.find((each) => (each.bars.at(-1).times_ms?.[1] ?? 0) <= begins);
+    if (row) row.bars.push(bar);
+    else rows.push({ ...track, bars: [bar] });
+  }
+  return rows;
+}
+
+// Each server's lanes together, always in one order, and the wire behind the first server's.
+function placeOfTrack(servers, { server, lane, title }) {
+  const group = Math.max(servers.indexOf(server), 0);
+  return group * LANES.length + LANES.indexOf(lane) + (title === "message") / 2;
 }
 
 // The two accesses of the race, if there is one, each with its bar if it has one.

@@ -19,9 +19,17 @@ class Player {
     this.finding = timeline.findings.find((finding) => timeline.range.has(finding.step));
     const main =
       timeline.pools.find((pool) => pool.name === this.finding?.pool) ?? timeline.pools[0];
-    this.charts = [...new Set([main, ...timeline.pools])]
-      .filter(Boolean)
-      .map((pool) => new Chart(this, pool, pool === main));
+    // Two servers' pools of the main kind face each other across the wire.
+    const kind = main?.name.split(" ").at(-1);
+    const facing = timeline.servers.flatMap((server) =>
+      timeline.pools.filter((pool) => pool.name === `${server} ${kind}`),
+    );
+    const grouped = timeline.servers.flatMap((server) =>
+      timeline.pools.filter((pool) => pool.name.startsWith(`${server} `)),
+    );
+    const pools = [...new Set([...facing, main, ...grouped, ...timeline.pools])].filter(Boolean);
+    this.charts = pools.map((pool) => new Chart(this, pool, [main, ...facing].includes(pool)));
+    const above = facing.length > 1 ? 1 : 0;
     this.lanes = timeline.bars.length ? new LaneChart(this) : null;
     this.axis = element("div.axis");
     this.panels = element("div.panels");
@@ -33,8 +41,9 @@ class Player {
       {},
       this.legend(),
       this.axis,
+      this.charts.slice(0, above).map((chart) => chart.root),
       this.lanes?.root,
-      this.charts.map((chart) => chart.root),
+      this.charts.slice(above).map((chart) => chart.root),
       element("p.help.dim", {}, help),
     );
     root.replaceChildren(this.controls(), element("div.stage", {}, charts, this.panels));
@@ -82,7 +91,9 @@ class Player {
       LOOKS[kind].words,
     ]);
     if (this.finding) entries.push([element("b.failing", {}, "✕"), " failing step"]);
-    if (this.charts[0]?.pool.atFault.length)
+    if (this.timeline.pools.some((pool) => pool.writes.length))
+      entries.push([element("span.swatch.written"), "a write between the servers is in flight"]);
+    if (this.charts.some(({ pool }) => pool.atFault.length))
       entries.push([element("b.failing", {}, "◀"), " the finding's slots"]);
     return element(
       "div.legend",

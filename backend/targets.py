@@ -39,7 +39,7 @@ def choose(
         _check_code("--backend", backend, "factory")
     if backend is None:
         if engine is not None:
-            backend = _backend_of(engine)
+            backend = _backend_of(engine, replay)
         elif planted and implied_backend(replay) not in BUILT_IN:
             backend = "reference"
         else:
@@ -157,9 +157,22 @@ def _check_code(flag: str, name: str, what: str) -> None:
         raise SlotsimError(f"{flag} {name}: there is no file {where}.")
 
 
-def _backend_of(engine: str) -> str:
-    """A path is known by the package in it. A bare release is the default engine's."""
+def _backend_of(engine: str, replay: Replay) -> str:
+    """A path is known by the package in it.
+
+    A bare release is the default engine's, unless that has none such and the table names another.
+    """
     if is_release(engine) or engine == "installed":
+        if engine in registry.record_named(registry.DEFAULT).releases:
+            return registry.DEFAULT
+        for each in registry.records():
+            if each.releases and each.name == replay.backend:
+                return each.name
+        for each in registry.records():
+            if engine in each.releases:
+                raise SlotsimError(
+                    f"{engine} is a release of {each.title}: add --backend {each.name}."
+                )
         return registry.DEFAULT
     found = (each for each in registry.records() if each.releases and folder_in(each, engine))
     return next((each.name for each in found), registry.DEFAULT)

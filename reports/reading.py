@@ -173,10 +173,11 @@ def _facts(reading: Reading) -> Iterator[tuple[str, str]]:
 def _config(boot: Boot) -> str:
     prefixes = _ALSO_SHOWN + ("hicache_",) * bool(boot.config.get(HOST_CACHE))
     prefixes += _SHOWN_OF.get(boot.role, ())
+    is_short = boot.only_what_is_set
     shown = {
         key: value
         for key, value in boot.config.items()
-        if value is not False and (key in CONFIG_TYPES or key.startswith(prefixes))
+        if is_short or (value is not False and (key in CONFIG_TYPES or key.startswith(prefixes)))
     }
     rest = len(boot.config) - len(shown)
     more = f" ({rest} more with --json)" if rest else ""

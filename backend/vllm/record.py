@@ -3,6 +3,7 @@
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.vllm import settings
+from slotsim.backend.vllm.dialect import DIALECT
 from slotsim.backend.vllm.geometry import GEOMETRY
 
 _OWNERSHIP = (
@@ -48,4 +49,5 @@ RECORD = EngineRecord(
     pools=(settings.DEVICE_POOL, settings.HOST_POOL),
     settings=settings.TYPES,
     geometry=GEOMETRY,
+    dialect=DIALECT,
 )

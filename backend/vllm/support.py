@@ -25,6 +25,8 @@ _LACKS = {
 def offer() -> Features:
     keys = {key for key in settings.TYPES if key not in settings.ARGUMENTS}
     defaults = {key: source.ARGUMENTS[key] for key in settings.ARGUMENTS if key in source.ARGUMENTS}
+    # vLLM leaves these unset, and then switches them on where it can.
+    defaults |= dict.fromkeys((settings.CACHING, settings.CHUNKS, settings.ASYNC), True)
     keeps_host = source.takes(EngineCore.pause_scheduler, "reset_connector")
     return Features(
         events=frozenset(_EVENTS),

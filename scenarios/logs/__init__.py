@@ -15,6 +15,9 @@ from slotsim.scenarios.logs.stream import blocks
 
 __all__ = ["Reading", "read_log", "read_logs", "read_stream"]
 
+_HEAD_BLOCKS = 16
+"""A build or an installation may print a megabyte before the engine says a word."""
+
 
 def read_logs(
     paths: Sequence[str], dialects: Sequence[Dialect], *, boot: int | None = None
@@ -45,8 +48,9 @@ def read_stream(
     """The first dialect reads whatever none recognises."""
     notes: list[str] = []
     rest = blocks(file, name, notes)
-    head = list(itertools.islice(rest, 1))
-    dialect = next((each for each in dialects if any(map(each.recognises, head))), dialects[0])
+    head = list(itertools.islice(rest, _HEAD_BLOCKS))
+    start = b"".join(head)
+    dialect = next((each for each in dialects if each.recognises(start)), dialects[0])
     boots = dialect.read(itertools.chain(head, rest), notes)
     if not boots:
         raise SlotsimError(

@@ -111,6 +111,6 @@ def plain_value(name: str, text: str) -> Value | None:
     if re.fullmatch(r"-?\d{1,18}\.\d{1,18}", text):
         return float(text)
     word = text.strip("'\"")
-    if _CHOICE.search(name) and re.fullmatch(r"[\w-]{1,24}", word) and word.lower() not in UNSET:
+    if _CHOICE.search(name) and re.fullmatch(r"[\w-]{1,28}", word) and word.lower() not in UNSET:
         return word
     return None

@@ -7,7 +7,7 @@ from msgspec import Struct
 from slotsim.scenarios.events import Side
 from slotsim.scenarios.settings import Config, Model
 
-Verdict = Literal["leak", "surplus", "exhaustion", "crash", "balanced", "unknown"]
+Verdict = Literal["leak", "surplus", "exhaustion", "crash", "stall", "balanced", "unknown"]
 
 
 class PoolSum(Struct, frozen=True, kw_only=True):
@@ -38,6 +38,8 @@ class Symptom(Struct, frozen=True, kw_only=True):
     exception: str = ""
     function: str = ""
     """What the pool code raised and where, for an error that is known only by these."""
+    assertion: str = ""
+    """The line of an assertion, without its spaces. One function may have many."""
     token_counts: tuple[int, ...] = ()
     """The free and evictable tokens of a pool that ran out."""
     notes: tuple[str, ...] = ()
@@ -101,6 +103,8 @@ class Boot(Struct, frozen=True, kw_only=True):
     """Arguments that the log does not give, but that its counts point to."""
     all_arguments: bool = False
     """The whole arguments line is there, so one that is not in `config` was not set."""
+    only_what_is_set: bool = False
+    """The engine prints no argument that is at its default, so a report shows all of `config`."""
     worked_out: tuple[str, ...] = ()
     """The sizes in `config` that the engine chose itself."""
     words: dict[str, str] = {}

@@ -12,6 +12,8 @@ from slotsim.scenarios.logs.tracebacks import TRACEBACK_LINES
 _MOST_MESSAGES = 64
 _MOST_OTHERS = 8
 _MOST_RANKS = 1024
+_WEIGHTS = {"surplus": 6, "exhaustion": 5, "crash": 4, "leak": 3, "stall": 2, "unknown": 1}
+"""For a symptom with no sum."""
 
 
 @dataclass
@@ -79,10 +81,7 @@ class Sightings:
 
 def _weight(symptom: Symptom) -> tuple[int, int]:
     """A wrong sum explains a pool that later runs out, and a whole message beats a part of one."""
-    if symptom.delta:
-        kind = 5
-    else:
-        kind = {"surplus": 4, "exhaustion": 3, "crash": 2, "unknown": 1}.get(symptom.verdict, 0)
+    kind = 7 if symptom.delta else _WEIGHTS.get(symptom.verdict, 0)
     detail = sum(len(one.terms) for one in symptom.sums) if symptom.sums else len(symptom.notes)
     return kind, detail
 

@@ -45,6 +45,8 @@ class Thrown(NamedTuple):
     frames: list[Frame]
     source: str
     """The text below the last frame, in lower case."""
+    statement: str
+    """The first line of that, as it stands."""
 
     @property
     def is_of_no_pool(self) -> bool:
@@ -62,8 +64,7 @@ class Tracebacks:
     def __init__(self, page: Page) -> None:
         self._page = page
         self._frames: deque[Frame] = deque(maxlen=64)
-        self._source = ""
-        """The text below the last frame."""
+        self._source = self._statement = ""
 
     def begin(self, _: re.Match[str]) -> None:
         self._frames.clear()
@@ -79,6 +80,7 @@ class Tracebacks:
         frame = Frame(path, page.text[match.start(1) : end], page.line_at(start).number)
         self._frames.append(frame)
         self._source = page.lower[end : end + _SOURCE_CHARACTERS]
+        self._statement = page.text[end : min(page.line_end(end), end + _SOURCE_CHARACTERS)]
         return frame
 
     def exception(self, end: int) -> Thrown | None:
@@ -92,4 +94,5 @@ class Tracebacks:
         frames = list(self._frames) if is_near else []
         self._frames.clear()
         lines = page.lines(end + 1, end + _MESSAGE_CHARACTERS) if after == ":" else [""]
-        return Thrown(name[1], lines, frames, self._source if frames else "")
+        below = (self._source, self._statement) if frames else ("", "")
+        return Thrown(name[1], lines, frames, *below)

@@ -12,21 +12,21 @@ from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.sim.like.records import Like
 from slotsim.sim.like.server import Server
-from slotsim.sim.repro.scaling import SMALL_ENOUGH, held_of, settle
+from slotsim.sim.repro.scaling import held_of, settle
 from slotsim.sim.repro.setting import NOT_OURS, OTHER_MODEL, Setting, boot_for, setting_of
+from slotsim.sim.repro.writer import engine_flags, require_same_engine
 from slotsim.sim.workers.protocol import Workers
 
-IN_PAGES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
-"""Every server has these sizes, and their defaults are large, so they are always scaled."""
 _OF_A_SERVER = frozenset(
     {"max_uncached_tokens", "skip_decode_lock", "tree_core"}
     | {"running_timeout_ms", "waiting_timeout_ms", "store", "store_zero_copy"}
-    | {"disaggregated", "deferred_release"}
+    | {"disaggregated", "deferred_release", "connector"}
 )
 """The keys of `[sim]` that a server sets or does not. The others are ours to draw."""
 
 
 def imitate(server: Server, workers: Workers) -> Like:
+    require_same_engine(server.reading, workers.target)
     boot, features = boot_for(server.reading, workers, server.forced), workers.features
     servers, config = servers_of(boot), of_both(boot, lambda one: one.config)
     launched = {one.role: server.dialect.launched(one, server.served) for one in servers}
@@ -35,10 +35,11 @@ def imitate(server: Server, workers: Workers) -> Like:
     engines_own = _leave_to_the_engine(boot, setting, features)
 
     def space() -> Space:
-        unread = SMALL_ENOUGH.keys() & {key for one in servers for key in one.unread_arguments}
+        unread = {key for one in servers for key in one.unread_arguments}
+        unread &= setting.sizes.small_enough.keys()
         # What only one of two servers sets is not to be drawn for the other.
         scaled = {split_key(key)[1] for key in setting.values.keys() - held_of(setting).keys()}
-        drawn = {*IN_PAGES, *setting.values, *scaled, *unread}
+        drawn = {*setting.sizes.always_large, *setting.values, *scaled, *unread}
         drawn.update(*(each.drawn for each in launched.values()))
         absent = (features.keys - (set(SIM_KEYS) - _OF_A_SERVER)) - drawn
         if setting.values.get("tree_core") == "python":
@@ -52,10 +53,8 @@ def imitate(server: Server, workers: Workers) -> Like:
     notes = [note for each in launched.values() for note in each.notes]
     notes += [*boot.notes, *server.reading.notes]
     if (record := registry.record_of(workers.target)).name in registry.BUILT_IN:
-        notes.append(
-            f"This is slotsim's built-in engine. To test {server.dialect.title} itself, "
-            "add --engine VERSION or --engine PATH."
-        )
+        title, flags = server.dialect.title, engine_flags(server.reading)
+        notes.append(f"This is slotsim's built-in engine. To test {title} itself, add {flags}.")
     named = [key for one in servers for key in (*one.variables, *config, *one.switched_off)]
     unused = dict.fromkeys(named, NOT_OURS) | setting.dropped
     used = {split_key(key)[1] for key in setting.values}
@@ -92,11 +91,12 @@ def _leave_to_the_engine(boot: Boot, setting: Setting, features: Features) -> se
         own["max_mamba_cache_size"] = AUTO
     if "tree_core" not in setting.values:
         own["tree_core"] = features.tree_cores[-1]  # A compiled one is offered as the default.
+    offered = features.keys & {*setting.sizes.crowds, "tree_core"}
 
     def unchosen(one: Boot) -> dict[str, Any]:
         chosen = {*one.config, *one.unread_arguments} - set(one.worked_out)
         chosen |= config_of(dict.fromkeys(setting.forced), one.role).keys()
-        return {key: own[key] for key in own if key in features.keys - chosen}
+        return {key: own[key] for key in own if key in offered - chosen}
 
     left = of_both(boot, unchosen)
     setting.values = {

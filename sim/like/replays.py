@@ -8,11 +8,12 @@ from msgspec.structs import replace
 
 from slotsim.backend.protocol import Target
 from slotsim.errors import SlotsimError
+from slotsim.scenarios.logs.dialect import IN_PAGES
 from slotsim.scenarios.reader import Source
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.sides import config_of, split_key
 from slotsim.scenarios.writer import toml_value, with_settings
-from slotsim.sim.like.imitate import IN_PAGES, imitate
+from slotsim.sim.like.imitate import imitate
 from slotsim.sim.like.records import Like
 from slotsim.sim.like.server import Server
 from slotsim.sim.ran import NotRun, Ran

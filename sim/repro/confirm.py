@@ -73,7 +73,7 @@ class Confirmer:
 
 def _confirm(workers: Workers, boot: Boot, setting: Setting, small: Discovery) -> Discovery | None:
     geometry = record_of(workers.target).geometry
-    for scenario in at_sizes(small.scenario, sizes_of(setting), geometry, boot.role):
+    for scenario in at_sizes(small.scenario, sizes_of(setting), setting.sizes, geometry, boot.role):
         try:
             result = run_with(workers, scenario)
         except ScenarioError:

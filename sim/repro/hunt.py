@@ -6,6 +6,8 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from slotsim.backend.registry import record_of
+from slotsim.backend.releases import locate
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.scenarios import draw_scenario, fitted
 from slotsim.scenarios.generate.space import Space
@@ -45,7 +47,9 @@ def hunt(
     spaces = [space_for(workers, space) for space in spaces_for(boot, setting)]
     source = _Alternating([Draws(campaign, plan, each, _drawing(deque(first))) for each in spaces])
     feedback = Coverage(campaign, spaces[0].geometry)
-    oracle = Seeking(functools.partial(resembles, boot.symptom))
+    engine = workers.target.engine
+    folder = locate(record_of(workers.target), engine) if engine else None
+    oracle = Seeking(functools.partial(resembles, boot.symptom, folder=folder))
     # A scenario that fails only in small pools may not be the log's fault, so the search goes on.
     budget = Budget(replace(plan, keep_going=True))
     events = search(source, feedback, oracle, budget, workers=workers, campaign=campaign)

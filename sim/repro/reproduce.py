@@ -17,6 +17,7 @@ from slotsim.sim.repro.records import Repro, Reproduction
 from slotsim.sim.repro.scaling import settle, spaces_for
 from slotsim.sim.repro.setting import Setting, setting_of
 from slotsim.sim.repro.symptom import require_symptom
+from slotsim.sim.repro.writer import require_same_engine
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.consumers import Progress
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
@@ -41,6 +42,7 @@ def reproduce(
 ) -> Repro:
     """`settings` override the log's. On the built-in engine, `plan.runs` is for each fault."""
     require_symptom(reading)
+    require_same_engine(reading, target)
     boot, planted = reading.boot, _targets(target)
     built_in = target.backend in registry.BUILT_IN
     share = _share(plan, len(planted), built_in=built_in)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from slotsim.scenarios.events import Event, Side, Submit
 from slotsim.scenarios.generate.geometry import Geometry
+from slotsim.scenarios.logs.dialect import IN_PAGES, Sizes
 from slotsim.scenarios.prompts import format_runs, parse_runs
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, Config
@@ -18,11 +19,10 @@ _MOST_COPIES = 256
 _TOKENS_APART = 1009
 _SMALL_PAGE_TOKENS = 16
 _MOST_LENGTHENING = 16
-_STRETCHES = ("chunked_prefill_size", "mamba_track_interval", "max_total_tokens")
 
 
 def at_sizes(
-    scenario: Scenario, sizes: Config, geometry: Geometry, side: Side | None = None
+    scenario: Scenario, sizes: Config, names: Sizes, geometry: Geometry, side: Side | None = None
 ) -> Iterator[Scenario]:
     """Scenarios to try under `sizes`, plainest first: as it is, with longer prompts, in a crowd.
 
@@ -38,10 +38,10 @@ def at_sizes(
     yield large
     submits = [event for event in scenario.events if isinstance(event, Submit)]
     tokens = sum(submit.token_count for submit in submits)
-    for factor in dict.fromkeys(map(growth, _STRETCHES)):
+    for factor in dict.fromkeys(map(growth, names.lengths)):
         if factor > 1 and factor * tokens <= _MOST_TOKENS:
             yield _stretched(large, factor)
-    for copies in dict.fromkeys(map(growth, ("max_running_requests", "max_mamba_cache_size"))):
+    for copies in dict.fromkeys(map(growth, names.crowds)):
         if 1 < copies <= _MOST_COPIES and copies * tokens <= _MOST_TOKENS:
             yield _crowded(large, copies)
 
@@ -52,7 +52,7 @@ def for_pages(scenario: Scenario, page_size: int) -> Iterator[Scenario]:
     factor = page_size // max(int(scenario.config.get("page_size", 1)), _SMALL_PAGE_TOKENS)
     if 1 < factor <= _MOST_LENGTHENING:
         sizes = {
-            key: int(scenario.config[key]) * factor for key in _STRETCHES if key in scenario.config
+            key: int(scenario.config[key]) * factor for key in IN_PAGES if key in scenario.config
         }
         yield _stretched(replace(scenario, config=scenario.config | sizes), factor)
 

@@ -14,22 +14,10 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, Config
 from slotsim.scenarios.sides import split_key
 from slotsim.sim.dispatch import run_with
-from slotsim.sim.repro.setting import RESERVE, Setting
+from slotsim.sim.repro.setting import Setting
 from slotsim.sim.search.plan import space_for
 from slotsim.sim.workers.protocol import Workers
 
-SMALL_ENOUGH = {
-    "max_total_tokens": 1024,
-    "chunked_prefill_size": 256,
-    "mamba_track_interval": 512,
-    "max_running_requests": 2,
-    "max_mamba_cache_size": 12,
-    "max_queued_requests": 4,
-    "int8_mamba_ckpt_size": 12,
-    "disaggregation_decode_extra_slots": 4,
-    RESERVE: 16,
-}
-"""A size up to this is kept. A larger one is left to the generator, which draws tight pools."""
 _MOST_RUNNING = 4
 _TELLING_BATCHES = 20
 _LONG_PROMPT_TOKENS = 512
@@ -38,7 +26,8 @@ _MOST_BLAMES = 4
 
 
 def sizes_of(setting: Setting) -> Config:
-    return {key: size for key, size in setting.values.items() if split_key(key)[1] in SMALL_ENOUGH}
+    names = setting.sizes.small_enough
+    return {key: size for key, size in setting.values.items() if split_key(key)[1] in names}
 
 
 def held_of(setting: Setting) -> dict[str, Any]:
@@ -47,9 +36,9 @@ def held_of(setting: Setting) -> dict[str, Any]:
         key: value
         for key, value in setting.values.items()
         if key in setting.forced
-        or (name := split_key(key)[1]) not in SMALL_ENOUGH
+        or (name := split_key(key)[1]) not in setting.sizes.small_enough
         or value == AUTO
-        or value <= SMALL_ENOUGH[name]
+        or value <= setting.sizes.small_enough[name]
     }
 
 

@@ -10,7 +10,7 @@ from slotsim.backend.settings import check_config
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.events import SIDES
 from slotsim.scenarios.logs import pairs
-from slotsim.scenarios.logs.dialect import Dialect
+from slotsim.scenarios.logs.dialect import Dialect, Sizes
 from slotsim.scenarios.logs.reading import Boot, Reading
 from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE, Model
 from slotsim.scenarios.sides import config_of, split_key
@@ -34,6 +34,7 @@ class Setting(Struct, kw_only=True):
     """The keys that the log shows to be unset, or at the engine's default."""
     dropped: dict[str, str] = {}
     """The log's other arguments, each with the reason."""
+    sizes: Sizes = Sizes()
 
     def drop(self, key: str, reason: str) -> None:
         del self.values[key]
@@ -70,7 +71,9 @@ def setting_of(
     optional = (features.keys - {*SIM_KEYS, *CONFIG_TYPES}) | {
         _DRAFTS,
         "max_queued_requests",
+        "connector",
     }
+    optional -= {*dialect.sizes.always_large}
     absent = set(optional - named if boot.all_arguments else ())
     dropped = {key: why for one in servers for key, why in _unused(one, dialect, named).items()}
     values: dict[str, Any] = {"model": model} if model else {}
@@ -87,7 +90,7 @@ def setting_of(
             continue
         is_default = value == (passed_on and features.defaults.get(name, False))
         if is_default and name not in (*CONFIG_TYPES, RESERVE, "deferred_release"):
-            absent.add(name)
+            absent |= {name} - {*dialect.sizes.always_large}
         elif name not in CONFIG_TYPES and not passed_on:
             dropped[name] = NOT_OURS
         else:
@@ -106,6 +109,7 @@ def setting_of(
         forced=frozenset(forced),
         absent=frozenset(absent - forced.keys()),
         dropped={key: reason for key, reason in dropped.items() if key not in forced},
+        sizes=dialect.sizes,
     )
 
 

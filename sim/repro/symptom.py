@@ -1,8 +1,10 @@
 """Whether what a run broke is what the log shows."""
 
 import io
+import linecache
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 
 from slotsim.backend import registry
 from slotsim.errors import SlotsimError
@@ -25,12 +27,17 @@ def require_symptom(reading: Reading) -> None:
         )
 
 
-def resembles(logged: Symptom, finding: Finding) -> bool:
-    """Whether the engine would have logged this finding as that symptom."""
+def resembles(logged: Symptom, finding: Finding, *, folder: Path | None = None) -> bool:
+    """Whether the engine would have logged this finding as that symptom.
+
+    With the `folder` of its source, one assertion is told from another in the same function.
+    """
     if logged.server and finding.server not in (None, logged.server):
         return False
     if finding.raised is not None:
-        return _is_the_same_error(logged, _as_logged(finding))
+        return _is_the_same_error(logged, _as_logged(finding, folder))
+    if logged.verdict == "stall":
+        return finding.kind == "stall"
     if finding.pool != logged.pool or logged.verdict not in _SIGNS:
         return False
     if _is_a_negative_counter(logged):
@@ -50,15 +57,21 @@ def symptom_in(logged: Symptom, findings: Sequence[Finding]) -> Finding | None:
     return next((finding for finding in findings if resembles(logged, finding)), None)
 
 
-def _as_logged(finding: Finding) -> Symptom:
+def _as_logged(finding: Finding, folder: Path | None) -> Symptom:
     """A crash's traceback, read as the log's was."""
     lines = [f'File "{one.file}", line {one.line}, in {one.function}' for one in finding.frames]
+    if folder and finding.frames:
+        last = finding.frames[-1]
+        lines.append(linecache.getline(str(folder / last.file), last.line).strip())
     text = "\n".join([*lines, str(finding.raised)]).encode("utf-8", "replace")
     return read_stream(io.BytesIO(text), "the crash", registry.dialects()).boot.symptom
 
 
 def _is_the_same_error(logged: Symptom, raised: Symptom) -> bool:
     """By its words, which outlast a function's name, or else by its function and exception."""
+    shorter, longer = sorted((logged.assertion, raised.assertion), key=len)
+    if not longer.startswith(shorter):  # A terminal may have wrapped one.
+        return False
     if logged.function and not (logged.wording and raised.wording):
         return (raised.exception, raised.function) == (logged.exception, logged.function)
     if logged.exception:

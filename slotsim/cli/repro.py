@@ -14,6 +14,7 @@ from slotsim.reports.repro import repro_cases, repro_json, repro_regressions, sh
 from slotsim.scenarios.logs import read_logs
 from slotsim.sim.repro.records import Repro
 from slotsim.sim.repro.reproduce import reproduce
+from slotsim.sim.repro.writer import choice_for
 from slotsim.sim.timeline.replay import record_repro
 
 _FORMS: Forms[Repro] = Forms(
@@ -39,12 +40,14 @@ def command(
 ) -> None:
     """Search for a small scenario with a log's symptom.
 
-    With --engine it is one that fails on your SGLang. Without, it ranks the built-in engine's
-    known faults as candidates, and --runs is for each of them.
+    With --engine it is one that fails on your engine. Without, a log of vLLM is tried on the
+    release that it names. For one of SGLang, it ranks the built-in engine's known faults as
+    candidates, and --runs is for each of them.
     """
-    target, settings, plan = engine.target(), settings_from(assignments), search.plan(budget)
+    settings, plan = settings_from(assignments), search.plan(budget)
     outputs.check(inputs=logs, folder=search.folder / "findings")
     reading = read_logs(logs, registry.dialects(), boot=boot)
+    target = engine.choosing(choice_for(reading, engine.choice)).target()
     if reading.boot.faulty:
         note(f"searching for: {reading.boot.symptom.summary}")
     with search_progress() as progress:

@@ -82,7 +82,6 @@ def test_the_name_is_found_wherever_a_command_has_it(tmp_path, command):
         ("sglang serve --max-mamba-cache-size 64", "names no model.*suggest mamba"),
         ("sglang serve --model-path broken", "config.json is not JSON"),
         ("echo hello", "no command that launches SGLang"),
-        ("vllm serve Qwen/Qwen3-8B --tensor-parallel-size 2", "SGLang"),
         ("", "is empty"),
     ],
 )

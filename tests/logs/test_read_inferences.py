@@ -189,7 +189,7 @@ def test_another_engine_gets_no_release_of_sglang():
     port = reading_json(read(f"{old}[dp=0] expected=641, avail=512, evict=64, protected=0"))
     assert (port["engine"], port["release"], port["verdict"]) == ("SGLang-JAX", None, "leak")
     other = reading_json(read("(EngineCore pid=1) ValueError: Cannot get 2 free blocks"))
-    assert (other["engine"], other["release"], other["verdict"]) == ("vLLM", None, "unknown")
+    assert (other["engine"], other["release"], other["verdict"]) == ("vLLM", None, "exhaustion")
     assert reading_json(read(f"Unlike vllm serve:\n{LEAK}"))["engine"] == "SGLang"
 
 

@@ -418,7 +418,7 @@ def test_the_engine_s_advice_and_other_programs_flags_are_no_arguments():
         "[2026-05-01 10:00:00 TP0] Hint: --disable-radix-cache\n"
         "[2026-05-01 10:00:00] Possible solutions: --chunked-prefill-size 2048\n"
         "RuntimeError: Too slow. To go on, use\n--disable-radix-cache\n"
-        "vllm serve m \\\n  --tensor-parallel-size 2\n"
+        "vllm bench m \\\n  --tensor-parallel-size 2\n"
     )
     boot = read(log).boot
     assert (boot.config, boot.notes, boot.model) == ({}, (), None)

@@ -79,11 +79,7 @@ class BootNotes(Sightings):
         return replace(boot, trail=follow(self.trail_lines, boot.leaked_ids or ()))
 
     def _other_engine(self) -> str | None:
-        """A report on SGLang may mention vLLM, and SGLang has used its code."""
-        if "SGLang-JAX" in self.clues.engines:
-            return "SGLang-JAX"
-        is_ours = self.served or self.arguments or self.effective
-        return "vLLM" if "vLLM" in self.clues.engines and not is_ours else None
+        return next(iter(self.clues.engines), None)
 
     def _model(self, seen: list[Sighting]) -> Model | None:
         pools = {one.symptom.pool for one in seen}
@@ -96,9 +92,6 @@ class BootNotes(Sightings):
         return "full" if "full" in signs else None
 
     def _silence(self) -> Symptom:
-        if self._other_engine() == "vLLM":
-            summary = "this is a log of vLLM, and slotsim reads only SGLang's"
-            return Symptom(verdict="unknown", pool=None, summary=summary, missing=("SGLang's log",))
         notes = []
         if self.meter.traffic().retractions:
             notes.append("A retraction is how the engine copes with a full pool, and is no fault.")

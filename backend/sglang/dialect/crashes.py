@@ -20,7 +20,7 @@ _QUEUES = re.compile(r"disaggregation/(?:decode\w*|prefill|utils)\.py")
 
 
 def read_crash(thrown: Thrown) -> tuple[Symptom | None, Guard | None]:
-    name, lines, frames, source = thrown
+    name, lines, frames, source, _ = thrown
     guard = table().guard(lines, below_a_frame=_raising_frame(frames) is not None)
     if not (guard or frames or name == "StateCheckError"):
         return None, None

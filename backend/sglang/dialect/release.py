@@ -44,10 +44,6 @@ _CLUES = {
 """Text, and the first and last releases that can print it."""
 _OTHER_ENGINES = {
     "SGLang-JAX": re.compile(r"sgl_jax[./]\w|/sglang[-_]jax/|expected=\d+, ?avail="),
-    "vLLM": re.compile(
-        r"/vllm/(?:v1|engine|core)/|enginecore|\bvllm serve\b|vllm\.entrypoints"
-        r"|gpu kv cache size:|cannot get \d+ free blocks"
-    ),
 }
 _MOST_STATED = 16
 

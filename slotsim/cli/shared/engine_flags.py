@@ -60,7 +60,10 @@ class EngineFlags:
 
     def afresh(self) -> "EngineFlags":
         """These flags, for which the project's table is read anew."""
-        return dataclasses.replace(self, **self.choice._asdict())
+        return self.choosing(self.choice)
+
+    def choosing(self, choice: Choice) -> "EngineFlags":
+        return dataclasses.replace(self, **choice._asdict())
 
     def target(self, replay: Replay | None = None) -> Target:
         return targets.choose(

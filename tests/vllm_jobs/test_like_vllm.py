@@ -1,0 +1,74 @@
+"""--like with vLLM's launch commands, and which engine a log or a release stands for."""
+
+import pytest
+from logs.log_samples import read
+from vllm_jobs import vllm_samples as samples
+
+from slotsim import SlotsimError
+from slotsim.backend import targets
+from slotsim.backend.protocol import Target
+from slotsim.backend.variables import Choice
+from slotsim.scenarios.generate.dice import seeded
+from slotsim.scenarios.generate.scenarios import draw_scenario
+from slotsim.scenarios.scenario import Replay
+from slotsim.sim.dispatch import run_with
+from slotsim.sim.like.imitate import imitate, space_of
+from slotsim.sim.like.server import read_server
+from slotsim.sim.repro.writer import choice_for, require_same_engine
+from slotsim.sim.search.plan import space_for
+from slotsim.sim.workers.kept import workers_for
+
+NEWEST = Target(backend="vllm", engine="0.35.0")
+SIZES = {"num_gpu_blocks_override", "max_model_len", "max_num_batched_tokens", "max_num_seqs"}
+
+
+@pytest.fixture
+def like(tmp_path):
+    def made(text):
+        (tmp_path / "launch.sh").write_text(text)
+        workers = workers_for(NEWEST)
+        like = imitate(read_server([str(tmp_path / "launch.sh")], {}), workers)
+        space = space_for(workers, space_of(like))
+        drawn = [draw_scenario(seeded(0, run), space) for run in range(12)]
+        assert all(run_with(workers, each).steps for each in drawn[:2])
+        return like, drawn
+
+    return made
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_command_s_features_are_held_and_no_other_is_drawn(like):
+    made, drawn = like(samples.LAUNCHES["serve"] + " --no-async-scheduling")
+    held = samples.LAUNCHED | {"async_scheduling": False}
+    assert made.scaled == {"max_num_seqs": held.pop("max_num_seqs")}
+    assert "api_key" in made.left_out
+    for each in drawn:
+        assert {key: each.config[key] for key in each.config.keys() - SIZES} == held
+        assert (each.sim.model, each.sim.connector) == ("mamba", None)
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_log_s_connector_is_held_and_its_large_blocks_are_scaled_down(like):
+    made, drawn = like(samples.START)
+    assert (made.scaled["block_size"], made.scaled["max_model_len"]) == (544, 32768)
+    assert made.scaled["num_gpu_blocks_override"] > 1_088_000 / 544
+    for each in drawn:
+        assert (each.sim.connector, each.config["eviction_policy"]) == ("offloading", "arc")
+        assert (each.config["spec_method"], each.config["block_size"] <= 16) == ("mtp", True)
+
+
+def test_a_log_of_vllm_is_tried_on_vllm():
+    reading = read(samples.START + samples.IN_USE)
+    assert choice_for(reading, Choice()) == Choice("vllm", "0.35.0")
+    assert choice_for(reading, Choice(engine="0.30.0")) == Choice("vllm", "0.30.0")
+    with pytest.raises(SlotsimError, match="is vLLM's, and the engine under test is SGLang"):
+        require_same_engine(reading, Target(backend="sglang"))
+
+
+def test_a_bare_release_is_sglang_s_unless_only_the_scenario_s_engine_has_it():
+    assert targets.choose(Replay(backend="vllm"), engine="0.26.0").backend == "vllm"
+    assert targets.choose(Replay(backend="vllm"), engine="1.0.1").backend == "sglang"
+    with pytest.raises(SlotsimError, match="a release of vLLM: add --backend vllm"):
+        targets.choose(engine="0.35.0")

@@ -6,6 +6,7 @@ from slotsim.backend.protocol import Engine
 from slotsim.invariants.holds import Census, holder_name
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame.scope import Scope
+from slotsim.sim.blame.sources import abandoned_source
 from slotsim.sim.blame.subjects import Reading, Subject, pool_in, subject_of
 from slotsim.sim.blame.trace import Act, Tracer
 from slotsim.sim.blame.watch import Watch
@@ -54,6 +55,13 @@ def scene_of(
         is_content = finding.kind == "content"
         watched |= {*range(finding.step - 12, finding.step)} if is_content else set()
         scene.watch = Watch(subjects[0], finding.server, follows_writes=is_content)
+    elif (
+        finding.kind == "content"
+        and finding.server
+        and (source := abandoned_source(engine, scenario, finding))
+    ):
+        scene.steps = watched = frozenset([source.step])
+        scene.watch = Watch(source.subject, source.server, follows_writes=False)
     if not _record(scene, engine, scenario, result, scope, watched) and scene.watch:
         scene.watch = None  # To read this backend's census in mid-step disturbs it.
         _record(scene, engine, scenario, result, scope, watched)

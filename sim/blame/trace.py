@@ -9,7 +9,6 @@ from dataclasses import dataclass, field
 from types import CodeType, FrameType
 from typing import Any
 
-from slotsim.backend.protocol import Server
 from slotsim.invariants.step import Step
 from slotsim.sim.blame.facts import gives_back
 from slotsim.sim.blame.scope import Scope
@@ -105,7 +104,7 @@ class Tracer:
         scope: Scope,
         first_step: int,
         watched: frozenset[int],
-        see: Callable[[Act, FrameType, Server, object], None],
+        see: Callable[[Act, FrameType, Loop, object], None],
     ) -> None:
         self.acts: list[Act] = []
         """In the order in which they ended, so a call's acts come before the one that made it."""
@@ -113,10 +112,10 @@ class Tracer:
         self._scope, self._first_step, self._watched, self._see = scope, first_step, watched, see
         self._calls: dict[FrameType, Call] = {}
         self._statements: dict[int, tuple[CodeType, Mapping[int, ast.stmt]]] = {}
-        self._server: Server | None = None
+        self._loop: Loop | None = None
 
     def advance(self, loop: Loop, now_ms: float) -> Signal:
-        self._server = loop.server
+        self._loop = loop
         is_traced = self.step >= self._first_step and len(self.acts) < MOST_ACTS
         is_traced |= self.step in self._watched
         with tracing(self._see_call) if is_traced else contextlib.nullcontext():
@@ -181,8 +180,8 @@ class Tracer:
             value = _value_of(target, frame)
             act.number = value if type(value) is int else None
         self.acts.append(act)
-        if self.step in self._watched and self._server is not None:
-            self._see(act, frame, self._server, result)
+        if self.step in self._watched and self._loop is not None:
+            self._see(act, frame, self._loop, result)
 
 
 def _value_of(node: ast.expr, frame: FrameType) -> object:

@@ -9,12 +9,12 @@ import numpy as np
 from msgspec import Struct
 
 from slotsim.backend.operations import Lanes, Operation
-from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.holds import Census, Pool
 from slotsim.sim.blame.facts import facts_of
 from slotsim.sim.blame.subjects import Reading, Subject, pool_in
 from slotsim.sim.blame.trace import Act, Call
+from slotsim.sim.loops import Loop
 from slotsim.sim.results import Moment
 
 MOST_READINGS = 1200
@@ -55,7 +55,9 @@ class Watch:
         self._last: Act | None = None
         self._readings = 0
 
-    def see_act(self, act: Act, frame: FrameType, server: Server, result: object) -> None:
+    def see_act(self, act: Act, frame: FrameType, loop: Loop, result: object) -> None:
+        if loop.name != self._server:
+            return  # Its pools have the same names, and are not the same.
         facts, self._last = facts_of(act.statement), act
         if self.subject.slot_id is not None:
             names = facts.sets if len(act.call.acts) > 1 else frame.f_locals
@@ -66,8 +68,8 @@ class Watch:
         if may_change and self._readings < MOST_READINGS:
             self._readings += 1
             try:
-                self._note(act, as_holds(server.census()))
-                self._note_stored(act, server)
+                self._note(act, as_holds(loop.server.census()))
+                self._note_stored(act, loop.server)
             except Exception:  # Between two statements, the engine need not be fit to be read.
                 return
 
@@ -103,7 +105,9 @@ class Watch:
 
     def _fills_slot(self, operation: Operation) -> bool:
         for access in operation.writes if operation.lane != "forward" else ():
-            space = operation.lanes.races.space_of(access)
+            if (access.server or operation.server) != self._server:
+                continue
+            space = operation.lanes.races.space_of(access, self._server)
             ids = np.asarray(access.ids) // space.unit
             if space.pool == self.subject.pool and self.subject.slot_id in ids:
                 return True

@@ -101,7 +101,11 @@ class Backend(Server, Protocol):
 
 
 class Deployment(Protocol):
-    """An engine of several servers, in place of a Backend. They share its `lanes`."""
+    """An engine of several servers, in place of a Backend. They share its `lanes`.
+
+    It may also have `server_of(request: str) -> str`, the server on which an unanswered request
+    waits, and `longest_timer_ms`, before which no wait is a stall.
+    """
 
     @property
     def info(self) -> Info: ...

@@ -13,6 +13,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Skipped, Turn
+from slotsim.errors import Unsupported
 from slotsim.invariants.holds import Census, Pool, holder_name
 from slotsim.invariants.step import Step
 from slotsim.invariants.violation import Violation, joined
@@ -38,6 +39,9 @@ def build(
     """The engine for a run. If the Python core fails by itself, the run is the one that fails."""
     if not scenario.sim.compare_cores:
         return engine.build(scenario, record=record)
+    if scenario.sim.disaggregated:
+        message = "the tree cores are compared on one server only. Remove it, or disaggregated."
+        raise Unsupported(message, ("sim", "compare_cores"))
     if "rust" not in engine.features.tree_cores:
         backend: Any = engine.build(scenario, record=record)
         note = "the comparison of tree cores, since there is no Rust core here"

@@ -30,13 +30,15 @@ class Progress:
         loops: Sequence[Loop],
         judge: Judge,
         events: Sequence[Event],
-        longest_timer_ms: float = 0,
+        backend: object,
     ) -> None:
         self.clients = Clients(lanes.env, events, self._see_action)
         self.over = lanes.env.event()
         self._lanes = lanes
         self._loops = loops
         self._judge = judge
+        self._server_of = getattr(backend, "server_of", lambda _: None)
+        longest_timer_ms = getattr(backend, "longest_timer_ms", 0)
         self._patience_turns = max(PATIENCE_TURNS, int(longest_timer_ms / TURN_MS).bit_length() + 1)
         self._resting: set[Loop] = set()
         """Those whose last step was idle, with nothing done anywhere since."""
@@ -65,7 +67,7 @@ class Progress:
         if loop.name is not None:
             self._servers |= dict.fromkeys(step.requests, loop.name)
         if any(output.tokens or output.end for output in step.outputs):
-            self._see_action()
+            self._see_action([loop])
         self.see_signal(loop)
         if step.station != "idle":
             self._resting.clear()
@@ -92,7 +94,8 @@ class Progress:
         elif not clients.draining:
             clients.give_up()
         elif clients.unfinished:
-            server = self._servers.get(next(iter(clients.unfinished)))
+            request = next(iter(clients.unfinished))
+            server = self._server_of(request) or self._servers.get(request)
             self._stall(server, "the engine has nothing else to do")
         else:
             self._judge.report_leftovers()
@@ -123,13 +126,13 @@ class Progress:
             and not self._judge.has_leftovers()
         )
 
-    def _see_action(self) -> None:
-        """A client has acted or been answered."""
+    def _see_action(self, loops: Sequence[Loop] = ()) -> None:
+        """A client has acted, or been answered by these."""
         self._unanswered_tokens = self._unanswered_operations = 0
-        self._stir()
+        self._stir(loops or self._loops)
 
     def _see_launch(self, operation: Operation) -> None:
-        self._stir()
+        self._stir(self._concerned_by(operation))
         if operation.lane == "forward" and operation.token_count:
             self._unanswered_tokens += operation.token_count
             return
@@ -145,13 +148,18 @@ class Progress:
         """Wake the loops that may be asking after it. None can ask after a step's own forward."""
         self._stir_count += 1
         self._resting.clear()
-        for loop in self._loops:
+        for loop in self._concerned_by(operation):
             if not loop.is_awaiting and operation.stream is not loop.stream:
                 loop.wake()
 
-    def _stir(self) -> None:
+    def _concerned_by(self, operation: Operation) -> Sequence[Loop]:
+        """Only the wire reaches another server, which can sleep through all else."""
+        own = [loop for loop in self._loops if loop.name == operation.server]
+        return own if own and operation.lane != "wire" else self._loops
+
+    def _stir(self, loops: Sequence[Loop]) -> None:
         self._stir_count += 1
-        for loop in self._loops:
+        for loop in loops:
             loop.wake()
 
     def _stall(self, server: str | None, reason: str) -> None:

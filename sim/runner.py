@@ -66,10 +66,7 @@ class _Run:
         self._judge = Judge(
             servers, observers, lanes.races, fail_on_risks=scenario.sim.fail_on_risks
         )
-        longest_timer_ms = getattr(backend, "longest_timer_ms", 0)
-        self._progress = Progress(
-            lanes, self._loops, self._judge, scenario.events, longest_timer_ms
-        )
+        self._progress = Progress(lanes, self._loops, self._judge, scenario.events, backend)
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))
         lanes.on_crash = self._see_crash

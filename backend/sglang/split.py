@@ -37,7 +37,7 @@ AGREED = frozenset(
 LACKS = frozenset({"open", "close", "n", "skip_insert", "streaming=false", "timeout_ms"})
 _UNDRAWN = frozenset(
     {"enable_streaming_session", "enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
-    | {"enable_unified_memory", "dcp_size", "tp_size", TOKENS, HOST_CACHE, "store"}
+    | {"enable_unified_memory", "dcp_size", "tp_size", TOKENS, HOST_CACHE, "store", "compare_cores"}
 )
 _OF_PREFILL = frozenset(
     {"chunked_prefill_size", "prefill_max_requests", "schedule_conservativeness"}
@@ -79,7 +79,8 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     agreed = {key: value for key, value in prefill.values.items() if key in shared}
     decode = draft.branch(agreed | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
     _draw_decode(decode, draw_one)
-    if not (decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)):
+    has_one_pool = len(pools_of(prefill.values.get("model", "mamba"))) == 1
+    if has_one_pool and not (decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)):
         decode.values |= _draw_policy(prefill)
     _draw_timeouts(draft)
     draft.values = joined(prefill.values, decode.values) | draft.values
@@ -93,7 +94,7 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
         is_plain = is_plain and values.get("disable_overlap_schedule") is not False
         draft.choose(_STRATEGY, ["extra_buffer"] * 3 + ["no_buffer"] * is_plain)
     draw_one(draft)
-    if not _has_ngrams(values):
+    if not _has_ngrams(values) and values.get("model") != "swa+mamba":
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else 40)
     if values.get(RADIX):
         draft.sometimes("disaggregation_decode_radix_cache_prompt_only", 20)

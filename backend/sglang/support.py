@@ -5,6 +5,7 @@ import importlib.util
 
 from slotsim.backend.protocol import Features
 from slotsim.backend.sglang import features, source
+from slotsim.backend.sglang.features.disaggregation.settings import has_deferred_release
 from slotsim.backend.sglang.launch import argument_choices, argument_defaults
 from slotsim.backend.sglang.settings import PUBLISHED, TYPES, WITHHELD
 from slotsim.errors import Unsupported, suggest
@@ -30,6 +31,8 @@ def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
     keys -= {"max_uncached_tokens", "connector", "layer_ratio"}
+    if not has_deferred_release():
+        keys -= {"deferred_release", "release_timeout_ms"}
     if device != "cpu":
         keys -= {*features.cpu_only(), "store", "disaggregated"}
     return Features(

@@ -70,6 +70,11 @@ class Pair:
                 return [message.side]
         return SIDES
 
+    def server_of(self, request: str) -> Side:
+        """A prefill server that is not stuck has ended the request by now, if only by a timeout."""
+        on_prefill = self.wire.ends["prefill"].stepper.frontend.live
+        return "prefill" if request in map(self._router.original, on_prefill) else "decode"
+
     def enter(self, side: str | None) -> None:
         """Make SGLang's globals, and ours, those of the server whose code is about to run."""
         CLOCK.now_ms = self.lanes.env.now

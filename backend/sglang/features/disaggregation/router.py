@@ -62,7 +62,7 @@ class Router:
         self._may_time_out |= is_one_sided or isinstance(message, holds_up)
 
     def room_of(self, name: str) -> int:
-        return self._rooms[self._original(name)]
+        return self._rooms[self.original(name)]
 
     def name_of(self, room: int) -> str:
         return list(self._rooms)[room - 1]
@@ -85,7 +85,7 @@ class Router:
 
     def pass_on(self, side: Side, output: Output) -> Output | None:
         """What the client gets of one server's output."""
-        name = self._original(output.request)
+        name = self.original(output.request)
         if output.end == "rejected":
             output = self._explained(side, name, output)
         if side == self._only_on.get(name, "decode"):
@@ -115,7 +115,7 @@ class Router:
         excuse = Excuse("transfer", int(has_cause))
         return replace(error, reason=_PARTICULARS.sub("", error.reason), excuses=(excuse,))
 
-    def _original(self, name: str) -> str:
+    def original(self, name: str) -> str:
         return self._rebootstraps[name][0] if name in self._rebootstraps else name
 
 

@@ -51,9 +51,6 @@ def scenario_of(scenario: Scenario, side: Side) -> Scenario:
 
 def refuse_unsupported(scenario: Scenario) -> None:
     advice = "Remove it, or disaggregated."
-    if scenario.sim.compare_cores:
-        message = f"the tree cores are compared on one server only. {advice}"
-        raise Unsupported(message, ("sim", "compare_cores"))
     for key, value in scenario.config.items():
         name = sides.split_key(key)[1]
         if name in _ON_ONE_SERVER and (value is True or int(value) > 1):
@@ -67,9 +64,13 @@ def refuse_unsupported(scenario: Scenario) -> None:
             what = "a session" if field in ("do", "session") else field
             raise Unsupported(f"{what} runs on one server only. {advice}", ("events", index, field))
     for key in ("deferred_release", "release_timeout_ms"):
-        if getattr(scenario.sim, key) and not hasattr(source.find("environ:envs"), _DEFERRED):
+        if getattr(scenario.sim, key) and not has_deferred_release():
             message = f"{source.engine_name()} has no deferred release. Remove {key}."
             raise Unsupported(message, ("sim", key))
+
+
+def has_deferred_release() -> bool:
+    return hasattr(source.find("environ:envs"), _DEFERRED)
 
 
 def _needs_one_server(event: events.Event) -> str | None:

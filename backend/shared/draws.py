@@ -35,8 +35,8 @@ def draw(
     policies: Callable[[Draft], None] = lambda _: None,
 ) -> None:
     """`policies` draws an engine's own keys, once the model and its features are settled."""
-    if has_host_cache(draft.values):
-        models = list(dict.fromkeys(models))  # Between tiers, no kind has much less to get wrong.
+    if has_host_cache(draft.values) or draft.values.get("disaggregated"):
+        models = list(dict.fromkeys(models))  # In a transfer, no kind has much less to get wrong.
     pools = pools_of(draft.choose("model", _suitable(draft, models)) or "mamba")
     has_states = "mamba" in pools
     tiers.draw(draft, pools)

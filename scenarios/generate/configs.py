@@ -16,7 +16,7 @@ def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
     if any(is_for_two_servers(key, space.geometry) for key in space.held):
         draft.set("disaggregated", lambda: True)
     space.geometry.draw(draft)
-    if draft.choose("tree_core", _cores(space)) == "rust":
+    if draft.choose("tree_core", _cores(space)) == "rust" and not draft.values.get("disaggregated"):
         draft.sometimes("compare_cores", 12)  # Such a run costs two.
     ours = {key: value for key, value in draft.values.items() if key in SIM_KEYS}
     return Sim(**ours), {key: value for key, value in draft.values.items() if key not in ours}

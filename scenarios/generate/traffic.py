@@ -51,7 +51,7 @@ class Traffic(Tiers, Wire):
         """What can be done on this engine under this configuration, by name."""
         self._weights = self._draw_weights()
         self._swarm.update(self._weights)
-        if self.has_tiers:  # The tiers' own actions send requests too, and ones that return.
+        if self.has_tiers or self.has_two_servers:  # Their own actions send requests too.
             self._weights["submit"] //= 3
             self._weights["pace"] //= 2
         for name, weight in (self._plan_tiers() | self._plan_wire()).items():

@@ -31,8 +31,8 @@ class Wire(Script):
         self._skew_percent = dice.pick((0, 0, 15, 40))
         self._paused_side = dice.pick(("decode", "decode", "prefill", None))
         weights = {"cut_in": dice.pick((12, 6, 20, 0)), "crowd_decode": dice.pick((0, 2, 6))}
-        if "fail" in self._space.events and dice.chance(40):
-            weights["break_wire"] = dice.pick((4, 2, 8))
+        if "fail" in self._space.events and dice.chance(50):
+            weights["break_wire"] = dice.pick((8, 4, 16))
         if dice.chance(20):
             weights["outwait"] = dice.pick((1, 2))
         return weights

@@ -1,0 +1,132 @@
+"""The search draws two servers, the gate varies them, and the shrinker takes one away."""
+
+import collections
+
+import pytest
+from sglang_backend.planted import NEWEST
+from sglang_backend.traffic import scenario, submit
+
+import slotsim
+from slotsim.backend.protocol import Target
+from slotsim.backend.sglang.record import RECORD
+from slotsim.scenarios.events import Abort, Fail
+from slotsim.scenarios.generate.dice import seeded
+from slotsim.scenarios.generate.neighbours import neighbours
+from slotsim.scenarios.generate.scenarios import draw_scenario, fitted, vary
+from slotsim.scenarios.generate.space import CLIENT_EVENTS, Space
+from slotsim.scenarios.generate.themes import themes_in
+from slotsim.scenarios.reader import read_specimen
+from slotsim.scenarios.settings import Sim
+from slotsim.scenarios.sides import needs_two_servers
+from slotsim.scenarios.simpler import PASSES
+from slotsim.scenarios.validate import SIM_KEYS
+from slotsim.sim.dispatch import run_on
+from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.search.campaign import Discovery
+from slotsim.sim.search.plan import holding, space_for
+from slotsim.sim.search.shrink import shrink
+from slotsim.sim.workers.kept import workers_for
+
+
+def space_of(**held):
+    return Space(
+        geometry=RECORD.geometry,
+        keys=frozenset({*RECORD.settings, *SIM_KEYS}),
+        events=CLIENT_EVENTS | {"fail", "evict", "retract"},
+        lanes=("forward", "wire"),
+        held=held,
+    )
+
+
+def drawn(space, count):
+    return [draw_scenario(seeded(0, run), space) for run in range(count)]
+
+
+def test_a_default_search_has_some_pairs_and_its_other_scenarios_stay_as_they_were():
+    both = zip(drawn(space_of(), 150), drawn(space_of(disaggregated=False), 150), strict=True)
+    singles = [(free, held) for free, held in both if not free.sim.disaggregated]
+    assert 120 < len(singles) < 142
+    for free, held in singles:
+        assert free == held and not any(map(needs_two_servers, free.events))
+        assert free.sim.latency_ms.wire is None
+
+
+def test_pairs_differ_by_side_and_meet_each_failure_of_the_wire():
+    pairs = drawn(space_of(disaggregated=True), 200)
+    events = [event for each in pairs for event in each.events]
+    failures = {(each.call, each.how) for each in events if isinstance(each, Fail)}
+    assert {("wire", how) for how in ("miss", "partial", "late", "slow")} <= failures
+    assert {("message", "slow"), ("bootstrap", "error")} <= failures
+    aborts = collections.Counter((e.side, bool(e.lag_ms)) for e in events if isinstance(e, Abort))
+    assert len(aborts) == 5 and min(aborts.values()) > 5
+    assert sum("decode.max_total_tokens" in each.config for each in pairs) > 100
+    for each in pairs:
+        prefill, decode = each.server_configs
+        assert prefill["page_size"] == decode["page_size"]
+        assert slotsim.loads(slotsim.dumps(each)) == each
+
+
+def test_a_key_of_one_server_asks_for_two_and_holds_through_every_change():
+    space = space_of(**{"decode.max_running_requests": 3})
+    for run, each in enumerate(drawn(space, 6)):
+        smaller = [other for one_pass in PASSES[:5] for other in one_pass(each, space)]
+        for other in (each, vary(seeded(1, run), space, each), *smaller):
+            assert other.server_configs[1]["max_running_requests"] == 3
+
+
+def test_a_kept_pair_is_not_replayed_where_there_is_one_server():
+    pair = read_specimen("source-reused").scenario
+    assert fitted(pair, space_of()).config == pair.config
+    assert fitted(pair, space_of(disaggregated=False)) is None
+
+
+def test_neighbours_change_one_servers_loop_and_the_wires_time_but_no_pool():
+    near = neighbours(read_specimen("source-reused").scenario, space_of())
+    keys = {key for each in near for key in each.config}
+    assert {"prefill.disable_overlap_schedule", "decode.disable_overlap_schedule"} <= keys
+    assert {each.sim.latency_ms.wire for each in near} > {None}
+    assert {each.server_configs[0]["max_total_tokens"] for each in near} == {64}
+
+
+def test_a_change_to_the_queues_leans_to_two_servers():
+    assert "two servers" in themes_in("self.disagg_decode_prealloc_queue.pop()", RECORD.geometry)
+    assert "two servers" not in themes_in("self.waiting_queue.pop()", RECORD.geometry)
+
+
+def shrunk(target, case):
+    result = run_on(target, case)
+    found = Discovery(finding=result.findings[0], scenario=case, result=result)
+    shrink(workers_for(target), found, holding({}), Oracle().keeps)
+    return found
+
+
+@pytest.mark.sglang
+@pytest.mark.slow
+def test_a_fault_that_needs_no_wire_is_shrunk_to_one_server():
+    events = (
+        {"do": "fail", "call": "wire", "how": "slow"},
+        submit("a", "42*120", 1, side="prefill", lag_ms=3),
+    )
+    sim = {"model": "full", "disaggregated": True, "latency_ms": {"wire": 20}}
+    found = shrunk(
+        NEWEST, scenario(*events, sim=sim, page_size=16, prefill={"max_total_tokens": 128})
+    )
+    assert found.scenario.sim == Sim(model="full") and found.finding.server is None
+    assert [event.side for event in found.scenario.events] == [None]
+
+
+@pytest.mark.sglang
+@pytest.mark.slow
+def test_a_fault_of_the_wire_keeps_both_servers():
+    case = read_specimen("abort-mid-write").scenario
+    found = shrunk(Target(backend="sglang", engine="0.5.20"), case)
+    assert found.scenario.sim.disaggregated and found.finding.server == "decode"
+    assert len(found.scenario.events) <= len(case.events)
+
+
+@pytest.mark.sglang
+@pytest.mark.slow
+def test_drawn_pairs_start_and_are_disturbed_while_a_write_is_pending():
+    space = space_for(workers_for(NEWEST), holding({"disaggregated": True, "model": "full"}))
+    reached = {name for each in drawn(space, 12) for name in run_on(NEWEST, each).reached}
+    assert {"abort-in-write-decode", "abort-in-write-prefill", "preallocation-waits"} <= reached

@@ -1,8 +1,10 @@
 """Draw the settings of a prefill and a decode server: each as one server's, and then its role's."""
 
+import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from slotsim.backend.sglang.features.disaggregation import RADIX, RESERVE
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
     BRANCHES,
@@ -17,8 +19,7 @@ from slotsim.scenarios.settings import HOST_CACHE, pools_of
 from slotsim.scenarios.sides import config_of, joined
 from slotsim.scenarios.validate import SIM_KEYS
 
-RADIX = "disaggregation_decode_enable_radix_cache"
-RESERVE, OPTIMISM = "num_reserved_decode_tokens", "optimistic_prefill_attempts"
+OPTIMISM = "optimistic_prefill_attempts"
 _POLICY = "disaggregation_decode_allocation_policy"
 _BACKUP = "disaggregation_decode_retraction_backup"
 _STRATEGY = "mamba_radix_cache_strategy"
@@ -37,13 +38,17 @@ AGREED = frozenset(
 LACKS = frozenset({"open", "close", "n", "skip_insert", "streaming=false", "timeout_ms"})
 _UNDRAWN = frozenset(
     {"enable_streaming_session", "enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
-    | {"enable_unified_memory", "dcp_size", "tp_size", TOKENS, HOST_CACHE, "store", "compare_cores"}
+    | {"enable_unified_memory", "dcp_size", "tp_size", "compare_cores"}
 )
+_TIERS = frozenset({HOST_CACHE, "store"})
+_OF_TIERS = re.compile(r"hicache|^store|^prefetch_")
+_TIERS_PERCENT = 30
+"""How often prefill may draw them as one server does. Their traffic takes the wire's place."""
 _OF_PREFILL = frozenset(
     {"chunked_prefill_size", "prefill_max_requests", "schedule_conservativeness"}
-    | {"disable_radix_cache", HOST_CACHE}
+    | {"disable_radix_cache", HOST_CACHE, _STRATEGY}
 )
-"""A decode server runs no prefill, and has a switch of its own for its tree."""
+"""A decode server runs no prefill, has a switch of its own for its tree, and cannot be lazy."""
 
 THEMES = {
     "two servers": Theme(
@@ -61,7 +66,9 @@ def suits(side: Side, values: Mapping[str, Any]) -> bool:
     if any(values.get(key) for key in _UNDRAWN):
         return False
     return side == "prefill" or not (
-        values.get(_STRATEGY) == "extra_buffer_lazy" or (values.get(RADIX) and _has_ngrams(values))
+        values.get(_STRATEGY) == "extra_buffer_lazy"
+        or any(values.get(key) for key in _TIERS)
+        or (values.get(RADIX) and (_has_ngrams(values) or values.get("model") == "swa+mamba"))
     )
 
 
@@ -72,27 +79,35 @@ def _has_ngrams(values: Mapping[str, Any]) -> bool:
 def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     held = {side: config_of(draft.values, side) for side in SIDES}
     agreed = {key: value for key, value in held["decode"].items() if key in AGREED}
-    prefill = draft.branch(agreed | held["prefill"], without=_UNDRAWN)
-    draw_one(prefill)
-    prefill.sometimes(OPTIMISM, 25, (1, 2))
+    prefill = _draw_prefill(draft, agreed | held["prefill"], draw_one)
     shared = AGREED.union(SIM_KEYS)
     agreed = {key: value for key, value in prefill.values.items() if key in shared}
-    decode = draft.branch(agreed | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
+    # The store is prefill's, so it is not to give decode a host cache.
+    own = {HOST_CACHE: False} if agreed.get("store") else {}
+    decode = draft.branch(agreed | own | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
     _draw_decode(decode, draw_one)
     has_one_pool = len(pools_of(prefill.values.get("model", "mamba"))) == 1
     if has_one_pool and not (decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)):
         decode.values |= _draw_policy(prefill)
     _draw_timeouts(draft)
     draft.values = joined(prefill.values, decode.values) | draft.values
+    draft.go_together = lambda values: prefill.go_together(config_of(values, "prefill"))
+
+
+def _draw_prefill(pair: Draft, held: dict[str, Any], draw_one: Callable[[Draft], None]) -> Draft:
+    dice, undrawn = pair.dice, set(_UNDRAWN)
+    if not (any(map(_OF_TIERS.search, held)) or dice.chance(_TIERS_PERCENT)):
+        undrawn |= _TIERS
+    if dice.chance(75):  # Left to SGLang it is never lazy, which older releases refuse here.
+        undrawn.add(_STRATEGY)
+    draft = pair.branch(held, without=undrawn)
+    draw_one(draft)
+    draft.sometimes(OPTIMISM, 25, (1, 2))
+    return draft
 
 
 def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     values = draft.values
-    if "mamba" in pools_of(values.get("model", "mamba")):
-        # SGLang has no lazy slots on a decode server.
-        is_plain = values.get("page_size", 1) == 1 and values.get("model") != "swa+mamba"
-        is_plain = is_plain and values.get("disable_overlap_schedule") is not False
-        draft.choose(_STRATEGY, ["extra_buffer"] * 3 + ["no_buffer"] * is_plain)
     draw_one(draft)
     if not _has_ngrams(values) and values.get("model") != "swa+mamba":
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else 40)

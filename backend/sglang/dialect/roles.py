@@ -6,7 +6,7 @@ from collections.abc import Mapping, Sequence
 from msgspec.structs import replace
 
 from slotsim.backend.sglang.dialect.boot import BootNotes
-from slotsim.backend.sglang.dialect.settings import MODE
+from slotsim.backend.sglang.features.disaggregation import MODE
 from slotsim.scenarios.events import SIDES, Side
 from slotsim.scenarios.logs.arguments import Arguments
 from slotsim.scenarios.logs.launch.choice import Commands

@@ -129,6 +129,7 @@ OF_WIRE = {
     "timeout-release": "decode's hold on an ended request's slots ran out",
     "rebootstrap": "decode had prefill compute a retracted request again",
     "retraction-to-host": "decode copied a retracted request's KV into its host pool",
+    "offload": "decode copied a finished page to the host, on its way to the store",
     "retraction-restored": "decode copied a retracted request's KV back from the host",
 }
 

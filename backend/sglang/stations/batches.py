@@ -61,6 +61,6 @@ def results(stepper: Stepper, real: Function, processor: Any, batch: Any, result
     visit = Visit(station, names, real, whole=False, variant=("results",))
     stepper.call(visit, processor, batch, result)
     for name, request in zip(names, batch.reqs, strict=True):
-        if request.finished():
+        if request.finished() and request not in stepper.queued_elsewhere():
             stepper.requests.pop(name, None)
     stepper.emit(visit, partial=True)

@@ -101,6 +101,9 @@ class Stepper:
             census = feature.amend(census)
         return census
 
+    def queued_elsewhere(self) -> list[Any]:
+        return [request for feature in self.features.values() for request in feature.queued()]
+
     def names(self, requests: Iterable[Any]) -> tuple[str, ...]:
         names = self.frontend.request_names
         return tuple([names[request.rid] for request in requests])
@@ -167,8 +170,8 @@ class Stepper:
         """An ended request that no queue or batch has can free nothing: what it keeps is lost."""
         ended = self.requests.keys() - self.frontend.live.keys()
         if ended:
-            elsewhere = (each for feature in self.features.values() for each in feature.queued())
-            for name in ended - set(self.names([*_queued_or_batched(self.scheduler), *elsewhere])):
+            kept = _queued_or_batched(self.scheduler) + self.queued_elsewhere()
+            for name in ended - set(self.names(kept)):
                 del self.requests[name]
 
 

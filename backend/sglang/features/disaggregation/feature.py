@@ -12,10 +12,13 @@ from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
 from slotsim.backend.sglang.features.disaggregation import MODE, backups, settings
 from slotsim.backend.sglang.features.disaggregation.addresses import Addresses
 from slotsim.backend.sglang.features.disaggregation.arrivals import Arrivals
+from slotsim.backend.sglang.features.disaggregation.offload import Offload
 from slotsim.backend.sglang.features.disaggregation.passes import Passes
 from slotsim.backend.sglang.features.disaggregation.pools import MetaPool
 from slotsim.backend.sglang.features.disaggregation.queues import Queues, manager_of, request_of
 from slotsim.backend.sglang.features.disaggregation.wire import HOSTS, Wire
+from slotsim.backend.sglang.features.host.pools import offloader_of
+from slotsim.backend.sglang.features.store.calls import Calls
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.invariants.holds import Census, Hold, Ids
 from slotsim.invariants.situations import OF_WIRE
@@ -45,9 +48,12 @@ class Disaggregation(Passes):
         self.wire, self.queues = Wire.newest, Queues(stepper.scheduler, self.side)
         self.addresses = Addresses(manager_of(stepper.scheduler, self.side).kv_args)
         self.arrivals = Arrivals(stepper, self._held_by, settings.hold_ms(sim))
+        if (manager := offloader_of(stepper.scheduler)) is not None:
+            self.offload = Offload(stepper, manager)
         self.delivered: list[Message] = []
         """What has come late or from the other server, and waits for the top of a turn."""
         self.wire.ends[self.side] = self
+        Calls.newest.reached = stepper.reached
 
     def deliver(self, message: Message, after_ms: float) -> None:
         stream = Stream(self.wire.lanes, "the router")
@@ -69,7 +75,10 @@ class Disaggregation(Passes):
         )
 
     def queued(self) -> Iterable[Any]:
-        return [request_of(record) for _, record in self.queues] if self.side else ()
+        if self.side is None:
+            return ()
+        offloading = self.offload.requests() if self.offload else ()
+        return [*(request_of(record) for _, record in self.queues), *offloading]
 
     def holders(self, others: list[Holder]) -> list[Holder]:
         if self.side is None:
@@ -77,17 +86,20 @@ class Disaggregation(Passes):
         holds = [Hold("request", name, [index]) for name, index in self._meta_indices()]
         holds += self._unfinished()
         by_pool = {"meta": holds, **backups.holds(self.stepper)}
+        if self.offload is not None:
+            by_pool["host-kv"] = self.offload.holds()
         return [*others, Holder("request", "", None, 0, 0, None, None, holds=by_pool)]
 
     def amend(self, census: Census) -> Census:
         if self.side is None:
             return census
-        if error := self.wire.own_error:
+        if error := self.wire.own_error or Calls.newest.own_error:
             raise gaps.unknown_layout(error) from error
-        if not (strays := self.arrivals.strays()):
+        found = self.arrivals.strays() + (self.offload.overwritten() if self.offload else [])
+        if not found:
             return census
         first, *rest = census.pools
-        return replace(census, pools=[replace(first, reported=[*first.reported, *strays]), *rest])
+        return replace(census, pools=[replace(first, reported=[*first.reported, *found]), *rest])
 
     def _meta_indices(self) -> list[tuple[str, int]]:
         """Prefill clears a request's index as it frees it. Decode only drops its record."""

@@ -5,13 +5,14 @@ hands at different lines. So a pass is one step, for the requests that have left
 """
 
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, cast
 
 from slotsim.backend.sglang.census.holders import record_of
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.device.streams import wait_for_results
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.disaggregation.arrivals import Arrivals
+from slotsim.backend.sglang.features.disaggregation.offload import Offload
 from slotsim.backend.sglang.features.disaggregation.queues import Queues
 from slotsim.backend.sglang.features.disaggregation.wire import Wire
 from slotsim.backend.sglang.source import Function, Hook
@@ -25,6 +26,7 @@ from slotsim.scenarios.settings import Sim
 _PREFILL = "managers.scheduler:Scheduler"
 _PREALLOC = "disaggregation.decode:DecodePreallocQueue"
 _TRANSFER = "disaggregation.decode:DecodeTransferQueue"
+_OFFLOAD = "disaggregation.decode_kvcache_offload_manager:DecodeKVCacheOffloadManager"
 _RESULTS = "managers.scheduler_components.batch_result_processor:SchedulerBatchResultProcessor"
 
 
@@ -38,6 +40,7 @@ class Passes(Feature):
     wire: Wire
     queues: Queues
     arrivals: Arrivals
+    offload: Offload | None = None
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)
@@ -163,7 +166,26 @@ class Passes(Feature):
         self.stepper.call(visit, processor, batch)
         self.stepper.emit(visit, partial=True)
 
+    def _poll_offloads(self, real: Function, manager: Any) -> None:
+        offload, visit = (
+            cast("Offload", self.offload),
+            Visit("transfer", (), real, variant=("offload",)),
+        )
+        before, visit.requests = (
+            offload.state(),
+            tuple(dict.fromkeys(self.stepper.names(offload.requests()))),
+        )
+        self.stepper.call(visit, manager)
+        if offload.state() != before:
+            self.stepper.emit(visit, partial=True)
+
+    def _to_store(self, real: Function, manager: Any, *given: Any) -> Any:
+        cast("Offload", self.offload).check(*given[:3])
+        return real(manager, *given)
+
     stations = (
+        _hook(_poll_offloads, _OFFLOAD, "check_offload_progress"),
+        _hook(_to_store, _OFFLOAD, "_trigger_backup"),
         Hook(_ingest, places.INGEST),
         Hook(_abort, places.ABORT),
         _hook(_prefill_results, _PREFILL, "process_batch_result_disagg_prefill"),

@@ -36,7 +36,10 @@ def scenario_of(scenario: Scenario, side: Side) -> Scenario:
     """The scenario as that server alone would have it."""
     sim, config = scenario.sim, sides.config_of(scenario.config, side)
     if side == "prefill":
-        return replace(scenario, config=config)
+        decode = sides.config_of(scenario.config, "decode")
+        if config.get(HOST_CACHE) is False and (decode.get(OFFLOAD) or decode.get(HOST_CACHE)):
+            sim = replace(sim, store=False)
+        return replace(scenario, sim=sim, config=config)
     # SGLang's own reserve would admit nothing to a small pool.
     pool_tokens = int(with_defaults(sim, config)["max_total_tokens"])
     config.setdefault(RESERVE, min(_USUAL_RESERVE, max(pool_tokens // _RESERVE_SHARE, 1)))
@@ -59,6 +62,10 @@ def refuse_unsupported(scenario: Scenario) -> None:
         if name == OFFLOAD and value and not scenario.sim.store:
             message = f"{name} needs a store to offload to. Set store = true in [sim]."
             raise Unsupported(message, sides.place_of(key))
+    decode = sides.config_of(scenario.config, "decode")
+    if decode.get(OFFLOAD) and decode.get(HOST_CACHE):
+        message = f"slotsim follows one host pool on a server. Set {HOST_CACHE} on prefill alone."
+        raise Unsupported(message, ("config", "decode", OFFLOAD))
     for index, event in enumerate(scenario.events):
         if field := _needs_one_server(event):
             what = "a session" if field in ("do", "session") else field

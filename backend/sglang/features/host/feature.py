@@ -51,6 +51,9 @@ class Host(Feature):
         self._cache = stepper.reader.tree.cache
         self._controller = controller = pools.controller_of(stepper.scheduler)
         self._transfers = controller and Transfers(controller, stepper.reader.pools)
+        self._is_trees = pools.tree_controller_of(stepper.scheduler) is not None
+        if controller is not None and not self._is_trees:
+            self._transfers.write_name = "offload"
         self._pools = [pool for pool in stepper.reader.pools.values() if pool.tier == "host"]
         receipt = source.find("mem_cache.base_prefix_cache:DecLockRefParams")
         self._splits = Splits() if "skip_lock_node_ids" in receipt.__annotations__ else None
@@ -61,7 +64,8 @@ class Host(Feature):
 
     def holders(self, others: list[Holder]) -> list[Holder]:
         if self._transfers:
-            others = others + lock_holders(self._cache) + self._transfers.holders()
+            locks = lock_holders(self._cache) if self._is_trees else []
+            others = others + locks + self._transfers.holders()
         return self._splits.amend(others) if self._splits else others
 
     def _state(self) -> object:
@@ -71,7 +75,7 @@ class Host(Feature):
         return self.stepper.reader.tree.transfers(), queues, free
 
     def _transfer(self, variant: str, requests: tuple[str, ...], real: Function, cache: Any) -> Any:
-        if not self._transfers:
+        if not self._is_trees:
             return real(cache)
         before, visit = self._state(), Visit("transfer", requests, real, variant=(variant,))
         result = self.stepper.call(visit, cache)
@@ -140,12 +144,12 @@ class Host(Feature):
             holders = request_holders(self.stepper.requests, self.stepper.admitted)
             for feature in self.stepper.features.values():
                 holders = holders if feature is self else feature.holders(holders)
-            holders += lock_holders(self._cache) if self._transfers else []
+            holders += lock_holders(self._cache) if self._is_trees else []
             self._splits.note(child.id, child.parent.id, holders)
         return made
 
     def _abort(self, real: Function, *arguments: Any) -> Any:
-        self.stepper.reach({"abort-in-flight": self._transfers and self._cache.ongoing_load_back})
+        self.stepper.reach({"abort-in-flight": self._is_trees and self._cache.ongoing_load_back})
         return real(*arguments)
 
     def _insert(self, real: Function, *arguments: Any) -> Any:

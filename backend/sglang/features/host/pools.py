@@ -18,7 +18,18 @@ from slotsim.invariants.violation import joined
 
 
 def controller_of(scheduler: Any) -> Any:
-    """SGLang's cache controller, or None without a host cache."""
+    """SGLang's cache controller, or None without a host pool."""
+    return tree_controller_of(scheduler) or getattr(
+        offloader_of(scheduler), "cache_controller", None
+    )
+
+
+def offloader_of(scheduler: Any) -> Any:
+    """A decode server that offloads has a controller and a host pool that are not its tree's."""
+    return getattr(scheduler, "decode_offload_manager", None)
+
+
+def tree_controller_of(scheduler: Any) -> Any:
     cache = scheduler.tree_cache
     return getattr(vars(cache).get("inner", cache), "cache_controller", None)
 

@@ -26,6 +26,8 @@ class Calls:
 
     def __init__(self) -> None:
         self.reached: set[str] = set()
+        self.pages: dict[tuple[str, str], torch.Tensor] = {}
+        """What the store has, by pool and key. Two servers share it."""
         self.own_error: Exception | None = None
         """SGLang's threads log what a store raises and go on, which would hide a slip of ours."""
         self.filling: dict[Thread, Slots] = {}
@@ -34,6 +36,9 @@ class Calls:
         """For each prefetch, the newest read that has ended."""
         self._loop_stream = Stream(device.current().lanes, "the scheduler's store calls")
         Calls.newest = self
+
+    def filling_on(self, server: str | None) -> dict[Thread, Slots]:
+        return {thread: slots for thread, slots in self.filling.items() if thread.server == server}
 
     @contextlib.contextmanager
     def make(self, call: StoreCall, slots: Slots, page_count: int) -> Iterator[int]:

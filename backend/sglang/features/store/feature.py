@@ -9,7 +9,8 @@ from msgspec.structs import replace
 from slotsim.backend.sglang import device, gaps, source
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.features.base import Feature
-from slotsim.backend.sglang.features.host.pools import HostPool
+from slotsim.backend.sglang.features.disaggregation import OFFLOAD
+from slotsim.backend.sglang.features.host.pools import HostPool, tree_controller_of
 from slotsim.backend.sglang.features.store import holds, pages, threads
 from slotsim.backend.sglang.features.store.calls import Calls
 from slotsim.backend.sglang.features.store.keys import PageKeys
@@ -53,7 +54,7 @@ class Store(Feature):
         """SGLang chooses how to call a store by its name. Ours answers to any."""
         if not sim.store:
             return {}
-        if not config[HOST_CACHE]:
+        if not (config[HOST_CACHE] or config.get(OFFLOAD)):
             message = f"a store is a tier of the host cache. Remove {HOST_CACHE} = false, or store."
             raise Unsupported(message, ("config", HOST_CACHE))
         for place in _STAND_INS:
@@ -71,7 +72,7 @@ class Store(Feature):
 
     def __init__(self, stepper: Stepper, sim: Sim) -> None:
         super().__init__(stepper, sim)
-        self._is_on = sim.store
+        self._is_on = sim.store and tree_controller_of(stepper.scheduler) is not None
         if not self._is_on:
             return
         self._calls, self._cache = Calls.newest, stepper.reader.tree.cache
@@ -87,7 +88,7 @@ class Store(Feature):
         by_pool: dict[str, list[Hold]] = {}
         for name, hold in itertools.chain(
             holds.prefetch_holds(self._cache, self._pools, self.stepper.frontend.request_names),
-            holds.read_holds(self._calls.filling, self._pools),
+            holds.read_holds(self._calls.filling_on(self._backups.server), self._pools),
             holds.release_holds(self._controller, self._pools),
             self._backups.holds(),
         ):

@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
+from slotsim.backend.sglang import device
 from slotsim.backend.sglang.features.host.pools import HostPool, pool_name
 from slotsim.backend.sglang.features.store.threads import Thread
 from slotsim.backend.sglang.model.storage import Array
@@ -86,10 +87,12 @@ class Backups:
 
     def __init__(self, controller: Any, pools: Pools) -> None:
         self._controller, self._pools = controller, pools
+        self.server = device.current().lanes.actor.server
         self._sources: dict[object, list[_Source]] = {}
 
     def pending(self) -> list[Any]:
-        items = [thread.item for thread in Thread.of_run] + _items(self._controller.backup_queue)
+        items = [thread.item for thread in Thread.of_run if thread.server == self.server]
+        items += _items(self._controller.backup_queue)
         return [
             job for job in items if hasattr(job, "hash_value") and not hasattr(job, "request_id")
         ]

@@ -39,7 +39,7 @@ class Pages:
 
     def __init__(self) -> None:
         self._calls = Calls.newest
-        self._pages: dict[tuple[str, str], Tensor] = {}
+        self._pages = self._calls.pages
 
     def batch_exists(self, keys: Sequence[str], extra_info: object = None) -> int:
         with self._calls.make("lookup", {}, len(keys)) as count:

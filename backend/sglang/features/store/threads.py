@@ -35,6 +35,7 @@ class Thread:
         daemon: bool | None = None,
     ) -> None:
         self.name = name or target.__name__
+        self.server = device.current().lanes.actor.server
         self.ident: int | None = None
         self.item: Any = None
         """What it last took from a queue, until it asks for the next."""

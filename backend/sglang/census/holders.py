@@ -46,6 +46,8 @@ class Holder(Struct, frozen=True, gc=False):
     host_receipt: Receipt | None = None
     holds: Mapping[str, Sequence[Hold]] = {}
     """What it holds besides its row and its record, by the pool's name."""
+    unfilled_tokens: int = 0
+    """The last of the borrowed tokens, which are promised but not in the row yet."""
 
     def with_lock_only(self) -> "Holder":
         return Holder(self.party, self.name, None, 0, 0, None, self.receipt)

@@ -61,16 +61,15 @@ class PagedPool(TreePool):
 
     def rows(self, holders: Sequence[Holder]) -> list[tuple[Holder, Array, int]]:
         """Each holder, the first `kv` slot of each of its pages, and how many are the tree's."""
-        read, unit = self._table.read, self.unit
-        return [
-            (
-                holder,
-                read(holder.row, slice(0, holder.allocated_tokens, unit)).astype(np.int64),
-                holder.borrowed_tokens // unit,
-            )
-            for holder in holders
-            if holder.row is not None and holder.allocated_tokens
-        ]
+        unit, found = self.unit, []
+        for holder in holders:
+            if holder.row is not None and holder.allocated_tokens:
+                firsts = self._table.read(holder.row, slice(0, holder.allocated_tokens, unit))
+                borrowed = (holder.borrowed_tokens - holder.unfilled_tokens) // unit
+                if holder.unfilled_tokens:
+                    firsts = np.delete(firsts, slice(borrowed, holder.borrowed_tokens // unit))
+                found.append((holder, firsts.astype(np.int64), borrowed))
+        return found
 
 
 class KvPool(PagedPool):

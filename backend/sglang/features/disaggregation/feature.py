@@ -16,6 +16,7 @@ from slotsim.backend.sglang.features.disaggregation.offload import Offload
 from slotsim.backend.sglang.features.disaggregation.passes import Passes
 from slotsim.backend.sglang.features.disaggregation.pools import MetaPool
 from slotsim.backend.sglang.features.disaggregation.queues import Queues, manager_of, request_of
+from slotsim.backend.sglang.features.disaggregation.restores import with_restores
 from slotsim.backend.sglang.features.disaggregation.wire import HOSTS, Wire
 from slotsim.backend.sglang.features.host.pools import offloader_of
 from slotsim.backend.sglang.features.store.calls import Calls
@@ -83,7 +84,12 @@ class Disaggregation(Passes):
     def holders(self, others: list[Holder]) -> list[Holder]:
         if self.side is None:
             return others
-        holds = [Hold("request", name, [index]) for name, index in self._meta_indices()]
+        records = self._records()
+        if self.side == "decode":
+            others = with_restores(others, records)
+        holds = [
+            Hold("request", name, ids) for name in records if (ids := _entry_of(records[name]))
+        ]
         holds += self._unfinished()
         by_pool = {"meta": holds, **backups.holds(self.stepper)}
         if self.offload is not None:
@@ -101,18 +107,19 @@ class Disaggregation(Passes):
         first, *rest = census.pools
         return replace(census, pools=[replace(first, reported=[*first.reported, *found]), *rest])
 
-    def _meta_indices(self) -> list[tuple[str, int]]:
-        """Prefill clears a request's index as it frees it. Decode only drops its record."""
-        records: Iterable[Any] = self.stepper.requests.values()
-        if self.side == "decode":
-            places = ("preallocation", "transfer", "deferred")
-            records = [*self.moving, *(each for at in places for each in self.queues.records(at))]
-        names = self.stepper.frontend.request_names
-        return [
-            (names[request_of(record).rid], record.metadata_buffer_index)
-            for record in records
-            if record.metadata_buffer_index >= 0
-        ]
+    def _records(self) -> Mapping[str, Any]:
+        """Those that may have a metadata entry, by name.
+
+        Prefill clears a request's index as it frees it. Decode only drops its record.
+        """
+        if self.side == "prefill":
+            return self.stepper.requests
+        places, names = (
+            ("preallocation", "transfer", "deferred"),
+            self.stepper.frontend.request_names,
+        )
+        records = [*self.moving, *(each for at in places for each in self.queues.records(at))]
+        return {names[record.req.rid]: record for record in records}
 
     def _unfinished(self) -> list[Hold]:
         """A request must end on both servers and leave their queues, though it may hold no slot."""
@@ -123,7 +130,7 @@ class Disaggregation(Passes):
         return [Hold("transfer", f"of request {name}{at}", ()) for name, at in places.items()]
 
     def _held_by(self, name: str) -> dict[str, Ids]:
-        held: dict[str, Ids] = {"meta": [at for of, at in self._meta_indices() if of == name]}
+        held: dict[str, Ids] = {"meta": _entry_of(self._records().get(name))}
         request = self.stepper.requests.get(name)
         if request is None or record_of(request).req_pool_idx is None:
             return held
@@ -134,6 +141,11 @@ class Disaggregation(Passes):
             if pool.name in ("kv", "swa", "mamba"):  # Slot 0 is where writes go that nobody reads.
                 held[pool.name] = joined([[0], *(hold.ids for hold in pool.held([whole_row]))])
         return held
+
+
+def _entry_of(record: Any) -> list[int]:
+    index = -1 if record is None else record.metadata_buffer_index
+    return [index] if index >= 0 else []
 
 
 FEATURE = Disaggregation

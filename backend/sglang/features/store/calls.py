@@ -37,8 +37,8 @@ class Calls:
         self._loop_stream = Stream(device.current().lanes, "the scheduler's store calls")
         Calls.newest = self
 
-    def filling_on(self, server: str | None) -> dict[Thread, Slots]:
-        return {thread: slots for thread, slots in self.filling.items() if thread.server == server}
+    def filling_here(self) -> dict[Thread, Slots]:
+        return {each: self.filling[each] for each in Thread.of_server() if each in self.filling}
 
     @contextlib.contextmanager
     def make(self, call: StoreCall, slots: Slots, page_count: int) -> Iterator[int]:

@@ -88,7 +88,7 @@ class Store(Feature):
         by_pool: dict[str, list[Hold]] = {}
         for name, hold in itertools.chain(
             holds.prefetch_holds(self._cache, self._pools, self.stepper.frontend.request_names),
-            holds.read_holds(self._calls.filling_on(self._backups.server), self._pools),
+            holds.read_holds(self._calls.filling_here(), self._pools),
             holds.release_holds(self._controller, self._pools),
             self._backups.holds(),
         ):

@@ -6,7 +6,6 @@ from typing import Any, NamedTuple
 import numpy as np
 import torch
 
-from slotsim.backend.sglang import device
 from slotsim.backend.sglang.features.host.pools import HostPool, pool_name
 from slotsim.backend.sglang.features.store.threads import Thread
 from slotsim.backend.sglang.model.storage import Array
@@ -42,7 +41,7 @@ def prefetch_holds(cache: Any, pools: Pools, names: Mapping[str, str]) -> Held:
     """
     controller, live = cache.cache_controller, live_prefetches(cache)
     has_acks = is_acknowledged(controller)
-    items = [thread.item for thread in Thread.of_run]
+    items = [thread.item for thread in Thread.of_server()]
     items += [item for name in _ON_THE_WAY for item in _items(getattr(controller, name, None))]
     jobs = (getattr(item, "operation", item) for item in items)
     reading = {job: None for job in jobs if hasattr(job, "request_id")}
@@ -87,12 +86,12 @@ class Backups:
 
     def __init__(self, controller: Any, pools: Pools) -> None:
         self._controller, self._pools = controller, pools
-        self.server = device.current().lanes.actor.server
         self._sources: dict[object, list[_Source]] = {}
 
     def pending(self) -> list[Any]:
-        items = [thread.item for thread in Thread.of_run if thread.server == self.server]
-        items += _items(self._controller.backup_queue)
+        items = [thread.item for thread in Thread.of_server()] + _items(
+            self._controller.backup_queue
+        )
         return [
             job for job in items if hasattr(job, "hash_value") and not hasattr(job, "request_id")
         ]

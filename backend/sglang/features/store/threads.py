@@ -35,7 +35,7 @@ class Thread:
         daemon: bool | None = None,
     ) -> None:
         self.name = name or target.__name__
-        self.server = device.current().lanes.actor.server
+        self._device = device.current()
         self.ident: int | None = None
         self.item: Any = None
         """What it last took from a queue, until it asks for the next."""
@@ -45,6 +45,11 @@ class Thread:
         self._body: greenlet.greenlet | None = None
         self._thread: operations.Thread | None = None
         self._is_called_off = False
+
+    @staticmethod
+    def of_server() -> "list[Thread]":
+        """Those of the server whose turn it is."""
+        return [thread for thread in Thread.of_run if thread._device is device.current()]
 
     @staticmethod
     def running() -> "Thread | None":

@@ -3,9 +3,9 @@ description: Fuzz a serving engine's slot pools, and fail only on what the chang
 
 inputs:
   engine:
-    description: The folder of the SGLang checkout. The default is the workspace.
+    description: The folder of the SGLang or vLLM checkout. The default is the workspace.
   backend:
-    description: A backend of your own, as module:factory or file.py:factory, in place of SGLang.
+    description: A backend of your own, as module:factory or file.py:factory, in place of those.
   base:
     description: A git ref, a release, a folder or `none`. By default it comes from the event.
   time:
@@ -94,7 +94,8 @@ runs:
         else
           "$PYTHON" -P -m venv "$RUNNER_TEMP/slotsim/env"
           install --no-deps --index-url "$INPUT_TORCH_INDEX" torch==2.13.0
-          install torch==2.13.0 transformers==5.19.0 openai==3.76.1 "${GITHUB_ACTION_PATH}[sglang]"
+          install torch==2.13.0 transformers==5.19.0 openai==3.76.1 \
+            "${GITHUB_ACTION_PATH}[sglang,vllm]"
           if [ -n "$INPUT_REQUIREMENTS" ]; then install --requirement "$INPUT_REQUIREMENTS"; fi
         fi
 

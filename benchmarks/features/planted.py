@@ -1,13 +1,13 @@
-"""Plant faults in the code of SGLang's features, and count the runs until a search finds each.
+"""Plant faults in the code of an engine's features, and count the runs until a search finds each.
 
     python benchmarks/features/planted.py benchmarks/features/models.toml [NAME ...]
 
-A file has one table for each fault:
+A file may begin with `backend = "vllm"`, and has one table for each fault:
 
     [[fault]]
     name = "what-goes-wrong"
     feature = "dcp_size"
-    engine = "1.0.1"             # the default
+    engine = "1.0.1"             # the default is the newest
     held = { dcp_size = 2 }      # as --set; without it the search is the default one
     report = "sglang#39115"      # if this undoes a public fix
     scenario = "reports/a.toml"  # run this with and without the edits, in place of a search
@@ -27,24 +27,30 @@ from pathlib import Path
 
 from slotsim.backend.edits import places_of
 from slotsim.backend.protocol import File, Target
-from slotsim.backend.registry import record_of
+from slotsim.backend.registry import record_named, record_of
 from slotsim.backend.releases import locate
 from slotsim.scenarios.reader import read_one
 from slotsim.scenarios.writer import checked_settings, dumps
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.project import Project
+from slotsim.sim.search.events import Found
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan, holding
 from slotsim.sim.workers.local import LocalWorkers
 
+sys.path.append(str(Path(__file__).parents[1]))
+from processor_time import spent_s
+
 
 def faults_in(path):
-    return tomllib.loads(Path(path).read_text())["fault"]
+    document = tomllib.loads(Path(path).read_text())
+    return [{"backend": document.get("backend", "sglang")} | each for each in document["fault"]]
 
 
 def clean(fault):
-    return Target(backend="sglang", engine=fault.get("engine", "1.0.1"))
+    newest = record_named(fault["backend"]).releases[-1]
+    return Target(backend=fault["backend"], engine=fault.get("engine", newest))
 
 
 def planted(fault):
@@ -58,7 +64,21 @@ def planted(fault):
             sys.exit(f"{fault['name']}: {edit['file']} has its old text {len(places)} times.")
         texts[path] = text.replace(places[0][0], edit["new"].strip())
     files = tuple(File(str(path), text) for path, text in texts.items())
-    return Target(backend="sglang", engine=target.engine, files=files)
+    return Target(backend=target.backend, engine=target.engine, files=files)
+
+
+def timed(workers, plan, limit_s):
+    """The campaign, and its processor time until the finding. Other load does not shorten it."""
+    start_s, found_s = spent_s(), []
+
+    def see(campaign, event):
+        if isinstance(event, Found) and campaign.new:
+            found_s.append(spent_s())
+        elif limit_s and not found_s and campaign.runs % 16 == 0 and spent_s() - start_s > limit_s:
+            raise KeyboardInterrupt  # The search then ends as for Ctrl-C.
+
+    campaign = fuzz(workers, plan, see, Oracle(workers.target, Project(allow_known=True)))
+    return campaign, min(found_s, default=spent_s()) - start_s
 
 
 def searches(fault, workers, options):
@@ -66,14 +86,18 @@ def searches(fault, workers, options):
     space = holding(checked_settings(fault.get("held", {})))
     for seed in options.seeds:
         plan = Plan(seed=seed, runs=options.runs, space=space, out=None, shrink=options.shrink)
-        campaign = fuzz(workers, plan, oracle=Oracle(workers.target, Project(allow_known=True)))
+        campaign, seconds = timed(workers, plan, options.seconds)
         if campaign.troubles:
             sys.exit(f"{fault['name']}: {campaign.troubles[0].message}")
         if campaign.new:
             found = campaign.new[0]
-            yield f"seed {seed}, run {found.run + 1}", found.scenario, found.finding
+            yield (
+                f"seed {seed}, run {found.run + 1}, {seconds:.1f} s",
+                found.scenario,
+                found.finding,
+            )
         else:
-            yield f"seed {seed}, {campaign.runs} runs", None, None
+            yield f"seed {seed}, {campaign.runs} runs, {seconds:.1f} s", None, None
 
 
 def replay(fault, workers, folder):
@@ -96,6 +120,7 @@ def main():
     parser.add_argument("file", type=Path)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--runs", type=int, default=500)
+    parser.add_argument("--seconds", type=float, help="of processor time, as a further limit")
     parser.add_argument("--seeds", type=int, nargs="+", default=[1])
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--shrink", action="store_true")

@@ -32,7 +32,12 @@ def command(
     outputs: Outputs,
 ) -> None:
     """Show which published releases of an engine fail a scenario."""
-    record = registry.record_named(engine.backend or variable("backend") or registry.DEFAULT)
+    source = read_scenario(scenario, settings_from(assignments))
+    # A finding says where it was made, and that may be an engine without releases.
+    made_on = source.scenario.replay.backend
+    own = (each.name for each in registry.records() if each.releases and each.name == made_on)
+    backend = engine.backend or variable("backend") or next(own, registry.DEFAULT)
+    record = registry.record_named(backend)
     if not record.releases:
         raise SlotsimError(f"bisect compares releases, so --backend {record.name} cannot apply.")
     names = []
@@ -41,7 +46,6 @@ def command(
             advice = suggest(typed, record.releases)
             raise SlotsimError(f"--releases: {typed!r} is not a release. {advice}")
         names.append(name)
-    source = read_scenario(scenario, settings_from(assignments))
     on_one = dataclasses.replace(engine, backend=record.name, engine=names[0])
     target = on_one.target(source.scenario.replay)
     outputs.check(inputs=[source.name])

@@ -457,7 +457,7 @@ def test_packages_are_installed_once_and_slotsim_every_time(runner):
     runner.workspace.mkdir()
     torch, rest = runner.run("push", {}, until="search").pip
     assert f"--index-url {(runner.folder / 'index').as_uri()} torch==" in torch
-    assert rest.endswith(f" {ROOT}[sglang]")
+    assert rest.endswith(f" {ROOT}[sglang,vllm]")
     pins = re.compile(r"\w+==[\d.]+")
     assert set(pins.findall(torch + rest)) == set(pins.findall((ROOT / "Makefile").read_text()))
 

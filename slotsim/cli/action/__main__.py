@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from slotsim.backend import targets
+from slotsim.backend import registry, targets
 from slotsim.backend.code import code_of
 from slotsim.backend.releases import is_release
 from slotsim.cli.action.base import Base, base_of, fetched
@@ -60,7 +60,9 @@ def main(out: Path) -> int:
 
 def _search(job: github.Job, out: Path) -> None:
     backend = _input("backend") or None
-    target = targets.choose(backend=backend, engine=_input("engine") or (None if backend else "."))
+    is_a_checkout = backend is None or bool(registry.record_named(backend).releases)
+    engine = _input("engine") or ("." if is_a_checkout else None)
+    target = targets.choose(backend=backend, engine=engine)
     root = code_of(target).root
     job.commit = None if is_release(target.engine or "") else git.commit_of(root, "HEAD")
     base = _base(root)

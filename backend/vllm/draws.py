@@ -133,7 +133,9 @@ def _draw_sizes(draft: Draft) -> None:
         draft.set(BLOCKS, lambda: least + dice.pick((8, 0, 1, 3, 3, 20, 40)))
     if values.get("connector") or values.get(HOST_CACHE):
         count = int(complete(sim, values)[BLOCKS])
-        sizes = (2 * count, 4 * count, count, count // 2 + 1, 4 * layer_count)
+        sizes = [2 * count, 4 * count, count, count // 2 + 1, 4 * layer_count]
+        if values.get("lazy_offload") and dice.chance(90):  # A smaller host only thrashes.
+            sizes = sizes[:2]
         if "hicache_ratio" not in values:
             draft.choose(HOST_BLOCKS, sizes)
 

@@ -14,6 +14,9 @@ from slotsim.backend.vllm.settings import DEVICE_POOL
 from slotsim.backend.vllm.worker.runner import Runner
 from slotsim.backend.vllm.worker.transfers import OffloadingLink
 from slotsim.invariants.holds import Census, Hold, Need
+from slotsim.invariants.violation import Violation, slots
+
+_MOST_STORES = 24
 
 
 class Reader:
@@ -42,7 +45,7 @@ class Reader:
             device,
             needs=() if is_planning else list(self._needs()),
             misreads=model.misreads[:1],
-            reported=[*device.reported, *model.violations[:1]],
+            reported=[*device.reported, *model.violations[:1], *self._churn()],
         )
         return Census([device, *others], self.keys.prefixes)
 
@@ -59,6 +62,17 @@ class Reader:
             yield Hold("deferred", f"behind batch {fence}", ids_of(blocks), "pin")
         for name, blocks in getattr(self._manager, "_partial_tail_pins", {}).items():
             yield Hold("transfer", f"tail of {name}", ids_of(blocks), "pin")
+
+    def _churn(self) -> Iterator[Violation]:
+        """The runner would call this a stall too, but only after a hundred thousand steps."""
+        link = self._runner.link
+        for block, count in link.store_counts.most_common(1) if link else ():
+            if count >= _MOST_STORES:
+                message = (
+                    f"the engine never goes idle: it has copied {slots(DEVICE_POOL, (block,))} "
+                    f"to the host {count} times with no forward in between"
+                )
+                yield Violation("stall", None, (), message)
 
     def _needs(self) -> Iterator[Need]:
         runner = self._runner

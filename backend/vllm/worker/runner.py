@@ -107,6 +107,8 @@ class Runner:
         self._last_batch = queries
         output = _output([query.row.name for query in queries], sampled)
         if link:
+            if forward:
+                link.store_counts.clear()
             output.kv_connector_output = link.after_forward(orders)
         return Launched(output, forward, queries)
 

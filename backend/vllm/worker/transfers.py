@@ -1,6 +1,6 @@
 """The worker's side of both offloading connectors: rules 7 and 12."""
 
-from collections import deque
+from collections import Counter, deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -38,6 +38,8 @@ class Link:
         self.started: list[Job] = []
         """Since whoever reports them last emptied this."""
         self.flush_count = 0
+        self.store_counts: Counter[int] = Counter()
+        """How often each device block has been stored since the last forward."""
         self._compute, self._device = compute, device
         self._jobs: tuple[deque[Job], deque[Job]] = (deque(), deque())
 
@@ -64,6 +66,7 @@ class Link:
         if after_compute:
             stream.wait_stream(self._compute)
         if job.is_store:
+            self.store_counts.update(device)
             contents = [self._device[block].identity for block in device]
             reads, writes = Access(DEVICE_POOL, job.device, None, contents), Access(HOST_POOL, host)
             origin, target, pairs = self._device, self.host, zip(device, host, strict=True)

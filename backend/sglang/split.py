@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from slotsim.backend.sglang.features.disaggregation import RADIX, RESERVE
+from slotsim.backend.sglang.features.disaggregation import OFFLOAD, RADIX, RESERVE
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
     BRANCHES,
@@ -37,8 +37,7 @@ AGREED = frozenset(
 """What fixes the layout of a write, or what a client may send."""
 LACKS = frozenset({"open", "close", "n", "skip_insert", "streaming=false", "timeout_ms"})
 _UNDRAWN = frozenset(
-    {"enable_streaming_session", "enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
-    | {"enable_unified_memory", "dcp_size", "tp_size", "compare_cores"}
+    {"enable_streaming_session", "enable_unified_memory", "dcp_size", "tp_size", "compare_cores"}
 )
 _TIERS = frozenset({HOST_CACHE, "store"})
 _OF_TIERS = re.compile(r"hicache|^store|^prefetch_")
@@ -46,6 +45,7 @@ _TIERS_PERCENT = 30
 """How often prefill may draw them as one server does. Their traffic takes the wire's place."""
 _OF_PREFILL = frozenset(
     {"chunked_prefill_size", "prefill_max_requests", "schedule_conservativeness"}
+    | {"enable_mixed_chunk", "enable_int8_mamba_checkpoint"}
     | {"disable_radix_cache", HOST_CACHE, _STRATEGY}
 )
 """A decode server runs no prefill, has a switch of its own for its tree, and cannot be lazy."""
@@ -67,7 +67,7 @@ def suits(side: Side, values: Mapping[str, Any]) -> bool:
         return False
     return side == "prefill" or not (
         values.get(_STRATEGY) == "extra_buffer_lazy"
-        or any(values.get(key) for key in _TIERS)
+        or any(values.get(key) for key in (*_TIERS, "enable_int8_mamba_checkpoint"))
         or (values.get(RADIX) and (_has_ngrams(values) or values.get("model") == "swa+mamba"))
     )
 
@@ -76,9 +76,15 @@ def _has_ngrams(values: Mapping[str, Any]) -> bool:
     return TOKENS in values and not has_draft_model(values)
 
 
+def _has_one_pool(values: Mapping[str, Any]) -> bool:
+    return len(pools_of(values.get("model", "mamba"))) == 1
+
+
 def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     held = {side: config_of(draft.values, side) for side in SIDES}
     agreed = {key: value for key, value in held["decode"].items() if key in AGREED}
+    if held["decode"].get(OFFLOAD):
+        agreed["store"] = True
     prefill = _draw_prefill(draft, agreed | held["prefill"], draw_one)
     shared = AGREED.union(SIM_KEYS)
     agreed = {key: value for key, value in prefill.values.items() if key in shared}
@@ -86,8 +92,8 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     own = {HOST_CACHE: False} if agreed.get("store") else {}
     decode = draft.branch(agreed | own | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
     _draw_decode(decode, draw_one)
-    has_one_pool = len(pools_of(prefill.values.get("model", "mamba"))) == 1
-    if has_one_pool and not (decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)):
+    has_a_cache = decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)
+    if _has_one_pool(prefill.values) and not has_a_cache:
         decode.values |= _draw_policy(prefill)
     _draw_timeouts(draft)
     draft.values = joined(prefill.values, decode.values) | draft.values
@@ -112,6 +118,8 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     if not _has_ngrams(values) and values.get("model") != "swa+mamba":
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else 40)
     if values.get(RADIX):
+        if _has_one_pool(values) and HOST_CACHE not in values and draft.dice.chance(15):
+            values[HOST_CACHE] = True
         draft.sometimes("disaggregation_decode_radix_cache_prompt_only", 20)
     # At SGLang's own reserve, a small pool admits nothing. With little, it has to retract.
     draft.choose(RESERVE, (4, 1, 2, 16))
@@ -119,6 +127,8 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     draft.sometimes("disaggregation_decode_polling_interval", 10, (2, 4))
     draft.sometimes("disaggregation_decode_first_token_stream", 15, ("admission",))
     draft.sometimes(_BACKUP, 25, ("cpu_tensor",))
+    if values.get("store") and _has_one_pool(values) and not values.get(HOST_CACHE):
+        draft.sometimes(OFFLOAD, 60)
 
 
 def _draw_policy(prefill: Draft) -> dict[str, Any]:

@@ -12,9 +12,10 @@ from slotsim.scenarios.generate.script import Script
 WIRE_ACTIONS = ("cut_in", "break_wire", "outwait", "crowd_decode")
 
 _LAGS_MS = (3.0, 10.0, 40.0, 300.0)
-_DELAYS_MS = (60.0, 20.0, 200.0, 1000.0, 8000.0, 40_000.0)
+_DELAYS_MS = (*(60.0, 20.0, 200.0, 1000.0) * 3, 8000.0, 40_000.0)
 """From a few turns to longer than a server holds slots for a write."""
-_LONG_WAITS_MS = (1100.0, 6000.0, 31_000.0, 301_000.0)
+_PROBE_MS = 31_000.0
+_LONG_WAITS_MS = (1100.0, 6000.0, _PROBE_MS, 301_000.0)
 _NEVER_PERCENT = {ev.Submit: 15, ev.Abort: 60}
 """Of those that reach one side first, how many never reach the other."""
 
@@ -88,6 +89,8 @@ class Wire(Script):
             if not self._paused:
                 self.add(dice.pick((ev.Transfer(request), ev.Finish(request))))
             self._follow_up()
+            if dice.chance(60):  # After a failure, a peer is shunned until it has been probed.
+                self.add(ev.Wait(ms=_PROBE_MS))
 
     def _outwait(self) -> None:
         self.add(ev.Wait(ms=self._dice.pick(_LONG_WAITS_MS)))
@@ -101,7 +104,7 @@ class Wire(Script):
             return
         for _ in range(count):
             room = dice.between(4, 16)
-            prompt = self._prompts.stranger(min(share - room, self._shape.pool_tokens - 8))
+            prompt = self._prompts.stranger(min(share - room, self._shape.pool_tokens // 2))
             self.add(ev.Submit(self._name("r"), prompt, room + dice.between(2, 16)))
         if not self._paused:
             self.add(ev.Decode(self._live[-1], dice.between(1, 12)))

@@ -20,6 +20,7 @@ from slotsim.sim.repro.symptom import require_symptom
 from slotsim.sim.repro.writer import require_same_engine
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.consumers import Progress
+from slotsim.sim.search.grouping import blame
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
 from slotsim.sim.search.store import save_discovery
 from slotsim.sim.workers.inline import InlineWorkers
@@ -58,6 +59,8 @@ def reproduce(
             if setting is None:
                 setting = _settled(reading, workers, settings)
             campaigns[one.fault], shown = hunt(workers, boot, setting, share, progress, first=first)
+            for each in () if built_in or campaigns[one.fault].interrupted else shown:
+                blame(each, workers)
         found = [replace(each, clues=judge(boot, each)) for each in shown]
         reproductions += sorted(found, key=_rank)[:1] if built_in else found
         if campaigns[one.fault].interrupted:

@@ -25,9 +25,8 @@ PRINTED = {
     "Initializing a V1 LLM engine (v%s) with config: %s": "v1/engine",
     "EngineCore encountered a fatal error.": "v1/engine",
     "Chunked prefill is enabled with max_num_batched_tokens=%d.": "config",
-    "Setting attention block size to %d tokens to ensure that attention page size is >= mamba page": (
-        "platforms"
-    ),
+    "Setting attention block size to %d tokens to ensure": "platforms",
+    ">= mamba page size": "platforms",
     "with num_gpu_blocks_override=%d": "v1/core",
     " KV cache size: %s tokens": "v1/core",
     "Maximum concurrency for %s tokens per request": "v1/core",
@@ -83,7 +82,8 @@ def test_no_raise_or_assertion_of_the_pool_code_reads_as_unknown(release):
                 continue
             error = f"{exception}: {message.replace('*', '7')}".removesuffix(": ")
             log = fatal(file, function, lines[node.lineno - 1].strip(), error)
-            assert (boot := read(log).boot).faulty, log
+            boot = read(log).boot
+            assert boot.faulty, log
             wordings.add(boot.symptom.wording)
             count += 1
     assert count > 200

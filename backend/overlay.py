@@ -92,7 +92,7 @@ class _Loader(importlib.machinery.SourceFileLoader):
 
     def __init__(self, name: str, file: File) -> None:
         super().__init__(name, file.path)
-        self._text, self._probed = file.text or "", file.probed
+        self._text, self._probed, self._with_gaps = file.text or "", file.probed, file.with_gaps
 
     def get_source(self, name: str) -> str:
         return self._text
@@ -103,7 +103,8 @@ class _Loader(importlib.machinery.SourceFileLoader):
         linecache.cache[self.path] = (len(self._text), None, lines, self.path)
         source: Any = self._text
         if self._probed:
-            source = probes.plant(ast.parse(source, self.path), self.path, self._probed)
+            tree = ast.parse(source, self.path)
+            source = probes.plant(tree, self.path, self._probed, with_gaps=self._with_gaps)
         code: CodeType = compile(source, self.path, "exec", dont_inherit=True)
         return code
 

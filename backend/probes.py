@@ -41,15 +41,19 @@ def take_gaps() -> frozenset[Gap]:
     return gaps
 
 
-def plant(tree: ast.Module, path: str, lines: Collection[int]) -> ast.Module:
+def plant(
+    tree: ast.Module, path: str, lines: Collection[int], *, with_gaps: bool = True
+) -> ast.Module:
     """The module with a probe before each statement that starts on one of these lines."""
     vars(builtins).update({_NAME: _ran.add, _LEFT: _see_left, _RIGHT: _see_right})
-    for node in list(ast.walk(tree)):
+    for node in list(_above_expressions(tree)):
         for field in _BLOCKS:
             block = getattr(node, field, None)
             if isinstance(block, list):
-                block[:] = [part for each in block for part in _probed(each, path, lines)]
-    return ast.fix_missing_locations(tree)
+                block[:] = [
+                    part for each in block for part in _probed(each, path, lines, with_gaps)
+                ]
+    return tree
 
 
 def can_be_probed(statement: ast.stmt) -> bool:
@@ -59,15 +63,25 @@ def can_be_probed(statement: ast.stmt) -> bool:
     return not (isinstance(statement, ast.ImportFrom) and statement.module == "__future__")
 
 
-def _probed(statement: ast.stmt, path: str, lines: Collection[int]) -> list[ast.stmt]:
+def _above_expressions(node: ast.AST) -> Iterator[ast.AST]:
+    """Most nodes are in expressions, and no statement is."""
+    yield node
+    for child in ast.iter_child_nodes(node):
+        if not isinstance(child, ast.expr):
+            yield from _above_expressions(child)
+
+
+def _probed(
+    statement: ast.stmt, path: str, lines: Collection[int], with_gaps: bool
+) -> list[ast.stmt]:
     if statement.lineno not in lines or not can_be_probed(statement):
         return [statement]
     place = (path, statement.lineno)
-    for test in list(_comparisons(statement)):
+    for test in list(_comparisons(statement)) if with_gaps else ():
         key = (place, test.col_offset)
-        test.left = _call(_LEFT, key, test.left)
-        test.comparators = [_call(_RIGHT, key, test.comparators[0])]
-    return [ast.copy_location(ast.Expr(_call(_NAME, place)), statement), statement]
+        test.left = _call(test, _LEFT, key, test.left)
+        test.comparators = [_call(test, _RIGHT, key, test.comparators[0])]
+    return [ast.copy_location(ast.Expr(_call(statement, _NAME, place)), statement), statement]
 
 
 def _comparisons(node: ast.AST) -> Iterator[ast.Compare]:
@@ -78,8 +92,10 @@ def _comparisons(node: ast.AST) -> Iterator[ast.Compare]:
             yield from _comparisons(child)
 
 
-def _call(name: str, constant: Any, *values: ast.expr) -> ast.Call:
-    return ast.Call(ast.Name(name, ast.Load()), [ast.Constant(constant), *values], [])
+def _call(at: ast.AST, name: str, constant: Any, *values: ast.expr) -> ast.Call:
+    function = ast.copy_location(ast.Name(name, ast.Load()), at)
+    first = ast.copy_location(ast.Constant(constant), at)
+    return ast.copy_location(ast.Call(function, [first, *values], []), at)
 
 
 def _see_left(key: tuple[Statement, int], left: object) -> object:

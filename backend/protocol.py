@@ -182,6 +182,8 @@ class File(Struct, frozen=True):
     """None for a file that this version of the engine lacks."""
     probed: frozenset[int] = frozenset()
     """The first lines of the statements that are to tell when they run."""
+    with_gaps: bool = True
+    """Their comparisons also tell how close the two sides were."""
 
 
 class Target(Struct, frozen=True, kw_only=True):

@@ -103,6 +103,8 @@ def show_campaign(campaign: Campaign) -> Group:
             parts.append(text(f"replay: {command_for(discovery, campaign.target)}"))
     if met_only_listed(campaign):
         parts += [Text(), text(gate.ONLY_LISTED, "yellow")]
+    if campaign.ended_at_a_finding and campaign.comparison and campaign.comparison.is_broad:
+        parts += [Text(), text(gate.MAY_HAVE_MORE, "yellow")]
     return Group(*parts)
 
 

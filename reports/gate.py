@@ -19,6 +19,10 @@ ONLY_LISTED = (
     "Every finding here is a listed fault of the published releases. Add --allow-known to pass "
     "over those, or --base REF to fail only on what your change broke."
 )
+MAY_HAVE_MORE = (
+    "The search stopped at its first finding, and a change of this size often has several. "
+    "Add --keep-going to get all that it finds in its time."
+)
 
 
 def caveats(comparison: Comparison | None, ran: Collection[Statement], refused: int = 0) -> str:

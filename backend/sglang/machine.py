@@ -65,10 +65,17 @@ def install(device: str) -> None:
         _allow_extra_buffer()
         _drop_pinned_memory()
         _zero_tables_lazily()
+        _ask_for_cores_once()
 
 
 def nothing(*_: object, **__: object) -> None:
     return None
+
+
+def _ask_for_cores_once() -> None:
+    """Before 0.5.23, each start of a scheduler runs `lscpu` ten times."""
+    if source.locate(place := "utils.common:parse_lscpu_topology"):
+        source.replace(place, functools.cache(source.find(place)))
 
 
 def _avoid_triton() -> None:

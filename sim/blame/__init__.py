@@ -1,6 +1,6 @@
 """Explain a finding: the life of its slot, and the places that may be at fault.
 
-life.py         the slot's changes of hands, for every failing run. It costs one replay.
+life.py         the slot's changes of hands, for a failing run. It costs one replay.
 jobs.py         ask a worker for suspects, for a finding that will be reported
 suspects.py     what that worker does: scene, clues, ranking
 witnessed.py    the suspects of a sync or a race, which need no replay

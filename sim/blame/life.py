@@ -28,6 +28,16 @@ def examine(
     if trace:
         observers.append(lambda moment: lines.append(_trace_line(moment)))
     result = replace(execute(scenario, engine, observers=observers), trace=tuple(lines))
+    return explained(result, scenario, engine)
+
+
+def is_placed_by_life(finding: Finding) -> bool:
+    """Whether explaining it may change its function, and so its cause."""
+    return finding.kind in _CAUSED_BY_A_CALL
+
+
+def explained(result: Result, scenario: Scenario, engine: Engine) -> Result:
+    """With what a stall waits for, and each slot's life. Either costs a replay."""
     result = with_wait(result, scenario, engine)
     lives = {
         finding: _Life(finding.server, finding.pool, finding.ids[0])
@@ -92,7 +102,7 @@ class _Life:
 
     def explain(self, finding: Finding) -> Finding:
         finding = replace(finding, life=tuple(self._handovers))
-        if finding.kind in _CAUSED_BY_A_CALL and self._last_call is not None:
+        if is_placed_by_life(finding) and self._last_call is not None:
             return replace(finding, site=str(self._last_call), function=self._last_call.function)
         return finding
 

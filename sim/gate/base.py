@@ -4,6 +4,7 @@ import contextlib
 import filecmp
 import importlib.util
 import os
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 
@@ -97,6 +98,9 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         if is_release(target.engine or "")
         else renamed_in(difference.before, code.root, code.ownership)
     )
+    is_broad = len(lines) > BROAD_LINES
+    if is_broad:  # No search aims at these lines, so a probe need only tell that one has run.
+        probed = _only_on(lines, probed)
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
@@ -104,7 +108,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         lines=tuple(lines),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
-        themes=_themes(edited, record.geometry, is_broad=len(lines) > BROAD_LINES),
+        themes=_themes(edited, record.geometry, is_broad=is_broad),
         is_same=not (difference.before or difference.others or target.fault),
     )
     return Sides(
@@ -115,6 +119,15 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         python_core_only=shares_build
         and any(p.name.endswith(_COMPILED) for p in difference.others),
     )
+
+
+def _only_on(lines: Sequence[ChangedLine], files: Sequence[File]) -> list[File]:
+    statements: defaultdict[str, set[int]] = defaultdict(set)
+    for path, first in (line.statement for line in lines):
+        statements[path].add(first)
+    return [
+        replace(each, probed=frozenset(statements[each.path]), with_gaps=False) for each in files
+    ]
 
 
 def _themes(

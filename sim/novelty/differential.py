@@ -12,8 +12,6 @@ an old fault keeps coming where the base passes, and not the reverse    new: muc
 """
 
 import copy
-import functools
-import math
 from collections import Counter, deque
 from collections.abc import Callable, Hashable, Sequence
 
@@ -23,29 +21,28 @@ from slotsim.backend.protocol import Info
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.simpler import DELETIONS
+from slotsim.scenarios.simpler import DELETIONS, PASSES, Pass
+from slotsim.sim.blame.life import is_placed_by_life
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.hunks.guilt import Hunks, with_guilty
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.echoes import HAS, BaseRuns
 from slotsim.sim.novelty.listing import Listing
+from slotsim.sim.novelty.naming import Naming
 from slotsim.sim.novelty.oracle import Contrast
+from slotsim.sim.novelty.wider import is_time_to_count, why_wider
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.campaign import Discovery, Standing
 from slotsim.sim.search.shrink import shrink
-from slotsim.sim.search.trials import states_of, try_each
+from slotsim.sim.search.trials import always, never, try_each
 from slotsim.sim.workers.protocol import Workers
 
 MOST_EXAMINED = 3
 """In a search, later findings like these are not shrunk if the base is seen to have their fault."""
 NEAR_IN_A_BROAD_SEARCH = 48
 RECENT_RUNS = 1000
-WIDER_FACTOR = 3
-WIDER_CHANCE = 0.001
-"""How seldom a fault that has only moved may look as lopsided as one that is called wider."""
 _OTHER_TIMING = "the base has it too, with other timing"
-_LEAST_MOVED = math.ceil(-math.log2(WIDER_CHANCE))
 
 
 class Differential(Contrast):
@@ -64,15 +61,22 @@ class Differential(Contrast):
         self._change, self._held = change, space or Space()
         self._base = BaseRuns(sides, change, base, self.faults, self._held)
         self._hunks = Hunks(sides, change, self._on_base)
-        self._new: set[Hashable] = set()
+        self._naming = Naming(change, self.faults, self._base.states_on_change, self._base.states)
+        self._new: dict[Hashable, tuple[bool, int, int]] = {}
+        """The new findings so far, each with the intricacy of its plainest scenario."""
         self._moved: Counter[Hashable] = Counter()
         self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)
 
     def rule(self, found: Discovery) -> None:
         on_base = self._base.run(found.scenario)
-        self._name_again(found)
+        is_shared = on_base and likeness.has_failure(on_base, found.result, found.finding)
+        if not self._is_broad_search:
+            self._naming.name_again(found)
+        elif not is_shared:
+            self._identify(found)
+            self._recent[-1] = found.scenario, leading(found.result.findings)
         key = likeness.identity(found.finding)
-        if on_base and likeness.has_failure(on_base, found.result, found.finding):
+        if is_shared:
             found.standing, found.why = "inherited", "the base fails in the same way"
         elif self._is_accepted(found.finding, on_base):
             found.standing = "known"
@@ -86,17 +90,21 @@ class Differential(Contrast):
             if found.standing == "inherited":
                 self._note_moved(found, key)
         if found.standing == "new":
-            self._new |= {key, likeness.identity(found.finding)}
+            for each in (key, likeness.identity(found.finding)):
+                self._new[each] = min(found.intricacy, self._new.get(each, found.intricacy))
+
+    def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
+        """Two listed faults can look alike, and each that is new is to be reported."""
+        finding = likeness.with_cause(found.finding, leading(result.findings))
+        is_other = finding and found.finding.name and finding.name != found.finding.name
+        return None if is_other else super().keeps(found, scenario, result)
 
     def explain(self, found: Discovery) -> None:
         if found.finding.guilty is not None:
             return
         nearby = [] if found.finding.station is None else self._base.neighbours_of(found.scenario)
-        plain = found.finding
         guilty = self._hunks.guilty(found, nearby, is_in_a_search=bool(self._recent))
-        found.finding = with_guilty(plain, guilty)
-        findings = (found.finding if each == plain else each for each in found.result.findings)
-        found.result = replace(found.result, findings=tuple(findings))
+        _give(found, with_guilty(found.finding, guilty))
 
     def is_inherited(self, scenario: Scenario, result: Result, finding: Finding) -> bool:
         on_base = self._base.run(scenario)
@@ -111,10 +119,8 @@ class Differential(Contrast):
 
     def listing(self, workers: Workers, info: Info) -> Listing:
         """The base says which faults there were to fix."""
-        gone = [
-            fault for fault in self.faults if self._base.states_on_change[fault.name] == "fixed"
-        ]
-        before = states_of(self._base.workers(), gone)
+        before, now = self._base.states, self._base.states_on_change
+        gone = [fault for fault in self.faults if now[fault.name] == "fixed"]
         fixed = (each.name for each in gone if not each.is_published or before[each.name] in HAS)
         return Listing(tuple(fixed))
 
@@ -122,22 +128,25 @@ class Differential(Contrast):
     def rules(self) -> object:
         return super().rules, self._sides.base, self.comparison
 
+    @property
+    def _is_broad_search(self) -> bool:
+        """Its runs come unexplained and unnamed, and there are many findings to judge."""
+        return bool(self._recent) and self._sides.comparison.is_broad
+
     def _on_base(self, scenario: Scenario) -> Result | None:
         """A scenario that is trouble there shows nothing, and is no error."""
-        (result,) = self._base.run_all([scenario])
-        return result
+        (trial,) = self._base.trials([scenario])
+        return trial.result
 
-    def _name_again(self, found: Discovery) -> None:
-        """The run was not tested for a listed fault whose witness fails only on the base."""
-        if found.finding.name or found.hangs:
-            return
-        faults = self._base.vouched_faults
-        if any(fault.is_vouched_for for fault in faults):
-            (trial,) = try_each(self._change(), [found.scenario], faults)
-            if trial.result and (
-                named := likeness.with_cause(found.finding, trial.result.findings)
-            ):
-                found.finding, found.result = named, trial.result
+    def _identify(self, found: Discovery) -> None:
+        """A fault that comes again only gets its name, unless this scenario would be reported."""
+        if fault := self._naming.met_before(found):
+            named = replace(found.finding, name=fault.name, about=fault.entry.reason)
+            plainest = self._new.get(fault.name)
+            if found.intricacy >= plainest if plainest else self._base.has_listed(named):
+                _give(found, named)
+                return
+        self._naming.explain(found)
 
     def _is_accepted(self, finding: Finding, on_base: Result | None) -> bool:
         """No list excuses what the change brought, except a fault that the base's release lacks.
@@ -164,26 +173,24 @@ class Differential(Contrast):
         base = self._base
         if self._moved[key] < MOST_EXAMINED:
             return self._sides.comparison.is_broad and base.has_listed(found.finding)
-        return base.has_listed(found.finding) or base.echoes_in(
-            base.neighbours_of(found.scenario), found.finding
-        )
+        return base.has_listed(found.finding) or base.echoes_in(self._near(found), found.finding)
+
+    def _near(self, found: Discovery) -> list[Scenario]:
+        near = self._base.neighbours_of(found.scenario)
+        return near[:NEAR_IN_A_BROAD_SEARCH] if self._is_broad_search else near
 
     def _examine(self, found: Discovery, on_base: Result | None) -> None:
         """Lengths and settings can shrink into those of an old fault, so both stages are judged."""
         found.standing, found.why = "new", _difference(on_base)
         if found.hangs or found.finding.kind == "sync":
             return  # Each try of a hang costs its whole limit, and timing moves no sync.
-        make_smaller = functools.partial(
-            shrink, self._change(), found, self._held, self.keeps, faults=self._base.vouched_faults
-        )
-        make_smaller(passes=DELETIONS)
-        if self._recent and self._sides.comparison.is_broad:
-            # There are many findings to judge, and those that are new are shrunk after the search.
-            found.shrunk = False
-            found.standing, found.why = self._judge(found, most_near=NEAR_IN_A_BROAD_SEARCH)
+        self._shrink(found, DELETIONS)
+        if self._is_broad_search:
+            found.shrunk = False  # Those that are new are shrunk after the search.
+            found.standing, found.why = self._judge(found)
             return
         deleted = copy.copy(found)
-        make_smaller()
+        self._shrink(found, PASSES)
         found.standing, found.why = self._judge(found)
         if found.standing == "inherited" and found.scenario != deleted.scenario:
             standing, why = self._judge(deleted, may_be_lone=False)
@@ -192,9 +199,17 @@ class Differential(Contrast):
                 found.finding, found.scenario = deleted.finding, deleted.scenario
                 found.result = deleted.result
 
-    def _judge(
-        self, found: Discovery, *, may_be_lone: bool = True, most_near: int | None = None
-    ) -> tuple[Standing, str]:
+    def _shrink(self, found: Discovery, passes: Sequence[Pass]) -> None:
+        """Only the last try is explained and named, unless the cause itself depends on that."""
+        explains = always if is_placed_by_life(found.finding) else never
+        smaller = copy.copy(found)
+        shrink(self._change(), smaller, self._held, super().keeps, passes=passes, explains=explains)
+        if smaller.scenario != found.scenario:
+            self._naming.explain(smaller)
+        found.finding, found.scenario = smaller.finding, smaller.scenario
+        found.result, found.shrunk = smaller.result, smaller.shrunk
+
+    def _judge(self, found: Discovery, *, may_be_lone: bool = True) -> tuple[Standing, str]:
         on_base = self._base.run(found.scenario)
         if on_base and likeness.is_worse(found.result, found.finding, on_base):
             return "new", "the base fails in the same step, but less badly"
@@ -203,30 +218,39 @@ class Differential(Contrast):
         is_lone = may_be_lone and requests == 1 and on_base is not None and not on_base.findings
         if self._base.has_listed(found.finding) and not is_lone:
             return "inherited", _OTHER_TIMING
-        near = self._base.neighbours_of(found.scenario)[:most_near]
+        near = self._near(found)
         if self._base.echoes_in(near, found.finding):
             return "inherited", "the base fails alike on a nearby scenario"
         return "new", f"{_difference(on_base)}, and none of {len(near)} like it fails so there"
 
     def _note_moved(self, found: Discovery, key: Hashable) -> None:
-        """Timing moves a fault in both directions. If it only ever comes, it has grown."""
         self._moved[key] += 1
-        rounds, rest = divmod(self._moved[key], _LEAST_MOVED)
-        if rest or rounds.bit_count() != 1 or not self._recent:
+        if not (self._recent and is_time_to_count(self._moved[key])):
             return
-        tally: Counter[tuple[bool, bool]] = Counter()
-        results = self._base.run_all([scenario for scenario, _ in self._recent])
-        for (_, ours), on_base in zip(self._recent, results, strict=True):
-            here = any(likeness.identity(each) == key for each in ours)
-            tally[here, bool(self._base.echo_of(found.finding, on_base))] += on_base is not None
-        gained, lost, shared = tally[True, False], tally[False, True], tally[True, True]
-        chance = sum(math.comb(gained + lost, n) for n in range(lost + 1)) / 2 ** (gained + lost)
-        if gained + shared >= WIDER_FACTOR * (lost + shared) and chance <= WIDER_CHANCE:
-            found.standing = "new"
-            found.why = (
-                f"the base has this fault, but the change makes it much wider: {gained + shared} "
-                f"of {tally.total()} scenarios show it, against {lost + shared} on the base"
-            )
+        showing: list[Scenario] = []
+        others: list[Scenario] = []
+        for scenario, findings in self._recent:
+            shows_it = key in map(likeness.identity, self._named(scenario, findings, found.finding))
+            (showing if shows_it else others).append(scenario)
+        if why := why_wider(self._base, found.finding, showing, others):
+            found.standing, found.why = "new", why
+            if self._is_broad_search:
+                self._naming.explain(found)
+
+    def _named(
+        self, scenario: Scenario, findings: Sequence[Finding], like: Finding
+    ) -> Sequence[Finding]:
+        """A recent run's findings, explained if one of them could be this fault."""
+        could_be = (not each.name and likeness.is_alike(like, each) for each in findings)
+        if not (self._is_broad_search and any(could_be)):
+            return findings
+        (trial,) = try_each(self._change(), [scenario], self.faults)
+        return leading(trial.result.findings) if trial.result else findings
+
+
+def _give(found: Discovery, finding: Finding) -> None:
+    findings = (finding if each == found.finding else each for each in found.result.findings)
+    found.finding, found.result = finding, replace(found.result, findings=tuple(findings))
 
 
 def _difference(on_base: Result | None) -> str:

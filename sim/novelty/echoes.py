@@ -12,10 +12,10 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.known import KnownFault
-from slotsim.sim.novelty.witnesses import State
+from slotsim.sim.novelty.states import States
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.plan import space_for
-from slotsim.sim.search.trials import states_of, try_each
+from slotsim.sim.search.trials import Explains, Trial, always, never, try_each
 from slotsim.sim.workers.protocol import Workers
 
 HAS = ("present", "unrecognised")
@@ -31,17 +31,24 @@ class BaseRuns:
         faults: Sequence[KnownFault],
         held: Space,
     ) -> None:
-        self._sides, self._change, self.workers = sides, change, workers
+        self._sides, self.workers = sides, workers
         self._faults, self._held = faults, held
+        self.states = States(sides.base, workers, faults)
+        self.states_on_change = States(sides.change, change, faults)
 
     def run(self, scenario: Scenario) -> Result | None:
-        """None if the base will not start with its settings."""
-        (result,) = self.run_all([scenario], named=False)
-        return result
+        """None if the base will not start with its settings. Its findings are not explained."""
+        (trial,) = self.trials([scenario], never)
+        if trial.trouble is not None:
+            raise SlotsimError(f"on the base, {self._sides.comparison.base.name}: {trial.trouble}")
+        return trial.result
 
-    def run_all(
-        self, scenarios: Sequence[Scenario], *, named: bool = True
-    ) -> Iterator[Result | None]:
+    def runs_for(self, finding: Finding, scenarios: Sequence[Scenario]) -> Iterator[Result | None]:
+        """For `echo_of`. A scenario that is trouble there shows nothing, and is no error."""
+        trials = self.trials(scenarios, functools.partial(_may_echo, finding))
+        return (trial.result for trial in trials)
+
+    def trials(self, scenarios: Sequence[Scenario], explains: Explains = always) -> Iterator[Trial]:
         workers = self.workers()
         cores = ("python",) if self._sides.python_core_only else workers.features.tree_cores
         plain = [
@@ -50,15 +57,10 @@ class BaseRuns:
             else replace(each, sim=replace(each.sim, tree_core="python"))
             for each in scenarios
         ]
-        for trial in try_each(workers, plain, self._faults if named else ()):
-            if trial.trouble is not None and not named:
-                raise SlotsimError(
-                    f"on the base, {self._sides.comparison.base.name}: {trial.trouble}"
-                )
-            yield trial.result
+        return try_each(workers, plain, self.states.vouching_for(self._faults), explains)
 
     def has_listed(self, finding: Finding) -> bool:
-        return self.states.get(finding.name or "") in HAS
+        return finding.name is not None and self.states[finding.name] in HAS
 
     def neighbours_of(self, scenario: Scenario) -> list[Scenario]:
         return neighbours(scenario, space_for(self.workers(), self._held))
@@ -66,7 +68,7 @@ class BaseRuns:
     def echoes_in(self, scenarios: Sequence[Scenario], finding: Finding) -> bool:
         """An echo that always breaks the same lesser number of slots is a lesser fault."""
         sizes = set()
-        for result in self.run_all(scenarios):
+        for result in self.runs_for(finding, scenarios):
             if echo := self.echo_of(finding, result):
                 sizes.add(len(echo.ids))
                 if finding.name or len(echo.ids) >= len(finding.ids) or len(sizes) > 1:
@@ -86,22 +88,7 @@ class BaseRuns:
                 return None if is_told_apart else theirs
         return None
 
-    @functools.cached_property
-    def vouched_faults(self) -> list[KnownFault]:
-        """The list, for naming the change's findings. A change may only have moved a witness."""
-        return [
-            replace(fault, is_vouched_for=True) if self._has_moved(fault) else fault
-            for fault in self._faults
-        ]
 
-    def _has_moved(self, fault: KnownFault) -> bool:
-        is_gone = self.states_on_change[fault.name] != "present"
-        return is_gone and bool(fault.entry.cure) and self.states[fault.name] == "present"
-
-    @functools.cached_property
-    def states(self) -> dict[str, State]:
-        return states_of(self.workers(), self._faults)
-
-    @functools.cached_property
-    def states_on_change(self) -> dict[str, State]:
-        return states_of(self._change(), self._faults)
+def _may_echo(finding: Finding, on_base: Result) -> bool:
+    """Only then does a name matter."""
+    return bool(finding.name) or any(likeness.is_alike(finding, each) for each in on_base.findings)

@@ -82,7 +82,7 @@ class KnownFault(Struct, frozen=True):
     among: tuple[str, ...] = ()
     """For a published one: all of its engine's releases, those without the fault too."""
     is_vouched_for: bool = False
-    """The base has it, so its cure is test enough, even if other timing lets its witness pass."""
+    """Its witness need not run: it is known to fail, or only other timing lets it pass."""
 
     @property
     def name(self) -> str:

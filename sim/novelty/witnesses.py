@@ -59,6 +59,18 @@ def with_names(
     return replace(result, findings=tuple(findings))
 
 
+def first_that_fits(
+    faults: Sequence[KnownFault],
+    finding: Finding,
+    result: Result,
+    scenario: Scenario,
+    engine: Engine,
+) -> KnownFault | None:
+    """The first whose test the finding passes alone."""
+    likely = _likely(faults, finding, result, scenario, engine)
+    return next((f for f in likely if _passes_test([f], finding, result, scenario, engine)), None)
+
+
 def _fault_of(
     finding: Finding,
     result: Result,
@@ -71,7 +83,7 @@ def _fault_of(
     def passes(together: Sequence[KnownFault]) -> bool:
         return _passes_test(together, finding, result, scenario, engine)
 
-    if alone := next((fault for fault in likely if passes([fault])), None):
+    if alone := first_that_fits(likely, finding, result, scenario, engine):
         return alone
     # Several faults can block one request, and then no cure is enough alone.
     curable = [fault for fault in likely if fault.entry.cure]

@@ -100,6 +100,8 @@ class Campaign(Struct, kw_only=True):
     why_unsaved: str = ""
     """Its state could not be written, so it cannot resume from here."""
     interrupted: bool = False
+    ended_at_a_finding: bool = False
+    """It was not asked to keep going."""
     replayed_runs: int = 0
     """Runs of scenarios that earlier campaigns had kept."""
     refused_replays: int = 0

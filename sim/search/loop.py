@@ -1,6 +1,7 @@
 """The one search: run a source's scenarios on workers, and take in the results in run order."""
 
 import contextlib
+import functools
 from collections import deque
 from collections.abc import Generator
 
@@ -17,7 +18,7 @@ from slotsim.sim.search.feedback import Feedback
 from slotsim.sim.search.interrupts import uninterrupted
 from slotsim.sim.search.source import ScenarioSource
 from slotsim.sim.search.tally import REPEAT_EVERY, Tally
-from slotsim.sim.search.trials import Parcel, Trial
+from slotsim.sim.search.trials import Parcel, Trial, always, never
 from slotsim.sim.workers.protocol import Workers
 
 GIVE_UP_RUNS = 100
@@ -51,6 +52,7 @@ def search(
             yield RunEnded(found)
             if is_out_of_time and campaign.info:
                 break
+    campaign.ended_at_a_finding = budget.ends_at_a_finding and bool(campaign.new)
     if campaign.info is None:
         reason = campaign.troubles[0].message if campaign.troubles else campaign.last_refusal
         raise SlotsimError(f"no scenario could run: {reason or 'this shard has no runs.'}")
@@ -67,7 +69,11 @@ def _trials(
 ) -> Generator[tuple[Scenario, Trial], None, None]:
     """Queue as many runs as the campaign's horizon allows, and as keep every worker busy."""
     size, drawn = record_of(workers.target).runs_per_job, campaign.runs
-    aims = campaign.comparison is None or not campaign.comparison.is_broad
+    # Against a broad change many runs end at an old fault, so the oracle picks those to explain.
+    is_broad = campaign.comparison is not None and campaign.comparison.is_broad
+    parcel_of = functools.partial(
+        Parcel, with_aims=not is_broad, explains=never if is_broad else always
+    )
     pending: deque[Parcel] = deque()
     try:
         while True:
@@ -77,9 +83,7 @@ def _trials(
                     break
                 scenarios = [source.scenario_for(run) for run in runs]
                 repeat = [index for index, run in enumerate(runs) if run % REPEAT_EVERY == 0]
-                pending.append(
-                    Parcel(workers, scenarios, oracle.faults, repeat=repeat, with_aims=aims)
-                )
+                pending.append(parcel_of(workers, scenarios, oracle.faults, repeat=repeat))
                 drawn += len(runs)
             if not pending:
                 return

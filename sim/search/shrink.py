@@ -11,7 +11,7 @@ from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.results import Finding, Result
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.plan import space_for
-from slotsim.sim.search.trials import try_each
+from slotsim.sim.search.trials import Explains, always, try_each
 from slotsim.sim.workers.protocol import Workers
 
 MOST_TRIES = 3000
@@ -30,9 +30,10 @@ def shrink(
     *,
     faults: Sequence[KnownFault] = (),
     passes: Sequence[Pass] = PASSES,
+    explains: Explains = always,
 ) -> None:
     """Shrink the discovery in place, leaving the held settings alone."""
-    for _ in simplifications(workers, discovery, space, keeps, faults, set(), passes):
+    for _ in simplifications(workers, discovery, space, keeps, faults, set(), passes, explains):
         pass
 
 
@@ -44,6 +45,7 @@ def simplifications(
     faults: Sequence[KnownFault],
     tried: set[str],
     passes: Sequence[Pass] = PASSES,
+    explains: Explains = always,
 ) -> Iterator[None]:
     """Yield each time that the discovery has become smaller. `tried` takes each try's text."""
     most_tries = MOST_TRIES_OF_A_HANG if discovery.hangs else MOST_TRIES
@@ -57,7 +59,7 @@ def simplifications(
     def improve(candidates: Iterator[Scenario]) -> bool:
         # Workers try several at once, but the first in order wins, so their number is unseen.
         while group := list(itertools.islice(candidates, workers.count)):
-            results = [trial.result for trial in try_each(workers, group, faults)]
+            results = [trial.result for trial in try_each(workers, group, faults, explains)]
             for candidate, result in zip(group, results, strict=True):
                 if len(tried) >= most_tries:
                     return False

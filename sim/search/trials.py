@@ -3,7 +3,7 @@
 import functools
 import zlib
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -12,9 +12,10 @@ from slotsim.backend.probes import Statement
 from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable, internal_error
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.blame import examine
+from slotsim.sim.blame.life import explained
 from slotsim.sim.limits import time_limit_s
 from slotsim.sim.lost import result_of
+from slotsim.sim.novelty.former import with_former_names
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.witnesses import State, survey, with_names
 from slotsim.sim.results import Moment, Result
@@ -33,6 +34,19 @@ class Aim(Struct, frozen=True):
 
 
 _ran_before: set[Statement] = set()
+
+DIFFERED = "the same scenario ran differently twice."
+
+Explains = Callable[[Result], bool]
+"""Whether a failing run is worth explaining and naming, which takes several more. It pickles."""
+
+
+def always(_: Result) -> bool:
+    return True
+
+
+def never(_: Result) -> bool:
+    return False
 
 
 class Trial(Struct, frozen=True):
@@ -61,11 +75,12 @@ class Parcel:
         repeat: Sequence[int] = (),
         urgent: bool = False,
         with_aims: bool = False,
+        explains: Explains = always,
     ) -> None:
         """The scenarios at the indices in `repeat` run a second time, to check determinism."""
         self.scenarios = scenarios
         self._workers, self._faults, self._repeat = workers, faults, repeat
-        self._with_aims = with_aims
+        self._with_aims, self._explains = with_aims, explains
         self._ticket = workers.submit(self._job(scenarios, repeat), urgent=urgent)
 
     def trials(self) -> Iterator[Trial]:
@@ -91,18 +106,23 @@ class Parcel:
             return Trial(trouble=str(error))
 
     def _job(self, scenarios: Sequence[Scenario], repeat: Sequence[int]) -> Job[list[Trial]]:
-        work = functools.partial(_try_all, scenarios, repeat, self._faults, self._with_aims)
+        work = functools.partial(
+            _try_all, scenarios, repeat, self._faults, self._explains, self._with_aims
+        )
         return Job(work, max(map(time_limit_s, scenarios)))
 
 
 def try_each(
-    workers: Workers, scenarios: Sequence[Scenario], faults: Sequence[KnownFault] = ()
+    workers: Workers,
+    scenarios: Sequence[Scenario],
+    faults: Sequence[KnownFault] = (),
+    explains: Explains = always,
 ) -> Iterator[Trial]:
     """In order, ahead of any search, and with few enough in hand that the caller may stop."""
     pending: deque[Parcel] = deque()
     try:
         for scenario in scenarios:
-            pending.append(Parcel(workers, [scenario], faults, urgent=True))
+            pending.append(Parcel(workers, [scenario], faults, urgent=True, explains=explains))
             if len(pending) > workers.count:
                 yield next(pending.popleft().trials())
         while pending:
@@ -127,18 +147,19 @@ def _try_all(
     scenarios: Sequence[Scenario],
     repeat: Sequence[int],
     faults: Sequence[KnownFault],
+    explains: Explains,
     with_aims: bool,
     engine: Engine,
 ) -> list[Trial]:
     trials, paths = [], [_Path(with_aims) for _ in scenarios]
     for index, scenario in enumerate(scenarios):
         tell(index)
-        trials.append(_try(engine, scenario, faults, paths[index]))
+        trials.append(_try(engine, scenario, faults, explains, paths[index]))
     for index in repeat:
         tell(index)
         first = trials[index].result
         if first is not None and not _repeats(engine, scenarios[index], first, paths[index]):
-            trials[index] = Trial(trouble="the same scenario ran differently twice.")
+            trials[index] = Trial(trouble=DIFFERED)
     return trials
 
 
@@ -149,15 +170,24 @@ def _repeats(engine: Engine, scenario: Scenario, first: Result, path: "_Path") -
     return (again.digest, details) == (first.digest, path.details)
 
 
-def _try(engine: Engine, scenario: Scenario, faults: Sequence[KnownFault], path: "_Path") -> Trial:
+def _try(
+    engine: Engine,
+    scenario: Scenario,
+    faults: Sequence[KnownFault],
+    explains: Explains,
+    path: "_Path",
+) -> Trial:
     try:
-        result = examine(engine, scenario, observer=path.see)
+        result = execute(scenario, engine, observers=[path.see])
         if path.with_aims and not result.ran <= _ran_before:
             # Some code runs once in a process, and must not make this scenario look special.
             _ran_before.update(result.ran)
             path = _Path(with_aims=True)
             execute(scenario, engine, observers=[path.see])
-        result = with_names(result, scenario, faults, engine)
+        if explains(result):
+            result = with_names(explained(result, scenario, engine), scenario, faults, engine)
+        else:
+            result = with_former_names(result, engine.renamed)
     except (Exception, SystemExit) as error:
         if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
             return Trial(refusal=str(error))

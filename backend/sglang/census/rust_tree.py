@@ -9,6 +9,7 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, STATE
 from slotsim.backend.sglang.census.rust_locks import STDERR, STDOUT, RustLocks
 from slotsim.backend.sglang.census.tree import Node, UnifiedTree
+from slotsim.backend.sglang.machine import nothing
 from slotsim.backend.sglang.model.storage import Array, on_host
 
 
@@ -29,6 +30,8 @@ class RustTree(UnifiedTree):
         self._keys: dict[int, Any] = {}
         """For each node, the tokens of a path that runs through it."""
         self._locks = RustLocks(self._core, self.components)
+        # SGLang prints its tree before some errors, and this core would do so on the terminal.
+        self._core.pretty_print = nothing
         self._kv_counts: dict[int, int] = {}
         self.unchecked = self._locks.unchecked()
 

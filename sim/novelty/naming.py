@@ -10,6 +10,7 @@ from slotsim.errors import SlotsimError
 from slotsim.sim.limits import time_limit_s
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.known import KnownFault
+from slotsim.sim.novelty.listing import expected_on
 from slotsim.sim.novelty.states import States
 from slotsim.sim.novelty.witnesses import first_that_fits
 from slotsim.sim.search.campaign import Discovery
@@ -33,7 +34,7 @@ class Naming:
         """Run it again, for its slot's life or its wait, and for its name."""
         if found.finding.station is None:  # The run hung or died.
             return
-        (trial,) = try_each(self._change(), [found.scenario], self._vouched)
+        (trial,) = try_each(self._change(), [found.scenario], self._vouched(found))
         if trial.result is None or trial.result.digest != found.result.digest:
             raise SlotsimError(trial.trouble or DIFFERED)
         found.finding = trial.result.findings[found.result.findings.index(found.finding)]
@@ -43,7 +44,7 @@ class Naming:
 
     def met_before(self, found: Discovery) -> KnownFault | None:
         """Which of the faults that `explain` has named it is. That mostly takes one run."""
-        by_name = {fault.name: fault for fault in self._vouched}
+        by_name = {fault.name: fault for fault in self._vouched(found)}
         faults = [by_name[name] for name, _ in self._times_met.most_common()]
         if not faults or found.finding.station is None:
             return None
@@ -58,18 +59,18 @@ class Naming:
 
     def name_again(self, found: Discovery) -> None:
         """The run was not tested for a listed fault whose witness fails only on the base."""
-        if found.finding.name or found.hangs or not any(map(self._has_moved, self._faults)):
+        expected = expected_on(found.result.info, self._faults)
+        if found.finding.name or found.hangs or not any(map(self._has_moved, expected)):
             return
-        (trial,) = try_each(self._change(), [found.scenario], self._vouched)
+        (trial,) = try_each(self._change(), [found.scenario], self._vouched(found))
         if trial.result and (named := likeness.with_cause(found.finding, trial.result.findings)):
             found.finding, found.result = named, trial.result
 
-    @functools.cached_property
-    def _vouched(self) -> list[KnownFault]:
+    def _vouched(self, found: Discovery) -> list[KnownFault]:
         """The list, marked so that no worker runs a witness whose outcome is known."""
         moved = (
             replace(fault, is_vouched_for=True) if self._has_moved(fault) else fault
-            for fault in self._faults
+            for fault in expected_on(found.result.info, self._faults)
         )
         return self._on_change.vouching_for(moved)
 

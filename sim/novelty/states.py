@@ -27,7 +27,7 @@ class States(dict[str, State]):
         return self[name]
 
     def vouching_for(self, faults: Iterable[KnownFault]) -> list[KnownFault]:
-        """With those marked that are known to be present, so that no worker runs their witnesses."""
+        """Mark those that are known to be present, so that no worker runs their witnesses."""
         return [
             replace(fault, is_vouched_for=True) if self.get(fault.name) == "present" else fault
             for fault in faults

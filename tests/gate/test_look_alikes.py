@@ -1,7 +1,9 @@
 """A new bug beside an old one with the same keys, in a change that also moves timing."""
 
 import pytest
-from gate.checkouts import BACKEND, CURE, GATE, LOOK_ALIKE, SLOWER
+from gate.checkouts import BACKEND, CURE, GATE, LOOK_ALIKE, SCENARIOS, SLOWER
+
+from slotsim.sim.gate.comparison import BROAD_LINES
 
 _DROP = "del self.running[name]\n        del self.held[name]"
 _ABORT = """events = [
@@ -39,6 +41,29 @@ def test_a_leak_that_has_doubled_is_new_although_its_step_has_moved(repo, cli):
     assert cli("run", "late.toml", *GATE).returncode == 0
     repo.edit(LOOK_ALIKE)
     assert cli("run", "late.toml", *GATE).returncode == 1
+
+
+def test_a_broad_search_reports_each_of_two_look_alikes_that_the_base_has_fixed(repo, cli):
+    """As between two releases. A scenario of the long leak must not shrink into the short one."""
+    leaks = {"short": "(len(request.tokens) > 9)", "long": "(len(request.tokens) < 100)"}
+    unused = "def unused():\n" + "    print()\n" * (BROAD_LINES + 1)
+    repo.edit(
+        ("self.free += slots", f"self.free += slots * {' * '.join(leaks.values())}"),
+        ("def here():", f"{unused}def here():"),
+    )
+    entries = ""
+    for (name, old), length in zip(leaks.items(), (9, 100), strict=True):
+        repo.write(f"{name}.toml", SCENARIOS["plain.toml"].replace("7*9", f"7*{length}"))
+        entries += (
+            f'[[tool.slotsim.known]]\nname = "{name}"\nwitness = "{name}.toml"\nkind = "leak"\n'
+            f'cure = [{{ file = "engine.py", old = "{old}", new = "1" }}]\n'
+        )
+    repo.write("pyproject.toml", entries)
+    first = cli("fuzz", *GATE, "--runs", 40)
+    assert first.returncode == 1 and "Add --keep-going" in first.stdout
+    findings = cli("fuzz", *GATE, "--runs", 40, "--keep-going", "--json").json["findings"]
+    assert sorted(each["name"] for each in findings) == ["long", "short"]
+    assert all(each["life"] and each["events"] == 1 and each["hits"] > 1 for each in findings)
 
 
 @pytest.mark.slow

@@ -108,7 +108,7 @@ class _Run:
                 if started:
                     progress.see_turn(loop)
                 self._lanes.notify()
-                may_sleep = not self._clients.counting_rounds
+                may_sleep = not (self._clients.counting_rounds and loop is self._loops[0])
                 yield from loop.rest(TURN_MS if started else 0, may_sleep=may_sleep)
                 started = True
                 self._deliver(loop)

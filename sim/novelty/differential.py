@@ -18,6 +18,7 @@ from collections.abc import Callable, Hashable, Sequence
 from msgspec.structs import replace
 
 from slotsim.backend.protocol import Info
+from slotsim.backend.releases import is_release
 from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
@@ -100,7 +101,9 @@ class Differential(Contrast):
         return None if is_other else super().keeps(found, scenario, result)
 
     def explain(self, found: Discovery) -> None:
-        if found.finding.guilty is not None:
+        # Among two releases' thousands of hunks, the tries take long and seldom find one.
+        is_between_releases = self._is_broad_search and is_release(self._sides.change.engine or "")
+        if found.finding.guilty is not None or is_between_releases:
             return
         nearby = [] if found.finding.station is None else self._base.neighbours_of(found.scenario)
         guilty = self._hunks.guilty(found, nearby, is_in_a_search=bool(self._recent))

@@ -20,7 +20,7 @@ from slotsim.backend.vllm.settings import (
     REQUESTS,
     RETENTION,
 )
-from slotsim.backend.vllm.translation import blocks_for, complete, implied, layers_of
+from slotsim.backend.vllm.translation import USUAL_BLOCK_TOKENS, blocks_for, complete, implied, layers_of
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.generate.geometry import Theme
 from slotsim.scenarios.settings import HOST_CACHE, Sim, pools_of
@@ -47,15 +47,26 @@ THEMES = {
 }
 
 
+def drafts_pass_a_block(values: Mapping[str, Any]) -> bool:
+    """vLLM takes it that one verify passes at most one boundary of a Mamba block.
+
+    It does not check, since on a GPU such a block has hundreds of tokens.
+    """
+    aligns = "mamba" in pools_of(values.get("model", "mamba")) and values.get(CACHING, True)
+    return bool(aligns and values.get(DRAFTS, 0) >= values.get(BLOCK, USUAL_BLOCK_TOKENS))
+
+
 def go_together(values: Mapping[str, Any]) -> bool:
     pools, connector = pools_of(values.get("model", "mamba")), values.get("connector")
     of_connector = values.keys() & CONNECTOR.keys()
     needs_cache = connector or values.keys() & {*OF_STATES, RETENTION}
+    chunk_tokens = values.get(BLOCK, 1) * values.get("blocks_per_chunk", 1)
     return not (
-        (MATCH_UNIT in values and pools != ("kv", "mamba"))
+        drafts_pass_a_block(values)
+        or (MATCH_UNIT in values and pools != ("kv", "mamba"))
         or (MATCH_UNIT in values and values.get(BLOCK, 0) % values[MATCH_UNIT])
         or (values.keys() & OF_STATES and "mamba" not in pools)
-        or (values.get(RETENTION) and (len(pools) == 1 or values[RETENTION] % values.get(BLOCK, 1)))
+        or (values.get(RETENTION) and (len(pools) == 1 or values[RETENTION] % chunk_tokens))
         or (connector and not of_connector <= OF_CONNECTOR[connector].keys())
         or (needs_cache and values.get(CACHING) is False)
         or ("mamba" in pools and values.get(CHUNKS) is False and values.get(CACHING, True))

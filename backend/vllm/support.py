@@ -4,6 +4,7 @@ from vllm.v1.engine.core import EngineCore
 
 from slotsim.backend.protocol import Features
 from slotsim.backend.vllm import settings, situations, source
+from slotsim.backend.vllm.draws import drafts_pass_a_block
 from slotsim.backend.vllm.translation import connector_of, implied
 from slotsim.errors import Unsupported
 from slotsim.scenarios import events as ev
@@ -46,6 +47,12 @@ def check(scenario: Scenario, config: Config) -> None:
     for key in scenario.config:
         if wrong := _problem_with_key(key, scenario, config):
             raise Unsupported(wrong, ("config", key))
+    if drafts_pass_a_block({"model": scenario.sim.model, **config}):
+        message = (
+            f"a Mamba block must have more tokens than the {config[settings.DRAFTS]} drafts of a "
+            "step, as it always has on a GPU. Raise block_size."
+        )
+        raise Unsupported(message, ("config", settings.BLOCK))
     if connector_of(scenario.sim, config) == "simple" and not config[settings.CACHING]:
         message = "vLLM turns this connector off without prefix caching, so nothing would test it."
         raise Unsupported(message, ("sim", "connector"))

@@ -10,7 +10,7 @@ from slotsim.backend.vllm.census.blocks import unknown_key
 from slotsim.backend.vllm.census.keys import Keys, Stored
 from slotsim.backend.vllm.settings import HOST_POOL
 from slotsim.backend.vllm.worker.transfers import OffloadingLink
-from slotsim.invariants.holds import Counter, Entry, Hold, Lock, Pool
+from slotsim.invariants.holds import Counter, Entry, Hold, Lock, Mode, Pool
 
 
 class OffloadingHost:
@@ -21,11 +21,12 @@ class OffloadingHost:
 
     def read(self) -> tuple[list[Hold], Pool]:
         """The device's blocks that it is copying, and its own pool."""
-        device = [
-            Hold("transfer", name, job.device, "read" if job.is_store else "write", protected=False)
-            for job in self._link.jobs
-            for name in [_job_name(job.number, is_store=job.is_store)]
-        ]
+        device = []
+        for job in self._link.jobs:
+            # A window's chunk may begin with placeholders.
+            name, ids = _job_name(job.number, is_store=job.is_store), [*filter(None, job.device)]
+            mode: Mode = "read" if job.is_store else "write"
+            device.append(Hold("transfer", name, ids, mode, protected=False))
         return device, self._pool()
 
     def _pool(self) -> Pool:

@@ -1,5 +1,7 @@
 """vLLM's record. It is the only way into this folder, and it imports no torch."""
 
+from pathlib import Path
+
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.vllm import settings
@@ -50,4 +52,10 @@ RECORD = EngineRecord(
     settings=settings.TYPES,
     geometry=GEOMETRY,
     dialect=DIALECT,
+    faults=Path(__file__).parent / "known" / "faults.toml",
+    specimens_fixed_in={
+        "short-chunk-state-cached": "0.27.1",
+        "queued-abort-offloaded": "0.27.0",
+        "spent-states-kept": "0.30.0",
+    },
 )

@@ -45,6 +45,9 @@ class Runner:
     def init_worker(self, vllm_config: Any) -> None:
         self._config = vllm_config
         self._is_first_generation = not getattr(vllm_config, "use_v2_model_runner", True)
+        # The second generation leaves rule 7 to its connector, unless a change has moved it up.
+        is_moved = source.says("v1/worker/gpu/model_runner.py", "handle_preemptions(")
+        self._flushes_first = self._is_first_generation or is_moved
 
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:
         return layers.describe(layers_of(self._sim), self._sim.sliding_window, self._config)
@@ -92,7 +95,8 @@ class Runner:
 
     def execute(self, batch: Any) -> Launched:
         link, model, orders = self.link, self.model, batch.kv_connector_metadata
-        if link and self._is_first_generation:
+        flushes_first = self._flushes_first
+        if link and flushes_first:
             link.before_forward(orders)
         self.rows.update_from(batch)
         self._zero_and_copy(batch)
@@ -100,7 +104,7 @@ class Runner:
         model.advance_states(queries)
         if link:
             self._touch()
-            if not self._is_first_generation:
+            if not flushes_first:
                 link.before_forward(orders)
         sampled = model.forward(queries)
         forward = self._launch(batch.total_num_scheduled_tokens) if queries else None

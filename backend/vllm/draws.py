@@ -20,7 +20,13 @@ from slotsim.backend.vllm.settings import (
     REQUESTS,
     RETENTION,
 )
-from slotsim.backend.vllm.translation import USUAL_BLOCK_TOKENS, blocks_for, complete, implied, layers_of
+from slotsim.backend.vllm.translation import (
+    USUAL_BLOCK_TOKENS,
+    blocks_for,
+    complete,
+    implied,
+    layers_of,
+)
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.generate.geometry import Theme
 from slotsim.scenarios.settings import HOST_CACHE, Sim, pools_of

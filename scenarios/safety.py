@@ -13,9 +13,9 @@ from slotsim.scenarios.sides import place_of, split_key
 RELEASE = re.compile(r"[0-9]{1,4}\.[0-9]{1,4}\.[0-9]{1,4}(\.post[0-9]{1,4}|rc[0-9]{1,4})?")
 
 _OUTSIDE = re.compile(
-    r"(^|_)(paths?|dirs?|directory|folder|files?|filename|hosts?|addr|address|urls?|uri|endpoints?"
+    r"(^|[_.])(paths?|dirs?|directory|folder|files?|filename|hosts?|addr|address|urls?|uri|endpoints?"
     r"|ip|ports?|socket|remote|code|plugins?|module|loader|hooks?|class|cls|template|config|custom"
-    r"|storage|model|tokenizer|dump|export|key|secret|password)(_|$)"
+    r"|storage|model|tokenizer|dump|export|key|secret|password)([_.]|$)"
 )
 _PLAIN_WORD = re.compile(r"[A-Za-z][A-Za-z0-9_-]{0,63}")
 

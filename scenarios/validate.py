@@ -72,14 +72,18 @@ def config_from(entries: Any) -> Config:
 
 
 def _flattened(entries: Any) -> dict[str, Any]:
-    """`[config]`, with each key of `[config.prefill]` and `[config.decode]` behind its side."""
+    """`[config]`, with each key of a table behind the table's name.
+
+    A table is a side, or an engine's argument that has fields, such as `speculative_config`.
+    """
     table = _table(entries, ("config",), cased=True)
-    for side in (side for side in SIDES if side in table):
-        own = _table(table.pop(side), ("config", side), cased=True)
-        twice = [key for key in own if f"{side}.{key}" in table]
+    arguments = [k for k, v in table.items() if k.endswith("_config") and isinstance(v, Mapping)]
+    for name in (*(side for side in SIDES if side in table), *arguments):
+        own = _table(table.pop(name), ("config", name), cased=True)
+        twice = [key for key in own if f"{name}.{key}" in table]
         if twice:
-            raise ScenarioError(f"{twice[0]} is given twice. Keep one.", ("config", side, twice[0]))
-        table |= {f"{side}.{key}": value for key, value in own.items()}
+            raise ScenarioError(f"{twice[0]} is given twice. Keep one.", ("config", name, twice[0]))
+        table |= {f"{name}.{key}": value for key, value in own.items()}
     return table
 
 

@@ -73,6 +73,10 @@ CONNECTOR = OF_CONNECTOR["offloading"] | OF_CONNECTOR["simple"]
 
 TRANSLATED: dict[str, Any] = CONFIG_TYPES | {
     "speculative_algorithm": Literal["NGRAM", "EAGLE", "EAGLE3", "NEXTN"],
+    "speculative_config.method": SPECULATION[METHOD],
+    "speculative_config.num_speculative_tokens": SPECULATION[DRAFTS],
+    "speculative_config.prompt_lookup_max": Size,
+    "speculative_config.prompt_lookup_min": Size,
     "num_speculative_tokens": SPECULATION[DRAFTS],
     "disable_radix_cache": bool,
     "context_length": ARGUMENTS[LENGTH],

@@ -64,11 +64,11 @@ def implied(config: Mapping[str, Any]) -> dict[str, tuple[str, Value]]:
                 found[key] = CACHING, not value
             case "enable_priority_scheduling":
                 found[key] = "scheduling_policy", "priority" if value else "fcfs"
-            case "speculative_algorithm":
+            case "speculative_algorithm" | "speculative_config.method":
                 found[key] = METHOD, _METHODS.get(value, value)
             case "speculative_num_draft_tokens":  # It counts the token that is no draft.
                 found[key] = DRAFTS, value - 1
-            case "num_speculative_tokens":
+            case "num_speculative_tokens" | "speculative_config.num_speculative_tokens":
                 found[key] = DRAFTS, value
     return found
 

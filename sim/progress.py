@@ -38,8 +38,7 @@ class Progress:
         self._loops = loops
         self._judge = judge
         self._server_of = getattr(backend, "server_of", lambda _: None)
-        longest_timer_ms = getattr(backend, "longest_timer_ms", 0)
-        self._patience_turns = max(PATIENCE_TURNS, int(longest_timer_ms / TURN_MS).bit_length() + 1)
+        self._backend = backend
         self._resting: set[Loop] = set()
         """Those whose last step was idle, with nothing done anywhere since."""
         self._servers: dict[str, str | None] = {}
@@ -89,7 +88,7 @@ class Progress:
         loop.idle_turns += 1
         if self._unanswered_tokens > self._work_limit:
             self._stall(loop.name, "the engine computes the same tokens again and again")
-        elif loop.idle_turns <= self._patience_turns or self._may_yet_move():
+        elif loop.idle_turns <= PATIENCE_TURNS or self._may_yet_move():
             return
         elif not clients.draining:
             clients.give_up()
@@ -114,7 +113,9 @@ class Progress:
                 self._stall(loop.name, "the engine's loop waits for something that never comes")
 
     def _may_yet_move(self) -> bool:
-        patient = any(loop.idle_turns <= self._patience_turns or loop.inbox for loop in self._loops)
+        timer_turns = int(getattr(self._backend, "longest_timer_ms", 0) / TURN_MS).bit_length() + 1
+        turns = max(PATIENCE_TURNS, timer_turns)
+        patient = any(loop.idle_turns <= turns or loop.inbox for loop in self._loops)
         return patient or bool(self.clients.timers) or self._lanes.is_busy
 
     def _is_drained(self) -> bool:

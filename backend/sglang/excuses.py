@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Collection
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.pools.base import EnginePool
@@ -23,6 +23,8 @@ _WORDS: dict[Cause, re.Pattern[str]] = {
     ),
     "logprob-start": re.compile(r"logprob_start_len=\d+ is higher than"),
 }
+_NO_BACKUP = re.compile(r"Retraction host KV pool exhausted|pressure without a KV backup")
+"""A decode server aborts a request that it must retract and has no room to keep."""
 _TIMEOUT = re.compile(r"Request (waiting|running) timeout reached")
 TIMEOUT_VARIABLES = {
     "waiting": "SGLANG_REQ_WAITING_TIMEOUT",
@@ -33,11 +35,12 @@ _SPARE_TOKENS = 8
 
 
 class Excuses:
-    def __init__(self, server: Server, pools: Iterable[EnginePool], *, is_fork: bool) -> None:
+    def __init__(self, server: Server, pools: Collection[EnginePool], *, is_fork: bool) -> None:
         config = server.config
         paged = [pool for pool in pools if isinstance(pool, PagedPool)]
         drafts = max(pool.lookahead_tokens for pool in paged)
         slack = 2 * max(pool.unit for pool in paged) + 2 * drafts + _SPARE_TOKENS
+        slack += int(config.get("num_reserved_decode_tokens", 0))
         room = min(pool.room_tokens for pool in paged)
         longest = min(room, server.scheduler.model_config.context_len) - slack
         self.too_long = (Excuse("too-long", longest),)
@@ -54,6 +57,8 @@ class Excuses:
             "abort_on_priority_when_disabled"
         ):
             self._possible.append(Excuse("priority"))
+        on_host = [pool.size * pool.unit for pool in pools if pool.tier == "host"]
+        self._no_backup = (Excuse("no-memory", min(on_host, default=0), slack),)
         self._is_fork = is_fork
 
     def of(self, words: str, request: Sent) -> tuple[Excuse, ...] | None:
@@ -61,6 +66,8 @@ class Excuses:
         named = [cause for cause, pattern in _WORDS.items() if pattern.search(words)]
         if where := timeout_in(words):
             return _timeouts(where, request)
+        if _NO_BACKUP.search(words):
+            return self._no_backup
         if self._is_fork and not named:
             return None
         excuses = [each for each in self._possible if not named or each.cause in named]

@@ -25,6 +25,7 @@ class Arrivals:
         """Whether a write that begins now is sound. If not, the next step says so."""
         found = self._check(name, written)
         self._stepper.reader.reported += found
+        self._stepper.reach({"write-outlasts-hold": name in self._outlasted})
         return not found
 
     def expect(self, write: Operation, written: ByPool) -> None:
@@ -54,11 +55,9 @@ class Arrivals:
         held_ms = CLOCK.elapsed_ms - self._deferred_ms.get(name, CLOCK.elapsed_ms)
         if name in self._deferred_ms and held_ms >= self._hold_ms - _ROUNDING_MS:
             self._outlasted.add(name)
+            self._stepper.reach({"write-outlasts-hold": self.has_one_for(name)})
         return name in self._outlasted
 
     def _check(self, name: str, written: ByPool) -> list[Violation]:
         outlasted_ms = self._hold_ms if name in self._outlasted else None
-        found = check_write(name, written, self._held_by(name), outlasted_ms=outlasted_ms)
-        if found and outlasted_ms is not None:
-            self._stepper.reached.add("write-outlasts-hold")
-        return found
+        return check_write(name, written, self._held_by(name), outlasted_ms=outlasted_ms)

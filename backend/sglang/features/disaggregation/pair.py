@@ -30,7 +30,7 @@ class Pair:
         own = {side: settings.scenario_of(scenario, side) for side in SIDES}
         configs = {side: _checked(build, scenario, own[side], side) for side in SIDES}
         self.lanes = lanes = build.begin(scenario.sim)
-        self.longest_timer_ms = settings.longest_timeout_ms(scenario.sim)
+        self._sim = scenario.sim
         self._has_store = [side for side in SIDES if own[side].sim.store]
         self._entered: _Server | None = None
         stand_ins.install()
@@ -70,10 +70,18 @@ class Pair:
                 return [message.side]
         return SIDES
 
+    @property
+    def longest_timer_ms(self) -> float:
+        """Where nothing gives cause for a timeout, a wait that only one would end is a stall."""
+        if self._router.may_time_out:
+            return settings.longest_timeout_ms(self._sim)
+        return 2 * settings.hold_ms(self._sim)
+
     def server_of(self, request: str) -> Side:
-        """A prefill server that is not stuck has ended the request by now, if only by a timeout."""
-        on_prefill = self.wire.ends["prefill"].stepper.frontend.live
-        return "prefill" if request in map(self._router.original, on_prefill) else "decode"
+        prefill, decode = (self.wire.ends[side] for side in SIDES)
+        has_no_room = request in decode.stepper.names(decode.queues.requests("preallocation"))
+        is_on_prefill = request in map(self._router.original, prefill.stepper.frontend.live)
+        return "prefill" if is_on_prefill and not has_no_room else "decode"
 
     def enter(self, side: str | None) -> None:
         """Make SGLang's globals, and ours, those of the server whose code is about to run."""

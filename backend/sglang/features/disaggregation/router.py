@@ -17,6 +17,7 @@ from slotsim.backend.sglang.frontend import ClientMessage, Frontend
 from slotsim.backend.sglang.launch import Server
 from slotsim.backend.sglang.sent import Sent
 from slotsim.invariants.step import Excuse, Output
+from slotsim.invariants.violation import Violation
 from slotsim.scenarios import events
 from slotsim.scenarios.events import Message, Side
 from slotsim.scenarios.settings import WIRE_TIMEOUTS, Sim
@@ -42,7 +43,7 @@ class Router:
         self._rebootstraps: dict[str, tuple[str, Flag]] = {}
         """By prefill's name for each: the request that it is for, and its end."""
         self._failed: set[str] = set()
-        self._may_time_out = any(getattr(sim, key) for key in WIRE_TIMEOUTS) or any(
+        self.may_time_out = any(getattr(sim, key) for key in WIRE_TIMEOUTS) or any(
             max(each if isinstance(each, tuple) else (each,)) >= _SLOW_MS
             for each in sim.latency_ms.given().values()
         )
@@ -57,9 +58,9 @@ class Router:
             self._aborted.add(message.id)
         elif isinstance(message, events.AbortAll):
             self._aborted.update(self._rooms)
-        holds_up = events.Fail | events.Pause | events.Abort | events.AbortAll
-        is_one_sided = isinstance(message, events.Submit) and message.side is not None
-        self._may_time_out |= is_one_sided or isinstance(message, holds_up)
+        is_routed = isinstance(message, events.Routed | events.AbortAll)
+        is_one_sided = is_routed and getattr(message, "side", None) is not None
+        self.may_time_out |= is_one_sided or isinstance(message, events.Fail | events.Pause)
 
     def room_of(self, name: str) -> int:
         return self._rooms[self.original(name)]
@@ -72,8 +73,9 @@ class Router:
         original = self.name_of(body["bootstrap_room"])
         earlier = [end for of, end in self._rebootstraps.values() if of == original]
         if not all(end.done for end in earlier):
-            self._may_time_out = self.has_wire_failed = True
+            self.has_wire_failed = True
             return 400  # It has the id of the last one, which the tokenizer manager still knows.
+        self.may_time_out = True  # An abort can reach prefill ahead of it.
         name, end = f"{original}({len(earlier) + 2})", Flag(self._lanes)
         self._rebootstraps[name] = original, end
         prompt = " ".join(map(str, body["input_ids"]))
@@ -100,18 +102,23 @@ class Router:
 
     def _explained(self, side: Side, name: str, error: Output) -> Output:
         if not _OF_TRANSFER.search(error.reason):
-            self._may_time_out = True
+            self.may_time_out = True
             if side == "prefill":
                 self._refusals[name] = replace(error, request=name)
             return error
         if _TIMED_OUT.search(error.reason):
             self._has_timed_out = True
             Wire.newest.reach(f"timeout-{'bootstrap' if side == 'prefill' else 'transfer'}")
+            if not self.may_time_out:
+                message = f"request {name} never finishes: it waits until its time is up"
+                stall = Violation("stall", None, (), message, error.reason, (name,))
+                Wire.newest.ends[side].stepper.reader.reported.append(stall)
+                return replace(error, end=None)
         if name in self._aborted:
             return Output(error.request, end="abort")
         if side == "decode" and name in self._refusals:
             return self._refusals[name]
-        has_cause = self.has_wire_failed or (self._has_timed_out and self._may_time_out)
+        has_cause = self.has_wire_failed or self._has_timed_out
         excuse = Excuse("transfer", int(has_cause))
         return replace(error, reason=_PARTICULARS.sub("", error.reason), excuses=(excuse,))
 

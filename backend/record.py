@@ -56,6 +56,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     unlisted: Literal["refused", "numbers", "words"] = "refused"
     """What any other key may be, such as a fork's own: a number or a switch, or a word as well."""
     geometry: Geometry = Geometry()
+    has_own_strategies: bool = False
+    """It lacks some of what `slotsim.strategies` draws for all, so they ask it what it has."""
 
     dialect: Dialect | None = None
     faults: Path | None = None

@@ -9,6 +9,7 @@
 >>> test_slots_are_conserved()
 """
 
+import os
 from collections.abc import Mapping
 from random import Random
 from typing import Any
@@ -19,6 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition,
 from msgspec.structs import replace
 
 from slotsim import api
+from slotsim.backend.registry import record_of
 from slotsim.backend.settings import check_safe
 from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.scenarios.generate.configs import draw_settings
@@ -29,8 +31,10 @@ from slotsim.scenarios.generate.space import CLIENT_EVENTS, Space
 from slotsim.scenarios.generate.traffic import ACTIONS, Traffic
 from slotsim.scenarios.options import OPTIONS, TIMEOUTS
 from slotsim.scenarios.reader import located
-from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.writer import checked_settings
+from slotsim.sim.search.plan import space_for
+from slotsim.sim.workers.kept import workers_for
 
 __all__ = ["scenarios", "state_machine"]
 
@@ -43,9 +47,12 @@ def scenarios(
     config: Mapping[str, Any] | None = None,
     injections: bool = True,
     options: bool = False,
+    backend: str | None = None,
+    engine: str | os.PathLike[str] | None = None,
 ) -> st.SearchStrategy[Scenario]:
-    """Scenarios that both the built-in engine and SGLang can run.
+    """Scenarios that both the built-in engine and SGLang can run, or else scenarios for vLLM.
 
+    They are for vLLM if `backend` and `engine` say so, or the variables that `check` also reads.
     `model` and the keys of `[sim]` or `[config]` in `config` are held, and the rest is drawn.
     Without `injections`, there is only what clients can do. With `options`, clients also send
     `n`, salts and the rest, `abort_all` and plain sessions, and the server may have timeouts.
@@ -54,10 +61,11 @@ def scenarios(
     space = _space(model, config, injections, options)
 
     @st.composite
-    def slotsim_scenarios(draw: st.DrawFn) -> Scenario:
+    def slotsim_scenarios(draw: st.DrawFn, space: Space) -> Scenario:
         return draw_scenario(_dice(draw(_RANDOMS)), space)
 
-    return slotsim_scenarios()
+    # An engine is then imported as the test starts, and neither at collection nor in a timed draw.
+    return st.deferred(lambda: slotsim_scenarios(_on_engine(space, backend, engine)))
 
 
 def state_machine(
@@ -73,13 +81,14 @@ def state_machine(
     Use it as `TestSlots = state_machine(backend="sglang").TestCase`. The engine may be in another
     process, so the rules only queue events, and they are replayed and checked at the end.
     """
-    space = _space(model, config, injections, options)
+    common = _space(model, config, injections, options)
 
     class Slots(RuleBasedStateMachine):
         traffic: Traffic | None = None
 
         @initialize(random=_RANDOMS)
         def configure(self, random: Random) -> None:
+            space = _on_engine(common, target.get("backend"), target.get("engine"))
             sim, self.config = draw_settings(_dice(random), space)
             self.sim = with_drawn_timeouts(_dice(random), space, sim)
             self.traffic = Traffic(_dice(random), space, self.sim, self.config)
@@ -106,6 +115,15 @@ def _rule(name: str) -> Any:
 
 def _dice(random: Random) -> Dice:
     return Dice(lambda bound: random.randint(0, bound - 1))
+
+
+def _on_engine(space: Space, backend: str | None, engine: str | os.PathLike[str] | None) -> Space:
+    target = api.target_for(Replay(), backend, engine)
+    if not record_of(target).has_own_strategies:
+        return space
+    own = space_for(workers_for(target), space)
+    options = own.options if space.options else frozenset()
+    return replace(own, events=own.events & space.events, options=options)
 
 
 def _space(

@@ -51,6 +51,7 @@ RECORD = EngineRecord(
     pools=(settings.DEVICE_POOL, settings.HOST_POOL),
     settings=settings.TYPES,
     geometry=GEOMETRY,
+    has_own_strategies=True,
     dialect=DIALECT,
     faults=Path(__file__).parent / "known" / "faults.toml",
     specimens_fixed_in={

@@ -22,7 +22,7 @@ from slotsim.scenarios.validate import SIM_KEYS
 OPTIMISM = "optimistic_prefill_attempts"
 _POLICY = "disaggregation_decode_allocation_policy"
 _BACKUP = "disaggregation_decode_retraction_backup"
-_STRATEGY = "mamba_radix_cache_strategy"
+_STRATEGY, _POOL = "mamba_radix_cache_strategy", "max_total_tokens"
 
 OWN_KEYS = rf"disaggregation_.*|{RESERVE}|{OPTIMISM}"
 """The arguments that only two servers read."""
@@ -95,6 +95,10 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     has_a_cache = decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)
     if _has_one_pool(prefill.values) and not has_a_cache:
         decode.values |= _draw_policy(prefill)
+    # Where both are short, each holds the other back, and neither's pool is ever full.
+    roomy = draft.dice.pick(({}, prefill.values, prefill.values, *[decode.values] * 3))
+    if _POOL in roomy and _POOL not in held["prefill"] | held["decode"]:
+        roomy[_POOL] *= 4
     _draw_timeouts(draft)
     draft.values = joined(prefill.values, decode.values) | draft.values
     draft.go_together = lambda values: prefill.go_together(config_of(values, "prefill"))
@@ -116,7 +120,8 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     values = draft.values
     draw_one(draft)
     if not _has_ngrams(values) and values.get("model") != "swa+mamba":
-        draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else 40)
+        percent = 50 if _has_one_pool(values) else 30
+        draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else percent)
     if values.get(RADIX):
         if _has_one_pool(values) and HOST_CACHE not in values and draft.dice.chance(15):
             values[HOST_CACHE] = True

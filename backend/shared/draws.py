@@ -45,7 +45,8 @@ def draw(
     policies(draft)
     # A session keeps its request row between turns, so with one row little else can happen.
     # Nor can a transfer then meet another request's work.
-    alone = 1 if draft.values.get("enable_streaming_session") or has_tiers else 4
+    has_transfers = has_tiers or draft.values.get("disaggregated")
+    alone = 1 if draft.values.get("enable_streaming_session") or has_transfers else 4
     draft.choose("max_running_requests", (1,) * alone + (2, 2, 2, 2, 3, 3, 4, 4))
     if has_states:
         _draw_strategy(draft)

@@ -59,6 +59,7 @@ class Traffic(Tiers, Wire):
 
     def start(self) -> None:
         """Sometimes begin with the pools full of what is cached, as a server's always are."""
+        self._start_wire()
         if self.has_tiers and self._dice.chance(85):
             self._fill_tiers()
             self._route_from(0)

@@ -9,13 +9,14 @@ from msgspec.structs import replace
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.script import Script
 
-WIRE_ACTIONS = ("cut_in", "break_wire", "outwait", "crowd_decode")
+WIRE_ACTIONS = ("cut_in", "break_wire", "outwait", "crowd_decode", "revisit")
 
 _LAGS_MS = (3.0, 10.0, 40.0, 300.0)
-_DELAYS_MS = (*(60.0, 20.0, 200.0, 1000.0) * 3, 8000.0, 40_000.0)
-"""From a few turns to longer than a server holds slots for a write."""
+_DELAYS_MS = (*(200.0, 400.0, 800.0) * 5, 20.0, 60.0, 2000.0, 8000.0, 40_000.0)
+"""Mostly longer than another request's prefill, and now and then longer than any hold."""
 _PROBE_MS = 31_000.0
 _LONG_WAITS_MS = (1100.0, 6000.0, _PROBE_MS, 301_000.0)
+_LONGEST_IN_A_CROWD = 256
 _NEVER_PERCENT = {ev.Submit: 15, ev.Abort: 60}
 """Of those that reach one side first, how many never reach the other."""
 
@@ -31,12 +32,20 @@ class Wire(Script):
             return {}
         self._skew_percent = dice.pick((0, 0, 15, 40))
         self._paused_side = dice.pick(("decode", "decode", "prefill", None))
-        weights = {"cut_in": dice.pick((12, 6, 20, 0)), "crowd_decode": dice.pick((0, 2, 6))}
+        weights = {"cut_in": dice.pick((16, 8, 30, 0)), "crowd_decode": dice.pick((0, 0, 6, 16))}
+        weights["revisit"] = dice.pick((0, 2, 8))
         if "fail" in self._space.events and dice.chance(50):
             weights["break_wire"] = dice.pick((8, 4, 16))
         if dice.chance(20):
             weights["outwait"] = dice.pick((1, 2))
         return weights
+
+    def _start_wire(self) -> None:
+        """Decode keeps what it has looked up, so only its first look-ups can fail."""
+        dice = self._dice
+        if self.has_two_servers and "fail" in self._space.events and dice.chance(8):
+            for _ in range(dice.pick((1, 1, 3))):
+                self.add(ev.Fail("bootstrap", dice.pick(("miss", "error"))))
 
     def _route_from(self, start: int) -> None:
         """Have the router or the operator miss a server with some of the newest events."""
@@ -45,7 +54,7 @@ class Wire(Script):
 
     def _routed(self, event: ev.Event) -> ev.Event:
         dice = self._dice
-        if not isinstance(event, ev.Sided):
+        if not isinstance(event, ev.Sided) or event.side is not None:
             return event
         if isinstance(event, ev.Pause | ev.Resume):
             return replace(event, side=self._paused_side)
@@ -63,27 +72,26 @@ class Wire(Script):
         dice = self._dice
         if self._paused:
             return
-        request = self._send_watched("slow" if dice.chance(40) else None)
-        self.add(ev.Transfer(request, dice.pick((1, 1, 1, 2))))
+        request = self._send_watched("slow" if dice.chance(85) else None)
+        self.add(ev.Transfer(request, dice.pick((1, 1, 1, 1, 1, 2))))
         self._linger()
-        disturbances: dict[ev.Event, int] = {ev.Abort(request): 14, ev.AbortAll(): 1, ev.Flush(): 1}
+        # Slots are taken again soonest on the server that is short of them.
+        is_roomy = self._shape.decode_tokens > self._shape.pool_tokens
+        on_short_side = ev.Abort(request, side="prefill" if is_roomy else "decode")
+        disturbances: dict[ev.Event, int] = {on_short_side: 8, ev.Abort(request): 7}
+        disturbances |= {ev.AbortAll(): 1, ev.Flush(): 1}
         disturbances |= {ev.Pause(dice.pick(("retract", "in_place"))): 2, ev.Retract(): 1}
         self._add_one_of(disturbances)
         self._follow_up()
 
     def _break_wire(self) -> None:
         dice = self._dice
-        call = dice.weighted({"wire": 6, "message": 3, "bootstrap": 1})
-        if call == "message":
+        if dice.chance(33):
             if self._live and not self._paused and dice.chance(50):
                 self.add(ev.Transfer(self._live[-1]))
             side = dice.pick(ev.SIDES)
             self.add(ev.Fail("message", "slow", side=side, ms=dice.pick(_DELAYS_MS)))
             self._add_one_of({ev.Abort(self._someone()): 1, ev.Wait(rounds=2): 2})
-        elif call == "bootstrap":
-            for _ in range(dice.pick((1, 1, 3))):
-                self.add(ev.Fail("bootstrap", dice.pick(("miss", "error"))))
-            self._send()
         else:
             request = self._send_watched(dice.pick(("miss", "partial", "late", "late", "slow")))
             if not self._paused:
@@ -96,25 +104,42 @@ class Wire(Script):
         self.add(ev.Wait(ms=self._dice.pick(_LONG_WAITS_MS)))
 
     def _crowd_decode(self) -> None:
-        """Answers that together outgrow the pool, so that a request is retracted and resumed."""
-        dice = self._dice
-        count = dice.pick((2, 2, 3))
-        share = self._shape.decode_tokens // count
-        if share > 256:
+        """Have a request retracted, by answers that outgrow the pool or by a pause, and resumed."""
+        dice, shape = self._dice, self._shape
+        if self._paused:
             return
+        count = dice.pick((2, 2, 3))
+        share = min(shape.decode_tokens // count, shape.pool_tokens // 2, _LONGEST_IN_A_CROWD)
         for _ in range(count):
-            room = dice.between(4, 16)
-            prompt = self._prompts.stranger(min(share - room, self._shape.pool_tokens // 2))
-            self.add(ev.Submit(self._name("r"), prompt, room + dice.between(2, 16)))
+            room = dice.between(4, 12)
+            prompt = self._prompts.stranger(share - room)
+            self.add(ev.Submit(self._name("r"), prompt, room + dice.between(4, 16)))
+        self.add(ev.Decode(self._live[1 - count], dice.between(1, 4)))
+        pause = ev.Pause(side="decode")
+        self._add_one_of({ev.Retract(): 3, pause: 3, ev.Wait(rounds=12): 2})
+        if dice.chance(50):
+            self.add(ev.Wait(rounds=dice.pick((1, 2))))
+            eviction = ev.Evict(dice.pick(shape.pools), 4096)
+            self._add_one_of({ev.Abort(self._someone()): 3, ev.Flush(): 1, eviction: 1})
+        if self._paused:
+            self._linger()
+            self.add(ev.Resume(side="decode"))
+
+    def _revisit(self) -> None:
+        """A prompt returns, of which either server may have the start."""
         if not self._paused:
-            self.add(ev.Decode(self._live[-1], dice.between(1, 12)))
+            self.add(ev.Finish(self._send(prompt=self._prompts.document(), is_brief=True).id))
+        self._send(prompt=self._prompts.returning(), is_brief=True)
 
     def _send_watched(self, how: ev.Failure | None) -> str:
         """Send a request, ahead of which its write may be doomed."""
         dice = self._dice
-        request = self._send().id
+        submit = self._send()
+        request = submit.id
+        if submit.generate == 1 and dice.chance(75):  # Only a second token uses what was written.
+            self.events[-1] = replace(submit, generate=2)
         if how is not None and "fail" in self._space.events:
-            pool = dice.pick((None, None, *self._shape.pools[1:]))
+            pool = dice.pick((None, None, None, *self._shape.pools[1:]))
             ms = dice.pick(_DELAYS_MS) if how in ("slow", "late") else None
             self.events.insert(-1, ev.Fail("wire", how, pool, request, ms=ms))
         return request
@@ -122,9 +147,14 @@ class Wire(Script):
     def _follow_up(self) -> None:
         dice = self._dice
         self._linger()
-        way = dice.weighted({"flood": 5, "send": 2, "flush": 2, "evict": 1, "nothing": 1})
-        if way == "flood":
-            for _ in range(dice.pick((1, 2, 2, 3))):
+        way = dice.weighted({"fill": 5, "flood": 2, "send": 1, "flush": 3, "evict": 1, "none": 1})
+        if way == "fill":  # Freed slots go to the back of the line, so it takes nearly all.
+            spare = self._shape.page_tokens * 2 + dice.between(4, 12)
+            self._send(
+                prompt=self._prompts.stranger(self._shape.pool_tokens - spare), is_brief=True
+            )
+        elif way == "flood":
+            for _ in range(dice.pick((2, 2, 3))):
                 self._send(prompt=self._prompts.flood()[0], is_brief=True)
         elif way == "send":
             self._send()

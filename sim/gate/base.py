@@ -92,7 +92,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
             changed, statements = changed_lines(before or "", after)
             probed += [File(str(path), after, statements)] * bool(changed)
             lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
-            edited += [(path.stem, after, changed)] * bool(changed)
+            edited += [(f"{path.parent.name} {path.stem}", after, changed)] * bool(changed)
     renamed = (
         ()
         if is_release(target.engine or "")
@@ -133,7 +133,7 @@ def _only_on(lines: Sequence[ChangedLine], files: Sequence[File]) -> list[File]:
 def _themes(
     edited: Sequence[tuple[str, str, Collection[int]]], geometry: Geometry, *, is_broad: bool
 ) -> dict[str, int]:
-    """From each file's name, its text and its changed lines."""
+    """From each file's folder and name, its text and its changed lines."""
     if is_broad:
         files = ((text.split("\n"), changed) for _, text, changed in edited)
         return shares_in(" ".join(text[at - 1] for text, lines in files for at in lines), geometry)

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from slotsim.backend.vllm.census.blocks import free_ids
-from slotsim.backend.vllm.worker.layers import Group
+from slotsim.backend.vllm.worker.memory import Group
 
 
 def evict(pool: Any, groups: Sequence[Group], kind: str, count: int) -> bool:

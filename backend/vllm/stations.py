@@ -33,6 +33,8 @@ class Stations:
         self._runner, self._frontend, self._pause = runner, frontend, pause
         self._result: tuple[Any, Launched] | None = None
         self._is_injecting = False
+        self._grown: list[Any] = []
+        """The running requests that have been given room in this pass, and had no step since."""
 
     def attach(self, scheduler: Any) -> None:
         self._scheduler, self.situations = scheduler, Situations(scheduler, self._runner)
@@ -68,7 +70,7 @@ class Stations:
         )
 
     def see_launch(self, batch: Any, launched: Launched) -> None:
-        self.is_planning = False
+        self.is_planning, self._grown = False, []
         schedule, queries, link = self._scheduler.schedule, launched.queries, self._runner.link
         for new in batch.scheduled_new_reqs:
             if not self._scheduler.requests[new.req_id].num_preemptions:
@@ -120,7 +122,19 @@ class Stations:
         self.at = "prefill" if batch.scheduled_new_reqs else "decode", names
         return batch
 
+    def _check_grown(self) -> None:
+        """Else the next station in this pass would be blamed for what their allocations broke."""
+        grown, self._grown = self._grown, []
+        if grown:
+            station: Station = "prefill" if any(r.is_prefill_chunk for r in grown) else "decode"
+            names, by = (
+                [r.request_id for r in grown],
+                self._scheduler.kv_cache_manager.allocate_slots,
+            )
+            self.step(station, names, by=by, variant=("planned",), partial=True)
+
     def _preempt(self, preempt: Any, request: Any, *arguments: Any, **keywords: Any) -> None:
+        self._check_grown()
         before, self.at = self.at, ("retract", (request.request_id,))
         self.situations.see_preemption(request, is_for_memory=self.is_planning)
         preempt(request, *arguments, **keywords)
@@ -138,8 +152,10 @@ class Stations:
                 return None
             self.at = "decode", (name,)
             blocks = allocate(request, *arguments, **keywords)
+            self._grown.append(request)
             self.at = "admit", ()
             return blocks
+        self._check_grown()
         self.at = "admit", (name,)
         injected = self.refusals.pop(name, None) is not None
         blocks = None if injected else allocate(request, *arguments, **keywords)

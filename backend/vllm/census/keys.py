@@ -6,8 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from slotsim.backend.vllm.worker.layers import Group
-from slotsim.backend.vllm.worker.memory import Memory
+from slotsim.backend.vllm.worker.memory import Group, Memory
 from slotsim.invariants.holds import Contents, Prefix
 
 

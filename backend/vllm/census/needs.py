@@ -5,7 +5,7 @@ The figures follow from the forwards that the worker has been given, and not fro
 
 from collections.abc import Iterator, Sequence
 
-from slotsim.backend.vllm.worker.layers import Group
+from slotsim.backend.vllm.worker.memory import Group
 from slotsim.backend.vllm.worker.rows import Row
 from slotsim.invariants.holds import Need
 

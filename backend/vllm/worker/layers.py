@@ -1,24 +1,16 @@
 """What the stand-in model's layers tell the KV planner. All their pages have one size."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from vllm.v1 import kv_cache_interface as specs
 from vllm.v1.core import single_type_kv_cache_manager as managers
 
+from slotsim.backend.vllm.worker.memory import Group
+
 TOKEN_BYTES = 4096
 """A multiple of the host's page, so that a host cache of so many bytes has no padding."""
 _TOKEN_FLOATS = TOKEN_BYTES // 4
-
-
-class Group(NamedTuple):
-    """Layers that share one block table."""
-
-    number: int
-    block_tokens: int
-    has_states: bool
-    window: int | None
-    """How many positions a token attends to, if not to all."""
 
 
 def describe(kinds: tuple[str, ...], window: int, config: Any) -> dict[str, Any]:

@@ -6,6 +6,16 @@ from typing import NamedTuple
 Cells = tuple[int, ...]
 
 
+class Group(NamedTuple):
+    """Layers that share one block table."""
+
+    number: int
+    block_tokens: int
+    has_states: bool
+    window: int | None
+    """How many positions a token attends to, if not to all."""
+
+
 class Page(NamedTuple):
     group: int
     cells: Cells

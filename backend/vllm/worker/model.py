@@ -4,8 +4,7 @@ from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from slotsim.backend.vllm.settings import DEVICE_POOL
-from slotsim.backend.vllm.worker.layers import Group
-from slotsim.backend.vllm.worker.memory import Memory, Page
+from slotsim.backend.vllm.worker.memory import Group, Memory, Page
 from slotsim.backend.vllm.worker.rows import Row, Rows, WorkerError
 from slotsim.invariants.holds import Misread
 from slotsim.invariants.violation import Violation
@@ -23,6 +22,12 @@ class Query(NamedTuple):
     start: int
     end: int
     drafts: list[int]
+
+
+def checkpoint_of(known: int, computed: int, block_tokens: int) -> tuple[int, int] | None:
+    """If the accepted tokens reach a boundary: which of the new states is that, and its column."""
+    boundary = computed // block_tokens * block_tokens
+    return (boundary - known, boundary // block_tokens - 1) if boundary >= known else None
 
 
 class Model:
@@ -166,12 +171,10 @@ class Model:
     def _checkpoint(self, query: Query) -> list[tuple[int, int]]:
         """Rule 11. The state at a boundary that the accepted tokens reach goes to its own block."""
         row, _, end, drafts = query
-        if not self._state_tokens:
+        size = self._state_tokens
+        if not size or not (found := checkpoint_of(end - len(drafts), row.computed, size)):
             return []
-        column = row.computed // self._state_tokens - 1
-        offset = (column + 1) * self._state_tokens - (end - len(drafts))
-        if offset < 0:
-            return []
+        offset, column = found
         if column == row.column:
             row.accepted = 1
         return self._moves(row, row.column + offset, column)

@@ -15,6 +15,7 @@ from slotsim.backend.vllm import source
 from slotsim.backend.vllm.settings import DEVICE_POOL
 from slotsim.backend.vllm.translation import layers_of
 from slotsim.backend.vllm.worker import layers
+from slotsim.backend.vllm.worker.memory import Group
 from slotsim.backend.vllm.worker.model import Model, Query
 from slotsim.backend.vllm.worker.rows import Rows, WorkerError
 from slotsim.backend.vllm.worker.transfers import Link, link_for
@@ -33,7 +34,7 @@ class Runner:
 
     model: Model
     rows: Rows
-    groups: list[layers.Group]
+    groups: list[Group]
     link: Link | None
 
     def __init__(self, sim: Sim, lanes: Lanes) -> None:

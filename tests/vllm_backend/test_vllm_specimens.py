@@ -1,0 +1,39 @@
+"""vLLM's fixed bugs are red on the last release that had each, and green on the next."""
+
+import pytest
+from msgspec.structs import replace
+from vllm_backend import cases
+
+from slotsim.backend.registry import record_named
+from slotsim.scenarios.reader import read_specimen
+from slotsim.sim.novelty.known import published_faults
+from slotsim.sim.novelty.witnesses import survey
+
+pytestmark = [pytest.mark.vllm, pytest.mark.slow]
+
+RELEASES = {
+    "short-chunk-state-cached": ("0.26.0", "0.27.1"),
+    "queued-abort-offloaded": ("0.26.0", "0.27.1"),
+    "spent-states-kept": ("0.29.0", "0.30.0"),
+}
+
+
+def test_these_are_all_the_specimens():
+    assert RELEASES.keys() == record_named("vllm").specimens_fixed_in.keys()
+
+
+@pytest.mark.parametrize("name", RELEASES)
+def test_a_specimen_is_red_and_then_green(name):
+    case = read_specimen(name).scenario
+    red, green = (cases.run(case, replace(cases.NEWEST, engine=each)) for each in RELEASES[name])
+    assert red.findings[0].matches(case.expect)
+    assert green.findings == ()
+    assert green.served
+
+
+@pytest.mark.parametrize("release", ["0.26.0", "0.27.1", "0.29.0", "0.30.0"])
+def test_the_listed_faults_are_those_that_the_release_has(release):
+    faults = published_faults(cases.NEWEST)
+    states = cases.in_worker(survey, faults, target=replace(cases.NEWEST, engine=release))
+    present = {name for name, state in states.items() if state == "present"}
+    assert present == {fault.name for fault in faults if release in fault.entry.releases}

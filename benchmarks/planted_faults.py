@@ -20,7 +20,8 @@ from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 
-LIMIT_S = 120
+MOST_RUNS = 5000
+"""Not a time, which other work on the machine would cut short."""
 
 
 def timed_search(workers: Workers, seed: int) -> tuple[Campaign, float]:
@@ -30,7 +31,7 @@ def timed_search(workers: Workers, seed: int) -> tuple[Campaign, float]:
         if isinstance(event, Found):
             marks_s.append(spent_s())
 
-    campaign = fuzz(workers, Plan(seed=seed, time_s=LIMIT_S, out=None), see)
+    campaign = fuzz(workers, Plan(seed=seed, runs=MOST_RUNS, out=None), see)
     marks_s.append(spent_s())
     return campaign, marks_s[1] - marks_s[0]
 

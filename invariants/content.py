@@ -65,10 +65,12 @@ def check_contents(
 def check_reads(pool: Pool, identify: Callable[[int], str]) -> list[Violation]:
     found = []
     for read in pool.misreads[:1]:
-        ids = (read.slot_id,)
+        ids, problem = (read.slot_id,), f"it holds {identify(read.stored)}"
+        if read.slot_id < pool.first_id:
+            problem = "that is the placeholder for a slot that was freed or never drawn"
         message = (
-            f"request {read.request} reads {slots(pool.name, ids)} for the state of depth "
-            f"{read.depth}, but it holds {identify(read.stored)}"
+            f"request {read.request} reads {slots(pool.name, ids)} for its hash of depth "
+            f"{read.depth}, but {problem}"
         )
         found.append(Violation("content", pool.name, ids, message, requests=(read.request,)))
     return found

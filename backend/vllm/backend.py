@@ -5,6 +5,7 @@ import traceback
 from typing import Any
 
 import greenlet
+from msgspec.structs import replace
 
 from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
@@ -104,6 +105,11 @@ def _crash_of(error: Exception) -> Crash:
         sites = [site_at(*each) for each in frames if source.is_engine_file(each[0].co_filename)]
         return crash_at(error, sites)
     try:
-        return crash_of(error, "vllm")
+        crash = crash_of(error, "vllm")
     except Exception:
         raise source.unknown_layout(error) from error
+    if str(error):
+        return crash
+    # Many of vLLM's assertions have no words of their own.
+    statement = traceback.extract_tb(error.__traceback__)[-1].line or ""
+    return replace(crash, message=f"{crash.message} at `{statement.removesuffix(' (')}`")

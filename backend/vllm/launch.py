@@ -88,7 +88,7 @@ def _speculation(config: Config) -> dict[str, Any]:
     method, drafts = str(config[METHOD]), {"num_speculative_tokens": config[DRAFTS]}
     if not method.startswith("ngram"):  # The scheduler treats all the draft models alike.
         return drafts | {"method": "eagle", "model": _MODEL}
-    if config[ASYNC] and not source.says("v1/worker/gpu/spec_decode/__init__.py", "ngram"):
+    if config[ASYNC] and source.says("config/vllm.py", "async scheduling is only supported"):
         method = "ngram_gpu"
     return drafts | {"method": method, "prompt_lookup_max": 3}
 

@@ -79,6 +79,11 @@ class Runner:
         )
         self.link = link_for(config.kv_transfer_config, self._compute, self.model.memory)
 
+    def get_simple_cpu_offload_num_cpu_blocks(self) -> int:
+        extra = self._config.kv_transfer_config.kv_connector_extra_config
+        block_bytes = self._config.cache_config.block_size * layers.TOKEN_BYTES
+        return int(extra["cpu_bytes_to_use"] // block_bytes)
+
     def compile_or_warm_up_model(self) -> SimpleNamespace:
         return SimpleNamespace(language_model=0, encoder=0)
 

@@ -6,7 +6,7 @@ import msgspec
 from rich.console import Group
 from rich.text import Text
 
-from slotsim.reports.reading import format_settings, labelled
+from slotsim.reports.reading import format_settings, labelled, telling
 from slotsim.sim.like.records import Like
 
 _MOST_NAMED = 12
@@ -20,7 +20,7 @@ def like_rows(like: Like | None, most: int | None = None) -> list[tuple[str, str
     """`most` limits the names under one reason, since a log has hundreds of arguments."""
     if like is None:
         return []
-    held = {key: value for key, value in like.held.items() if value is not False}
+    held = telling(like.held)
     own = {key: held.pop(key) for key in sorted(like.engines_own)}
     usual = {key: value for key, value in like.at_default.items() if value is not False}
     rows = [

@@ -12,6 +12,8 @@ from slotsim.reports.junit import Case
 from slotsim.scenarios.logs.pairs import servers_of
 from slotsim.scenarios.logs.reading import Boot, LoggedTraffic, PoolSum, Reading, Sighting
 from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE
+from slotsim.scenarios.sides import split_key
+from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.scenarios.writer import toml_value
 
 _STYLES = {"balanced": "bold green", "unknown": "bold yellow"}
@@ -129,6 +131,16 @@ def show_verdict(boot: Boot) -> list[Text]:
 
 def labelled(label: str, words: str) -> Text:
     return Text.assemble(text(f"{label}: ", "bold"), text(words))
+
+
+def telling(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Less the switches that all know and that are off. An engine's own may be on by default."""
+    common = {*CONFIG_TYPES, *SIM_KEYS, HOST_CACHE}
+    return {
+        key: value
+        for key, value in settings.items()
+        if value is not False or split_key(key)[1] not in common
+    }
 
 
 def format_settings(settings: Mapping[str, object]) -> str:

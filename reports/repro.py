@@ -24,7 +24,7 @@ from slotsim.reports.console import count, incomplete, plain_text, text
 from slotsim.reports.findings import describe_engine, headline
 from slotsim.reports.gate import cause_text
 from slotsim.reports.junit import Case
-from slotsim.reports.reading import format_settings, labelled, reading_json, show_verdict
+from slotsim.reports.reading import format_settings, labelled, reading_json, show_verdict, telling
 from slotsim.reports.regression import Regression
 from slotsim.sim.novelty.likeness import identity
 from slotsim.sim.repro.records import Repro, Reproduction
@@ -112,7 +112,7 @@ def _command(found: Reproduction) -> str:
 
 def _setting(repro: Repro) -> Iterator[tuple[str, str]]:
     setting = repro.setting
-    shown = {key: value for key, value in setting.values.items() if value is not False}
+    shown = telling(setting.values)
     yield "under", f"{format_settings(shown) or 'no known setting'}; {_SEARCHED}"
     plain = sorted(key for key, reason in setting.dropped.items() if reason == NOT_OURS)
     plain.sort(key=lambda key: not _NOTABLE.search(key))

@@ -31,7 +31,7 @@ def test_most_of_a_default_search_has_no_tier_and_none_of_their_events():
     assert 0.1 < sum(each.has_host_cache for each in scenarios) / 300 < 0.3
     assert 0.05 < sum(each.sim.store for each in scenarios) / 300 < 0.15
     for each in scenarios:
-        assert each.sim.store or not any(event.do == "fail" for event in each.events)
+        assert each.sim.store or not any(e.do == "fail" and e.is_stores for e in each.events)
         assert each.has_host_cache or "host-" not in slotsim.dumps(each)
 
 

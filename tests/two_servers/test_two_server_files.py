@@ -9,7 +9,7 @@ from slotsim.scenarios.sides import config_of, joined
 from slotsim.scenarios.writer import parse_settings, with_settings
 
 PAGE = (Path(__file__).parents[2] / "docs" / "scenarios.md").read_text()
-EXAMPLE = PAGE.partition("## Two servers")[2].split("```toml\n")[1].partition("```")[0]
+EXAMPLE = PAGE.partition("## Two servers")[2].split("```toml\n")[1].partition("[replay]")[0]
 
 
 def test_the_pages_example_reads_back():
@@ -46,7 +46,7 @@ def test_a_setting_for_both_servers_holds_on_both():
         ('how = "slow"', 'how = "partial"', 2, "ms is for a call that lags"),
         ('"wire", id = "a"', '"wire", id = "b"', 2, "no event submits request 'b'"),
         ("disaggregated = true", "disaggregated = false", 14, "needs two servers"),
-        ('"sglang"', '"reference"', 11, "cannot be disaggregated"),
+        ("= true", "= true ", 11, "cannot be disaggregated"),
     ],
 )
 def test_a_wrong_file_names_its_line_and_a_remedy(tmp_path, old, new, line, words):

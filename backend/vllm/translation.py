@@ -78,7 +78,8 @@ def complete(sim: Sim, config: Mapping[str, Value]) -> Config:
     full |= dict(implied(config).values())
     full |= {key: value for key, value in config.items() if key in _KEPT or key not in TRANSLATED}
     if METHOD in full or DRAFTS in full:
-        full = {METHOD: "ngram", DRAFTS: _USUAL_DRAFTS} | full
+        full.setdefault(METHOD, "ngram")
+        full.setdefault(DRAFTS, _USUAL_DRAFTS)
     if config.get("max_running_requests") == AUTO:
         full.setdefault(REQUESTS, min(_MOST_REQUESTS, full.get(BATCH, _MOST_REQUESTS)))
     full.setdefault(REQUESTS, min(_USUAL_REQUESTS, full.get(BATCH, _USUAL_REQUESTS)))
@@ -101,7 +102,7 @@ def complete(sim: Sim, config: Mapping[str, Value]) -> Config:
 
 def blocks_for(sim: Sim, config: Mapping[str, Any], token_count: int) -> int:
     """The smallest pool in which vLLM starts with this `max_model_len`, whatever its window."""
-    layers, per_group = layers_of(sim), -(-token_count // config[BLOCK])
+    layers, per_group = layers_of(sim), -(-token_count // int(config[BLOCK]))
     return _fixed_blocks(sim, config) + per_group * (len(layers) - layers.count("mamba"))
 
 

@@ -26,7 +26,8 @@ class SimpleHost:
 
     def read(self) -> tuple[list[Hold], Pool]:
         """Its holds on the device's blocks, and its own pool."""
-        device, host = [], []
+        device: list[Hold] = []
+        host: list[Hold] = []
         for party, name, job, is_store in self._transfers():
             reading, writing = (device, host) if is_store else (host, device)
             ends = (job.gpu_block_ids, job.cpu_block_ids)[:: 1 if is_store else -1]

@@ -11,6 +11,7 @@ from slotsim.backend.sglang import device
 from slotsim.backend.sglang.backend import Build, SGLangBackend
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.features.disaggregation import MODE, context, settings, stand_ins
+from slotsim.backend.sglang.features.disaggregation.passes import require_passes
 from slotsim.backend.sglang.features.disaggregation.router import Router, SideFrontend
 from slotsim.backend.sglang.features.disaggregation.wire import Wire
 from slotsim.backend.sglang.stations.hooks import Running
@@ -34,6 +35,7 @@ class Pair:
         self._has_store = [side for side in SIDES if own[side].sim.store]
         self._entered: _Server | None = None
         stand_ins.install()
+        require_passes()
         self._router = Router(lanes, scenario.sim)
         self.wire = Wire(lanes, self._router)
         self.wire.bootstrap_server = stand_ins.bootstrap_server()

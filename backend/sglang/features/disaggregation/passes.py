@@ -4,9 +4,11 @@ No census holds inside a pass, since a request's slots, its lock and its metadat
 hands at different lines. So a pass is one step, for the requests that have left its queue.
 """
 
+import functools
 from collections.abc import Sequence
 from typing import Any, cast
 
+from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import record_of
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.device.streams import wait_for_results
@@ -203,3 +205,11 @@ class Passes(Feature):
         _hook(_release_deferred, _TRANSFER, "resolve_deferred_releases"),
         _hook(_first_results, _RESULTS, "process_batch_result_prebuilt"),
     )
+
+
+@functools.cache
+def require_passes() -> None:
+    """One server runs without them. With two, a pass that is lost would give steps in its midst."""
+    for hook in Passes.stations:
+        if not source.locate(*hook.places) and source.lost_name(*hook.places):
+            raise source.not_found(*hook.places)

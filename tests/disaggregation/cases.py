@@ -86,6 +86,13 @@ CASES = {
         "timeout-transfer timeout-bootstrap",
         "a b",
     ),
+    "a running timeout on prefill": Case(
+        (submit("a", "42*150"),),
+        "timeout-running",
+        "a",
+        sim={"running_timeout_ms": 5},
+        config={"chunked_prefill_size": 64},
+    ),
     "a retraction to the host pool": Case(RETRACTED, "retraction-to-host retraction-restored"),
     "a pause": Case(PAUSED, "rebootstrap"),
     "a hit on decode": Case(TRAFFIC, "decode-prefix-hit", config={"decode": RADIX}),

@@ -20,6 +20,7 @@ from slotsim.invariants.step import Excuse, Output
 from slotsim.invariants.violation import Violation
 from slotsim.scenarios import events
 from slotsim.scenarios.events import Message, Side
+from slotsim.scenarios.options import TIMEOUTS
 from slotsim.scenarios.settings import WIRE_TIMEOUTS, Sim
 
 _OF_TRANSFER = re.compile(r"(Decode|Prefill) (transfer|handshake|bootstrap) failed")
@@ -43,7 +44,7 @@ class Router:
         self._rebootstraps: dict[str, tuple[str, Flag]] = {}
         """By prefill's name for each: the request that it is for, and its end."""
         self._failed: set[str] = set()
-        self.may_time_out = any(getattr(sim, key) for key in WIRE_TIMEOUTS) or any(
+        self.may_time_out = any(getattr(sim, key) for key in (*WIRE_TIMEOUTS, *TIMEOUTS)) or any(
             max(each if isinstance(each, tuple) else (each,)) >= _SLOW_MS
             for each in sim.latency_ms.given().values()
         )
@@ -119,8 +120,10 @@ class Router:
         if side == "decode" and name in self._refusals:
             return self._refusals[name]
         has_cause = self.has_wire_failed or self._has_timed_out
-        excuse = Excuse("transfer", int(has_cause))
-        return replace(error, reason=_PARTICULARS.sub("", error.reason), excuses=(excuse,))
+        # Prefill aborts a request that has run for too long, and decode hears only of the abort.
+        timeouts = [each for each in error.excuses or () if each.cause == "timeout"]
+        excuses = (Excuse("transfer", int(has_cause)), *timeouts)
+        return replace(error, reason=_PARTICULARS.sub("", error.reason), excuses=excuses)
 
     def original(self, name: str) -> str:
         return self._rebootstraps[name][0] if name in self._rebootstraps else name

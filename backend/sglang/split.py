@@ -91,7 +91,7 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     # The store is prefill's, so it is not to give decode a host cache.
     own = {HOST_CACHE: False} if agreed.get("store") else {}
     decode = draft.branch(agreed | own | held["decode"], without=_UNDRAWN | _OF_PREFILL | shared)
-    _draw_decode(decode, draw_one)
+    _draw_decode(decode, draw_one, may_have_host=draft.can_draw(HOST_CACHE))
     has_a_cache = decode.values.get(RADIX) or prefill.values.get(HOST_CACHE)
     if _has_one_pool(prefill.values) and not has_a_cache:
         decode.values |= _draw_policy(prefill)
@@ -116,14 +116,15 @@ def _draw_prefill(pair: Draft, held: dict[str, Any], draw_one: Callable[[Draft],
     return draft
 
 
-def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
+def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None], *, may_have_host: bool) -> None:
     values = draft.values
     draw_one(draft)
     if not _has_ngrams(values) and values.get("model") != "swa+mamba":
         percent = 50 if _has_one_pool(values) else 30
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else percent)
     if values.get(RADIX):
-        if _has_one_pool(values) and HOST_CACHE not in values and draft.dice.chance(15):
+        is_free = may_have_host and HOST_CACHE not in values
+        if is_free and _has_one_pool(values) and draft.dice.chance(15):
             values[HOST_CACHE] = True
         draft.sometimes("disaggregation_decode_radix_cache_prompt_only", 20)
     # At SGLang's own reserve, a small pool admits nothing. With little, it has to retract.

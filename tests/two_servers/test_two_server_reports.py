@@ -80,6 +80,7 @@ def test_like_holds_each_servers_own_settings(files):
         )
         assert prefill["disable_overlap_schedule"] and "disable_overlap_schedule" not in decode
         assert decode["disaggregation_decode_enable_radix_cache"]
+        assert "enable_hierarchical_cache" not in {*prefill, *decode}
 
 
 def test_one_roles_command_gives_the_other_only_what_both_must_have(files):

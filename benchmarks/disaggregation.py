@@ -1,7 +1,8 @@
-"""Two SGLang servers: the matrix of releases, and what a checked step costs.
+"""Two SGLang servers: the matrix of releases, what a checked step costs, and a long search.
 
     python benchmarks/disaggregation.py matrix [RELEASE...]
     python benchmarks/disaggregation.py cost
+    python benchmarks/disaggregation.py search [SEED [PROCESSOR_MINUTES [RELEASE]]]
 
 `matrix` runs each model kind on both loops, and each case of the tests, and exits 1 on a problem.
 `cost` runs drawn scenarios on two servers, and the same traffic on one.
@@ -10,28 +11,26 @@
 import functools
 import itertools
 import sys
-import time
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).parents[1] / "tests"))
 
 from disaggregation.cases import CASES, CHUNKS, RADIX, Case
+from long_search import long_search
+from switch_cost import cost_text, timed_pairs
 
-from slotsim.backend import loading
-from slotsim.backend.protocol import Engine, Target
+from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.record import RECORD
-from slotsim.errors import ScenarioError
-from slotsim.scenarios.generate.dice import seeded
-from slotsim.scenarios.generate.scenarios import draw_scenario
-from slotsim.scenarios.generate.servers import on_one_server
-from slotsim.scenarios.generate.space import Space
+from slotsim.invariants.situations import OF_WIRE
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.novelty.known import published_faults
-from slotsim.sim.runner import execute
+from slotsim.sim.search.plan import holding
 from slotsim.sim.workers.start import start_workers
 
-DRAWS = 40
+RELEASE = "1.0.1"
+TWO_SERVERS = holding({"disaggregated": True})
+SCENARIO_COUNT = 30
 
 
 def _matrix_runs(*, has_rust: bool) -> list[tuple[str, Case, Scenario]]:
@@ -63,45 +62,20 @@ def problem_count(release: str) -> int:
     return len(problems)
 
 
-def _timed(scenario: Scenario, engine: Engine) -> tuple[int, float] | None:
-    """The steps and the processor time of a clean run, with the building of its servers."""
-    started = time.process_time()
-    try:
-        result = execute(scenario, engine)
-    except ScenarioError:
-        return None
-    return None if result.findings else (result.steps, time.process_time() - started)
+def matrix(*releases: str) -> bool:
+    return sum(map(problem_count, releases or RECORD.releases)) > 0
 
 
 def cost() -> None:
-    engine = loading.load(Target(backend="sglang", engine=RECORD.releases[-1]))
-    offered = {name: getattr(engine.features, name) for name in ("events", "keys", "lanes")}
-    space = Space(geometry=engine.geometry, held={"disaggregated": True}, **offered)
-    pairs = []
-    for run in range(DRAWS + 1):
-        two = draw_scenario(seeded(0, run), space)
-        one = on_one_server(two, "prefill", space.geometry)
-        both = [_timed(two, engine), _timed(one, engine)]
-        if run and all(both):  # The first has the imports in it.
-            pairs.append(both)
-    step_ms = []
-    for name, runs in zip(("two servers", "one server"), zip(*pairs, strict=True), strict=True):
-        steps, seconds = map(sum, zip(*runs, strict=True))
-        step_ms.append(1000 * seconds / steps)
-        print(
-            f"{name}: {len(runs)} runs, {steps} steps, {seconds:.1f} s, {step_ms[-1]:.2f} ms a step"
-        )
-    print(f"a step costs {step_ms[0] / step_ms[1]:.2f} times as much")
+    """The first pair also pays for imports, and one that fails ends early."""
+    target = Target(backend="sglang", engine=RELEASE)
+    _, *pairs = timed_pairs(target, TWO_SERVERS, "disaggregated", SCENARIO_COUNT)
+    print(cost_text([each for each in pairs if not any(run.findings for run, _ in each.values())]))
 
 
-def main(job: str = "", *releases: str) -> bool | str:
-    if job == "matrix":
-        return sum(map(problem_count, releases or RECORD.releases)) > 0
-    if job == "cost":
-        cost()
-        return False
-    return __doc__
+def search(seed: str = "0", minutes: str = "30", release: str = RELEASE) -> None:
+    long_search(release, TWO_SERVERS, OF_WIRE, int(seed), float(minutes))
 
 
 if __name__ == "__main__":
-    sys.exit(main(*sys.argv[1:]))
+    sys.exit({"matrix": matrix, "cost": cost, "search": search}[sys.argv[1]](*sys.argv[2:]))

@@ -9,18 +9,13 @@ those that are no listed fault, unshrunk.
 
 import sys
 
-import processor_time
+from long_search import long_search
 from switch_cost import cost_text, timed_pairs
 
 from slotsim.backend.protocol import Target
 from slotsim.invariants.situations import OF_HOST_CACHE
 from slotsim.scenarios.settings import HOST_CACHE
-from slotsim.sim.novelty.oracle import Oracle
-from slotsim.sim.project import Project
-from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.search.fuzz import fuzz
-from slotsim.sim.search.plan import Plan, holding
-from slotsim.sim.workers.start import start_workers
+from slotsim.sim.search.plan import holding
 
 RELEASE = "1.0.1"
 HOST_ONLY = holding({HOST_CACHE: True, "store": False})
@@ -35,23 +30,7 @@ def cost() -> None:
 
 
 def search(seed: str = "0", minutes: str = "15", release: str = RELEASE) -> None:
-    processor_time.adopt_orphans()
-    target = Target(backend="sglang", engine=release)
-
-    def watch(_campaign: Campaign, _event: object) -> None:
-        if processor_time.of_children_s() > 60 * float(minutes):
-            raise KeyboardInterrupt
-
-    plan = Plan(seed=int(seed), runs=10**6, keep_going=True, shrink=False, space=HOST_ONLY)
-    with start_workers(target, 1) as workers:
-        oracle = Oracle(target, Project(allow_known=True))
-        campaign = fuzz(workers, plan, watch, oracle=oracle)
-    print(f"{campaign.runs:,} runs, {campaign.steps:,} steps, {campaign.refused_runs} refused")
-    print({situation: campaign.reached.get(situation, 0) for situation in OF_HOST_CACHE})
-    for found in campaign.discoveries:
-        print(f"{found.hits} runs: {found.finding.name or f'UNLISTED, {found.path}'}")
-    for trouble in campaign.troubles:
-        print(f"ERROR, {trouble.path}: {trouble.message}")
+    long_search(release, HOST_ONLY, OF_HOST_CACHE, int(seed), float(minutes))
 
 
 if __name__ == "__main__":

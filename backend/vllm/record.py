@@ -55,7 +55,7 @@ RECORD = EngineRecord(
     dialect=DIALECT,
     faults=Path(__file__).parent / "known" / "faults.toml",
     specimens_fixed_in={
-        "short-chunk-state-cached": "0.27.1",
+        "short-chunk-state-cached": "0.27.0",
         "queued-abort-offloaded": "0.27.0",
         "spent-states-kept": "0.30.0",
     },

@@ -76,7 +76,7 @@ class BusyLoop:
             case ev.Flush() | ev.Pause() | ev.Resume():
                 self._control.calls.append(message)
             case ev.Refuse():
-                self._stations.refusals |= dict.fromkeys(self._samples.get(message.id, ()), message)
+                self._stations.refusals.update(self._samples.get(message.id, ()))
             case ev.Retract() if self._core.scheduler.running:
                 self._stations.owes_retraction = True
             case ev.Retract():

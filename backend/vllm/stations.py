@@ -11,7 +11,6 @@ from slotsim.backend.vllm.moves import MoveRecorder
 from slotsim.backend.vllm.situations import Situations
 from slotsim.backend.vllm.worker.runner import Launched, Runner
 from slotsim.invariants.step import Output, Step
-from slotsim.scenarios.events import Refuse
 from slotsim.scenarios.scenario import Station
 
 
@@ -24,7 +23,7 @@ class Stations:
         self, runner: Runner, frontend: Frontend, pause: Callable[[Step | Skipped], None]
     ) -> None:
         self.is_planning = False
-        self.refusals: dict[str, Refuse] = {}
+        self.refusals: set[str] = set()
         self.owes_retraction = False
         self.moves: MoveRecorder | None = None
         self.at: tuple[Station, tuple[str, ...]] = ("idle", ())
@@ -32,7 +31,7 @@ class Stations:
         self.on_result: Callable[[], None] = lambda: None
         self._runner, self._frontend, self._pause = runner, frontend, pause
         self._result: tuple[Any, Launched] | None = None
-        self._is_injecting = False
+        self._has_injected = False
         self._grown: list[Any] = []
         """The running requests that have been given room in this pass, and had no step since."""
 
@@ -49,11 +48,11 @@ class Stations:
         *,
         by: Callable[..., object] | None = None,
         variant: Sequence[str] = (),
-        reached: Iterable[str] = (),
         outputs: tuple[Output, ...] = (),
         partial: bool = False,
         injected: bool = False,
     ) -> None:
+        injected, self._has_injected = injected or self._has_injected, False
         self._pause(
             Step(
                 station,
@@ -63,7 +62,7 @@ class Stations:
                 partial=partial,
                 injected=injected,
                 outputs=outputs,
-                reached=(*reached, *self.situations.take()),
+                reached=self.situations.take(),
                 moves=self.moves.take() if self.moves else (),
                 variant=tuple(variant),
             )
@@ -127,10 +126,8 @@ class Stations:
         grown, self._grown = self._grown, []
         if grown:
             station: Station = "prefill" if any(r.is_prefill_chunk for r in grown) else "decode"
-            names, by = (
-                [r.request_id for r in grown],
-                self._scheduler.kv_cache_manager.allocate_slots,
-            )
+            names = [request.request_id for request in grown]
+            by = self._scheduler.kv_cache_manager.allocate_slots
             self.step(station, names, by=by, variant=("planned",), partial=True)
 
     def _preempt(self, preempt: Any, request: Any, *arguments: Any, **keywords: Any) -> None:
@@ -138,9 +135,8 @@ class Stations:
         before, self.at = self.at, ("retract", (request.request_id,))
         self.situations.see_preemption(request, is_for_memory=self.is_planning)
         preempt(request, *arguments, **keywords)
-        injected, self._is_injecting = self._is_injecting, False
         variant = ("memory" if self.is_planning else "pause",)
-        self.step("retract", [request.request_id], by=preempt, variant=variant, injected=injected)
+        self.step("retract", [request.request_id], by=preempt, variant=variant)
         self.at = before
 
     def _allocate(self, allocate: Any, request: Any, *arguments: Any, **keywords: Any) -> Any:
@@ -148,7 +144,7 @@ class Stations:
         name = request.request_id
         if request.status.name == "RUNNING":
             if self.owes_retraction:
-                self.owes_retraction, self._is_injecting = False, True
+                self.owes_retraction, self._has_injected = False, True
                 return None
             self.at = "decode", (name,)
             blocks = allocate(request, *arguments, **keywords)
@@ -157,18 +153,12 @@ class Stations:
             return blocks
         self._check_grown()
         self.at = "admit", (name,)
-        injected = self.refusals.pop(name, None) is not None
-        blocks = None if injected else allocate(request, *arguments, **keywords)
+        self._has_injected |= (is_refused := name in self.refusals)
+        self.refusals.discard(name)
+        blocks = None if is_refused else allocate(request, *arguments, **keywords)
         if blocks is None:
-            budget = ("budget",)
-            self.step(
-                "refuse",
-                [name],
-                by=allocate,
-                variant=budget,
-                reached=["refusal"],
-                injected=injected,
-            )
+            self.situations.note("refusal")
+            self.step("refuse", [name], by=allocate, variant=("budget",))
         else:
             variant = self.situations.see_admission(request, keywords)
             self.step("admit", [name], by=allocate, variant=variant)

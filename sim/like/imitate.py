@@ -108,7 +108,8 @@ def _leave_to_the_engine(boot: Boot, setting: Setting, features: Features) -> se
 def _says_nothing(key: str, value: object, features: Features) -> bool:
     """A log has every argument, also one that is off or at its default."""
     is_default = value is not None and value in (AUTO, features.defaults.get(key, AUTO))
-    return is_default or value is False or (value == 1 and key.endswith("p_size"))
+    is_off = value is False and not features.defaults.get(key)
+    return is_default or is_off or (value == 1 and key.endswith("p_size"))
 
 
 def _reason(

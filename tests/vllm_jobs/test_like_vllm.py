@@ -1,6 +1,7 @@
-"""--like with vLLM's launch commands, and which engine a log or a release stands for."""
+"""--like and the strategies on vLLM, and which engine a log or a release stands for."""
 
 import pytest
+from hypothesis import given, settings
 from logs.log_samples import read
 from vllm_jobs import vllm_samples as samples
 
@@ -17,6 +18,7 @@ from slotsim.sim.like.server import read_server
 from slotsim.sim.repro.writer import choice_for, require_same_engine
 from slotsim.sim.search.plan import space_for
 from slotsim.sim.workers.kept import workers_for
+from slotsim.strategies import scenarios
 
 NEWEST = Target(backend="vllm", engine="0.35.0")
 SIZES = {"num_gpu_blocks_override", "max_model_len", "max_num_batched_tokens", "max_num_seqs"}
@@ -57,6 +59,28 @@ def test_a_log_s_connector_is_held_and_its_large_blocks_are_scaled_down(like):
     for each in drawn:
         assert (each.sim.connector, each.config["eviction_policy"]) == ("offloading", "arc")
         assert (each.config["spec_method"], each.config["block_size"] <= 16) == ("mtp", True)
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_switch_that_the_engine_will_not_start_without_is_named(like):
+    made, _ = like(samples.LAUNCHES["serve"] + " --kv-offloading-size 8")
+    assert len(made.left_out.keys() & {"enable_prefix_caching", "connector"}) == 1
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_the_strategies_draw_what_vllm_can_run():
+    seen = set()
+
+    @settings(deadline=None, max_examples=15, derandomize=True, database=None)
+    @given(scenarios(model="swa", options=True, backend="vllm", engine=NEWEST.engine))
+    def run(scenario):
+        assert run_with(workers_for(NEWEST), scenario).info.config["block_size"]
+        seen.update(scenario.config)
+
+    run()
+    assert seen > SIZES and "page_size" not in seen
 
 
 def test_a_log_of_vllm_is_tried_on_vllm():

@@ -1,0 +1,53 @@
+"""`repro` and `mutate` on real bugs of vLLM."""
+
+import pytest
+from logs.log_samples import read
+from msgspec.structs import replace
+from vllm_jobs import real_fix_of_vllm
+from vllm_jobs.vllm_samples import fatal
+
+import slotsim
+from slotsim.invariants.step import Raised, Site
+from slotsim.sim.repro.symptom import resembles
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_vllm_s_own_crash_log_is_reproduced_on_the_release_that_it_names(cli, tmp_path):
+    log = tmp_path / "server.log"
+    done = cli("run", "queued-abort-offloaded", env={"SLOTSIM_ENGINE_LOG": str(log)})
+    assert done.returncode == 1
+    text = log.read_text().replace("num_gpu_blocks_override=32", "num_gpu_blocks_override=20000")
+    log.write_text(text.replace("'max_num_seqs': 1", "'max_num_seqs': 24"))
+    report = cli("repro", log, "--runs", 400, "--json").json
+    finding = report["findings"][0]
+    assert (finding["kind"], finding["function"]) == ("crash", "_build_store_jobs")
+    assert finding["confirmed"] and finding["events"] <= 4
+    saved = slotsim.load(tmp_path / finding["scenario_at_log_sizes"])
+    assert (saved.replay.engine, saved.sim.connector) == ("0.26.0", "offloading")
+    assert (saved.config["num_gpu_blocks_override"], saved.config["max_num_seqs"]) == (20000, 24)
+
+
+def test_another_assertion_of_the_same_function_is_another_symptom(tmp_path):
+    file = "v1/core/sched/scheduler.py"
+    logged = read(fatal(file, "schedule", "assert tokens > 0", "AssertionError")).boot.symptom
+    (source := tmp_path / "vllm" / file).parent.mkdir(parents=True)
+    source.write_text("assert tokens > 0\nassert budget >= 0\n")
+    any_finding = slotsim.run("refusal-leak").findings[0]
+    same, other = (
+        replace(any_finding, raised=Raised("AssertionError", ""), frames=(site,))
+        for site in (Site(f"vllm/{file}", at, "schedule") for at in (1, 2))
+    )
+    assert resembles(logged, same, folder=tmp_path)
+    assert not resembles(logged, other, folder=tmp_path)
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_real_fix_goes_through_mutate(cli):
+    flags = ("--engine", real_fix_of_vllm.RELEASE, "--diff=-", "--hunt=0", "--shard=5/8", "--json")
+    report = cli("mutate", "spent-states-kept", *flags, input=real_fix_of_vllm.diff()).json
+    assert (report["control"], report["reverted"]) == ("pass", "fail")
+    kinds = {each["change"]: [one["kind"] for one in each["by"]] for each in report["mutants"]}
+    assert kinds["drop: freed.append(blocks[i])"] == ["leak"]
+    assert kinds["never: self.mamba_cache_mode != 'align'"] == []

@@ -95,7 +95,8 @@ class Wire(Script):
         else:
             request = self._send_watched(dice.pick(("miss", "partial", "late", "late", "slow")))
             if not self._paused:
-                self.add(dice.pick((ev.Transfer(request), ev.Finish(request))))
+                waits: list[ev.Event] = [ev.Transfer(request), ev.Finish(request)]
+                self.add(dice.pick(waits))
             self._follow_up()
             if dice.chance(60):  # After a failure, a peer is shunned until it has been probed.
                 self.add(ev.Wait(ms=_PROBE_MS))

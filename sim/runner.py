@@ -18,6 +18,9 @@ from slotsim.sim.progress import Progress
 from slotsim.sim.results import Result
 from slotsim.sim.workers.pulse import heartbeat
 
+NO_CALL = "no such call came after it"
+"""Why a `fail` event was skipped."""
+
 
 def execute(
     scenario: Scenario,
@@ -77,7 +80,7 @@ class _Run:
         self._env.run(self._env.any_of([self._progress.over, *processes]))
         judge = self._judge
         for failure in () if judge.findings or judge.risks else self._lanes.failures:
-            self._clients.skip(failure, "no such call came after it")
+            self._clients.skip(failure, NO_CALL)
         return Result(
             findings=(*judge.findings, *judge.syncs()),
             steps=judge.step_count,

@@ -27,10 +27,11 @@ from slotsim.sim.blame.life import is_placed_by_life
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.hunks.guilt import Hunks, with_guilty
 from slotsim.sim.novelty import likeness
-from slotsim.sim.novelty.echoes import HAS, BaseRuns
+from slotsim.sim.novelty.echoes import BaseRuns
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.novelty.naming import Naming
 from slotsim.sim.novelty.oracle import Contrast
+from slotsim.sim.novelty.states import HAS
 from slotsim.sim.novelty.wider import is_time_to_count, why_wider
 from slotsim.sim.project import Project
 from slotsim.sim.results import Finding, Result, leading
@@ -66,7 +67,7 @@ class Differential(Contrast):
         self._new: dict[Hashable, tuple[bool, int, int]] = {}
         """The new findings so far, each with the intricacy of its plainest scenario."""
         self._moved: Counter[Hashable] = Counter()
-        self._recent: deque[tuple[Scenario, Sequence[Finding]]] = deque(maxlen=RECENT_RUNS)
+        self._recent: deque[tuple[Scenario, Result]] = deque(maxlen=RECENT_RUNS)
 
     def rule(self, found: Discovery) -> None:
         on_base = self._base.run(found.scenario)
@@ -75,7 +76,7 @@ class Differential(Contrast):
             self._naming.name_again(found)
         elif not is_shared:
             self._identify(found)
-            self._recent[-1] = found.scenario, leading(found.result.findings)
+            self._recent[-1] = found.scenario, found.result
         key = likeness.identity(found.finding)
         if is_shared:
             found.standing, found.why = "inherited", "the base fails in the same way"
@@ -97,7 +98,10 @@ class Differential(Contrast):
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
         """Two listed faults can look alike, and each that is new is to be reported."""
         finding = likeness.with_cause(found.finding, leading(result.findings))
-        is_other = finding and found.finding.name and finding.name != found.finding.name
+        name = found.finding.name
+        # A worker names only a fault whose witness fails.
+        is_named = name is not None and self._base.states_on_change[name] == "present"
+        is_other = is_named and finding is not None and finding.name != name
         return None if is_other else super().keeps(found, scenario, result)
 
     def explain(self, found: Discovery) -> None:
@@ -114,7 +118,7 @@ class Differential(Contrast):
         return on_base is not None and likeness.has_failure(on_base, result, finding)
 
     def see(self, scenario: Scenario, result: Result) -> None:
-        self._recent.append((scenario, leading(result.findings)))
+        self._recent.append((scenario, result))
 
     def is_newly_refused(self, scenario: Scenario) -> bool:
         """A base that breaks on it, where the change refuses it in words, did not run it either."""
@@ -125,7 +129,15 @@ class Differential(Contrast):
         before, now = self._base.states, self._base.states_on_change
         gone = [fault for fault in self.faults if now[fault.name] == "fixed"]
         fixed = (each.name for each in gone if not each.is_published or before[each.name] in HAS)
-        return Listing(tuple(fixed))
+        unnamed = [
+            Discovery(finding=finding, scenario=scenario, result=result)
+            for scenario, result in (self._recent if self._is_broad_search else ())
+            for finding in leading(result.findings)
+            if finding.station and not finding.name
+        ]
+        return Listing(
+            tuple(name for name in fixed if not self._naming.is_still_met(name, unnamed))
+        )
 
     @property
     def rules(self) -> object:
@@ -232,18 +244,17 @@ class Differential(Contrast):
             return
         showing: list[Scenario] = []
         others: list[Scenario] = []
-        for scenario, findings in self._recent:
-            shows_it = key in map(likeness.identity, self._named(scenario, findings, found.finding))
+        for scenario, result in self._recent:
+            shows_it = key in map(likeness.identity, self._named(scenario, result, found.finding))
             (showing if shows_it else others).append(scenario)
         if why := why_wider(self._base, found.finding, showing, others):
             found.standing, found.why = "new", why
             if self._is_broad_search:
                 self._naming.explain(found)
 
-    def _named(
-        self, scenario: Scenario, findings: Sequence[Finding], like: Finding
-    ) -> Sequence[Finding]:
+    def _named(self, scenario: Scenario, result: Result, like: Finding) -> Sequence[Finding]:
         """A recent run's findings, explained if one of them could be this fault."""
+        findings = leading(result.findings)
         could_be = (not each.name and likeness.is_alike(like, each) for each in findings)
         if not (self._is_broad_search and any(could_be)):
             return findings

@@ -12,14 +12,11 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.gate.base import Sides
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.known import KnownFault
-from slotsim.sim.novelty.states import States
+from slotsim.sim.novelty.states import HAS, States
 from slotsim.sim.results import Finding, Result, leading
 from slotsim.sim.search.plan import space_for
 from slotsim.sim.search.trials import Explains, Trial, always, never, try_each
 from slotsim.sim.workers.protocol import Workers
-
-HAS = ("present", "unrecognised")
-"""The states in which an engine has a listed fault."""
 
 
 class BaseRuns:

@@ -2,7 +2,7 @@
 
 import functools
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -11,7 +11,7 @@ from slotsim.sim.limits import time_limit_s
 from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.listing import expected_on
-from slotsim.sim.novelty.states import States
+from slotsim.sim.novelty.states import HAS, States
 from slotsim.sim.novelty.witnesses import first_that_fits
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.trials import DIFFERED, try_each
@@ -43,19 +43,36 @@ class Naming:
             self._times_met[found.finding.name] += 1
 
     def met_before(self, found: Discovery) -> KnownFault | None:
-        """Which of the faults that `explain` has named it is. That mostly takes one run."""
-        by_name = {fault.name: fault for fault in self._vouched(found)}
-        faults = [by_name[name] for name, _ in self._times_met.most_common()]
-        if not faults or found.finding.station is None:
+        """Which of the faults that `explain` has named it is. That mostly takes one run.
+
+        An old fault's cure may end a new one too, so all that the base lacks are tried first.
+        """
+        if found.finding.station is None or not self._times_met:
             return None
+        faults = sorted(self._vouched(found), key=lambda fault: -self._times_met[fault.name])
+        lacked = [fault for fault in faults if self._on_base[fault.name] not in HAS]
+        old = [fault for fault in faults if self._times_met[fault.name] and fault not in lacked]
+        fault = self._first_of([*lacked, *old], found)
+        if fault is None or not self._times_met[fault.name]:
+            return None
+        self._times_met[fault.name] += 1
+        return fault
+
+    def is_still_met(self, name: str, unnamed: Iterable[Discovery]) -> bool:
+        """Whether one of these is the listed fault, although its witness passes on the change."""
+        for found in unnamed:
+            faults = [each for each in self._vouched(found) if each.name == name]
+            covers = any(each.entry.covers(found.finding) for each in faults)
+            if covers and self._first_of(faults, found):
+                return True
+        return False
+
+    def _first_of(self, faults: Sequence[KnownFault], found: Discovery) -> KnownFault | None:
         work = functools.partial(
             first_that_fits, faults, found.finding, found.result, found.scenario
         )
         fault = call(self._change(), Job(work, time_limit_s(found.scenario)))
-        if not isinstance(fault, KnownFault):
-            return None
-        self._times_met[fault.name] += 1
-        return fault
+        return fault if isinstance(fault, KnownFault) else None
 
     def name_again(self, found: Discovery) -> None:
         """The run was not tested for a listed fault whose witness fails only on the base."""

@@ -10,6 +10,9 @@ from slotsim.sim.novelty.witnesses import State
 from slotsim.sim.search.trials import states_of
 from slotsim.sim.workers.protocol import Workers
 
+HAS = ("present", "unrecognised")
+"""The states in which an engine has a listed fault."""
+
 
 class States(dict[str, State]):
     def __init__(

@@ -21,7 +21,7 @@ from slotsim.sim.novelty import likeness
 from slotsim.sim.novelty.former import followed, with_former_names
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.results import Finding, Result, leading
-from slotsim.sim.runner import execute
+from slotsim.sim.runner import NO_CALL, execute
 from slotsim.sim.unlogged import unlogged
 
 State = Literal["present", "fixed", "unrecognised", "unsupported"]
@@ -139,7 +139,9 @@ def _try_witness(fault: KnownFault, engine: Engine) -> State:
     is_about_syncs = fault.entry.kind in ("sync", ("sync",))
     shown = [each for each in leading(result.findings) if (each.kind == "sync") == is_about_syncs]
     if not shown:
-        return "unsupported" if result.skipped else "fixed"  # It may never have got that far.
+        # It may never have got that far. But a fix may well do without the call that was to fail.
+        is_cut_short = any(not each.endswith(NO_CALL) for each in result.skipped)
+        return "unsupported" if is_cut_short else "fixed"
     is_recognised = any(
         _has_needs(fault, finding, result, traits_of(fault.witness, engine.geometry))
         and _passes_test([fault], finding, result, fault.witness, engine)

@@ -4,6 +4,8 @@ import os
 import subprocess
 from pathlib import Path
 
+from slotsim.sim.gate.comparison import BROAD_LINES
+
 ENGINE = Path(__file__).with_name("small_engine.py").read_text()
 BACKEND = ("--backend", "engine.py:Engine")
 GATE = (*BACKEND, "--base", "main")
@@ -21,6 +23,7 @@ SCENARIOS = {
 LEAKS_AT_FIVE = ("self.free += slots", "self.free += slots if request.generate != 5 else []")
 NEVER_SERVES = ("len(self.running) < 2", "len(self.running) < 0")
 SLOWER = ("min(request.generate, 6)", "min(request.generate, 6) + 1")
+BROAD = ("def here():", "def unused():\n" + "    print()\n" * (BROAD_LINES + 1) + "def here():")
 RENAME = ("drop_running", "cancel")
 CURE = ("del self.held[name]", "self.free += self.held.pop(name)")
 LOOK_ALIKE = (

@@ -1,9 +1,7 @@
 """A new bug beside an old one with the same keys, in a change that also moves timing."""
 
 import pytest
-from gate.checkouts import BACKEND, CURE, GATE, LOOK_ALIKE, SCENARIOS, SLOWER
-
-from slotsim.sim.gate.comparison import BROAD_LINES
+from gate.checkouts import BACKEND, BROAD, CURE, GATE, LOOK_ALIKE, SCENARIOS, SLOWER
 
 _DROP = "del self.running[name]\n        del self.held[name]"
 _ABORT = """events = [
@@ -17,6 +15,13 @@ witness = "abort.toml"
 kind = "leak"
 cure = [{{ file = "engine.py", old = "{CURE[0]}", new = "%s" }}]
 """
+
+
+def listed(name, old, new):
+    return (
+        f'[[tool.slotsim.known]]\nname = "{name}"\nwitness = "{name}.toml"\nkind = "leak"\n'
+        f'cure = [{{ file = "engine.py", old = "{old}", new = "{new}" }}]\n'
+    )
 
 
 def leaks_if(condition):
@@ -46,24 +51,40 @@ def test_a_leak_that_has_doubled_is_new_although_its_step_has_moved(repo, cli):
 def test_a_broad_search_reports_each_of_two_look_alikes_that_the_base_has_fixed(repo, cli):
     """As between two releases. A scenario of the long leak must not shrink into the short one."""
     leaks = {"short": "(len(request.tokens) > 9)", "long": "(len(request.tokens) < 100)"}
-    unused = "def unused():\n" + "    print()\n" * (BROAD_LINES + 1)
     repo.edit(
         ("self.free += slots", f"self.free += slots * {' * '.join(leaks.values())}"),
-        ("def here():", f"{unused}def here():"),
+        BROAD,
     )
     entries = ""
     for (name, old), length in zip(leaks.items(), (9, 100), strict=True):
         repo.write(f"{name}.toml", SCENARIOS["plain.toml"].replace("7*9", f"7*{length}"))
-        entries += (
-            f'[[tool.slotsim.known]]\nname = "{name}"\nwitness = "{name}.toml"\nkind = "leak"\n'
-            f'cure = [{{ file = "engine.py", old = "{old}", new = "1" }}]\n'
-        )
+        entries += listed(name, old, "1")
     repo.write("pyproject.toml", entries)
-    first = cli("fuzz", *GATE, "--runs", 40)
-    assert first.returncode == 1 and "Add --keep-going" in first.stdout
     findings = cli("fuzz", *GATE, "--runs", 40, "--keep-going", "--json").json["findings"]
     assert sorted(each["name"] for each in findings) == ["long", "short"]
     assert all(each["life"] and each["events"] == 1 and each["hits"] > 1 for each in findings)
+
+
+def test_an_old_faults_cure_does_not_claim_a_new_listed_one_in_a_broad_search(repo, cli):
+    """With this seed the old one is named first, and its cure ends both."""
+    repo.edit_base((_DROP, leaks_if("n > 100")))
+    repo.edit(("n > 100", "n > 100 or n < 12"), ("= request, 0", "= request, -1"), BROAD)
+    repo.write("old.toml", _ABORT % (150, 3, 2))
+    repo.write("new.toml", _ABORT % (9, 3, 2))
+    entries = listed("new", "n < 12", "False") + listed("old", "not (n", "True or (n")
+    repo.write("pyproject.toml", entries)
+    done = cli("fuzz", *GATE, "--runs", 300, "--seed", 1)
+    assert done.returncode == 1 and "the listed fault new" in done.stdout
+    assert "inherited: old" in done.stdout and "Add --keep-going" in done.stdout
+
+
+def test_a_broad_search_does_not_call_a_fault_fixed_that_it_has_met(repo, cli):
+    """The change lets the witness pass, and every run that has the fault fails on the base too."""
+    repo.write("pyproject.toml", _ENTRY % f"{CURE[1]} * (self.turns[name] >= 2)")
+    repo.edit_base((CURE[0], f"self.free += self.held[name] * (self.turns[name] < 2); {CURE[0]}"))
+    repo.edit(("= request, 0", "= request, -1 * (len(request.tokens) == 9)"), BROAD)
+    report = cli("fuzz", *GATE, "--runs", 60, "--json").json
+    assert (report["fixed"], [each["kind"] for each in report["inherited"]]) == ([], ["leak"])
 
 
 @pytest.mark.slow

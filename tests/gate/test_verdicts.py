@@ -5,6 +5,7 @@ from xml.etree import ElementTree
 import pytest
 from gate.checkouts import (
     BACKEND,
+    BROAD,
     CURE,
     GATE,
     LEAKS_AT_FIVE,
@@ -67,8 +68,7 @@ def test_a_search_passes_a_change_that_only_moves_timing(repo, cli):
 
 
 def test_a_change_as_broad_as_a_release_is_still_told_from_its_timing(repo, cli):
-    unused = "def unused():\n" + "    print()\n" * (BROAD_LINES + 1)
-    repo.edit(SLOWER, ("def here():", f"{unused}def here():"))
+    repo.edit(SLOWER, BROAD)
     done = cli("fuzz", *GATE, "--runs", 150, "--json")
     assert len(done.json["changed_lines"]["missed"]) > BROAD_LINES
     assert (done.returncode, functions(done.json, "inherited")) == (0, ["drop_running"])

@@ -69,6 +69,11 @@ FAULTS = {
         cases.CROWDED,
         ("foreign-id", "kv", "decode"),
     ),
+    "a draft model gets no room": (
+        (SCHEDULER, "= vllm_config.num_lookahead_tokens", "= 0"),
+        cases.scenario(cases.submit("a", "42*8", 4), spec_method="eagle"),
+        ("foreign-id", "kv", "prefill"),
+    ),
     "a store is not flushed": (
         (OFFLOADING, "jobs_to_flush=self._current_batch_jobs_to_flush,", "jobs_to_flush=set(),"),
         cases.overwritten("offloading"),

@@ -86,6 +86,13 @@ class Model:
         self.copy([move for query in queries for move in self._checkpoint(query)])
         return sampled
 
+    def look_ahead(self, queries: Sequence[Query], longest: int) -> None:
+        """A draft model writes keys of its own for all but its last draft, so it needs blocks."""
+        for row, _, _, _ in queries:
+            last = min(row.computed + len(row.drafts) - 2, longest - 1)
+            for group in self._attention if last >= row.computed else ():
+                self._writable(row, group, last // group.block_tokens)
+
     def copy(self, pairs: Sequence[tuple[int, int]]) -> None:
         for origin, target in pairs:
             self.read_blocks.add(origin)

@@ -113,6 +113,8 @@ class Runner:
             if not flushes_first:
                 link.before_forward(orders)
         sampled = model.forward(queries)
+        if getattr(self._config.speculative_config, "method", None) == "eagle":
+            model.look_ahead(queries, self._config.model_config.max_model_len)
         forward = self._launch(batch.total_num_scheduled_tokens) if queries else None
         self._last_batch = queries
         output = _output([query.row.name for query in queries], sampled)

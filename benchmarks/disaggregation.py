@@ -70,7 +70,9 @@ def cost() -> None:
     """The first pair also pays for imports, and one that fails ends early."""
     target = Target(backend="sglang", engine=RELEASE)
     _, *pairs = timed_pairs(target, TWO_SERVERS, "disaggregated", SCENARIO_COUNT)
-    print(cost_text([each for each in pairs if not any(run.findings for run, _ in each.values())]))
+    clean = [each for each in pairs if not any(run.findings for run, _ in each.values())]
+    two, one = (sum(each[is_on][1] for each in clean) for is_on in (True, False))
+    print(f"{cost_text(clean)}; a whole scenario takes {two / one:.2f}x")
 
 
 def search(seed: str = "0", minutes: str = "30", release: str = RELEASE) -> None:

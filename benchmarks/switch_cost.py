@@ -8,6 +8,7 @@ from slotsim.backend.protocol import Target
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
+from slotsim.scenarios.generate.servers import on_one_server
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.writer import with_settings
 from slotsim.sim.results import Result
@@ -28,9 +29,11 @@ def timed_pairs(target: Target, held: Space, key: str, scenario_count: int) -> I
     space = space_for(InlineWorkers(target, engine), held)
     for run in range(scenario_count):
         drawn, pair = draw_scenario(seeded(0, run), space), {}
+        alone = drawn.sim.disaggregated and on_one_server(drawn, "prefill", space.geometry)
         try:
             for is_on in (True, False)[:: 1 if run % 2 else -1]:
-                scenario, started = with_settings(drawn, {key: is_on}), time.process_time()
+                whole = drawn if is_on or key != "disaggregated" else alone
+                scenario, started = with_settings(whole, {key: is_on}), time.process_time()
                 pair[is_on] = execute(scenario, engine), time.process_time() - started
         except ScenarioError:
             continue

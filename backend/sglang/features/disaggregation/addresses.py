@@ -19,7 +19,7 @@ class _Buffer(NamedTuple):
 class Addresses:
     def __init__(self, tables: Any) -> None:
         """`tables` is SGLang's `KVArgs`. An item is a page, a state or a metadata entry."""
-        columns = [
+        columns: list[tuple[Any, ...]] = [
             ("kv", tables.kv_data_ptrs, tables.kv_data_lens, tables.kv_item_lens),
             ("meta", tables.aux_data_ptrs, tables.aux_data_lens, tables.aux_item_lens),
         ]

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 from typing import Any
 from urllib.parse import parse_qsl, urlsplit
 
-import zmq
+from zmq.error import Again
 
 from slotsim.backend.sglang import frames, source
 from slotsim.backend.sglang.features.disaggregation.wire import HOSTS, Wire, own_errors_kept
@@ -42,7 +42,7 @@ class Socket:
 
     def recv_multipart(self, flags: int = 0) -> list[bytes]:
         if flags:  # Only a monitor is asked without blocking, and no connection is ever lost.
-            raise zmq.Again
+            raise Again
         return Wire.newest.inboxes[self._side].get()
 
 

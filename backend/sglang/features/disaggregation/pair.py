@@ -39,7 +39,7 @@ class Pair:
         self._router = Router(lanes, scenario.sim)
         self.wire = Wire(lanes, self._router)
         self.wire.bootstrap_server = stand_ins.bootstrap_server()
-        self.servers: dict[Side, _Server] = {}
+        self.servers: dict[str, _Server] = {}
         for side in SIDES:
             Running.stepper, Stub.calls_refused = None, False
             lanes.actor, lanes.races.spaces = Actor(side, lanes.actor.block), {}
@@ -88,7 +88,7 @@ class Pair:
     def enter(self, side: str | None) -> None:
         """Make SGLang's globals, and ours, those of the server whose code is about to run."""
         CLOCK.now_ms = self.lanes.env.now
-        server = self.servers["prefill" if side == "prefill" else "decode"]
+        server = self.servers[side or "decode"]
         if server is not self._entered:
             if self._entered is not None:
                 self._entered.leave()

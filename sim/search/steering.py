@@ -114,6 +114,8 @@ def _key(aim: Aim) -> str:
 
 
 def _pairs_of(scenario: Scenario, geometry: Geometry) -> Iterator[str]:
+    if scenario.sim.disaggregated:
+        return iter(())  # These have so much in common that one frequent fault would shun them all.
     traits = traits_of(scenario, geometry)
     telling = {each for each in traits if each.partition("=")[0] in (*traits, "model")}
     words = sorted(telling | {event.do for event in scenario.events})

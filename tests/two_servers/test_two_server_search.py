@@ -25,6 +25,7 @@ from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.plan import holding, space_for
 from slotsim.sim.search.shrink import shrink
+from slotsim.sim.search.steering import Steering
 from slotsim.sim.workers.kept import workers_for
 
 
@@ -91,6 +92,17 @@ def test_neighbours_change_one_servers_loop_and_the_wires_time_but_no_pool():
 def test_a_change_to_the_queues_leans_to_two_servers():
     assert "two servers" in themes_in("self.disagg_decode_prealloc_queue.pop()", RECORD.geometry)
     assert "two servers" not in themes_in("self.waiting_queue.pop()", RECORD.geometry)
+
+
+def test_a_frequent_old_fault_does_not_keep_a_search_from_two_servers():
+    steering, pairs = Steering(), drawn(space_of(disaggregated=True), 16)
+    singles = drawn(space_of(disaggregated=False), 16)
+    for each in (*pairs, *singles):
+        steering.see_end(each, RECORD.geometry, at_old_fault=True)
+    steering.take_bearing(32, 32, ())
+    bearing = steering.bearing_for(32)
+    assert bearing.shuns(singles[0], RECORD.geometry)
+    assert not any(bearing.shuns(each, RECORD.geometry) for each in pairs)
 
 
 def shrunk(target, case):

@@ -104,7 +104,8 @@ class Deployment(Protocol):
     """An engine of several servers, in place of a Backend. They share its `lanes`.
 
     It may also have `server_of(request: str) -> str`, the server on which an unanswered request
-    waits, and `longest_timer_ms`, before which no wait is a stall.
+    waits, `lingering() -> Sequence[str]`, the requests that some server has yet to end, and
+    `longest_timer_ms`, before which no wait is a stall.
     """
 
     @property

@@ -96,6 +96,9 @@ class Progress:
             request = next(iter(clients.unfinished))
             server = self._server_of(request) or self._servers.get(request)
             self._stall(server, "the engine has nothing else to do")
+        elif lingering := getattr(self._backend, "lingering", tuple)():
+            reason = "its client has an answer, but one server still has it"
+            self._stall(self._server_of(lingering[0]), reason, lingering)
         else:
             self._judge.report_leftovers()
             self.end()
@@ -163,9 +166,9 @@ class Progress:
         for loop in loops:
             loop.wake()
 
-    def _stall(self, server: str | None, reason: str) -> None:
+    def _stall(self, server: str | None, reason: str, lingering: Sequence[str] = ()) -> None:
         if not self._judge.findings:
-            requests = tuple(self.clients.unfinished)
+            requests = tuple(self.clients.unfinished or lingering)
             subject = f"request {requests[0]} never finishes" if requests else "the run never ends"
             stall = Violation("stall", None, (), f"{subject}: {reason}", "", requests)
             self._judge.report([stall], server)

@@ -86,6 +86,17 @@ CASES = {
         "timeout-transfer timeout-bootstrap",
         "a b",
     ),
+    "a timeout where decode seldom polls": Case(
+        (A | {"side": "decode"},),
+        "timeout-transfer",
+        "a",
+        config={"decode": {"disaggregation_decode_polling_interval": 16}},
+    ),
+    "logprobs behind a hit on decode": Case(
+        (A, finish("a"), submit("b", "42*31", logprob_start=4)),
+        "decode-prefix-hit logprob-start",
+        config={"decode": RADIX},
+    ),
     "a running timeout on prefill": Case(
         (submit("a", "42*150"),),
         "timeout-running",

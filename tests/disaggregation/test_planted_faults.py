@@ -26,7 +26,7 @@ def edit(file, old, new):
 PREFILL, DECODE = "disaggregation/prefill", "disaggregation/decode"
 OFFLOADER = "disaggregation/decode_kvcache_offload_manager"
 _FREES_ENTRY = "self.req_to_metadata_buffer_idx_allocator.free(idx) if not self._is_host"
-_OUTGROWN = (submit("a", "42*50", 40), submit("b", "43*50", 40), event("decode", "a", times=20))
+_OUTGROWN = (submit("a", "42*50", 20), submit("b", "43*50", 20), event("decode", "a", times=16))
 _OFFLOADS = CASES["an offload that prefill reads"].scenario()
 
 PLANTED = {
@@ -48,7 +48,7 @@ PLANTED = {
     "prefill never lets a sent request go": (
         edit(PREFILL, "if len(self.disagg_prefill_transfer_queue) == 0:", "if True:"),
         pair(A),
-        ("leak", "meta", "prefill"),
+        ("stall", None, "prefill"),
     ),
     "decode is never told of the end": (
         edit(

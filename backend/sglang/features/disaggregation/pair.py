@@ -79,6 +79,10 @@ class Pair:
             return settings.longest_timeout_ms(self._sim)
         return 2 * settings.hold_ms(self._sim)
 
+    def lingering(self) -> list[str]:
+        live = (name for end in self.wire.ends.values() for name in end.stepper.frontend.live)
+        return list(dict.fromkeys(map(self._router.original, live)))
+
     def server_of(self, request: str) -> Side:
         prefill, decode = (self.wire.ends[side] for side in SIDES)
         has_no_room = request in decode.stepper.names(decode.queues.requests("preallocation"))

@@ -5,6 +5,7 @@ hands at different lines. So a pass is one step, for the requests that have left
 """
 
 import functools
+import math
 from collections.abc import Sequence
 from typing import Any, cast
 
@@ -49,9 +50,22 @@ class Passes(Feature):
         self.moving: Sequence[Any] = ()
         """Decode's records that have left one queue, and are yet to be put in the next."""
         self._sent: dict[str, None] = {}
+        self._idle_since_ms = math.inf
+
+    def at_idle(self, on_idle: Function) -> bool:
+        self._idle_since_ms = CLOCK.now_ms
+        return False
+
+    def _make_up_for_sleep(self) -> None:
+        """Decode polls at every so many turns, and a real one takes turns all the time."""
+        scheduler, slept_ms = self.stepper.scheduler, CLOCK.now_ms - self._idle_since_ms
+        self._idle_since_ms = math.inf
+        if self.side == "decode" and slept_ms >= getattr(scheduler, "polling_interval", math.inf):
+            scheduler.polling_count = scheduler.polling_interval - 1
 
     def _ingest(self, real: Function, *arguments: Any) -> Any:
         stepper = self.stepper
+        self._make_up_for_sleep()
         for failure in [each for each in stepper.inbox if isinstance(each, Fail)]:
             if not failure.is_stores:
                 stepper.inbox.remove(failure)
@@ -151,7 +165,9 @@ class Passes(Feature):
     def _release_deferred(self, real: Function, *given: Any, **keywords: Any) -> Any:
         result, visit, _ = self._pass("deferred", "abort", real, given, keywords)
         timed_out = [name for name in visit.requests if self.arrivals.see_released(name)]
-        self.stepper.reach({"timeout-release": timed_out})
+        if timed_out:
+            self.stepper.reached.add("timeout-release")
+            self.wire.stir()
         self._end_pass(visit, {"deferred": True, "timeout": timed_out})
         return result
 

@@ -12,6 +12,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.operations import Flag, Lanes
 from slotsim.backend.sglang.excuses import Excuses
+from slotsim.backend.sglang.features.disaggregation import RADIX
 from slotsim.backend.sglang.features.disaggregation.wire import BOOTSTRAP_PORT, HOSTS, Wire
 from slotsim.backend.sglang.frontend import ClientMessage, Frontend
 from slotsim.backend.sglang.launch import Server
@@ -142,7 +143,18 @@ class SideFrontend(Frontend):
 
     def take_outputs(self) -> tuple[Output, ...]:
         passed = (self._router.pass_on(self._side, each) for each in super().take_outputs())
-        return tuple(filter(None, passed))
+        return tuple(map(self._less_own_hit, filter(None, passed)))
+
+    def _less_own_hit(self, output: Output) -> Output:
+        """Decode counts its own hit too, which may go past the start of prefill's logprobs."""
+        if not (output.cached_tokens and self._server.config.get(RADIX)):
+            return output
+        submit = next(
+            each.submit for each in self.sent.values() if each.submit.id == output.request
+        )
+        if submit.logprob_start is None:
+            return output
+        return replace(output, cached_tokens=min(output.cached_tokens, submit.logprob_start))
 
     def _tokenized(self, request: Sent, rid: str) -> Any:
         message = super()._tokenized(request, rid)

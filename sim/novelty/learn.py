@@ -15,7 +15,7 @@ from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import vary
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.traits import traits_of
+from slotsim.scenarios.traits import traits_of, without
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.mutation import diffs, modules
 from slotsim.sim.novelty.known import Entry, KnownFault
@@ -138,4 +138,10 @@ def _conditions(
         if trial.result and Oracle().keeps(found, scenario, trial.result):
             needs &= traits_of(scenario, space.geometry) | trial.result.reached.keys()
             during &= set(trial.result.reached_last)
+    # Every variation has a pool's sizes, but the fault may show at any other too.
+    keys = sorted(each for each in needs & words if "=" not in each)
+    plainer = [without(found.scenario, key, space.geometry) for key in keys]
+    for key, scenario, trial in zip(keys, plainer, try_each(workers, plainer), strict=True):
+        if trial.result and Oracle().keeps(found, scenario, trial.result):
+            needs.remove(key)
     return tuple(sorted(needs - during)), tuple(sorted(during))

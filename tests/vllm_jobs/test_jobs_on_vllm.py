@@ -1,4 +1,4 @@
-"""`repro` and `mutate` on real bugs of vLLM."""
+"""`repro`, `known add` and `mutate` on real bugs of vLLM."""
 
 import pytest
 from logs.log_samples import read
@@ -7,8 +7,13 @@ from vllm_jobs import real_fix_of_vllm
 from vllm_jobs.vllm_samples import fatal
 
 import slotsim
+from slotsim.backend.protocol import Target
+from slotsim.backend.vllm.record import RECORD
 from slotsim.invariants.step import Raised, Site
+from slotsim.sim.novelty import learn
+from slotsim.sim.novelty.known import Entry
 from slotsim.sim.repro.symptom import resembles
+from slotsim.sim.workers.kept import workers_for
 
 
 @pytest.mark.vllm
@@ -26,6 +31,16 @@ def test_vllm_s_own_crash_log_is_reproduced_on_the_release_that_it_names(cli, tm
     saved = slotsim.load(tmp_path / finding["scenario_at_log_sizes"])
     assert (saved.replay.engine, saved.sim.connector) == ("0.26.0", "offloading")
     assert (saved.config["num_gpu_blocks_override"], saved.config["max_num_seqs"]) == (20000, 24)
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_a_fault_can_be_listed_although_every_scenario_sets_the_pool_s_size(monkeypatch):
+    monkeypatch.setattr(learn, "VARIATIONS", 5)
+    scenario = slotsim.load(RECORD.faults.with_name("zeroing-overtakes-flush.toml"))
+    workers = workers_for(Target(backend="vllm", engine="0.35.0"))
+    entry = learn.learn(workers, scenario, Entry(kind="race", name="mine", witness="w.toml")).entry
+    assert "model=mamba" in entry.needs and "num_gpu_blocks_override" not in entry.needs
 
 
 def test_another_assertion_of_the_same_function_is_another_symptom(tmp_path):

@@ -59,9 +59,9 @@ def records() -> Iterator[EngineRecord]:
             yield record_named(name)
 
 
-def dialects() -> list[Dialect]:
-    """The default engine's is first, and reads a log that no other recognises."""
-    ordered = sorted(records(), key=lambda record: record.name != DEFAULT)
+def dialects(tested: str | None = None) -> list[Dialect]:
+    """The tested engine's is first, and then the default's. The first reads a log in doubt."""
+    ordered = sorted(records(), key=lambda record: (record.name != tested, record.name != DEFAULT))
     return [record.dialect for record in ordered if record.dialect]
 
 

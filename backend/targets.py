@@ -157,25 +157,27 @@ def _check_code(flag: str, name: str, what: str) -> None:
         raise SlotsimError(f"{flag} {name}: there is no file {where}.")
 
 
+def owner_of(engine: str) -> str | None:
+    """The backend that has this release, or whose package is in this folder."""
+    versioned = (each for each in registry.records() if each.releases)
+    found = (each for each in versioned if engine in each.releases or folder_in(each, engine))
+    return next((each.name for each in found), None)
+
+
 def _backend_of(engine: str, replay: Replay) -> str:
     """A path is known by the package in it.
 
     A bare release is the default engine's, unless that has none such and the table names another.
     """
-    if is_release(engine) or engine == "installed":
-        if engine in registry.record_named(registry.DEFAULT).releases:
-            return registry.DEFAULT
-        for each in registry.records():
-            if each.releases and each.name == replay.backend:
-                return each.name
-        for each in registry.records():
-            if engine in each.releases:
-                raise SlotsimError(
-                    f"{engine} is a release of {each.title}: add --backend {each.name}."
-                )
-        return registry.DEFAULT
-    found = (each for each in registry.records() if each.releases and folder_in(each, engine))
-    return next((each.name for each in found), registry.DEFAULT)
+    owner = owner_of(engine)
+    if owner == registry.DEFAULT or not (is_release(engine) or engine == "installed"):
+        return owner or registry.DEFAULT
+    if any(each.releases and each.name == replay.backend for each in registry.records()):
+        return str(replay.backend)
+    if owner is not None:
+        title = registry.record_named(owner).title
+        raise SlotsimError(f"{engine} is a release of {title}: add --backend {owner}.")
+    return registry.DEFAULT
 
 
 def _require(

@@ -45,12 +45,12 @@ def read_log(path: str | Path, dialects: Sequence[Dialect], *, boot: int | None 
 def read_stream(
     file: IO[bytes], name: str, dialects: Sequence[Dialect], *, boot: int | None = None
 ) -> Reading:
-    """The first dialect reads whatever none recognises."""
+    """The dialect that is surest reads it, and of several the first."""
     notes: list[str] = []
     rest = blocks(file, name, notes)
     head = list(itertools.islice(rest, _HEAD_BLOCKS))
     start = b"".join(head)
-    dialect = next((each for each in dialects if each.recognises(start)), dialects[0])
+    dialect = max(dialects, key=lambda each: each.recognises(start))
     boots = dialect.read(itertools.chain(head, rest), notes)
     if not boots:
         raise SlotsimError(

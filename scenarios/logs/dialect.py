@@ -52,8 +52,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     """The engine's name, for reports."""
     read: Callable[[Iterable[bytes], list[str]], list[Boot]]
     """The boots in blocks of UTF-8, or none if they are blank. It may add notes to the list."""
-    recognises: Callable[[bytes], bool] = lambda _: False
-    """Whether a log that starts with these bytes is this engine's."""
+    recognises: Callable[[bytes], float] = lambda _: False
+    """How sure it is, from 0 to 1, that a log which starts with these bytes is this engine's."""
     settings: Callable[[Boot, Model | None], Config] = lambda boot, _: boot.config
     """A boot's arguments as keys of `[config]`, for a run on this kind of model."""
     sizes: Sizes = Sizes()

@@ -22,9 +22,11 @@ class Server(Struct, frozen=True):
     """What `--set` holds, which wins over the file."""
 
 
-def read_server(paths: Sequence[str], forced: Mapping[str, Any]) -> Server:
+def read_server(
+    paths: Sequence[str], forced: Mapping[str, Any], tested: str | None = None
+) -> Server:
     """From one file, or from a prefill and a decode server's."""
-    reading = read_logs(paths, registry.dialects())
+    reading = read_logs(paths, registry.dialects(tested))
     boot = reading.boot
     dialect = next(each for each in registry.dialects() if each.title == reading.engine)
     if boot.engine:

@@ -82,7 +82,8 @@ def command(
         if search.ray:
             raise SlotsimError("--watch cannot go with --ray: a cluster does not see your edits.")
         watching.watch(engine, gate, outputs, inputs=inputs, targets=lambda now: [now.target()])
-    server, project = server_from(inputs, settings), engine.project.allowing(gate.allow_known)
+    server = server_from(inputs, settings, target.backend)
+    project = engine.project.allowing(gate.allow_known)
     replayer = Replayer(project, gate.base, settings, assignments=(), trace=False)
     uncured = _replay_last_failures(replayer, target, outputs, goes_on=plan.keep_going)
     sides = None if gate.base is None else find_sides(gate.base, target)

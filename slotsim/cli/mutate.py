@@ -100,8 +100,7 @@ def command(
     outputs.check(inputs=inputs, folder=how.out / "missing-tests")
     backend, version = engine.choice.backend, engine.choice.engine
     # The fix will say whose a bare release is, but has to be read against that release first.
-    owner = next((each.name for each in registry.records() if version in each.releases), None)
-    chosen = targets.choose(Replay(backend=owner), backend=backend, engine=version)
+    chosen = targets.choose(Replay(backend=engine.named), backend=backend, engine=version)
     fix = _fix_from(diff, base, functions, chosen)
     target = engine.target(_replay_for(fix, sources))
     _check_fit(fix, target)

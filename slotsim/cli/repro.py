@@ -46,7 +46,7 @@ def command(
     """
     settings, plan = settings_from(assignments), search.plan(budget)
     outputs.check(inputs=logs, folder=search.folder / "findings")
-    reading = read_logs(logs, registry.dialects(), boot=boot)
+    reading = read_logs(logs, registry.dialects(engine.named), boot=boot)
     target = engine.choosing(choice_for(reading, engine.choice)).target()
     if reading.boot.faulty:
         note(f"searching for: {reading.boot.symptom.summary}")

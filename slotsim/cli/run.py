@@ -76,7 +76,7 @@ def command(
     if watch and not watching.is_a_round():
         targets = functools.partial(_targets, scenarios)
         watching.watch(engine, gate, outputs, inputs=inputs, targets=targets)
-    server = server_from(like, settings)
+    server = server_from(like, settings, engine.named)
     sources = list(read_scenarios(scenarios, settings))
     sources.sort(key=lambda source: source.name not in watching.last_failures())
     outputs.check(inputs=[*inputs, *(source.name for source in sources)])

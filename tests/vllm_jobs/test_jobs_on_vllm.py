@@ -7,13 +7,15 @@ from vllm_jobs import real_fix_of_vllm
 from vllm_jobs.vllm_samples import fatal
 
 import slotsim
-from slotsim.backend.protocol import Target
+from slotsim.backend.protocol import File, Target
+from slotsim.backend.releases import locate
 from slotsim.backend.vllm.record import RECORD
 from slotsim.invariants.step import Raised, Site
+from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.novelty import learn
 from slotsim.sim.novelty.known import Entry
 from slotsim.sim.repro.symptom import resembles
-from slotsim.sim.workers.kept import workers_for
+from slotsim.sim.workers.local import LocalWorkers
 
 
 @pytest.mark.vllm
@@ -37,10 +39,13 @@ def test_vllm_s_own_crash_log_is_reproduced_on_the_release_that_it_names(cli, tm
 @pytest.mark.slow
 def test_a_fault_can_be_listed_although_every_scenario_sets_the_pool_s_size(monkeypatch):
     monkeypatch.setattr(learn, "VARIATIONS", 5)
-    scenario = slotsim.load(RECORD.faults.with_name("zeroing-overtakes-flush.toml"))
-    workers = workers_for(Target(backend="vllm", engine="0.35.0"))
-    entry = learn.learn(workers, scenario, Entry(kind="race", name="mine", witness="w.toml")).entry
-    assert "model=mamba" in entry.needs and "num_gpu_blocks_override" not in entry.needs
+    path = (locate(RECORD, "0.35.0") / "vllm/v1/core/block_pool.py").resolve()
+    leaky = File(str(path), path.read_text().replace("block.ref_cnt -= 1", "pass"))
+    events = [{"do": "submit", "id": "a", "prompt": "7*9", "generate": 1}]
+    scenario = scenario_from({"events": events, "config": {"num_gpu_blocks_override": 9}})
+    with LocalWorkers(Target(backend="vllm", engine="0.35.0", files=(leaky,)), 1) as workers:
+        entry = learn.learn(workers, scenario, Entry(kind="leak", name="a", witness="w.toml")).entry
+    assert entry.function and "num_gpu_blocks_override" not in entry.needs
 
 
 def test_another_assertion_of_the_same_function_is_another_symptom(tmp_path):

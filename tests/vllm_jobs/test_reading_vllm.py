@@ -1,6 +1,7 @@
 """`read` on vLLM's logs and launch commands."""
 
 import doctest
+import io
 import json
 import textwrap
 
@@ -10,7 +11,9 @@ from vllm_jobs import vllm_samples as samples
 from vllm_jobs.vllm_samples import IN_USE, START, fatal, load, of_core
 
 import slotsim.backend.vllm.dialect
+from slotsim.backend import registry
 from slotsim.reports.reading import reading_json
+from slotsim.scenarios.logs import read_stream
 
 SCHEDULER = "v1/core/sched/scheduler.py"
 BUSY = load(9, 2, 97.0, rate=80.0)
@@ -58,6 +61,10 @@ def test_a_crash_is_read_with_its_release_and_settings_and_no_secret(form):
             "unknown",
         ),
         (BUSY + load(0, 4, 99.0) * 3, "stall"),
+        (
+            of_core("Creating v1 connector with name: NixlConnector") + load(0, 4, 9.0) * 3,
+            "unknown",
+        ),
         (BUSY + load(0, 4, 99.0) * 2, "unknown"),
         (BUSY + load(0, 4, 99.0) * 3 + BUSY, "unknown"),
         (
@@ -90,8 +97,12 @@ def test_a_restart_is_another_boot_and_the_one_that_failed_is_chosen():
             "SGLang",
         ),
         (f"With sglang serve a/b it works.\n{IN_USE}", "vLLM"),
+        ('SERVER_ARGS="--max-num-seqs 4"\nvllm serve a/b $SERVER_ARGS', "vLLM"),
+        ("launch_server() { vllm serve a/b --max-num-seqs 4; }", "vLLM"),
+        ("# or: python -m sglang.launch_server --model-path x\nvllm serve a/b -tp 2", "vLLM"),
+        ("We left vllm serve a/b, whose EngineCore died.\nPrefill out of memory.", "SGLang"),
     ],
-    ids=["two commands", "SGLang's error", "vLLM's error"],
+    ids=lambda each: each[:20],
 )
 def test_a_report_that_names_both_engines_is_that_of_the_one_that_failed(log, engine):
     assert read(log).engine == engine
@@ -103,6 +114,23 @@ def test_each_form_of_a_launch_gives_the_same_settings(form):
     assert (reading.engine, reading.boot.config) == ("vLLM", samples.LAUNCHED)
     assert (reading.boot.words["model"], reading.boot.model) == (samples.MODEL, "mamba")
     assert not [note for note in reading.boot.notes if "not read" in note or "no flag" in note]
+
+
+def test_the_engine_under_test_breaks_a_tie():
+    both = io.BytesIO(b"sglang serve a/b --tp 2\nvllm serve a/b -tp 4")
+    assert read_stream(both, "both", registry.dialects("vllm")).engine == "vLLM"
+
+
+def test_each_key_of_a_json_argument_is_read_or_named():
+    boot = read(
+        """vllm serve a/b -sc '{"model":"[ngram]","num_speculative_tokens":'$N'}' """
+        """--kv-transfer-config '{"kv_connector":"OffloadingConnector","kv_role":"kv_both","""
+        """"kv_connector_extra_config":{"block_size":64,"spec_name":"Tiering"}}'"""
+    ).boot
+    held = {"spec_method": "ngram", "connector": "offloading", "blocks_per_chunk": 4}
+    assert slotsim.backend.vllm.dialect.DIALECT.settings(boot, "full") == held
+    assert boot.unread_arguments == ("spec_tokens",)
+    assert boot.other_arguments == ("kv_transfer_config:spec_name",)
 
 
 def test_what_cannot_be_read_is_named():

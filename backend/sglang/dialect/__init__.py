@@ -24,9 +24,16 @@ def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
     return Scanner().read(blocks, notes)
 
 
+def _recognises(start: bytes) -> float:
+    from slotsim.backend.sglang.dialect.signs import SIGNS
+
+    return SIGNS(start)
+
+
 DIALECT = Dialect(
     title="SGLang",
     read=_read,
+    recognises=_recognises,
     settings=settings_of,
     unscalable=("context_length",),
     agreed=AGREED,

@@ -11,7 +11,7 @@
 from collections.abc import Iterable
 
 from slotsim.backend.vllm.dialect import served
-from slotsim.backend.vllm.dialect.signs import recognises
+from slotsim.backend.vllm.dialect.signs import SIGNS
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.reading import Boot
 
@@ -26,7 +26,7 @@ def _read(blocks: Iterable[bytes], notes: list[str]) -> list[Boot]:
 DIALECT = Dialect(
     title="vLLM",
     read=_read,
-    recognises=recognises,
+    recognises=SIGNS,
     settings=served.settings_of,
     sizes=served.SIZES,
     model_words=served.MODEL_WORDS,

@@ -8,9 +8,7 @@ import functools
 import re
 from pathlib import Path
 
-from slotsim.backend.vllm import settings
 from slotsim.backend.vllm.dialect.arguments import NESTED, add, is_kept
-from slotsim.backend.vllm.dialect.served import CONNECTOR
 from slotsim.scenarios.logs.launch.launcher import Launcher
 from slotsim.scenarios.logs.launch.parser import Parser
 
@@ -30,7 +28,7 @@ def _rows() -> list[list[str]]:
     rows = [row.split() for row in _TABLE.read_text().splitlines()]
     span = next(row[0] for row in rows if row[1] == "--model")  # Every release has it.
     # These have a flag only behind a dot, as in --kv-transfer-config.kv_connector.
-    inner = (CONNECTOR, *settings.CONNECTOR)
+    inner = (*NESTED["kv_transfer_config"].values(), *(f"{name}_keys" for name in NESTED))
     return rows + [[span, f"--{name.replace('_', '-')}", name, "1", "text"] for name in inner]
 
 
@@ -67,7 +65,7 @@ def _respelled(lines: list[str]) -> list[str]:
             return flag
         name = NESTED.get(names[flag], {}).get(key, names[flag])
         if key and name in NESTED:
-            name = "additional_config"  # Another of its keys, which must not replace the whole.
+            name += "_keys"  # Another of them, which must not replace the whole.
         return f"--{name.replace('_', '-')}"
 
     text = _FIRST_ARGUMENT.sub(r"\1--model=", "\n".join(lines))

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass
 
+from msgspec.structs import replace
+
 from slotsim.backend.vllm.settings import DEVICE_POOL
 from slotsim.scenarios.logs.page import Line
 from slotsim.scenarios.logs.reading import Symptom
@@ -33,15 +35,19 @@ class Load:
     def symptom(self, *, lends_blocks: bool) -> Symptom | None:
         """What the last lines show. `lends_blocks` is for a connector to another server."""
         used = f"{self._percent:g}% of the blocks are held"
-        if self._waiting and self._still_lines >= _STALLED_LINES:
-            summary = f"requests wait while none runs, and {used}"
-            notes = ("A paused scheduler looks the same.",)
-            return Symptom(verdict="stall", pool=DEVICE_POOL, summary=summary, notes=notes)
-        if self._waiting or not self._still_lines or self._percent < _LEAST_PERCENT:
+        if not self._still_lines or not (self._waiting or self._percent >= _LEAST_PERCENT):
             return None
-        summary = f"{used} with no request running or waiting"
+        if self._waiting:
+            summary = f"requests wait while none runs, and {used}"
+        else:
+            summary = f"{used} with no request running or waiting"
+        seen = Symptom(verdict="unknown", pool=DEVICE_POOL, summary=summary)
         if lends_blocks:
-            why = "Its connector may keep blocks for another server, so this need not be a leak."
-            return Symptom(verdict="unknown", pool=DEVICE_POOL, summary=summary, notes=(why,))
-        why = "vLLM has no leak check. A transfer that has not ended holds blocks too."
-        return Symptom(verdict="leak", pool=DEVICE_POOL, summary=summary, notes=(why,))
+            return replace(seen, notes=("Its connector may be waiting for another server.",))
+        if not self._waiting:
+            why = "vLLM has no leak check. A transfer that has not ended holds blocks too."
+            return replace(seen, verdict="leak", notes=(why,))
+        if self._still_lines < _STALLED_LINES:
+            more = "more such lines, which an idle vLLM prints only with VLLM_LOGGING_LEVEL=DEBUG"
+            return replace(seen, missing=(more,))
+        return replace(seen, verdict="stall", notes=("A paused scheduler looks the same.",))

@@ -25,6 +25,8 @@ from slotsim.scenarios.settings import Config, Connector, Model, Sim, pools_of
 
 MODEL_WORDS = ("model", "served_model_name")
 CONNECTOR = "kv_connector"
+CHUNK_TOKENS = "offload_block_size"
+"""The `block_size` of the offloading connector."""
 POOL_TOKENS = "kv_cache_tokens"
 """No argument: what vLLM says that its pool holds."""
 
@@ -57,7 +59,10 @@ _VARIABLE = re.compile(
 _METHODS = ("ngram", "ngram_gpu", "eagle", "eagle3", "mtp")
 _OF_STATES = re.compile(rf"mamba|{MATCH_UNIT}")
 _REASONS = {
-    rf"^{CONNECTOR}$|^kv_(transfer|offloading)": "slotsim runs only the two offloading connectors",
+    r"^kv_transfer_config.*bytes": "the pools are scaled down, so no memory is measured",
+    rf"^{CONNECTOR}$|^kv_(transfer|offloading)": (
+        "slotsim runs only the two offloading connectors, over host memory"
+    ),
     r"^(pipeline|data|tensor|(decode|prefill)_context)_parallel|expert|eplb|^nnodes|node_rank|ray"
     r"|executor|^master_|api_server_count": "only one rank of one scheduler runs",
     r"^spec": "it is for the draft model, which is a stand-in",
@@ -97,8 +102,10 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
         if key not in OF_CONNECTOR.get(connector or "", ()):
             config.pop(key, None)
     if DRAFTS in config or METHOD in config:
-        config = {DRAFTS: 1} | config | {METHOD: _method_for(config)}
+        config[METHOD] = _method_for(config)
     block = int(config.get(BLOCK, USUAL_BLOCK_TOKENS))
+    if connector == "offloading" and 0 < block <= int(chunk := config.pop(CHUNK_TOKENS, 0)):
+        config.setdefault("blocks_per_chunk", int(chunk) // block)
     tokens = max(int(config.pop(POOL_TOKENS, 0)), int(config.get(LENGTH, 0)))
     if tokens and block > 0 and BLOCKS not in config:
         # With states or a window, the tokens that vLLM prints do not tell the count exactly.
@@ -121,11 +128,12 @@ def launched(boot: Boot, served: Served) -> Launched:
     config, notes, drawn = boot.config, [], set[str]()
     used = {POOL_TOKENS, _SIMPLE, *[LENGTH] * (config.get(LENGTH) == -1)}
     if connector_of(boot):
-        used |= {CONNECTOR, "kv_offloading_size", "kv_offloading_backend"}
+        used |= {CONNECTOR, CHUNK_TOKENS, "kv_offloading_size", "kv_offloading_backend"}
     if DRAFTS in config or METHOD in config:
         method = _method_for(config)
         if method != config.get(METHOD):
             notes.append(f"Its drafts are made as with {METHOD}={method}.")
+        drawn.add(DRAFTS)
         if method == "ngram" and ASYNC not in config:
             drawn.add(ASYNC)
             notes.append(f"Releases differ in {ASYNC} with n-gram drafts, so a search draws it.")

@@ -54,6 +54,12 @@ class EngineFlags:
             note(f"using SLOTSIM_{name.upper()}={value} as --{name}")
         return with_variables(typed)
 
+    @property
+    def named(self) -> str | None:
+        """The backend that the flags name, or whose release or checkout they name."""
+        version = self.choice.engine
+        return self.choice.backend or (targets.owner_of(version) if version else None)
+
     @cached_property
     def project(self) -> Project:
         return read_project(engine=self.choice.engine)

@@ -45,10 +45,12 @@ LikeFiles = Annotated[
 ]
 
 
-def server_from(files: Sequence[str], settings: Mapping[str, Any]) -> Server | None:
+def server_from(
+    files: Sequence[str], settings: Mapping[str, Any], tested: str | None
+) -> Server | None:
     if not all(file.strip() for file in files):
         raise SlotsimError("--like is empty. Name a launch script, a compose file or a log.")
-    return read_server(list(map(os.path.expanduser, files)), settings) if files else None
+    return read_server(list(map(os.path.expanduser, files)), settings, tested) if files else None
 
 
 def settings_from(assignments: Sequence[str] | None) -> dict[str, Any]:

@@ -22,7 +22,7 @@ _UNFOUNDED = {
     "session-closed": "its session was open",
     "logprob-start": "it asked for no logprobs past the end of its prompt",
     "timeout": "at most {slack:,} ms had passed, and the timeout is {limit:,}",
-    "transfer": "nothing on the wire had failed, and nothing had held either server up",
+    "transfer": "no write or look-up had failed for it, and it had not timed out",
 }
 
 

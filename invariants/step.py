@@ -55,7 +55,7 @@ class Excuse(Struct, frozen=True, gc=False):
     cause: Cause
     limit: int = 0
     """The tokens that surely fit, for one request or for all, the requests that may queue, or the
-    milliseconds of a timeout. For `transfer`, it is 1 if the wire has failed or was held up."""
+    milliseconds of a timeout. For `transfer`, it is 1 if the wire has failed for the request."""
     slack: int = 0
     """For `no-memory`: how many tokens each request may take besides its own. For `timeout`: the
     most milliseconds that have passed."""

@@ -106,6 +106,15 @@ CASES = {
     ),
     "a retraction to the host pool": Case(RETRACTED, "retraction-to-host retraction-restored"),
     "a pause": Case(PAUSED, "rebootstrap"),
+    "an abort of a rebootstrap in its write": Case(
+        (
+            *PAUSED[:-1],
+            *(fail("slow", id="a", ms=200), event("resume"), event("wait", ms=60)),
+            event("abort", "a", side="prefill"),
+        ),
+        "rebootstrap abort-in-write-prefill",
+        "a",
+    ),
     "a hit on decode": Case(TRAFFIC, "decode-prefix-hit", config={"decode": RADIX}),
     "a hit in decode's host cache": Case(
         (A, finish("a"), event("wait", ms=100), event("evict", pool="kv", count=99), *GOES_ON[3:]),

@@ -27,6 +27,10 @@ PREFILL, DECODE = "disaggregation/prefill", "disaggregation/decode"
 OFFLOADER = "disaggregation/decode_kvcache_offload_manager"
 _FREES_ENTRY = "self.req_to_metadata_buffer_idx_allocator.free(idx) if not self._is_host"
 _OUTGROWN = (submit("a", "42*50", 20), submit("b", "43*50", 20), event("decode", "a", times=16))
+_ABORTED_IN_A_PAUSE = (
+    event("pause", side="prefill", mode="in_place"),
+    *(A, event("wait", rounds=4), event("abort", "a", side="decode"), event("wait", ms=70_000)),
+)
 _OFFLOADS = CASES["an offload that prefill reads"].scenario()
 
 PLANTED = {
@@ -54,8 +58,32 @@ PLANTED = {
         edit(
             "disaggregation/mooncake/conn", "if len(polls) == req.required_dst_info_num:", "if 0:"
         ),
-        pair(A),
+        pair(A, sim={"transfer_timeout_ms": 1000}),
         ("stall", None, "prefill"),
+    ),
+    "a failed write is never forgiven": (
+        edit("disaggregation/mooncake/conn", "self.failed_sessions.discard(session_id)", "pass"),
+        CASES["a write that lands after its failure"].scenario(),
+        ("content", None, "decode"),
+    ),
+    "prefill never says that it has stopped": (
+        edit(
+            "disaggregation/common/conn",
+            "if self._staging_outstanding.get(room, 0) > 0: return if room in",
+            "if room or room in",
+        ),
+        pair(*ABORTED_IN_WRITE),
+        ("hoard", "kv", "decode"),
+    ),
+    "prefill begins a write after the hold": (
+        edit("disaggregation/mooncake/conn", "self._on_abort_notification(body)", "pass"),
+        pair(*_ABORTED_IN_A_PAUSE, prefill={"chunked_prefill_size": 16}),
+        ("double-owner", "kv", "decode"),
+    ),
+    "a write goes past the pool's end": (
+        edit("disaggregation/mooncake/transport", "+ c.ranges[:, 1]", "+ c.ranges[:, 1] + 2**44"),
+        pair(A),
+        ("foreign-id", None, "decode"),
     ),
     "the state is not sent": (
         edit("disaggregation/mooncake/conn", "and not skip_state and is_request_peer", "and False"),

@@ -19,7 +19,8 @@ from sglang_backend.traffic import scenario, submit
 
 import slotsim
 from slotsim.backend.sglang.record import RECORD
-from slotsim.sim.dispatch import run_on
+from slotsim.sim.dispatch import run_on, run_with
+from slotsim.sim.workers.start import start_workers
 
 pytestmark = pytest.mark.sglang
 
@@ -68,12 +69,13 @@ def test_no_socket_is_opened():
     assert case.problems(result) == [] and socket_count == 0
 
 
-def test_a_run_leaves_nothing_to_the_next_on_one_server_or_two():
-    alone = scenario(A, sim={"model": "full"})
-    short_hold = pair(*ABORTED_IN_WRITE, sim={"deferred_release": False, "transfer_timeout_ms": 1})
-    cases = [alone, pair(*ABORTED_IN_WRITE), short_hold]
-    first, second = ([run_on(NEWEST, case).digest for case in cases] for _ in range(2))
-    assert first == second and len(set(first)) == len(cases)
+def test_a_digest_is_the_same_in_a_fresh_process_and_after_other_runs():
+    no_hold = pair(*ABORTED_IN_WRITE, sim={"deferred_release": False, "transfer_timeout_ms": 1})
+    cases = [scenario(A, sim={"model": "full"}), pair(*ABORTED_IN_WRITE), no_hold]
+    with start_workers(NEWEST, 1) as fresh:
+        digests = [run_with(fresh, case).digest for case in cases]
+    assert [run_on(NEWEST, case).digest for case in reversed(cases)] == digests[::-1]
+    assert len(set(digests)) == len(cases)
 
 
 def test_a_write_that_outlasts_its_hold_is_a_risk_and_fails_only_if_asked():

@@ -1,5 +1,6 @@
 """The writes on their way into the decode server, held against what their requests have there."""
 
+import math
 from collections.abc import Callable, Mapping
 
 from slotsim.backend.operations import Operation
@@ -16,7 +17,7 @@ _ROUNDING_MS = 0.01
 
 class Arrivals:
     def __init__(self, stepper: Stepper, held_by: Callable[[str], ByPool], hold_ms: float) -> None:
-        self._stepper, self._held_by, self._hold_ms = stepper, held_by, hold_ms
+        self._stepper, self._held_by, self.hold_ms = stepper, held_by, hold_ms
         self._in_flight: list[tuple[Operation, ByPool]] = []
         self._deferred_ms: dict[str, float] = {}
         self._outlasted: set[str] = set()
@@ -50,14 +51,15 @@ class Arrivals:
     def see_deferred(self, name: str, since_ms: float) -> None:
         self._deferred_ms[name] = since_ms
 
-    def see_released(self, name: str) -> bool:
-        """Whether its hold had run out."""
-        held_ms = CLOCK.elapsed_ms - self._deferred_ms.get(name, CLOCK.elapsed_ms)
-        if name in self._deferred_ms and held_ms >= self._hold_ms - _ROUNDING_MS:
+    def see_released(self, name: str, *, is_abort_on_its_way: bool) -> bool:
+        """Whether its hold had run out. Once prefill has stopped, it must not begin again."""
+        held_ms = CLOCK.elapsed_ms - self._deferred_ms.get(name, math.inf)
+        has_run_out = held_ms >= self.hold_ms - _ROUNDING_MS
+        if has_run_out and (is_abort_on_its_way or self.has_one_for(name)):
             self._outlasted.add(name)
             self._stepper.reach({"write-outlasts-hold": self.has_one_for(name)})
-        return name in self._outlasted
+        return has_run_out
 
     def _check(self, name: str, written: ByPool) -> list[Violation]:
-        outlasted_ms = self._hold_ms if name in self._outlasted else None
+        outlasted_ms = self.hold_ms if name in self._outlasted else None
         return check_write(name, written, self._held_by(name), outlasted_ms=outlasted_ms)

@@ -1,5 +1,6 @@
 """SGLang keeps its settings in one object for the process, so two servers take turns with it."""
 
+import copy
 from typing import Any
 
 from slotsim.backend.sglang import source
@@ -14,6 +15,24 @@ def save() -> Saved:
         for owner in (context, context.parallel)
         for name in type(owner).__slots__
     ]
+
+
+def unshare() -> None:
+    """Call before a server is built. It changes some parts in place, such as flags and streams."""
+    restore([(owner, name, _own(value)) for owner, name, value in save()])
+
+
+def _own(value: Any) -> Any:
+    if type(value) in (dict, list):
+        return value.copy()
+    if source.is_a(value, "ForwardFlags"):
+        return type(value)()
+    if not source.is_a(value, "_FlagGroupBase"):
+        return value
+    group = copy.copy(value)
+    for name in getattr(group, "__struct_fields__", None) or group.__dataclass_fields__:
+        setattr(group, name, _own(getattr(group, name)))
+    return group
 
 
 def restore(saved: Saved) -> None:

@@ -34,7 +34,8 @@ _SITUATIONS = {
 def take_chunk(real: Function, queue: Any) -> Any:
     """Around a transfer thread's wait for work, to know whose its next writes are."""
     chunk = real(queue)
-    _ROOM.set(chunk.room)
+    if chunk is not None:  # None tells the thread to stop.
+        _ROOM.set(chunk.room)
     return chunk
 
 
@@ -80,13 +81,13 @@ class TransferEngine:
         if failure.how == "slow":
             self._launch(stream, name, blocks, failure.delay_ms).wait()
             return 0
-        wire.router.has_wire_failed = True
         moved = blocks[: len(blocks) // 2] if failure.how == "partial" else []
         report = self._launch(stream, name, moved)
         if failure.how == "late":
             straggler = Stream(wire.lanes, "a write that was given up")
             self._launch(straggler, name, blocks, report.latency_ms + failure.delay_ms)
         report.wait()
+        wire.router.causes.see_failed_write(name, wire.ends["prefill"].probe_interval_ms())
         return _FAILED
 
     def _launch(

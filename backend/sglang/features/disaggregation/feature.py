@@ -1,5 +1,6 @@
 """One server's end of the wire: who holds what in its queues, and the passes over them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from typing import Any, cast
 
@@ -68,6 +69,11 @@ class Disaggregation(Passes):
             tokens: Any = (np.asarray(pages)[:, None] * unit + np.arange(unit)).ravel()
             found.append(Access(pool, tokens, self.side, may_change=may_change))
         return found
+
+    def probe_interval_ms(self) -> float:
+        """A prefill server that does not probe shuns a failed peer until that registers again."""
+        manager = manager_of(self.stepper.scheduler, "prefill")
+        return 1000 * float(getattr(manager, "failed_session_probe_interval", math.inf))
 
     def holds_room(self, room: int) -> bool:
         return any(

@@ -11,8 +11,9 @@ from slotsim.backend.sglang import device
 from slotsim.backend.sglang.backend import Build, SGLangBackend
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.features.disaggregation import MODE, context, settings, stand_ins
+from slotsim.backend.sglang.features.disaggregation.frontend import SideFrontend
 from slotsim.backend.sglang.features.disaggregation.passes import require_passes
-from slotsim.backend.sglang.features.disaggregation.router import Router, SideFrontend
+from slotsim.backend.sglang.features.disaggregation.router import Router
 from slotsim.backend.sglang.features.disaggregation.wire import Wire
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stubs import Stub
@@ -36,7 +37,7 @@ class Pair:
         self._entered: _Server | None = None
         stand_ins.install()
         require_passes()
-        self._router = Router(lanes, scenario.sim)
+        self._router = Router(lanes)
         self.wire = Wire(lanes, self._router)
         self.wire.bootstrap_server = stand_ins.bootstrap_server()
         self.servers: dict[str, _Server] = {}
@@ -74,20 +75,16 @@ class Pair:
 
     @property
     def longest_timer_ms(self) -> float:
-        """Where nothing gives cause for a timeout, a wait that only one would end is a stall."""
-        if self._router.may_time_out:
+        """A wait that only a timeout would end is a stall, unless a request has lost its peer."""
+        if self._router.has_orphans():
             return settings.longest_timeout_ms(self._sim)
         return 2 * settings.hold_ms(self._sim)
 
     def lingering(self) -> list[str]:
-        live = (name for end in self.wire.ends.values() for name in end.stepper.frontend.live)
-        return list(dict.fromkeys(map(self._router.original, live)))
+        return list(dict.fromkeys(self._router.live(*SIDES)))
 
     def server_of(self, request: str) -> Side:
-        prefill, decode = (self.wire.ends[side] for side in SIDES)
-        has_no_room = request in decode.stepper.names(decode.queues.requests("preallocation"))
-        is_on_prefill = request in map(self._router.original, prefill.stepper.frontend.live)
-        return "prefill" if is_on_prefill and not has_no_room else "decode"
+        return self._router.server_of(request)
 
     def enter(self, side: str | None) -> None:
         """Make SGLang's globals, and ours, those of the server whose code is about to run."""
@@ -118,6 +115,7 @@ class _Server(SGLangBackend):
         self._known = pair.lanes.actor.seen
         """What its loop and its connection's threads know to be complete."""
         self._is_at_top = False
+        context.unshare()
         frontend = functools.partial(SideFrontend, pair.wire.router, side)
         super().__init__(own.sim, config | {MODE: side}, build, pair.lanes, frontend)
         self._end = pair.wire.ends[side]

@@ -22,6 +22,7 @@ from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import places
 from slotsim.backend.sglang.stations.handovers import has_finished
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.invariants.violation import Violation
 from slotsim.scenarios.events import Fail, Side
 from slotsim.scenarios.scenario import Station
 from slotsim.scenarios.settings import Sim
@@ -65,7 +66,9 @@ class Passes(Feature):
 
     def _ingest(self, real: Function, *arguments: Any) -> Any:
         stepper = self.stepper
-        self._make_up_for_sleep()
+        if self.side is not None:
+            self.wire.router.see_turn()
+            self._make_up_for_sleep()
         for failure in [each for each in stepper.inbox if isinstance(each, Fail)]:
             if not failure.is_stores:
                 stepper.inbox.remove(failure)
@@ -80,7 +83,8 @@ class Passes(Feature):
         if self.side is not None:
             stepper, arrivals = self.stepper, self.wire.ends["decode"].arrivals
             names = stepper.frontend.live if message.abort_all else stepper.names([message])
-            stepper.reach({f"abort-in-write-{self.side}": any(map(arrivals.has_one_for, names))})
+            is_in_write = any(map(arrivals.has_one_for, map(self.wire.router.original, names)))
+            stepper.reach({f"abort-in-write-{self.side}": is_in_write})
         return real(scheduler, message)
 
     def _prefill_results(self, real: Function, scheduler: Any, batch: Any, result: Any) -> None:
@@ -164,10 +168,19 @@ class Passes(Feature):
 
     def _release_deferred(self, real: Function, *given: Any, **keywords: Any) -> Any:
         result, visit, _ = self._pass("deferred", "abort", real, given, keywords)
-        timed_out = [name for name in visit.requests if self.arrivals.see_released(name)]
+        is_held_up = self.wire.has_messages_for("prefill")
+        see_released = functools.partial(self.arrivals.see_released, is_abort_on_its_way=is_held_up)
+        timed_out = list(filter(see_released, visit.requests))
         if timed_out:
             self.stepper.reached.add("timeout-release")
             self.wire.stir()
+        for name in timed_out:
+            if not self.wire.router.causes.explain_full_hold(name, self.arrivals.hold_ms):
+                message = f"request {name} kept its slots until their hold ran out"
+                note = "its writes had all ended well, so prefill should have said so"
+                self.stepper.reader.reported.append(
+                    Violation("hoard", "kv", (), message, note, (name,))
+                )
         self._end_pass(visit, {"deferred": True, "timeout": timed_out})
         return result
 

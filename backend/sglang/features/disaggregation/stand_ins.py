@@ -25,7 +25,9 @@ def install() -> None:
     """Call before the first pair is built. One server has no need of these modules."""
     http, time = control.Http(), threads.Time()
     routes = SimpleNamespace(add_route=nothing, add_post=nothing, add_get=nothing)
-    futures = Over(concurrent.futures, ThreadPoolExecutor=threads.Executor)
+    futures = Over(
+        concurrent.futures, ThreadPoolExecutor=threads.Executor, as_completed=threads.as_completed
+    )
     shared = {
         "threading": Over(
             threading, Thread=threads.Thread, Event=threads.Event, Condition=threads.Condition

@@ -5,8 +5,9 @@ to know the same: what one of them has waited for is ordered before all that any
 """
 
 import concurrent.futures
+import contextvars
 import functools
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
 
 from slotsim.backend import operations
@@ -45,7 +46,13 @@ class Thread:
             lanes.actor.seen = known
             self._target()
 
-        operations.Thread(lanes, run)
+        self._thread = operations.Thread(lanes, run)
+
+    def is_alive(self) -> bool:
+        return not self._thread.done
+
+    def join(self, timeout: float | None = None) -> None:
+        self._thread.join(None if timeout is None else 1000 * timeout)
 
 
 class Event(operations.Flag):
@@ -63,7 +70,7 @@ class Condition:
     """No thread blocks while it has a lock, so there is none here."""
 
     def __init__(self) -> None:
-        self._notice = operations.Flag(device.current().lanes)
+        self._notice = Event()
 
     def __enter__(self) -> None:
         return
@@ -76,9 +83,25 @@ class Condition:
 
     notify_all = notify
 
-    def wait(self) -> None:
+    def wait(self, timeout: float | None = None) -> bool:
         self._notice.clear()
-        self._notice.wait()
+        return self._notice.wait(timeout)
+
+
+class Future(concurrent.futures.Future[Any]):
+    """The real one would block the process, in which its job has yet to run."""
+
+    thread: Thread
+
+    def result(self, timeout: float | None = None) -> Any:
+        self.thread.join(timeout)
+        return super().result(0)
+
+
+def as_completed(futures: Iterable[Future], timeout: float | None = None) -> Iterator[Future]:
+    for future in futures:
+        future.thread.join(timeout)
+        yield future
 
 
 class Executor:
@@ -87,9 +110,18 @@ class Executor:
     def __init__(self, *_: object, **__: object) -> None:
         return
 
-    def submit(self, job: Callable[..., object], *arguments: Any) -> concurrent.futures.Future[Any]:
-        future = concurrent.futures.Future[Any]()
-        Thread(lambda: future.set_result(job(*arguments))).start()
+    def submit(self, job: Callable[..., object], /, *arguments: Any, **keywords: Any) -> Future:
+        future, context = Future(), contextvars.copy_context()
+
+        def run() -> None:
+            if future.set_running_or_notify_cancel():
+                try:
+                    future.set_result(context.run(job, *arguments, **keywords))
+                except Exception as error:
+                    future.set_exception(error)
+
+        future.thread = Thread(run)
+        future.thread.start()
         return future
 
 

@@ -45,11 +45,14 @@ class Wire:
             latency_ms=MESSAGE_MS if delay is None else delay.delay_ms,
         )
 
+    def has_messages_for(self, side: Side) -> bool:
+        return bool(self._connections[side].in_flight)
+
     def look_up(self) -> Fail | None:
         failure = self.lanes.take_failure(lambda each: each.call == "bootstrap")
         if failure is not None:
             self.reach("look-up-failed")
-            self.router.has_wire_failed = True
+            self.router.causes.see_failed_look_up(self.router.live("decode"))
             self.stir()
         return failure
 

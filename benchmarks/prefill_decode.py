@@ -1,8 +1,8 @@
 """Two SGLang servers: the matrix of releases, what a checked step costs, and a long search.
 
-    python benchmarks/disaggregation.py matrix [RELEASE...]
-    python benchmarks/disaggregation.py cost
-    python benchmarks/disaggregation.py search [SEED [PROCESSOR_MINUTES [RELEASE]]]
+    python benchmarks/prefill_decode.py matrix [RELEASE...]
+    python benchmarks/prefill_decode.py cost
+    python benchmarks/prefill_decode.py search [SEED [PROCESSOR_MINUTES [RELEASE]]]
 
 `matrix` runs each model kind on both loops, and each case of the tests, and exits 1 on a problem.
 `cost` runs drawn scenarios on two servers, and the same traffic on one.

@@ -14,10 +14,11 @@ from slotsim.backend.settings import check_config
 from slotsim.backend.sync import watched
 from slotsim.errors import SlotsimError, Unsupported
 from slotsim.scenarios.events import AbortAll, Evict, Fail, Message
+from slotsim.scenarios.generate.servers import is_for_two_servers
 from slotsim.scenarios.options import ALL_OPTIONS, TIMEOUTS, options_of
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import HOST_CACHE, WIRE_KEYS, Sim
-from slotsim.scenarios.sides import needs_two_servers, place_of, split_key
+from slotsim.scenarios.sides import config_of, needs_two_servers, place_of
 
 _PLAIN = Sim()
 
@@ -48,7 +49,7 @@ def _build(
     of: EngineRecord, engine: Engine, scenario: Scenario, *, record: bool
 ) -> Backend | Deployment:
     check_config(of, scenario.config)
-    _check_servers(of.title, engine.features, scenario)
+    _check_servers(of, engine.features, scenario)
     _check_offered(of.title, engine.features, scenario)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
     # A bare factory need not say what it takes.
@@ -58,26 +59,36 @@ def _build(
     return backend
 
 
-def _check_servers(title: str, features: Features, scenario: Scenario) -> None:
+def _check_servers(of: EngineRecord, features: Features, scenario: Scenario) -> None:
     """One server would ignore what is meant for two, and pass."""
     if scenario.sim.disaggregated:
         if "disaggregated" not in features.keys:
             message = (
-                f"{title} runs here as one server, with no wire to another, so it cannot be "
+                f"{of.title} runs here as one server, with no wire to another, so it cannot be "
                 "disaggregated. Use --backend sglang, on a CPU."
             )
             raise Unsupported(message, ("sim", "disaggregated"))
+        _check_host_evictions(scenario)
         return
     advice = "needs two servers. Set disaggregated = true in [sim], or remove it."
     for key in (key for key in WIRE_KEYS if getattr(scenario.sim, key) != getattr(_PLAIN, key)):
         if key != "fail_on_risks":  # A search holds it for all its runs.
             raise Unsupported(f"{key} {advice}", ("sim", key))
-    for key in (key for key in scenario.config if split_key(key)[0]):
+    for key in (key for key in scenario.config if is_for_two_servers(key, of.geometry)):
         raise Unsupported(f"{key} {advice}", place_of(key))
     for index, event in enumerate(scenario.events):
         if needs_two_servers(event):
             what = f"a {event.call} call" if isinstance(event, Fail) else "side"
             raise Unsupported(f"{what} {advice}", ("events", index))
+
+
+def _check_host_evictions(scenario: Scenario) -> None:
+    for index, event in enumerate(scenario.events):
+        if isinstance(event, Evict) and event.is_on_host and (side := event.side):
+            by_store = scenario.sim.store and side == "prefill"
+            if not config_of(scenario.config, side).get(HOST_CACHE, by_store):
+                message = f"the {side} server has no host cache. Name the other, or give it one."
+                raise Unsupported(message, ("events", index, "side"))
 
 
 def _check_offered(title: str, features: Features, scenario: Scenario) -> None:

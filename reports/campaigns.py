@@ -128,8 +128,9 @@ def verdict_text(campaign: Campaign) -> str:
 def why_empty(campaign: Campaign) -> str:
     for model, refusal in campaign.lost_models.items():
         return f"the base starts with a {model} model, and the change never did: {refusal}"
+    old = "an old fault or an accepted risk" if campaign.risky_runs else "an old fault"
     reasons = {
-        "ended at an old fault before any request was served": campaign.blocked_runs,
+        f"ended at {old} before any request was served": campaign.blocked_runs,
         "had a configuration that the engine refused": campaign.refused_runs,
         "had every request rejected": campaign.rejected_runs,
     }

@@ -27,6 +27,7 @@ RENAMES_SHOWN = 5
 UNSAVED = "failing.toml"
 """What a replay command calls a scenario that is in no file."""
 TO_FAIL_ON_RISKS = "To have one fail, add --set fail_on_risks=true."
+ENDED_AT_A_RISK = f"the run ended at an accepted risk. {TO_FAIL_ON_RISKS}"
 
 
 def describe_engine(info: Info, target: Target) -> str:

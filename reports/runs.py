@@ -13,7 +13,7 @@ from slotsim.reports import gate
 from slotsim.reports.console import count, incomplete, plain_text, table, text, verdict
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import (
-    TO_FAIL_ON_RISKS,
+    ENDED_AT_A_RISK,
     describe_engine,
     headline,
     replay_command,
@@ -33,7 +33,7 @@ WARNINGS_SHOWN = 10
 def warnings_of(result: Result) -> list[str]:
     """What the scenario asked for and did not get, which a pass has therefore not tested."""
     warnings = [f"skipped {event}" for event in result.skipped]
-    warnings += [f"the run ended at an accepted risk. {TO_FAIL_ON_RISKS}"] * bool(result.risks)
+    warnings += [ENDED_AT_A_RISK] * bool(result.risks)
     warnings += [f"request {name} was rejected: {why}" for name, why in result.rejected.items()]
     if len(warnings) > WARNINGS_SHOWN:
         warnings[WARNINGS_SHOWN:] = [f"and {len(warnings) - WARNINGS_SHOWN:,} more (see --json)"]

@@ -20,7 +20,7 @@ from slotsim.backend.variables import Choice, with_variables
 from slotsim.errors import SlotsimError
 from slotsim.reports import gate
 from slotsim.reports.console import plain_text
-from slotsim.reports.findings import failure_report
+from slotsim.reports.findings import ENDED_AT_A_RISK, failure_report
 from slotsim.scenarios.reader import Source, located, parse, read_one
 from slotsim.scenarios.scenario import Replay, Scenario
 from slotsim.scenarios.validate import scenario_from
@@ -127,6 +127,7 @@ def check_source(
         report = failure_report(source, target, ruled.result, runs.oracle.comparison)
         raise CheckFailed(plain_text(report), ruled.result)
     doubts = [gate.hidden_warning(finding) for finding in leading(ruled.hidden)]
+    doubts += [ENDED_AT_A_RISK] * bool(ruled.result.risks)
     if is_first:
         doubts += gate.listing_warnings(
             runs.lists.listing(workers_for(runs.target), ruled.result.info)

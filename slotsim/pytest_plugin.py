@@ -149,7 +149,7 @@ class ScenarioItem(pytest.Item):
             for each in findings
         ]
         if doubts := doubts + warnings_of(ruled.result) + about_lists:
-            self.warn(pytest.PytestWarning(visible("; ".join(doubts))))
+            self.warn(pytest.PytestWarning(visible("; ".join(dict.fromkeys(doubts)))))
 
     def repr_failure(self, excinfo: pytest.ExceptionInfo[BaseException], style: Any = None) -> Any:
         from slotsim.api import CheckFailed

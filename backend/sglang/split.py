@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable, Mapping
 from typing import Any
 
-from slotsim.backend.sglang.features.disaggregation import OFFLOAD, RADIX, RESERVE
+from slotsim.backend.sglang.features.disaggregation import OFFLOAD, OPTIMISM, POLICY, RADIX, RESERVE
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
     BRANCHES,
@@ -19,19 +19,13 @@ from slotsim.scenarios.settings import HOST_CACHE, pools_of
 from slotsim.scenarios.sides import config_of, joined
 from slotsim.scenarios.validate import SIM_KEYS
 
-OPTIMISM = "optimistic_prefill_attempts"
-_POLICY = "disaggregation_decode_allocation_policy"
 _BACKUP = "disaggregation_decode_retraction_backup"
 _STRATEGY, _POOL = "mamba_radix_cache_strategy", "max_total_tokens"
 
 OWN_KEYS = rf"disaggregation_.*|{RESERVE}|{OPTIMISM}"
 """The arguments that only two servers read."""
-OF_A_ROLE: dict[Side, str] = {
-    "prefill": OPTIMISM,
-    "decode": rf"(?!{_POLICY})disaggregation_decode_.*|{RESERVE}",
-}
 AGREED = frozenset(
-    {"page_size", "mamba_track_interval", "tp_size", "dcp_size", "enable_unified_memory", _POLICY}
+    {"page_size", "mamba_track_interval", POLICY}
     | {"enable_priority_scheduling", ALGORITHM, STEPS, BRANCHES, TOKENS}
 )
 """What fixes the layout of a write, or what a client may send."""
@@ -85,7 +79,9 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     agreed = {key: value for key, value in held["decode"].items() if key in AGREED}
     if held["decode"].get(OFFLOAD):
         agreed["store"] = True
-    prefill = _draw_prefill(draft, agreed | held["prefill"], draw_one)
+    if held["decode"].get(HOST_CACHE) or held["decode"].get(RADIX):
+        agreed |= _for_a_tree_on_decode(draft, held["decode"])
+    prefill = _draw_prefill(draft, agreed | held["prefill"], held["decode"], draw_one)
     shared = AGREED.union(SIM_KEYS)
     agreed = {key: value for key, value in prefill.values.items() if key in shared}
     # The store is prefill's, so it is not to give decode a host cache.
@@ -104,8 +100,20 @@ def draw(draft: Draft, draw_one: Callable[[Draft], None]) -> None:
     draft.go_together = lambda values: prefill.go_together(config_of(values, "prefill"))
 
 
-def _draw_prefill(pair: Draft, held: dict[str, Any], draw_one: Callable[[Draft], None]) -> Draft:
+def _for_a_tree_on_decode(draft: Draft, held: Mapping[str, Any]) -> dict[str, Any]:
+    """A model with which decode can have the tree, and the host cache, that are held."""
+    if not draft.can_draw("model") or any("mamba" in key or "swa" in key for key in held):
+        return {}
+    others = () if held.get(HOST_CACHE) else ("swa", "mamba", "mla+mamba")
+    return {"model": draft.dice.pick(("full", "mla", *others))}
+
+
+def _draw_prefill(
+    pair: Draft, held: dict[str, Any], decodes: Mapping[str, Any], draw_one: Callable[[Draft], None]
+) -> Draft:
     dice, undrawn = pair.dice, set(_UNDRAWN)
+    if decodes.get(HOST_CACHE) or decodes.get(RADIX):
+        undrawn.add(TOKENS)  # They may turn out to be n-grams, which a tree on decode rules out.
     if not (any(map(_OF_TIERS.search, held)) or dice.chance(_TIERS_PERCENT)):
         undrawn |= _TIERS
     if dice.chance(75):  # Left to SGLang it is never lazy, which older releases refuse here.
@@ -119,7 +127,8 @@ def _draw_prefill(pair: Draft, held: dict[str, Any], draw_one: Callable[[Draft],
 def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None], *, may_have_host: bool) -> None:
     values = draft.values
     draw_one(draft)
-    if not _has_ngrams(values) and values.get("model") != "swa+mamba":
+    lacks_tree = values.get("disable_radix_cache") or values.get("model") == "swa+mamba"
+    if not (lacks_tree or _has_ngrams(values)):
         percent = 50 if _has_one_pool(values) else 30
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else percent)
     if values.get(RADIX):
@@ -138,8 +147,8 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None], *, may_have_ho
 
 
 def _draw_policy(prefill: Draft) -> dict[str, Any]:
-    prefill.sometimes(_POLICY, 15, ("prefill_complete",))
-    return {_POLICY: prefill.values[_POLICY]} if _POLICY in prefill.values else {}
+    prefill.sometimes(POLICY, 15, ("prefill_complete",))
+    return {POLICY: prefill.values[POLICY]} if POLICY in prefill.values else {}
 
 
 def _draw_timeouts(draft: Draft) -> None:

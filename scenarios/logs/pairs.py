@@ -43,8 +43,10 @@ def _described(boot: Boot) -> str:
 
 def with_a_peer(boot: Boot, agreed: Set[str]) -> Boot:
     """A server that is not described is taken to have only what it must have like the other."""
-    if boot.role is None or boot.peer is not None:
+    if boot.role is None:
         return boot
+    if boot.peer is not None:
+        return _agreeing(boot, boot.peer, agreed)
     role = SIDES[boot.role == "prefill"]
     config = {key: value for key, value in (boot.implied | boot.config).items() if key in agreed}
     peer = Boot(
@@ -56,6 +58,16 @@ def with_a_peer(boot: Boot, agreed: Set[str]) -> Boot:
     )
     note = f"The {role} server is not described. Give its command or log too, for its own settings."
     return replace(boot, peer=peer, notes=(*boot.notes, note))
+
+
+def _agreeing(boot: Boot, peer: Boot, agreed: Set[str]) -> Boot:
+    keys = sorted(agreed & (boot.config.keys() ^ peer.config.keys()))
+    if not keys:
+        return boot
+    both = {key: (boot.config | peer.config)[key] for key in keys}
+    note = f"Only one of the two servers sets {', '.join(keys)}. Here both have it."
+    peer = replace(peer, config=peer.config | both)
+    return replace(boot, config=boot.config | both, peer=peer, notes=(*boot.notes, note))
 
 
 def alone(boot: Boot) -> Boot:

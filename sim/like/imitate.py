@@ -118,7 +118,7 @@ def _reason(
     if why == OTHER_MODEL:
         return f"a {held['model']} model has no pool that it is for"
     if why != NOT_OURS:
-        return why.rstrip(".")
+        return why.partition(". Remove it, or ")[0].rstrip(".")  # That advice is for a scenario.
     if key in server.dialect.unscalable:
         return "the pools are scaled down, and they set this limit"
     if not is_the_engines and key in server.reading.boot.config:

@@ -11,6 +11,7 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.logs import Reading, models, read_logs
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.models import Served
+from slotsim.scenarios.logs.pairs import servers_of
 from slotsim.scenarios.settings import Model, pools_of
 
 
@@ -39,18 +40,30 @@ def read_server(
             "start-up lines. Give the script or compose file that starts the server, or its log."
             + "".join(f"\n{note}" for note in boot.notes)
         )
-    served = _served(reading, dialect, Path(paths[0]).parent, forced)
+    served = _served(reading, dialect, [Path(path).parent for path in paths], forced)
     return Server(reading, dialect, served, forced)
 
 
-def _served(reading: Reading, dialect: Dialect, folder: Path, forced: Mapping[str, Any]) -> Served:
+def _served(
+    reading: Reading, dialect: Dialect, folders: Sequence[Path], forced: Mapping[str, Any]
+) -> Served:
     boot = reading.boot
-    paths = [boot.words[key] for key in dialect.model_words if key in boot.words]
+    each = [
+        [one.words[key] for key in dialect.model_words if key in one.words]
+        for one in servers_of(boot)
+    ]
+    paths = [path for own in each for path in own]
     named = next(filter(None, map(models.from_name, paths)), None)
     if "model" in forced:
         is_same = named and named.kind == forced["model"]
         return Served(forced["model"], "--set", named.family if named and is_same else "")
-    local = (models.from_config(path, [Path(), folder]) for path in paths[:1])
+    families = (next(filter(None, map(models.from_name, own)), None) for own in each)
+    if len(named_kinds := sorted({one.kind for one in families if one})) > 1:
+        raise SlotsimError(
+            f"{reading.name} serve a {' and a '.join(named_kinds)} model, and a prefill and a "
+            "decode server need the same. Check the files, or add --set model=KIND."
+        )
+    local = (models.from_config(own[0], [Path(), *folders]) for own in each if own)
     found = next(filter(None, local), named)
     # A log shows which pools there are, but not what a row of KV is like. A paste may miss a pool.
     shown = set(boot.pools_shown)

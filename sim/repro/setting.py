@@ -9,6 +9,7 @@ from slotsim.backend import registry
 from slotsim.backend.settings import check_config
 from slotsim.errors import ScenarioError
 from slotsim.scenarios.events import SIDES
+from slotsim.scenarios.generate.servers import is_for_two_servers
 from slotsim.scenarios.logs import pairs
 from slotsim.scenarios.logs.dialect import Dialect, Sizes
 from slotsim.scenarios.logs.reading import Boot, Reading
@@ -77,7 +78,8 @@ def setting_of(
     absent = set(optional - named if boot.all_arguments else ())
     dropped = {key: why for one in servers for key, why in _unused(one, dialect, named).items()}
     values: dict[str, Any] = {"model": model} if model else {}
-    if boot.role:
+    geometry = registry.record_of(workers.target).geometry
+    if boot.role or any(is_for_two_servers(key, geometry) for key in forced):
         values["disaggregated"] = True
     else:
         absent.add("disaggregated")

@@ -107,7 +107,7 @@ class Campaign(Struct, kw_only=True):
     refused_replays: int = 0
     """They were kept under other settings or for another engine, and say nothing of this one."""
     blocked_runs: int = 0
-    """Runs that ended at an old fault before any request was served."""
+    """Runs that ended at an old fault or a risk before any request was served."""
     rejected_runs: int = 0
     """Clean runs in which every request was answered with an error."""
     risky_runs: int = 0

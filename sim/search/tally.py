@@ -62,7 +62,8 @@ class Tally:
         for situation in result.reached:
             campaign.reached[situation] = campaign.reached.get(situation, 0) + 1
         requests = sum(event.n for event in scenario.events if isinstance(event, Submit))
-        campaign.blocked_runs += is_at_old_fault(result, found) and not result.served
+        is_cut_short = is_at_old_fault(result, found) or bool(result.risks)
+        campaign.blocked_runs += is_cut_short and not result.served
         campaign.risky_runs += bool(result.risks)
         campaign.first_risk = campaign.first_risk or next(iter(result.risks), None)
         campaign.rejected_runs += result.is_clean and 0 < requests == len(result.rejected)

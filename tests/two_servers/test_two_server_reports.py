@@ -53,6 +53,9 @@ def test_an_accepted_risk_is_told_in_each_form_and_fails_only_when_asked():
     document = campaign_json(campaign)
     assert document["risky_runs"] == 1 and "fail_on_risks" in document["warnings"][0]
 
+    with pytest.warns(UserWarning, match="ended at an accepted risk"):
+        slotsim.check(case, engine="1.0.1")
+
     asked = replace(case, sim=replace(case.sim, fail_on_risks=True))
     failed = replace(ran, result=run_on(NEWEST, asked))
     assert run_json(failed)["findings"][0]["server"] == "decode"
@@ -87,6 +90,40 @@ def test_one_roles_command_gives_the_other_only_what_both_must_have(files):
     like = imitate(read_server(files(DECODE), {}), workers_for(NEWEST))
     assert (like.held["page_size"], like.held["prefill.max_running_requests"]) == (4, "auto")
     assert any("The prefill server is not described" in note for note in like.notes)
+
+
+def test_drafts_on_one_server_go_to_both_with_a_note(files):
+    drafts = DECODE.replace(
+        "--disaggregation-decode-enable-radix-cache", "--speculative-algorithm EAGLE"
+    )
+    like = imitate(read_server(files(PREFILL, drafts), {}), workers_for(NEWEST))
+    assert like.held["speculative_algorithm"] == "EAGLE"
+    assert any(
+        "Only one of the two servers sets speculative_algorithm" in one for one in like.notes
+    )
+
+
+def test_two_kinds_of_model_are_no_pair(files):
+    with pytest.raises(slotsim.SlotsimError, match="a full and a mamba model"):
+        read_server(files(PREFILL, DECODE.replace("Qwen3-8B", "Qwen3-Next-80B-A3B")), {})
+
+
+@pytest.mark.parametrize(
+    ("settings", "words"),
+    [
+        ({"decode.page_size": 4}, "the same page_size on both"),
+        ({"decode.speculative_algorithm": "EAGLE"}, "the same speculative_algorithm on both"),
+        ({"decode.optimistic_prefill_attempts": 1}, "Move it to .config.prefill."),
+        ({"disaggregated": False, "num_reserved_decode_tokens": 4}, "needs two servers"),
+        ({"prefill.enable_hierarchical_cache": True}, "the decode server has no host cache"),
+    ],
+)
+def test_what_a_server_would_ignore_or_reject_is_refused(settings, words):
+    eviction = {"do": "evict", "pool": "host-kv", "count": 1, "side": "decode"}
+    events = [eviction if "host" in words else {"do": "flush"}]
+    case = {"events": events, "sim": {"model": "full", "disaggregated": True}}
+    with pytest.raises(slotsim.SlotsimError, match=words):
+        slotsim.run(case, engine="1.0.1", settings=settings)
 
 
 def test_a_plain_command_never_gets_two_servers(files):

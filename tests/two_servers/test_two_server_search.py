@@ -75,6 +75,14 @@ def test_a_key_of_one_server_asks_for_two_and_holds_through_every_change():
             assert other.server_configs[1]["max_running_requests"] == 3
 
 
+def test_decode_gets_a_tree_only_where_the_held_settings_allow_and_need_one():
+    radix = "disaggregation_decode_enable_radix_cache"
+    for each in drawn(space_of(disaggregated=True, disable_radix_cache=True), 20):
+        assert radix not in each.server_configs[1]
+    for each in drawn(space_of(disaggregated=True, enable_hierarchical_cache=True), 20):
+        assert each.server_configs[1][radix] and "swa" not in each.sim.model
+
+
 def test_a_kept_pair_is_not_replayed_where_there_is_one_server():
     pair = read_specimen("source-reused").scenario
     assert fitted(pair, space_of()).config == pair.config

@@ -3,7 +3,7 @@
 import re
 
 from slotsim.backend.sglang.dialect.tiers import with_tiers
-from slotsim.backend.sglang.features.disaggregation import MODE, RESERVE
+from slotsim.backend.sglang.features.disaggregation import MODE, OF_A_ROLE, RESERVE
 from slotsim.backend.sglang.features.speculation import (
     ALGORITHM,
     BRANCHES,
@@ -12,7 +12,6 @@ from slotsim.backend.sglang.features.speculation import (
     WITH_DRAFT_MODEL,
     complete,
 )
-from slotsim.backend.sglang.split import OF_A_ROLE
 from slotsim.scenarios.logs.reading import Boot
 from slotsim.scenarios.settings import Config, Model, Sim, pools_of
 

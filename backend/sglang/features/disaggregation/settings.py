@@ -2,11 +2,19 @@
 
 import math
 import os
+import re
 
 from msgspec.structs import replace
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.features.disaggregation import OFFLOAD, RADIX, RESERVE
+from slotsim.backend.sglang.features.disaggregation import (
+    OF_A_ROLE,
+    OFFLOAD,
+    POLICY,
+    RADIX,
+    RESERVE,
+)
+from slotsim.backend.sglang.features.speculation import ALGORITHM, has_draft_model
 from slotsim.backend.shared.defaults import with_defaults
 from slotsim.errors import ScenarioError, Unsupported
 from slotsim.scenarios import events, sides
@@ -25,6 +33,7 @@ _VARIABLES = {
 _USERS_OWN = {key: os.environ.get(name) for key, name in _VARIABLES.items()}
 _USUAL_TIMEOUT_S, _USUAL_HOLD_S = 300, 30
 _USUAL_RESERVE, _RESERVE_SHARE = 512, 32
+_ALIKE = (("page_size", 1), (POLICY, "early"))
 _ON_ONE_SERVER = {
     "tp_size": "prefill would wait for its other ranks, and only the first runs",
     "dcp_size": "prefill would wait for its other ranks, and only the first runs",
@@ -54,6 +63,7 @@ def scenario_of(scenario: Scenario, side: Side) -> Scenario:
 
 def refuse_unsupported(scenario: Scenario) -> None:
     advice = "Remove it, or disaggregated."
+    _refuse_mismatches(scenario)
     for key, value in scenario.config.items():
         name = sides.split_key(key)[1]
         if name in _ON_ONE_SERVER and (value is True or int(value) > 1):
@@ -74,6 +84,25 @@ def refuse_unsupported(scenario: Scenario) -> None:
         if getattr(scenario.sim, key) and not has_deferred_release():
             message = f"{source.engine_name()} has no deferred release. Remove {key}."
             raise Unsupported(message, ("sim", key))
+
+
+def _refuse_mismatches(scenario: Scenario) -> None:
+    """SGLang notices a difference at the first request, if at all, and ignores a key's role."""
+    config = scenario.config
+    for key in config:
+        side, name = sides.split_key(key)
+        for role, pattern in OF_A_ROLE.items():
+            if side not in (None, role) and re.fullmatch(pattern, name):
+                message = f"only the {role} server reads {name}. Move it to [config.{role}]."
+                raise Unsupported(message, sides.place_of(key))
+    prefill, decode = scenario.server_configs
+    pairs = {key: [each.get(key, usual) for each in (prefill, decode)] for key, usual in _ALIKE}
+    pairs[ALGORITHM] = [has_draft_model(each) and each[ALGORITHM] for each in (prefill, decode)]
+    for name, (ours, theirs) in pairs.items():
+        if ours != theirs:
+            key = f"decode.{name}" if f"decode.{name}" in config else f"prefill.{name}"
+            message = f"slotsim needs the same {name} on both servers. Set it once, in [config]."
+            raise Unsupported(message, sides.place_of(key))
 
 
 def has_deferred_release() -> bool:

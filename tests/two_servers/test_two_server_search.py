@@ -1,10 +1,12 @@
 """The search draws two servers, the gate varies them, and the shrinker takes one away."""
 
 import collections
+from functools import partial
 
 import pytest
 from sglang_backend.planted import NEWEST
 from sglang_backend.traffic import scenario, submit
+from two_servers.shrinking import shrunk, shrunk_without_unlock
 
 import slotsim
 from slotsim.backend.protocol import Target
@@ -21,12 +23,9 @@ from slotsim.scenarios.sides import needs_two_servers
 from slotsim.scenarios.simpler import PASSES
 from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.sim.dispatch import run_on
-from slotsim.sim.novelty.oracle import Oracle
-from slotsim.sim.search.campaign import Discovery
 from slotsim.sim.search.plan import holding, space_for
-from slotsim.sim.search.shrink import shrink
 from slotsim.sim.search.steering import Steering
-from slotsim.sim.workers.kept import workers_for
+from slotsim.sim.workers.kept import perform, workers_for
 
 
 def space_of(**held):
@@ -113,25 +112,16 @@ def test_a_frequent_old_fault_does_not_keep_a_search_from_two_servers():
     assert not any(bearing.shuns(each, RECORD.geometry) for each in pairs)
 
 
-def shrunk(target, case):
-    result = run_on(target, case)
-    found = Discovery(finding=result.findings[0], scenario=case, result=result)
-    shrink(workers_for(target), found, holding({}), Oracle().keeps)
-    return found
-
-
 @pytest.mark.sglang
 @pytest.mark.slow
 def test_a_fault_that_needs_no_wire_is_shrunk_to_one_server():
-    events = (
-        {"do": "fail", "call": "wire", "how": "slow"},
-        submit("a", "42*120", 1, side="prefill", lag_ms=3),
-    )
+    slow = {"do": "fail", "call": "wire", "how": "slow", "ms": 20}
+    events = (slow, submit("a", "42*20", 2, side="prefill", lag_ms=3))
     sim = {"model": "full", "disaggregated": True, "latency_ms": {"wire": 20}}
-    found = shrunk(
-        NEWEST, scenario(*events, sim=sim, page_size=16, prefill={"max_total_tokens": 128})
-    )
-    assert found.scenario.sim == Sim(model="full") and found.finding.server is None
+    case = scenario(*events, sim=sim, decode={"num_reserved_decode_tokens": 4})
+    before, found = perform(NEWEST, partial(shrunk_without_unlock, case), 300)
+    assert (before.server, found.finding.server) == ("prefill", None)
+    assert found.scenario.sim == Sim(model="full") and found.finding.cause == before.cause
     assert [event.side for event in found.scenario.events] == [None]
 
 
@@ -139,7 +129,8 @@ def test_a_fault_that_needs_no_wire_is_shrunk_to_one_server():
 @pytest.mark.slow
 def test_a_fault_of_the_wire_keeps_both_servers():
     case = read_specimen("abort-mid-write").scenario
-    found = shrunk(Target(backend="sglang", engine="0.5.20"), case)
+    target = Target(backend="sglang", engine="0.5.20")
+    found = shrunk(workers_for(target), case, run_on(target, case))
     assert found.scenario.sim.disaggregated and found.finding.server == "decode"
     assert len(found.scenario.events) <= len(case.events)
 

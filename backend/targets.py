@@ -113,8 +113,10 @@ def flags_for(target: Target, replay: Replay) -> dict[str, str]:
         "fault": (target.fault or "none") if target.backend in BUILT_IN else None,
         "check": target.check or "none",
     }
+    # Without --backend, the version is the default engine's, or perhaps the table's.
+    by_version = registry.DEFAULT if replay.backend in (None, registry.DEFAULT, *BUILT_IN) else None
     differs = {
-        "backend": target.backend != (registry.DEFAULT if names_version else implied.backend),
+        "backend": target.backend != (by_version if names_version else implied.backend),
         "engine": names_version,
         "device": target.device != implied.device,
         "fault": target.fault != implied.fault,
@@ -172,8 +174,9 @@ def _backend_of(engine: str, replay: Replay) -> str:
     owner = owner_of(engine)
     if owner == registry.DEFAULT or not (is_release(engine) or engine == "installed"):
         return owner or registry.DEFAULT
-    if any(each.releases and each.name == replay.backend for each in registry.records()):
-        return str(replay.backend)
+    versioned = [each.name for each in registry.records() if each.releases]
+    if replay.backend in versioned and (owner == replay.backend or engine == "installed"):
+        return replay.backend
     if owner is not None:
         title = registry.record_named(owner).title
         raise SlotsimError(f"{engine} is a release of {title}: add --backend {owner}.")

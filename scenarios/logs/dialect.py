@@ -39,6 +39,10 @@ class Sizes(Struct, frozen=True, kw_only=True):
 
     small_enough: Mapping[str, int] = field(default_factory=_SMALL_ENOUGH.copy)
     """A size up to this is kept. A larger one is left to the generator, which draws tight pools."""
+    follows: Mapping[str, tuple[str, ...]] = {}
+    """However small, such a size is scaled whenever one of those that it was chosen for is."""
+    stand_ins: Config = {}
+    """Small values for sizes that switch a feature on, which a generator might leave off."""
     always_large: tuple[str, ...] = IN_PAGES
     """Every server has these, and their defaults are large, so they are always scaled."""
     lengths: tuple[str, ...] = IN_PAGES
@@ -57,6 +61,8 @@ class Dialect(Struct, frozen=True, kw_only=True):
     settings: Callable[[Boot, Model | None], Config] = lambda boot, _: boot.config
     """A boot's arguments as keys of `[config]`, for a run on this kind of model."""
     sizes: Sizes = Sizes()
+    restated: Callable[[Config, Config], Config] = lambda settings, _: settings
+    """Settings, each under the name that a given `[config]` has for it, if it has another."""
     unscalable: tuple[str, ...] = ()
     """Keys whose values from production would only get in the way of a small run."""
     agreed: frozenset[str] = frozenset()

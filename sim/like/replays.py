@@ -1,6 +1,6 @@
 """Replay given scenarios under a server's settings."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -43,7 +43,7 @@ class Imitator:
                 self.announce(self._likes[target])
         except SlotsimError as error:
             return NotRun(source.name, str(error))
-        settings = _settings_for(self._likes[target], source.scenario, self.server.forced)
+        settings = _settings_for(self._likes[target], source.scenario, self.server)
         ran = self.replayer.run(
             replace(source, scenario=with_settings(source.scenario, settings)), target
         )
@@ -57,18 +57,21 @@ class Imitator:
         return replace(ran, assignments=(*words, *ran.assignments))
 
 
-def _settings_for(like: Like, scenario: Scenario, forced: Collection[str]) -> dict[str, Any]:
+def _settings_for(like: Like, scenario: Scenario, server: Server) -> dict[str, Any]:
     """The scenario's own sizes stand for those that are scaled or left out, in whole pages."""
     own = {split_key(key)[1] for key in scenario.config}
+    held, usual = (
+        server.dialect.restated(each, scenario.config) for each in (like.held, like.at_default)
+    )
     settings = {
         key: value
-        for key, value in like.held.items()
+        for key, value in held.items()
         if not (key in like.engines_own and split_key(key)[1] in own)
     }
-    settings |= {key: value for key, value in like.at_default.items() if split_key(key)[1] in own}
+    settings |= {key: value for key, value in usual.items() if split_key(key)[1] in own}
     config = with_settings(scenario, settings).config
     for key in (key for key in config if split_key(key)[1] in IN_PAGES):
         page = int(config_of(config, split_key(key)[0]).get("page_size", 1))
         if (size := int(config[key])) > 0 and size % page:
             settings[key] = size + page - size % page
-    return {key: value for key, value in settings.items() if key not in forced}
+    return {key: value for key, value in settings.items() if key not in server.forced}

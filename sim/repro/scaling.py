@@ -31,15 +31,18 @@ def sizes_of(setting: Setting) -> Config:
 
 
 def held_of(setting: Setting) -> dict[str, Any]:
-    """All but the large sizes."""
-    return {
-        key: value
-        for key, value in setting.values.items()
-        if key in setting.forced
-        or (name := split_key(key)[1]) not in setting.sizes.small_enough
-        or value == AUTO
-        or value <= setting.sizes.small_enough[name]
+    """All but the large sizes, and those that go with them."""
+    sizes, values = setting.sizes, setting.values
+    large = {
+        key
+        for key, size in sizes_of(setting).items()
+        if size != AUTO and int(size) > sizes.small_enough[split_key(key)[1]]
     }
+    large -= setting.forced
+    large |= {key for key, others in sizes.follows.items() if large.intersection(others)}
+    large -= setting.forced
+    small = {key: size for key, size in sizes.stand_ins.items() if key in large & values.keys()}
+    return {key: value for key, value in values.items() if key not in large} | small
 
 
 def spaces_for(boot: Boot, setting: Setting) -> list[Space]:

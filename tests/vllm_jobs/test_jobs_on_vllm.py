@@ -21,18 +21,14 @@ from slotsim.sim.workers.local import LocalWorkers
 @pytest.mark.vllm
 @pytest.mark.slow
 def test_vllm_s_own_crash_log_is_reproduced_on_the_release_that_it_names(cli, tmp_path):
-    log = tmp_path / "server.log"
-    done = cli("run", "queued-abort-offloaded", env={"SLOTSIM_ENGINE_LOG": str(log)})
-    assert done.returncode == 1
-    text = log.read_text().replace("num_gpu_blocks_override=32", "num_gpu_blocks_override=20000")
-    log.write_text(text.replace("'max_num_seqs': 1", "'max_num_seqs': 24"))
+    """The fault is no specimen, since `repro` would try that first."""
+    log, witness = tmp_path / "server.log", RECORD.faults.with_name("padded-decode-cut.toml")
+    done = cli("run", witness, "--engine=0.35.0", "--json", env={"SLOTSIM_ENGINE_LOG": str(log)})
     report = cli("repro", log, "--runs", 400, "--json").json
     finding = report["findings"][0]
-    assert (finding["kind"], finding["function"]) == ("crash", "_build_store_jobs")
-    assert finding["confirmed"] and finding["events"] <= 4
-    saved = slotsim.load(tmp_path / finding["scenario_at_log_sizes"])
-    assert (saved.replay.engine, saved.sim.connector) == ("0.26.0", "offloading")
-    assert (saved.config["num_gpu_blocks_override"], saved.config["max_num_seqs"]) == (20000, 24)
+    assert finding["kind"] == "crash" and finding["confirmed"]
+    assert finding["site"] == done.json["findings"][0]["site"]
+    assert slotsim.load(tmp_path / finding["scenario"]).replay.engine == "0.35.0"
 
 
 @pytest.mark.vllm

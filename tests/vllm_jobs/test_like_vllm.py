@@ -9,9 +9,12 @@ from slotsim import SlotsimError
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
 from slotsim.backend.variables import Choice
+from slotsim.backend.vllm.dialect import DIALECT
+from slotsim.backend.vllm.translation import complete
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.settings import Sim
 from slotsim.sim.dispatch import run_with
 from slotsim.sim.like.imitate import imitate, space_of
 from slotsim.sim.like.server import read_server
@@ -22,6 +25,14 @@ from slotsim.strategies import scenarios
 
 NEWEST = Target(backend="vllm", engine="0.35.0")
 SIZES = {"num_gpu_blocks_override", "max_model_len", "max_num_batched_tokens", "max_num_seqs"}
+COMMON = {
+    "page_size": 4,
+    "disable_overlap_schedule": False,
+    "enable_priority_scheduling": True,
+    "speculative_algorithm": "NGRAM",
+    "speculative_num_draft_tokens": 8,
+    "chunked_prefill_size": 32,
+}
 
 
 @pytest.fixture
@@ -83,6 +94,25 @@ def test_the_strategies_draw_what_vllm_can_run():
     assert seen > SIZES and "page_size" not in seen
 
 
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_sizes_that_were_chosen_for_a_large_block_are_scaled_with_it(like):
+    sizes = "--block-size 512 --prefix-match-unit 64 --max-model-len 1000"
+    made, drawn = like(f"vllm serve {samples.MODEL} {sizes}")
+    assert made.scaled == {"block_size": 512, "prefix_match_unit": 64, "max_model_len": 1000}
+    assert made.held == {"model": "mamba", "prefix_match_unit": 2}
+    assert len({each.config["num_gpu_blocks_override"] for each in drawn}) > 3
+
+
+@pytest.mark.parametrize("key", COMMON)
+def test_a_setting_goes_over_its_twin_under_the_twin_s_name(key):
+    theirs = {"block_size": 16, "async_scheduling": False, "scheduling_policy": "fcfs"}
+    theirs |= {"spec_method": "mtp", "spec_tokens": 2, "max_num_batched_tokens": 64}
+    config = {key: COMMON[key]}
+    config |= DIALECT.restated(theirs, config)
+    assert len(config) == len(theirs) and complete(Sim(), config).items() >= theirs.items()
+
+
 def test_a_log_of_vllm_is_tried_on_vllm():
     reading = read(samples.START + samples.IN_USE)
     assert choice_for(reading, Choice()) == Choice("vllm", "0.35.0")
@@ -93,6 +123,8 @@ def test_a_log_of_vllm_is_tried_on_vllm():
 
 def test_a_bare_release_is_sglang_s_unless_only_the_scenario_s_engine_has_it():
     assert targets.choose(Replay(backend="vllm"), engine="0.26.0").backend == "vllm"
-    assert targets.choose(Replay(backend="vllm"), engine="1.0.1").backend == "sglang"
+    assert targets.choose(Replay(backend="vllm"), engine="1.0.2").backend == "sglang"
+    installed = targets.flags_for(Target(backend="sglang"), Replay(backend="vllm", engine="0.26.0"))
+    assert installed == {"backend": "sglang", "engine": "installed"}
     with pytest.raises(SlotsimError, match="a release of vLLM: add --backend vllm"):
         targets.choose(engine="0.35.0")

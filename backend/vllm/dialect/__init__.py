@@ -11,6 +11,7 @@
 from collections.abc import Iterable
 
 from slotsim.backend.vllm.dialect import served
+from slotsim.backend.vllm.dialect.names import restated
 from slotsim.backend.vllm.dialect.signs import SIGNS
 from slotsim.scenarios.logs.dialect import Dialect
 from slotsim.scenarios.logs.reading import Boot
@@ -28,6 +29,7 @@ DIALECT = Dialect(
     read=_read,
     recognises=SIGNS,
     settings=served.settings_of,
+    restated=restated,
     sizes=served.SIZES,
     model_words=served.MODEL_WORDS,
     launched=served.launched,

@@ -8,6 +8,7 @@ from slotsim.backend.vllm.settings import (
     BATCH,
     BLOCK,
     BLOCKS,
+    CACHING,
     DRAFTS,
     HOST_BLOCKS,
     LENGTH,
@@ -42,7 +43,15 @@ SIZES = Sizes(
         "long_prefill_token_threshold": 96,
         "max_num_scheduled_tokens": 256,
         "max_num_active_seqs": 8,
+        MATCH_UNIT: 8,
+        DRAFTS: 8,
     },
+    follows={
+        **dict.fromkeys((LENGTH, BATCH, RETENTION, MATCH_UNIT), (BLOCK,)),
+        BLOCKS: (BLOCK, LENGTH),
+        HOST_BLOCKS: (BLOCK, LENGTH, BLOCKS),
+    },
+    stand_ins={MATCH_UNIT: 2},
     always_large=(BLOCKS, LENGTH, BATCH, REQUESTS, HOST_BLOCKS),
     lengths=(BLOCK, BATCH, LENGTH),
     crowds=(REQUESTS,),
@@ -106,7 +115,9 @@ def settings_of(boot: Boot, model: Model | None) -> Config:
     block = int(config.get(BLOCK, USUAL_BLOCK_TOKENS))
     if connector == "offloading" and 0 < block <= int(chunk := config.pop(CHUNK_TOKENS, 0)):
         config.setdefault("blocks_per_chunk", int(chunk) // block)
-    tokens = max(int(config.pop(POOL_TOKENS, 0)), int(config.get(LENGTH, 0)))
+    tokens, length = int(config.pop(POOL_TOKENS, 0)), int(config.get(LENGTH, 0))
+    if tokens or (boot.faulty and length > SIZES.small_enough[LENGTH]):
+        tokens = max(tokens, length)  # To confirm a fault at this length takes such a pool.
     if tokens and block > 0 and BLOCKS not in config:
         # With states or a window, the tokens that vLLM prints do not tell the count exactly.
         sim = Sim(model=model or "mamba")
@@ -137,6 +148,11 @@ def launched(boot: Boot, served: Served) -> Launched:
         if method == "ngram" and ASYNC not in config:
             drawn.add(ASYNC)
             notes.append(f"Releases differ in {ASYNC} with n-gram drafts, so a search draws it.")
+    if "mamba" in pools_of(served.kind) and CACHING not in config:
+        notes.append(
+            "Prefix caching is on, as from vLLM 0.28.0. Earlier releases leave it off for a hybrid "
+            f"model: for those, add --set {CACHING}=false."
+        )
     if "mamba" in pools_of(served.kind) and BLOCK not in config:
         notes.append("vLLM enlarges a hybrid model's blocks. Here they are small, to fill sooner.")
     return Launched(used=frozenset(used), drawn=frozenset(drawn), notes=tuple(notes))

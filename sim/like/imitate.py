@@ -58,6 +58,7 @@ def imitate(server: Server, workers: Workers) -> Like:
     named = [key for one in servers for key in (*one.variables, *config, *one.switched_off)]
     unused = dict.fromkeys(named, NOT_OURS) | setting.dropped
     used = {split_key(key)[1] for key in setting.values}
+    used |= config.keys() - server.dialect.restated(config, dict(server.forced)).keys()
     used.update(*(each.used for each in launched.values()))
     at_default = {
         key: value
@@ -73,7 +74,7 @@ def imitate(server: Server, workers: Workers) -> Like:
         engines_own=frozenset(engines_own & held.keys()),
         absent=space().absent,
         at_default=at_default,
-        scaled={key: size for key, size in sorted(setting.values.items()) if key not in held},
+        scaled={key: size for key, size in sorted(setting.values.items()) if held.get(key) != size},
         left_out={
             name: _reason(server, name, why, held, is_the_engines=record.dialect is not None)
             for key, why in sorted(unused.items())

@@ -67,6 +67,7 @@ def setting_of(
     logged = pairs.of_both(
         boot, lambda one: dialect.settings(one, model) | config_of(implied, one.role)
     )
+    logged = dialect.restated(logged, dict(forced))
     named = {split_key(key)[1] for key in logged}
     # Where the arguments line is whole, one that it leaves unset must not be drawn.
     optional = (features.keys - {*SIM_KEYS, *CONFIG_TYPES}) | {

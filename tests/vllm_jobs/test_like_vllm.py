@@ -37,10 +37,10 @@ COMMON = {
 
 @pytest.fixture
 def like(tmp_path):
-    def made(text):
+    def made(text, **forced):
         (tmp_path / "launch.sh").write_text(text)
         workers = workers_for(NEWEST)
-        like = imitate(read_server([str(tmp_path / "launch.sh")], {}), workers)
+        like = imitate(read_server([str(tmp_path / "launch.sh")], forced), workers)
         space = space_for(workers, space_of(like))
         drawn = [draw_scenario(seeded(0, run), space) for run in range(12)]
         assert all(run_with(workers, each).steps for each in drawn[:2])
@@ -102,6 +102,13 @@ def test_sizes_that_were_chosen_for_a_large_block_are_scaled_with_it(like):
     assert made.scaled == {"block_size": 512, "prefix_match_unit": 64, "max_model_len": 1000}
     assert made.held == {"model": "mamba", "prefix_match_unit": 2}
     assert len({each.config["num_gpu_blocks_override"] for each in drawn}) > 3
+
+
+@pytest.mark.vllm
+@pytest.mark.slow
+def test_set_wins_over_the_file_under_either_name(like):
+    made, _ = like("vllm serve Qwen/Qwen3-8B --block-size 32", page_size=4)
+    assert (made.held, made.left_out.get("block_size")) == ({"model": "full", "page_size": 4}, None)
 
 
 @pytest.mark.parametrize("key", COMMON)

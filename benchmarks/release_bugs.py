@@ -3,7 +3,7 @@
     python benchmarks/release_bugs.py [--base] [--seeds N...] [--workers N] [SPECIMEN...]
 
 The specimens are those that an engine's record has in `specimens_fixed_in`. The search has default
-settings, starts from no specimen, and goes on past other findings until this bug is new. `--base`
+settings, starts from no specimen, and goes on past other findings until it meets this bug. `--base`
 makes the first green release its base. Each seed starts the engines anew, as a command does, and
 all processor time counts.
 
@@ -51,7 +51,7 @@ def fixed_bugs() -> dict[str, tuple[Target, Target]]:
 
 
 def is_the_bug(found: Discovery, name: str, green: Target) -> bool:
-    if found.standing != "new":
+    if found.standing not in ("new", "unjudged"):
         return False
     if any(fault.name == name for fault in published_faults(green)):
         return found.finding.name == name

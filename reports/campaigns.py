@@ -166,6 +166,9 @@ def warnings_of(campaign: Campaign) -> list[str]:
     if risk := campaign.first_risk:
         ended = f"{count(campaign.risky_runs, 'run')}, the first as {risk.message}"
         warnings.append(f"accepted risk: {ended}. {TO_FAIL_ON_RISKS}")
+    for each in campaign.having("unjudged"):
+        title, runs = gate.title_of(each.finding), count(each.hits, "run")
+        warnings.append(f"not judged: {title}, {runs} ({each.why}; {each.path or 'not saved'})")
     return warnings + gate.listing_warnings(campaign.listing)
 
 

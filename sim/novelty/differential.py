@@ -84,16 +84,16 @@ class Differential(Contrast):
             found.standing = "known"
         elif self._recent and (key in self._new or self._is_fixed(found.finding, on_base)):
             found.standing, found.why = "new", _difference(on_base)
-        elif self._recent and self._is_surely_old(found, key):
-            found.standing, found.why = "inherited", _OTHER_TIMING
-            self._note_moved(found, key)
+        elif self._is_broad_search and not self._base.has_listed(found.finding):
+            found.standing, found.why = "unjudged", _difference(on_base)
         else:
-            self._examine(found, on_base)
-            if found.standing == "inherited":
-                self._note_moved(found, key)
-        if found.standing == "new":
-            for each in (key, likeness.identity(found.finding)):
-                self._new[each] = min(found.intricacy, self._new.get(each, found.intricacy))
+            self._weigh(found, on_base)
+        self._remember(found, key)
+
+    def settle(self, found: Discovery) -> None:
+        key = likeness.identity(found.finding)
+        self._weigh(found, self._base.run(found.scenario))
+        self._remember(found, key)
 
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
         """Two listed faults can look alike, and each that is new is to be reported."""
@@ -162,6 +162,22 @@ class Differential(Contrast):
                 _give(found, named)
                 return
         self._naming.explain(found)
+
+    def _weigh(self, found: Discovery, on_base: Result | None) -> None:
+        """The base lacks it in this scenario, but may have it with other timing."""
+        key = likeness.identity(found.finding)
+        if self._recent and self._is_surely_old(found, key):
+            found.standing, found.why = "inherited", _OTHER_TIMING
+        else:
+            self._examine(found, on_base)
+        if found.standing == "inherited":
+            self._moved[key] += 1
+            if is_time_to_count(self._moved[key]):
+                self._see_if_wider(found, key)
+
+    def _remember(self, found: Discovery, key: Hashable) -> None:
+        for each in (key, likeness.identity(found.finding)) if found.standing == "new" else ():
+            self._new[each] = min(found.intricacy, self._new.get(each, found.intricacy))
 
     def _is_accepted(self, finding: Finding, on_base: Result | None) -> bool:
         """No list excuses what the change brought, except a fault that the base's release lacks.
@@ -238,10 +254,7 @@ class Differential(Contrast):
             return "inherited", "the base fails alike on a nearby scenario"
         return "new", f"{_difference(on_base)}, and none of {len(near)} like it fails so there"
 
-    def _note_moved(self, found: Discovery, key: Hashable) -> None:
-        self._moved[key] += 1
-        if not (self._recent and is_time_to_count(self._moved[key])):
-            return
+    def _see_if_wider(self, found: Discovery, key: Hashable) -> None:
         showing: list[Scenario] = []
         others: list[Scenario] = []
         for scenario, result in self._recent:

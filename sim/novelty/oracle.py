@@ -44,6 +44,10 @@ class Oracle:
         is_sharp = finding.kind == "sync" or (is_tested and self.allows_by_name(finding))
         found.is_hidden = found.standing == "known" and not is_sharp
 
+    def settle(self, found: Discovery) -> None:
+        """Give its standing to one that `rule` has left unjudged."""
+        raise NotImplementedError
+
     def keeps(self, found: Discovery, scenario: Scenario, result: Result) -> Finding | None:
         """The finding by which a smaller scenario still shows the discovery, if it does."""
         finding = likeness.with_cause(found.finding, leading(result.findings))

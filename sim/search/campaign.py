@@ -21,8 +21,11 @@ INTERRUPTED = 130
 """The exit code that a shell gives for Ctrl-C."""
 
 
-Standing = Literal["new", "known", "inherited", "other"]
-"""A list excuses a `known` one, the base has an `inherited` one, and `other` was not asked for."""
+Standing = Literal["new", "known", "inherited", "other", "unjudged"]
+"""A list excuses a `known` one, the base has an `inherited` one, and `other` was not asked for.
+
+An `unjudged` one waits for `Oracle.settle`, which takes long.
+"""
 
 
 class Symptom(Struct, frozen=True):
@@ -54,6 +57,8 @@ class Discovery(Struct, kw_only=True):
     """Shrinking ran until nothing more could go."""
     lookalikes: "dict[str, Discovery]" = {}
     """Runs that failed alike by other routes, one for each route. Some may be another bug."""
+    put_off: "list[Discovery]" = []
+    """While it is unjudged: every other run that failed alike, since any one may be new."""
     symptoms: list[Symptom] = []
 
     @property

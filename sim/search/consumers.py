@@ -1,7 +1,7 @@
 """Those who take a search's events: to shrink what it found, to save it, and to show it."""
 
 import contextlib
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from slotsim.backend.protocol import Target
@@ -9,8 +9,15 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.space import Space
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search import store
-from slotsim.sim.search.campaign import Campaign, Discovery, Trouble
-from slotsim.sim.search.events import Events, Found, SearchEvent, Shrinking, Simplified, Troubled
+from slotsim.sim.search.campaign import Campaign, Discovery, Standing, Trouble
+from slotsim.sim.search.events import (
+    Events,
+    Found,
+    SearchEvent,
+    Shrinking,
+    Simplified,
+    Troubled,
+)
 from slotsim.sim.search.shrink import simplifications
 from slotsim.sim.workers.protocol import Workers
 
@@ -53,9 +60,9 @@ def saving(events: Events, campaign: Campaign, target: Target, out: Path | None)
         yield from events
         return
 
-    def save(*discoveries: Discovery) -> None:
+    def save(*discoveries: Discovery, standings: Collection[Standing] = ("new", "other")) -> None:
         for discovery in discoveries:
-            if discovery.standing in ("new", "other"):
+            if discovery.standing in standings:
                 store.save_discovery(discovery, target, out)
 
     save(*campaign.discoveries)  # A resumed campaign's folder may have moved.
@@ -71,3 +78,5 @@ def saving(events: Events, campaign: Campaign, target: Target, out: Path | None)
     except (KeyboardInterrupt, GeneratorExit):
         save(*campaign.discoveries)  # Ctrl-C may have come between a discovery and its event.
         raise
+    finally:
+        save(*campaign.discoveries, standings=("unjudged",))

@@ -11,6 +11,7 @@ from slotsim.sim.search.feedback import Coverage
 from slotsim.sim.search.grouping import grouping
 from slotsim.sim.search.loop import search
 from slotsim.sim.search.plan import Plan, space_for
+from slotsim.sim.search.settling import settling
 from slotsim.sim.search.source import Draws
 from slotsim.sim.search.state import StateFile
 from slotsim.sim.workers.protocol import Workers
@@ -28,6 +29,7 @@ def fuzz(
         campaign = state.resume(campaign, workers, space)
     source, feedback = Draws(campaign, plan, space), Coverage(campaign, space.geometry)
     events = search(source, feedback, oracle, Budget(plan), workers=workers, campaign=campaign)
+    events = settling(events, campaign, oracle)
     if plan.shrink:
         events = shrinking(events, campaign, workers, space, oracle)
     events = grouping(events, campaign, workers, space, oracle)

@@ -121,6 +121,8 @@ def _judge(
         for discovery in found:
             yield Judging(discovery)
             oracle.rule(discovery)
+            if discovery.standing == "unjudged" and budget.ends_at_a_finding:
+                oracle.settle(discovery)
     except SlotsimError as error:
         yield from tally.enter_trouble(scenario, f"a finding could not be judged: {error}")
         return ()

@@ -73,9 +73,8 @@ class Tally:
             if identity(seen.finding) == identity(found.finding):
                 seen.hits += 1
                 is_plainer = not seen.shrunk and found.intricacy < seen.intricacy
-                _keep_lookalike(
-                    seen, replace(seen, hits=1, path=None, lookalikes={}) if is_plainer else found
-                )
+                alone = replace(seen, hits=1, path=None, lookalikes={}, put_off=[])
+                keep_lookalike(seen, alone if is_plainer else found)
                 if is_plainer:
                     seen.finding, seen.scenario = found.finding, found.scenario
                     seen.result, seen.why = found.result, found.why
@@ -85,7 +84,9 @@ class Tally:
         yield Found(found)
 
 
-def _keep_lookalike(seen: Discovery, other: Discovery) -> None:
+def keep_lookalike(seen: Discovery, other: Discovery) -> None:
+    if other.standing == "unjudged":
+        seen.put_off.append(other)
     if other.standing != "new" or other.finding.name or other.finding.kind == "sync":
         return
     route, kept = route_of(other.finding, other.result), seen.lookalikes
@@ -97,7 +98,8 @@ def _keep_lookalike(seen: Discovery, other: Discovery) -> None:
 
 
 def is_at_old_fault(result: Result, found: Sequence[Discovery]) -> bool:
-    """Whether the run ended at a fault that a list or the base has."""
+    """Whether the run ended at a fault that a list or the base has, or may have."""
     return not result.is_clean and any(
-        each.standing in ("known", "inherited") or each.finding.name for each in found[:1]
+        each.standing in ("known", "inherited", "unjudged") or each.finding.name
+        for each in found[:1]
     )

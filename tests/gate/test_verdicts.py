@@ -69,7 +69,8 @@ def test_a_search_passes_a_change_that_only_moves_timing(repo, cli):
 
 def test_a_change_as_broad_as_a_release_is_still_told_from_its_timing(repo, cli):
     repo.edit(SLOWER, BROAD)
-    done = cli("fuzz", *GATE, "--runs", 150, "--json")
+    done = cli("fuzz", *GATE, "--runs", 150, "--keep-going", "--json")
+    assert not list(repo.path.glob(".slotsim/findings/*"))
     assert len(done.json["changed_lines"]["missed"]) > BROAD_LINES
     assert (done.returncode, functions(done.json, "inherited")) == (0, ["drop_running"])
     repo.edit(LEAKS_AT_FIVE)

@@ -17,7 +17,8 @@ A file may begin with `backend = "vllm"`, and has one table for each fault:
     new = "what replaces it"
 
 A search passes over the listed faults. What it finds counts only if the same scenario is free of
-that finding without the edits. Nothing on disk is changed.
+that finding without the edits, or has only a listed fault there.
+Nothing on disk is changed.
 """
 
 import argparse
@@ -110,7 +111,8 @@ def verdict(scenario, finding, control):
     if finding is None:
         return "MISSED"
     words = f"{finding.kind} in {finding.pool or 'no pool'} at {finding.station}"
-    if any(each.kind == finding.kind for each in run_with(control, scenario).findings):
+    usual = run_with(control, scenario, Oracle(control.target, Project()).faults).findings
+    if any(each.kind == finding.kind and not each.name for each in usual):
         return f"NOT THE FAULT: {words} without the edits too"
     return f"found: {words}, {len(scenario.events)} events"
 

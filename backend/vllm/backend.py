@@ -14,7 +14,7 @@ from slotsim.backend.vllm import log, source, support
 from slotsim.backend.vllm.census.reader import Reader
 from slotsim.backend.vllm.census.simple import SimpleHost
 from slotsim.backend.vllm.frontend import Frontend
-from slotsim.backend.vllm.launch import launch
+from slotsim.backend.vllm.launch import SKIPPED, launch
 from slotsim.backend.vllm.loop import BusyLoop
 from slotsim.backend.vllm.moves import MoveRecorder
 from slotsim.backend.vllm.settings import DEVICE_POOL, HOST_POOL
@@ -50,7 +50,7 @@ class VLLMBackend:
         self.lanes.races.is_engine_file = source.is_engine_file
         self._runner, frontend = Runner(scenario.sim, self.lanes), Frontend(config)
         self._stations = stations = Stations(self._runner, frontend, _pause)
-        core = launch(scenario.sim, config, self._runner, stations)
+        self._core = core = launch(scenario.sim, config, self._runner, stations)
         try:
             stations.attach(core.scheduler)
             self._reader = Reader(core, self._runner)
@@ -68,17 +68,26 @@ class VLLMBackend:
         self._loop.inbox.append(message)
 
     def step(self, now_ms: float) -> Signal:
+        self._core.model_executor.has_guessed = False
         try:
             signal: Signal = self._greenlet.switch()
         except SlotsimError:
             raise
         except Exception as error:
+            if self._is_of_a_stand_in(error):
+                raise source.unknown_layout(error) from error
             crash = _crash_of(error)
             log.crash(error)
             station, requests = self._stations.at
             moves = self._stations.moves.take() if self._stations.moves else ()
             return Step(station, requests, crash=crash, moves=moves)
         return signal
+
+    def _is_of_a_stand_in(self, error: Exception) -> bool:
+        """vLLM has asked for something that the replaced part would have had."""
+        if isinstance(error, AttributeError) and error.obj is self._core:
+            return error.name in SKIPPED
+        return bool(self._core.model_executor.has_guessed) and "NoneType" in str(error)
 
     def census(self) -> Census:
         try:

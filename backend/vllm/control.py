@@ -5,6 +5,7 @@ from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any
 
+from slotsim.backend.vllm.census.reader import Reader
 from slotsim.backend.vllm.stations import Stations
 from slotsim.backend.vllm.worker.transfers import Link
 from slotsim.scenarios.events import Flush, Pause, Resume
@@ -15,9 +16,10 @@ Call = Flush | Pause | Resume
 class Control:
     """The operator waits for each call to return before making the next, and a pause takes time."""
 
-    def __init__(self, core: Any, link: Link | None, stations: Stations) -> None:
+    def __init__(self, core: Any, link: Link | None, stations: Stations, reader: Reader) -> None:
         self.calls: deque[Call] = deque()
         self._core, self._link, self._stations = core, link, stations
+        self._reader = reader
         self._pending: Future[Any] | None = None
         if link is not None:
             self._watch_resets(core.scheduler.connector, link)
@@ -64,11 +66,13 @@ class Control:
             self._core.resume_scheduler()
 
     def _attempt(self, call: Callable[[], Any]) -> Any:
-        """False if vLLM declines. It cannot force a reset while transfers hold blocks."""
+        """False if vLLM declines. Preemption frees nothing that waits for a transfer or a batch."""
         try:
             return call()
         except RuntimeError as error:
             if self._link is None or not str(error).startswith("Failed to reset"):
+                raise
+            if not (self._link.jobs or self._core.batch_queue or self._reader.has_holds()):
                 raise
             return False
 

@@ -144,7 +144,7 @@ def _draw_sizes(draft: Draft) -> None:
     dice, values = draft.dice, draft.values
     sim = Sim(**{key: values[key] for key in ("model", "layer_ratio") if key in values})
     block, layer_count = values.get(BLOCK, 16), len(layers_of(sim))
-    if not values.keys() & {BLOCKS, "max_total_tokens"}:
+    if not values.keys() & {BLOCKS, "max_total_tokens", "max_mamba_cache_size"}:
         length = draft.choose(LENGTH, [block * count for count in (16, 12, 8, 16, 24)])
         least = blocks_for(sim, {BLOCK: block} | values, length or 16 * block)
         draft.set(BLOCKS, lambda: least + dice.pick((8, 0, 1, 3, 3, 20, 40)))

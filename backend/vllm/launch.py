@@ -1,6 +1,7 @@
 """Build the engine core of a server from its arguments, without its sockets and threads."""
 
 import collections
+import copy
 import queue
 import traceback
 from pathlib import Path
@@ -29,12 +30,15 @@ from slotsim.scenarios.settings import Config, Sim
 
 _MODEL = str(Path(__file__).with_name("model"))
 _CONNECTORS = {"offloading": "OffloadingConnector", "simple": "SimpleCPUOffloadConnector"}
+SKIPPED, _LITERALS = source.attributes_set_by(EngineCoreProc.__init__)
+"""That constructor opens sockets, so `Core` has only those of its attributes that are literals."""
 
 
 class Core(EngineCoreProc):  # type: ignore[misc]
     """A server's core, whose pause waits until it is idle. That of the base class does not."""
 
     def __init__(self, vllm_config: Any, runner: Runner, watcher: Watcher) -> None:
+        vars(self).update(copy.deepcopy(_LITERALS))
         self.input_queue: queue.Queue[Any] = queue.Queue()
         self.output_queue: queue.Queue[Any] = queue.Queue()
         self._deferred_inputs: collections.deque[Any] = collections.deque()

@@ -29,7 +29,7 @@ class BusyLoop:
         self.inbox: deque[ev.Message] = deque()
         self._core, self._runner, self._frontend = core, runner, frontend
         self._stations, self._reader, self._pause = stations, reader, pause
-        self._control = Control(core, runner.link, stations)
+        self._control = Control(core, runner.link, stations, reader)
         self._samples: dict[str, list[str]] = {}
         self._late_aborts: list[str] = []
         self._aborted: tuple[Output, ...] = ()
@@ -51,6 +51,8 @@ class BusyLoop:
                 self._control.advance()
                 self._send_aborts()
             if not core.has_work():
+                if self._runner.link:
+                    self._runner.link.store_counts.clear()
                 stations.step("idle")
                 continue
             outputs, has_run = core.step_fn()

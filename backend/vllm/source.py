@@ -1,8 +1,11 @@
 """What differs between versions of vLLM, read from the one that is imported."""
 
+import ast
+import contextlib
 import dataclasses
 import functools
 import inspect
+import re
 import traceback
 from collections.abc import Callable
 from pathlib import Path
@@ -32,6 +35,31 @@ def takes(function: Callable[..., object], parameter: str) -> bool:
 def says(file: str, words: str) -> bool:
     """For the worker's files, which need a GPU to be imported."""
     return (FOLDER / file).is_file() and words in (FOLDER / file).read_text(encoding="utf-8")
+
+
+@functools.cache
+def calls_first(file: str, function: str, first: str, second: str) -> bool:
+    """Whether that function of a worker's file calls one method before the other."""
+    text = (FOLDER / file).read_text(encoding="utf-8") if says(file, f"{first}(") else ""
+    body = re.sub("#.*", "", text).partition(f"def {function}(")[2]
+    before, is_called, _ = body.partition(f".{second}(")
+    return bool(is_called) and f".{first}(" in before
+
+
+def attributes_set_by(method: Callable[..., object]) -> tuple[set[str], dict[str, object]]:
+    """All their names, and the values of those that its outermost statements set to a literal."""
+    tree: Any = ast.parse(f"if True:\n{inspect.getsource(method)}")
+    function, names, literals = tree.body[0].body[0], set(), {}
+    for node in ast.walk(function):
+        match node:
+            case ast.Assign([ast.Attribute(ast.Name("self"), name)], value) | ast.AnnAssign(
+                ast.Attribute(ast.Name("self"), name), _, ast.expr() as value
+            ):
+                names.add(name)
+                with contextlib.suppress(ValueError):
+                    if node in function.body:
+                        literals[name] = ast.literal_eval(value)
+    return names, literals
 
 
 def either(owner: object, *names: str) -> Any:

@@ -1,5 +1,7 @@
 """What the loaded vLLM can be asked for, and the refusal of all else before anything runs."""
 
+import functools
+
 from vllm.v1.engine.core import EngineCore
 
 from slotsim.backend.protocol import Features
@@ -10,11 +12,17 @@ from slotsim.errors import Unsupported
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.options import OF_OPERATORS
 from slotsim.scenarios.scenario import Scenario
-from slotsim.scenarios.settings import Config, Value
+from slotsim.scenarios.settings import AUTO, HOST_CACHE, Config, Value
 
 _EVENTS = ("submit", "abort", "abort_all", "flush", "pause", "resume", "refuse", "evict", "retract")
 _OPTIONS = {"n", "ignore_eos", "cache_salt", "logprob_start", *OF_OPERATORS}
 _SIM_KEYS = ("model", "sliding_window", "layer_ratio", "accept", "connector")
+_INTERVAL = "prefill_schedule_interval"
+_SIZED_BY = {
+    "max_total_tokens": settings.BLOCKS,
+    "max_mamba_cache_size": settings.BLOCKS,
+    "hicache_ratio": settings.HOST_BLOCKS,
+}
 _LACKS = {
     "open": "vLLM has no sessions: send each turn as a submit whose prompt has the history.",
     "close": "vLLM has no sessions, so there is none to close.",
@@ -26,6 +34,8 @@ _LACKS = {
 def offer() -> Features:
     keys = {key for key in settings.TYPES if key not in settings.ARGUMENTS}
     defaults = {key: source.ARGUMENTS[key] for key in settings.ARGUMENTS if key in source.ARGUMENTS}
+    if not _paces_prefills():
+        defaults.pop(_INTERVAL, None)
     # vLLM leaves these unset, and then switches them on where it can.
     defaults |= dict.fromkeys((settings.CACHING, settings.CHUNKS, settings.ASYNC), True)
     keeps_host = source.takes(EngineCore.pause_scheduler, "reset_connector")
@@ -38,6 +48,12 @@ def offer() -> Features:
         lanes=("forward", "load", "write"),
         situations=situations.OFFERED,
     )
+
+
+@functools.cache
+def _paces_prefills() -> bool:
+    in_core, _ = source.attributes_set_by(EngineCore.__init__)
+    return _INTERVAL in in_core or source.says("v1/core/sched/scheduler.py", _INTERVAL)
 
 
 def check(scenario: Scenario, config: Config) -> None:
@@ -72,12 +88,18 @@ def _problem_with_key(key: str, scenario: Scenario, config: Config) -> str | Non
     argument, meant = implied(scenario.config).get(key, (key, value))
     if config.get(argument, meant) != meant:
         return f"{key} is vLLM's {argument}, which is set to {config[argument]!r}. Keep one."
+    if _SIZED_BY.get(key) in scenario.config and value != AUTO:
+        return f"{key} sizes the pool that {_SIZED_BY[key]} sets. Keep one."
+    if key == HOST_CACHE and connector and not value:
+        return f'connector = "{connector}" in [sim] is a host cache. Keep one.'
     if key == "enable_int8_mamba_checkpoint" and value:
         return "vLLM has no int8 checkpoints. Remove it."
     if key == "mamba_cache_mode" and (value == "align") == config[settings.CACHING]:
         return None  # Later releases have no such argument, since it follows from this.
     if key in settings.ARGUMENTS and key not in source.ARGUMENTS:
         return f"{source.NAME} has no argument {key!r}. Remove it."
+    if key == _INTERVAL and not _paces_prefills():
+        return f"{source.NAME} reads {key} only with data parallelism. Remove it."
     if key in settings.CONNECTOR and key not in settings.OF_CONNECTOR.get(connector or "", ()):
         owner = next(name for name, keys in settings.OF_CONNECTOR.items() if key in keys)
         return f'{key} needs connector = "{owner}" in [sim].'

@@ -49,6 +49,9 @@ class Reader:
         )
         return Census([device, *others], self.keys.prefixes)
 
+    def has_holds(self) -> bool:
+        return any(self._holds()) or bool(self.host and self.host.read()[0])
+
     def _holds(self) -> Iterator[Hold]:
         """A table that outlives its request holds nothing, so its blocks are a leak."""
         scheduler = self._scheduler

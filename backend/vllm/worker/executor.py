@@ -35,6 +35,8 @@ class _Reply(Future[Any]):
 
 class StandInExecutor(Executor):  # type: ignore[misc]
     _last: tuple[Any, Launched]
+    has_guessed = False
+    """It has answered None to a call that the runner lacks."""
 
     def __init__(self, vllm_config: Any, runner: Runner, watcher: Watcher) -> None:
         self._runner, self._watcher = runner, watcher
@@ -60,6 +62,7 @@ class StandInExecutor(Executor):  # type: ignore[misc]
     ) -> list[Any]:
         """The calls that the runner lacks are about weights, graphs and devices."""
         call = getattr(self._runner, method, None)
+        self.has_guessed |= call is None
         return [call(*args, **(kwargs or {})) if call else None]
 
     def execute_model(self, scheduler_output: Any, non_block: bool = False) -> Any:

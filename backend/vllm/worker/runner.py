@@ -47,7 +47,12 @@ class Runner:
         self._config = vllm_config
         self._is_first_generation = not getattr(vllm_config, "use_v2_model_runner", True)
         # The second generation leaves rule 7 to its connector, unless a change has moved it up.
-        is_moved = source.says("v1/worker/gpu/model_runner.py", "handle_preemptions(")
+        is_moved = source.calls_first(
+            "v1/worker/gpu/model_runner.py",
+            "execute_model",
+            "handle_preemptions",
+            "update_requests",
+        )
         self._flushes_first = self._is_first_generation or is_moved
 
     def get_kv_cache_layer_configs(self) -> dict[str, Any]:

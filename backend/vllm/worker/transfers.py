@@ -10,10 +10,13 @@ from vllm.v1.outputs import KVConnectorOutput
 from vllm.v1.simple_kv_offload.metadata import SimpleCPUOffloadWorkerMetadata
 
 from slotsim.backend.operations import Access, Operation, Stream
+from slotsim.backend.vllm import source
 from slotsim.backend.vllm.settings import DEVICE_POOL, HOST_POOL
 from slotsim.backend.vllm.worker.memory import Memory
 from slotsim.backend.vllm.worker.rows import WorkerError
 from slotsim.invariants.accesses import Space
+
+_ONLY_STORES_WAIT = "if self.gpu_to_cpu:\n            # wait for model computation"
 
 
 @dataclass(slots=True)
@@ -39,7 +42,7 @@ class Link:
         """Since whoever reports them last emptied this."""
         self.flush_count = 0
         self.store_counts: Counter[int] = Counter()
-        """How often each device block has been stored since the last forward."""
+        """How often each device block has been stored since the last forward or idle step."""
         self._compute, self._device = compute, device
         self._jobs: tuple[deque[Job], deque[Job]] = (deque(), deque())
 
@@ -113,8 +116,9 @@ class OffloadingLink(Link):
         self._wait_for([job for job in self.jobs if job.number in flushed])
 
     def after_forward(self, orders: Any) -> Any:
+        waits = not source.says("v1/kv_offload/cpu/gpu_worker.py", _ONLY_STORES_WAIT)
         for number, order in orders.load_jobs.items():
-            self._submit(self._job(number, order, is_store=False), after_compute=True)
+            self._submit(self._job(number, order, is_store=False), after_compute=waits)
         # A store is submitted a step late, so as not to delay the sampled tokens.
         self._unsubmitted += [self._job(*each, is_store=True) for each in orders.store_jobs.items()]
         ended = list(self._take_ended())

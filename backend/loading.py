@@ -50,7 +50,7 @@ def _build(
 ) -> Backend | Deployment:
     check_config(of, scenario.config)
     _check_servers(of, engine.features, scenario)
-    _check_offered(of.title, engine.features, scenario)
+    _check_offered(of, engine.features, scenario)
     backend = engine.build(scenario, record=record)  # Its own refusals have the better advice.
     # A bare factory need not say what it takes.
     if ":" not in of.name and (refusal := _refusal(of.title, engine.features, scenario)):
@@ -91,15 +91,19 @@ def _check_host_evictions(scenario: Scenario) -> None:
                 raise Unsupported(message, ("events", index, "side"))
 
 
-def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
+def _check_offered(of: EngineRecord, features: Features, scenario: Scenario) -> None:
     """An engine that was written without these in mind would ignore them, and pass."""
-    advice = "Remove it, or have the backend offer it in its `features.{}`."
+    title, usual = of.title, "Remove it, or have the backend offer it in its `features.{}`."
+
+    def advice(name: str, field: str) -> str:
+        return of.advice.get(name, usual.format(field))
+
     for key in TIMEOUTS:
         if getattr(scenario.sim, key) is not None and key not in features.keys:
-            raise Unsupported(f"{title} has no {key}. {advice.format('keys')}", ("sim", key))
+            raise Unsupported(f"{title} has no {key}. {advice(key, 'keys')}", ("sim", key))
     for index, event in enumerate(scenario.events):
         if isinstance(event, AbortAll) and event.do not in features.events:
-            message = f"{title} takes no {event.do} event. {advice.format('events')}"
+            message = f"{title} takes no {event.do} event. {advice(event.do, 'events')}"
             raise Unsupported(message, ("events", index, "do"))
         if isinstance(event, Fail) and event.is_stores and not scenario.sim.store:
             message = "there is no store to fail. Set store = true in [sim], or remove the event."
@@ -109,7 +113,7 @@ def _check_offered(title: str, features: Features, scenario: Scenario) -> None:
             raise Unsupported(message, ("events", index, "pool"))
         for name in (name for name in options_of(event) if name not in features.options):
             message = (
-                f"{title} takes no {event.do} with {name.split()[-1]}. {advice.format('options')}"
+                f"{title} takes no {event.do} with {name.split()[-1]}. {advice(name, 'options')}"
             )
             raise Unsupported(message, ("events", index, ALL_OPTIONS[name].key))
 

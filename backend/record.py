@@ -53,6 +53,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """The keys of `[config]` that a scenario may set, each with its type."""
     withheld: frozenset[str] = frozenset()
     """Every other argument of the published releases."""
+    advice: Mapping[str, str] = {}
+    """What to tell a user who gives a key or an event's option that it lacks."""
     unlisted: Literal["refused", "numbers", "words"] = "refused"
     """What any other key may be, such as a fork's own: a number or a switch, or a word as well."""
     geometry: Geometry = Geometry()

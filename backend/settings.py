@@ -51,6 +51,9 @@ def _problem_with(record: EngineRecord, key: str, value: Value) -> str | None:
 
 
 def _unsafe(key: str) -> ScenarioError:
+    name = key.partition(".")[0]
+    for record in (each for each in registry.records() if name in each.advice):
+        return ScenarioError(f"{key} is not supported. {record.advice[name]}", place_of(key))
     return ScenarioError(
         f"{key} is not supported, and its words suggest that it names a path, an address, a port "
         "or code to load. "

@@ -11,6 +11,7 @@ import greenlet
 import numpy as np
 from msgspec.structs import replace
 
+from slotsim.backend import engine_log
 from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import features, frames, gaps, log, source, support
@@ -153,7 +154,7 @@ class SGLangBackend:
         """SGLang's id of each request, with the scenario's name for it."""
         self._stepper: Stepper | None = stepper
         self._idle = False
-        self._logs_idle_check = sim.idle_check and log.is_on()
+        self._logs_idle_check = sim.idle_check and engine_log.is_on()
         self._loop = greenlet.greenlet(stepper.scheduler.run_event_loop)
         self._loop.gr_context = contextvars.copy_context()
         SGLangBackend.newest, Running.stepper, Stub.calls_refused = self, stepper, True

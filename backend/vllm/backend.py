@@ -9,7 +9,7 @@ from msgspec.structs import replace
 
 from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Engine, Info, Skipped, Turn
-from slotsim.backend.sites import crash_at, crash_of, site_at
+from slotsim.backend.sites import crash_at, crash_of, frames_of, site_at
 from slotsim.backend.vllm import log, source, support
 from slotsim.backend.vllm.census.reader import Reader
 from slotsim.backend.vllm.census.simple import SimpleHost
@@ -110,7 +110,7 @@ class VLLMBackend:
 
 def _crash_of(error: Exception) -> Crash:
     if isinstance(error, WorkerError):
-        frames = [(each.f_code, line) for each, line in traceback.walk_tb(error.__traceback__)]
+        frames = frames_of(error.__traceback__)
         sites = [site_at(*each) for each in frames if source.is_engine_file(each[0].co_filename)]
         return crash_at(error, sites)
     try:

@@ -60,6 +60,7 @@ class BusyLoop:
             aborted, self._aborted = self._aborted, ()
             if aborted:
                 names = [output.request for output in aborted]
+                core.abort_requests(names)  # It is on the input queue as well.
                 by, variant = core.scheduler.finish_requests, ("in-forward",)
                 stations.step("abort", names, by=by, variant=variant, outputs=aborted)
             stations.end_turn(self._frontend.answers(outputs.values() if outputs else ()))
@@ -104,6 +105,7 @@ class BusyLoop:
         self._stations.at = "abort", tuple(names)
         variant = sorted({self._note_abort(name) for name in names})
         outputs = tuple(map(self._frontend.abort, names))
+        self._core.aborts_queue.put_nowait(names)  # The server puts an abort on both queues.
         self._core.abort_requests(names)
         by = self._core.scheduler.finish_requests
         self._stations.step("abort", names, by=by, variant=variant, outputs=outputs)

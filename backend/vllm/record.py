@@ -50,6 +50,7 @@ RECORD = EngineRecord(
     ),
     pools=(settings.DEVICE_POOL, settings.HOST_POOL),
     settings=settings.TYPES,
+    advice=settings.ADVICE,
     geometry=GEOMETRY,
     has_own_strategies=True,
     dialect=DIALECT,

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 
 from slotsim.scenarios.limits import MAX_PROMPT_TOKENS, MAX_RUNNING_REQUESTS
+from slotsim.scenarios.options import TIMEOUTS
 from slotsim.scenarios.setting_types import Count, Factor, Size
 from slotsim.scenarios.settings import CONFIG_TYPES, HOST_CACHE
 
@@ -86,3 +87,13 @@ TRANSLATED: dict[str, Any] = CONFIG_TYPES | {
 """Other names, which `translation.py` turns into those above."""
 
 TYPES = TRANSLATED | ARGUMENTS | SPECULATION | CONNECTOR
+
+_NO_TIMEOUTS = "Its scheduler times no request out: send an abort after a wait."
+ADVICE = {
+    "kv_transfer_config": 'For vLLM, set connector = "offloading" or "simple" in [sim].',
+    "speculative_config": "For vLLM, set spec_method and spec_tokens.",
+    "generate=0": "Its requests sample at least one token: use generate = 1.",
+    "skip_insert": "It caches the blocks of every request. Remove it.",
+    "pause keep_host": "This release's pause always resets the connector. Remove it.",
+    **dict.fromkeys(TIMEOUTS, _NO_TIMEOUTS),
+}

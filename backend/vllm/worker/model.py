@@ -151,7 +151,7 @@ class Model:
                 self.memory[self._writable(row, group, at)] = Page(group.number, (hashed,))
 
     def _sample(self, query: Query) -> list[int]:
-        """Rule 10. It takes the drafts up to the first wrong one, and one more token."""
+        """Rule 10. The leading drafts that are right stand, with the token after them."""
         row, _, end, drafts = query
         known, sampled = end - len(drafts), []
         if known == len(row.tokens):

@@ -17,7 +17,7 @@ class Row:
     name: str
     tokens: list[int]
     tables: list[list[int]]
-    """For each group. They only grow: a worker is never told that a block was freed or moved."""
+    """For each group. They only grow, so they keep the ids of blocks that have been given up."""
     computed: int
     """The worker's own count. Under async scheduling the scheduler's runs ahead."""
     known_count: int

@@ -1,7 +1,7 @@
 """The worker: it does each batch's work in the order of vLLM's model runner.
 
-A tidier order would hide faults. The work on the compute stream takes effect as it is launched,
-as if the GPU were never behind. Transfers take effect as they complete.
+The work on the compute stream takes effect as it is launched, as if the GPU were never behind.
+Transfers take effect as they complete.
 """
 
 from collections.abc import Sequence

@@ -3,6 +3,8 @@
 Its own CPU platform would not do, since that turns async scheduling off.
 """
 
+import functools
+import importlib.metadata
 from typing import Any
 
 import torch
@@ -55,5 +57,7 @@ def install() -> None:
         ModelRegistry.register_model(name, model)
     # Without Triton, older releases would plan for the first-generation runner throughout.
     configuration.HAS_TRITON = True
+    # Some releases scan all installed packages many times for each engine that they build.
+    vars(importlib.metadata)["entry_points"] = functools.cache(importlib.metadata.entry_points)
     # These suit a process with one engine. Here they would keep every engine alive.
     core.freeze_gc_heap = core.enable_envs_cache = lambda: None

@@ -146,7 +146,10 @@ def test_the_same_scenario_has_the_same_digest():
     [
         ([{"do": "open", "session": "s"}], {}, {"enable_streaming_session": True}, "no sessions"),
         ([{"do": "drop"}], {}, {}, "no tree to drop"),
-        ([submit("b", "42", 0)], {}, {}, "no submit with generate=0"),
+        ([submit("b", "42", 0)], {}, {}, "generate=0. Its requests sample at least one"),
+        ([], {"waiting_timeout_ms": 5}, {}, "times no request out"),
+        ([], {}, {"max_total_tokens": 16, "num_gpu_blocks_override": 32}, "sizes the pool"),
+        ([], {"connector": "simple"}, {"enable_hierarchical_cache": False}, "is a host cache"),
         ([{"do": "evict", "pool": "swa", "count": 1}], {}, {}, "no swa blocks"),
         ([], {"store": True}, {}, "no setting 'store'"),
         ([], {}, {"page_size": 8, "block_size": 4}, "Keep one"),
@@ -162,6 +165,14 @@ def test_what_vllm_lacks_is_refused_with_the_reason(events, sim, config, words):
     )
     with pytest.raises(Unsupported, match=words):
         cases.run(case)
+
+
+def test_stores_with_idle_steps_between_them_are_no_stall():
+    again = [{"do": "wait", "ms": 50}, {"do": "evict", "pool": "host-kv", "count": 64}]
+    wakes = [[*again, submit(f"x{i}", "43", 1), {"do": "abort", "id": f"x{i}"}] for i in range(30)]
+    events = [*served("a", "42*9"), *(event for wake in wakes for event in wake)]
+    config = {"lazy_offload": True, "num_gpu_blocks_override": 6}
+    clean(scenario(*events, sim={"connector": "simple"}, **config))
 
 
 def test_vllm_refuses_a_pool_that_is_too_small_in_its_own_words():

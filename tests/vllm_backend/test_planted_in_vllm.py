@@ -4,6 +4,7 @@ import pytest
 from vllm_backend import cases
 
 from slotsim.backend.edits import Edit
+from slotsim.errors import Uncheckable
 
 pytestmark = pytest.mark.vllm
 
@@ -136,3 +137,21 @@ def test_a_leak_shows_the_line_that_drew_the_block():
     life = cases.in_worker(cases.examine_with, edit, case).findings[0].life
     assert life[0].site.startswith(f"vllm/{MANAGERS}:")
     assert (life[0].before, life[-1].after) == ("free", "nobody")
+
+
+def test_a_reset_that_fails_with_nothing_held_is_not_excused():
+    old = "if self.connector.reset_cache() is False:"
+    edit = Edit(file=f"vllm/{SCHEDULER}", old=old, new="if True:")
+    case = cases.scenario(*cases.served("a", "42"), {"do": "pause"}, sim={"connector": "simple"})
+    finding = cases.in_worker(cases.examine_with, edit, case).findings[0]
+    assert finding.kind == "crash"
+    assert "Failed to reset the KV connector cache" in finding.message
+
+
+@pytest.mark.parametrize("asked", ["self.addresses", "self.collective_rpc('new')[0] + 1"])
+def test_what_only_a_replaced_part_has_is_no_crash_of_vllm(asked):
+    old = "self.model_executor.reset_encoder_cache()"
+    edit = Edit(file="vllm/v1/engine/core.py", old=old, new=asked)
+    case = cases.scenario(*cases.served("a", "42"), {"do": "pause"})
+    with pytest.raises(Uncheckable, match="a layout that slotsim does not know"):
+        cases.in_worker(cases.examine_with, edit, case)

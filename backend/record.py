@@ -13,6 +13,8 @@ from slotsim.backend.protocol import Loader
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.logs.dialect import Dialect
 
+BROAD_LINES = 3000
+
 
 class EngineRecord(Struct, frozen=True, kw_only=True):
     name: str
@@ -38,6 +40,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """A file that every version has, from the package's own folder down."""
     ownership: tuple[str, ...] = ("",)
     """How the paths start of the modules that schedule, allocate, cache or transfer."""
+    broad_lines: int = BROAD_LINES
+    """Two releases differ by more lines of those modules than this, and few pull requests do."""
     checkout_folders: tuple[str, ...] = ()
     """Where a checkout has the package and its pyproject.toml, if not at its top."""
     distribution: str = ""

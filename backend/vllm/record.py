@@ -42,6 +42,7 @@ RECORD = EngineRecord(
     package="vllm",
     entry="vllm/v1/core/sched/scheduler.py",
     ownership=tuple(f"vllm/{start}" for start in _OWNERSHIP),
+    broad_lines=400,
     distribution="vllm",
     unfetched=(".so", "/vllm-rs", ".h", ".hpp", ".inl", ".cu", ".cuh"),
     releases=(

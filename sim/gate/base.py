@@ -21,7 +21,7 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.generate.themes import shares_in, themes_in
 from slotsim.sim.gate import git
-from slotsim.sim.gate.comparison import BROAD_LINES, ChangedFile, ChangedLine, Comparison, Side
+from slotsim.sim.gate.comparison import ChangedFile, ChangedLine, Comparison, Side
 from slotsim.sim.gate.lines import changed_lines, code_around
 from slotsim.sim.mutation.modules import is_test
 
@@ -98,7 +98,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         if is_release(target.engine or "")
         else renamed_in(difference.before, code.root, code.ownership)
     )
-    is_broad = len(lines) > BROAD_LINES
+    is_broad = len(lines) > record.broad_lines
     if is_broad:  # No search aims at these lines, so a probe need only tell that one has run.
         probed = _only_on(lines, probed)
     shares_build = difference.engine is None
@@ -108,6 +108,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         lines=tuple(lines),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
+        is_broad=is_broad,
         themes=_themes(edited, record.geometry, is_broad=is_broad),
         is_same=not (difference.before or difference.others or target.fault),
     )

@@ -6,9 +6,6 @@ from msgspec import Struct
 
 from slotsim.backend.probes import Statement
 
-BROAD_LINES = 3000
-"""Two releases differ by more changed lines than this, and few pull requests do."""
-
 
 class Side(Struct, frozen=True):
     name: str
@@ -49,11 +46,8 @@ class Comparison(Struct, frozen=True, kw_only=True):
     is_same: bool = False
     themes: dict[str, int] = {}
     """The features that the changed code speaks of, and in how many draws in 100 to force each."""
-
-    @property
-    def is_broad(self) -> bool:
-        """Nearly every run reaches some changed line first, so a search cannot aim at each."""
-        return len(self.lines) > BROAD_LINES
+    is_broad: bool = False
+    """Nearly every run reaches some changed line first, so a search cannot aim at each."""
 
     def missed(self, ran: Collection[Statement]) -> list[ChangedLine]:
         return [line for line in self.lines if line.statement not in ran]

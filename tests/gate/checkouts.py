@@ -4,7 +4,7 @@ import os
 import subprocess
 from pathlib import Path
 
-from slotsim.sim.gate.comparison import BROAD_LINES
+from slotsim.backend.record import BROAD_LINES
 
 ENGINE = Path(__file__).with_name("small_engine.py").read_text()
 BACKEND = ("--backend", "engine.py:Engine")

@@ -15,7 +15,7 @@ from gate.checkouts import (
     SLOWER,
 )
 
-from slotsim.sim.gate.comparison import BROAD_LINES
+from slotsim.backend.record import BROAD_LINES
 
 
 def functions(report, key):

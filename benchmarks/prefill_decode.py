@@ -48,6 +48,7 @@ def _matrix_runs(*, has_rust: bool) -> list[tuple[str, Case, Scenario]]:
 
 def problem_count(release: str) -> int:
     target, problems, listed = Target(backend="sglang", engine=release), [], []
+    place = RECORD.releases.index(release)
     with start_workers(target, 1) as workers:
         runs = _matrix_runs(has_rust="rust" in workers.features.tree_cores)
         run = functools.partial(run_with, workers, faults=published_faults(target))
@@ -55,7 +56,7 @@ def problem_count(release: str) -> int:
             result = run(scenario)
             if result.findings and result.findings[0].name:
                 listed.append(result.findings[0].name)
-            else:
+            elif result.findings or place >= RECORD.releases.index(case.since):
                 problems += [f"  {name}: {each}" for each in case.problems(result)]
     print(f"{release}: {len(runs)} runs, listed faults {listed}, {len(problems)} problems")
     print(*problems, sep="\n", end="\n" * bool(problems), flush=True)

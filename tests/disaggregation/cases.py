@@ -26,7 +26,10 @@ def fail(how, call="wire", **fields):
 A = submit("a", "42*30")
 IN_WRITE = (fail("slow", ms=200), A, event("transfer", "a"))
 ABORTED_IN_WRITE = (*IN_WRITE, event("abort", "a", side="decode"))
-DECODING = (submit("a", "42*30", 12), submit("b", "43*9", 12), event("decode", "a", times=2))
+DECODING = (
+    *(submit("a", "42*30", 16), submit("b", "43*9", 16)),
+    *(event("decode", "a", times=2), event("decode", "b", times=2)),
+)
 RETRACTED = (*DECODING, event("retract"))
 PAUSED = (*DECODING, event("pause", side="decode"), event("wait", rounds=4), event("resume"))
 TRAFFIC = (
@@ -45,6 +48,8 @@ class Case:
     """The requests that get an error or are aborted. All others get their whole answer."""
     sim: dict = field(default_factory=dict)
     config: dict = field(default_factory=dict)
+    since: str = "0.5.18"
+    """An older release takes another way through it."""
 
     def scenario(self, sim=None, **config):
         return pair(*self.events, sim=self.sim | (sim or {}), **self.config | config)
@@ -59,18 +64,22 @@ class Case:
 
 CHUNKS = Case(TRAFFIC, "chunked-prefill prefix-hit", config={"chunked_prefill_size": 64})
 CASES = {
-    "a failed write": Case((fail("miss"), A), "write-failed release-deferred", "a"),
+    "a failed write": Case((fail("miss"), A), "write-failed release-deferred", "a", since="0.5.21"),
     "a partial write": Case((fail("partial"), A), "write-partial", "a"),
     "a write that lands after its failure": Case(
         (fail("late"), A, finish("a"), event("wait", ms=70_000), submit("b", "43*30")),
         "write-late timeout-release",
         "a",
+        since="0.5.23",
     ),
     "an abort on decode in a write": Case(
         ABORTED_IN_WRITE, "abort-in-write-decode release-deferred", "a"
     ),
     "an abort on prefill in a write": Case(
-        (*IN_WRITE, event("abort", "a", side="prefill")), "abort-in-write-prefill", "a"
+        (*IN_WRITE, event("abort", "a", side="prefill")),
+        "abort-in-write-prefill",
+        "a",
+        since="0.5.20",
     ),
     "a slow message": Case((fail("slow", "message", side="decode"), A), "message-delayed"),
     "failed look-ups": Case(
@@ -102,6 +111,7 @@ CASES = {
         "timeout-running",
         "a",
         sim={"running_timeout_ms": 5},
+        since="1.0.1",
         config={"chunked_prefill_size": 64},
     ),
     "a retraction to the host pool": Case(RETRACTED, "retraction-to-host retraction-restored"),
@@ -114,6 +124,7 @@ CASES = {
         ),
         "rebootstrap abort-in-write-prefill",
         "a",
+        since="0.5.20",
     ),
     "a hit on decode": Case(TRAFFIC, "decode-prefix-hit", config={"decode": RADIX}),
     "a hit in decode's host cache": Case(

@@ -37,3 +37,11 @@ def test_the_listed_faults_are_those_that_the_release_has(release):
     states = cases.in_worker(survey, faults, target=replace(cases.NEWEST, engine=release))
     present = {name for name, state in states.items() if state == "present"}
     assert present == {fault.name for fault in faults if release in fault.entry.releases}
+
+
+def test_a_store_that_a_reset_has_dropped_is_no_leak():
+    """0.30.0 goes idle without hearing of its end."""
+    events = (*cases.served("a", "50*16"), {"do": "wait", "rounds": 1}, {"do": "flush"})
+    sim = {"connector": "offloading", "latency_ms": {"write": 20}}
+    case = cases.scenario(*events, model="mamba", sim=sim, block_size=16)
+    assert cases.run(case, replace(cases.NEWEST, engine="0.30.0")).findings == ()

@@ -22,7 +22,8 @@ class OffloadingHost:
     def read(self) -> tuple[list[Hold], Pool]:
         """The device's blocks that it is copying, and its own pool."""
         device = []
-        for job in self._link.jobs:
+        # A store that a reset has dropped has no blocks, and an idle engine never asks about it.
+        for job in (job for job in self._link.jobs if job.device or not job.is_store):
             # A window's chunk may begin with placeholders.
             name, ids = _job_name(job.number, is_store=job.is_store), [*filter(None, job.device)]
             mode: Mode = "read" if job.is_store else "write"

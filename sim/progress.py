@@ -1,6 +1,6 @@
 """Decide when a run is over: it has drained, or nothing is going to move."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import simpy
 
@@ -38,6 +38,7 @@ class Progress:
         self._loops = loops
         self._judge = judge
         self._server_of = getattr(backend, "server_of", lambda _: None)
+        self._lingering: Callable[[], Sequence[str]] = getattr(backend, "lingering", tuple)
         self._backend = backend
         self._resting: set[Loop] = set()
         """Those whose last step was idle, with nothing done anywhere since."""
@@ -96,7 +97,7 @@ class Progress:
             request = next(iter(clients.unfinished))
             server = self._server_of(request) or self._servers.get(request)
             self._stall(server, "the engine has nothing else to do")
-        elif lingering := getattr(self._backend, "lingering", tuple)():
+        elif lingering := self._lingering():
             reason = "its client has an answer, but one server still has it"
             self._stall(self._server_of(lingering[0]), reason, lingering)
         else:

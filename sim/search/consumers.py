@@ -79,4 +79,4 @@ def saving(events: Events, campaign: Campaign, target: Target, out: Path | None)
         save(*campaign.discoveries)  # Ctrl-C may have come between a discovery and its event.
         raise
     finally:
-        save(*campaign.discoveries, standings=("unjudged",))
+        save(*campaign.discoveries, standings=["unjudged"])

@@ -1,6 +1,7 @@
 """SGLang keeps its settings in one object for the process, so two servers take turns with it."""
 
 import copy
+import functools
 from typing import Any
 
 from slotsim.backend.sglang import source
@@ -10,11 +11,16 @@ Saved = list[tuple[Any, str, Any]]
 
 def save() -> Saved:
     context = source.find("runtime_context:_CONTEXT")
-    return [
-        (owner, name, getattr(owner, name))
-        for owner in (context, context.parallel)
-        for name in type(owner).__slots__
-    ]
+    owners = (context, context.parallel)
+    places = [(owner, name) for owner in owners for name in type(owner).__slots__]
+    # In 0.5.18, a tree with a host cache starts this over, and the other's ids would then repeat.
+    places += filter(None, [_node_counter()])
+    return [(owner, name, getattr(owner, name)) for owner, name in places]
+
+
+@functools.cache
+def _node_counter() -> tuple[Any, str] | None:
+    return source.locate("mem_cache.radix_cache:TreeNode.counter")
 
 
 def unshare() -> None:
@@ -37,4 +43,4 @@ def _own(value: Any) -> Any:
 
 def restore(saved: Saved) -> None:
     for owner, name, value in saved:
-        object.__setattr__(owner, name, value)
+        setattr(owner, name, value)

@@ -38,7 +38,7 @@ class Core(EngineCoreProc):  # type: ignore[misc]
     """A server's core, whose pause waits until it is idle. That of the base class does not."""
 
     def __init__(self, vllm_config: Any, runner: Runner, watcher: Watcher) -> None:
-        vars(self).update(copy.deepcopy(_LITERALS))
+        self.__dict__.update(copy.deepcopy(_LITERALS))
         self.input_queue: queue.Queue[Any] = queue.Queue()
         self.output_queue: queue.Queue[Any] = queue.Queue()
         self._deferred_inputs: collections.deque[Any] = collections.deque()

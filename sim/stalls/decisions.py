@@ -102,7 +102,7 @@ def _behind(ran: Ran, seen: Seen, outcome: bool | None, depth: int) -> Decision 
 def _behind_value(seen: Seen, depth: int) -> Decision | None:
     """What the statement that gave the value worked out, or else the branch that led to it."""
     origin = seen.origin
-    if origin is None:
+    if origin is None or origin.call.code.co_name == "__len__":  # A length, however it is got.
         return None
     if depth not in origin.decided:
         origin.decided[depth] = _behind_statement(origin, depth)

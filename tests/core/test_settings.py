@@ -18,6 +18,12 @@ FIRST_RELEASE = json.loads((Path(__file__).parent / "stored" / "refused-keys.jso
 """The published arguments and the words that the first release refused in a scenario."""
 SINCE_SUPPORTED = {
     "dcp_size",
+    "disaggregation_decode_enable_offload_kvcache",
+    "disaggregation_decode_enable_radix_cache",
+    "disaggregation_decode_extra_slots",
+    "disaggregation_decode_first_token_stream",
+    "disaggregation_decode_polling_interval",
+    "disaggregation_decode_radix_cache_prompt_only",
     "enable_hierarchical_cache",
     "enable_unified_memory",
     "hicache_io_backend",
@@ -28,6 +34,8 @@ SINCE_SUPPORTED = {
     "hicache_storage_prefetch_retry_poll_interval",
     "hicache_write_policy",
     "mamba_full_memory_ratio",
+    "num_reserved_decode_tokens",
+    "optimistic_prefill_attempts",
     "speculative_algorithm",
     "speculative_eagle_topk",
     "speculative_num_steps",

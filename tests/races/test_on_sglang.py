@@ -3,6 +3,7 @@
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 from races.barrier import (
     AT_THE_TOP,
     NO_BARRIER,
@@ -120,7 +121,9 @@ def test_unified_memory_must_wait_before_it_zeroes_a_freed_page():
     (finding,) = findings(case, [no_wait])
     assert (finding.kind, finding.pool) == ("race", "kv-physical")
     watched = perform(WATCHED, partial(run_edited, [no_wait], case), 120).findings
-    assert [each.race for each in watched if each.race] == [finding.race]
+    assert finding.race.needs_sync_check
+    settled = replace(finding.race, needs_sync_check=False)
+    assert [each.race for each in watched if each.race] == [settled]
 
 
 FORWARD_BATCH = "sglang/srt/model_executor/forward_batch_info.py"

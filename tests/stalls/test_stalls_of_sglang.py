@@ -23,6 +23,7 @@ LISTED = {
     "no-chunk-fits-window": ("check_prefill", "0 <= 0", "swa", None),
     "turn-chunks-keep-window": ("available_chunk_tokens", "0 > 0", "swa", "session chat"),
     "turn-charged-spare-page": ("swa_never_fits", "16 >= 51", "swa", "session chat"),
+    "preallocation-never-fits": ("prealloc_fits", "136 <= 128", "kv", None),
 }
 """On 1.0.1: the test's function and numbers, the pool that is short, and who has most of it."""
 

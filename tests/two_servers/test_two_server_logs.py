@@ -75,5 +75,5 @@ def test_an_error_in_a_servers_queues_is_a_crash(read):
 
 @pytest.mark.parametrize("texts", [[DECODE, DECODE], [PREFILL, LEAK], [PREFILL, DECODE, DECODE]])
 def test_several_files_must_be_one_for_each_server(read, texts):
-    with pytest.raises(SlotsimError, match="one for a prefill server and one for a decode"):
+    with pytest.raises(SlotsimError, match="a prefill server's and a decode server's"):
         read(*texts)

@@ -65,7 +65,7 @@ def _check_servers(of: EngineRecord, features: Features, scenario: Scenario) -> 
         if "disaggregated" not in features.keys:
             message = (
                 f"{of.title} runs here as one server, with no wire to another, so it cannot be "
-                "disaggregated. Use --backend sglang, on a CPU."
+                "disaggregated. docs/disaggregation.md says what can."
             )
             raise Unsupported(message, ("sim", "disaggregated"))
         _check_host_evictions(scenario)

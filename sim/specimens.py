@@ -38,7 +38,8 @@ def _plan(source: Source, asked: Target | None, alone: bool) -> list[tuple[Targe
         return [(asked, asked.engine in red)]
     if replay.backend and replay.engine:
         if asked is not None or not alone:
-            raise Unsupported(f"it is a fault of a release: use --engine {replay.engine}.")
+            backend = "" if replay.backend == registry.DEFAULT else f"--backend {replay.backend} "
+            raise Unsupported(f"it is a fault of a release: use {backend}--engine {replay.engine}.")
         broken = Target(backend=replay.backend, engine=replay.engine)
         fixed_in = registry.record_of(broken).specimens_fixed_in[source.name]
         return [(broken, True), (replace(broken, engine=fixed_in), False)]

@@ -21,7 +21,7 @@ def as_one(readings: Sequence[Reading]) -> Reading:
     if sorted(each.boot.role or "" for each in readings) != sorted(SIDES):
         found = (f"{each.name} is {_described(each.boot)}" for each in readings)
         raise SlotsimError(
-            f"{', and '.join(found)}. Give one file, or for SGLang, a prefill server's and a "
+            f"{', and '.join(found)}. Give one file, or a prefill server's and a "
             "decode server's. Each needs its launch command or its arguments line."
         )
     # One server's death brings on errors in the other, so a wrong sum leads.

@@ -58,7 +58,8 @@ def test_specimens_work_outside_the_checkout(checkout, tmp_path, requirement):
     flags = ("--backend", "reference", "--json", "--html", "page.html")
     specimens = json.loads(python("-m", "slotsim", "specimens", *flags))["specimens"]
     assert len(specimens) >= 15 and all(specimen["ok"] for specimen in specimens)
-    assert specimens[0]["findings"][0]["site"].startswith("backend/builtin/")
+    replayed = [specimen for specimen in specimens if not specimen["skipped"]]
+    assert replayed[0]["findings"][0]["site"].startswith("backend/builtin/")
 
 
 def test_links_checked_out_as_text_stop_the_build_with_a_remedy(checkout):

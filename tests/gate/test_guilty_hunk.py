@@ -49,7 +49,7 @@ def test_the_hunk_comes_first_in_every_report_and_can_be_undone_with_git(repo, c
     assert lines[1] == "  Undoing this one of the change's 6 hunks cures it:"
     assert "    -        self.free += slots" in lines
     assert (
-        '<span class="removed">-        self.free += slots<'
+        '<span class="removed">-        self.free += slots\n<'
         in (repo.path / "page.html").read_text()
     )
     (finding,) = cli("fuzz", *GATE, "--runs", 150, "--json").json["findings"]

@@ -97,3 +97,11 @@ ADVICE = {
     "pause keep_host": "This release's pause always resets the connector. Remove it.",
     **dict.fromkeys(TIMEOUTS, _NO_TIMEOUTS),
 }
+
+
+SIZED_BY = {
+    "max_total_tokens": BLOCKS,
+    "max_mamba_cache_size": BLOCKS,
+    "hicache_ratio": HOST_BLOCKS,
+}
+"""The keys of all engines that size a pool, each with the argument that does so outright."""

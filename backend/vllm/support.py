@@ -18,11 +18,6 @@ _EVENTS = ("submit", "abort", "abort_all", "flush", "pause", "resume", "refuse",
 _OPTIONS = {"n", "ignore_eos", "cache_salt", "logprob_start", *OF_OPERATORS}
 _SIM_KEYS = ("model", "sliding_window", "layer_ratio", "accept", "connector")
 _INTERVAL = "prefill_schedule_interval"
-_SIZED_BY = {
-    "max_total_tokens": settings.BLOCKS,
-    "max_mamba_cache_size": settings.BLOCKS,
-    "hicache_ratio": settings.HOST_BLOCKS,
-}
 _LACKS = {
     "open": "vLLM has no sessions: send each turn as a submit whose prompt has the history.",
     "close": "vLLM has no sessions, so there is none to close.",
@@ -88,8 +83,8 @@ def _problem_with_key(key: str, scenario: Scenario, config: Config) -> str | Non
     argument, meant = implied(scenario.config).get(key, (key, value))
     if config.get(argument, meant) != meant:
         return f"{key} is vLLM's {argument}, which is set to {config[argument]!r}. Keep one."
-    if _SIZED_BY.get(key) in scenario.config and value != AUTO:
-        return f"{key} sizes the pool that {_SIZED_BY[key]} sets. Keep one."
+    if settings.SIZED_BY.get(key) in scenario.config and value != AUTO:
+        return f"{key} sizes the pool that {settings.SIZED_BY[key]} sets. Keep one."
     if key == HOST_CACHE and connector and not value:
         return f'connector = "{connector}" in [sim] is a host cache. Keep one.'
     if key == "enable_int8_mamba_checkpoint" and value:

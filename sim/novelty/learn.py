@@ -139,9 +139,12 @@ def _conditions(
             needs &= traits_of(scenario, space.geometry) | trial.result.reached.keys()
             during &= set(trial.result.reached_last)
     # Every variation has a pool's sizes, but the fault may show at any other too.
-    keys = sorted(each for each in needs & words if "=" not in each)
-    plainer = [without(found.scenario, key, space.geometry) for key in keys]
-    for key, scenario, trial in zip(keys, plainer, try_each(workers, plainer), strict=True):
+    # They go one after another, since either of two keys may switch the same feature on.
+    plainest = found.scenario
+    for key in sorted(each for each in needs & words if "=" not in each):
+        scenario = without(plainest, key, space.geometry)
+        (trial,) = try_each(workers, [scenario])
         if trial.result and Oracle().keeps(found, scenario, trial.result):
             needs.remove(key)
+            plainest = scenario
     return tuple(sorted(needs - during)), tuple(sorted(during))

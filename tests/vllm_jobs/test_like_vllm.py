@@ -135,3 +135,14 @@ def test_a_bare_release_is_sglang_s_unless_only_the_scenario_s_engine_has_it():
     assert installed == {"backend": "sglang", "engine": "installed"}
     with pytest.raises(SlotsimError, match="a release of vLLM: add --backend vllm"):
         targets.choose(engine="0.35.0")
+
+
+def test_a_size_that_is_given_wins_over_the_commands_block_count():
+    theirs = {"num_gpu_blocks_override": 100, "max_num_seqs": 2}
+    assert DIALECT.restated(theirs, {}) == theirs
+    assert DIALECT.restated(theirs, {"max_total_tokens": 256}) == {"max_num_seqs": 2}
+
+
+def test_a_method_that_only_vllm_names_gives_way_to_the_one_that_is_set():
+    restated = DIALECT.restated({"spec_method": "deepseek_mtp"}, {"speculative_algorithm": "NGRAM"})
+    assert list(restated) == ["speculative_algorithm"]

@@ -24,6 +24,8 @@ LAST_RED = {
 }
 FIRST_RED = {"store-source-split": "0.5.19"}
 """In 0.5.18, its model gets another tree."""
+SLOW_WRITE = {"source-reused", "abort-mid-write", "flush-while-deferred"}
+"""An event holds one of the wire's writes up, so these are not from clients alone."""
 _OLDER = [pytest.param(each, marks=pytest.mark.slow) for each in RECORD.releases[:-1]]
 
 
@@ -48,7 +50,7 @@ def test_a_specimen_is_red_until_its_fix_and_green_after(release, name):
         assert finding.matches(slotsim.load(name).expect)
         assert finding.site.startswith("sglang/srt/")
         assert all(frame.file.startswith("sglang/") for frame in finding.frames)
-        assert not finding.injected
+        assert finding.injected == (name in SLOW_WRITE)
 
 
 @pytest.mark.parametrize("model", ["mamba", "swa", "full"])

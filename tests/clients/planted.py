@@ -3,7 +3,9 @@
 import tomllib
 from pathlib import Path
 
-from slotsim.backend import edits
+from editing import planted
+
+from slotsim.backend.edits import Edit
 from slotsim.sim.runner import execute
 
 _FILE = Path(__file__).resolve().parents[2] / "benchmarks/features/clients.toml"
@@ -11,7 +13,5 @@ FAULTS = {fault["name"]: fault["edit"] for fault in tomllib.loads(_FILE.read_tex
 
 
 def run_with(fault, scenario, engine):
-    swaps = edits.swaps_for([edits.Edit(**edit) for edit in FAULTS[fault]])
-    assert swaps
-    with edits.swapped(swaps):
+    with planted([Edit(**edit) for edit in FAULTS[fault]]):
         return execute(scenario, engine)

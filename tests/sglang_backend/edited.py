@@ -2,9 +2,9 @@
 
 from unittest import mock
 
+from editing import planted
 from sglang_backend.planted import NEWEST
 
-from slotsim.backend import edits
 from slotsim.sim.blame import examine
 from slotsim.sim.blame.suspects import suspects_of
 from slotsim.sim.runner import execute
@@ -12,9 +12,7 @@ from slotsim.sim.timeline.replay import _record
 
 
 def run_edited(changes, case, engine):
-    swaps = edits.swaps_for(changes)
-    assert swaps
-    with edits.swapped(swaps):
+    with planted(changes):
         return execute(case, engine)
 
 
@@ -25,17 +23,17 @@ def run_with_a_broken_race_check(changes, case, engine):
 
 def suspects_edited(changes, case, engine):
     """Without experiments, which take many runs."""
-    with edits.swapped(edits.swaps_for(changes)):
+    with planted(changes):
         return suspects_of(NEWEST, case, examine(engine, case), engine, thorough=False)
 
 
 def examine_edited(changes, case, engine):
-    with edits.swapped(edits.swaps_for(changes)):
+    with planted(changes):
         return examine(engine, case)
 
 
 def record_edited(changes, case, engine):
-    with edits.swapped(edits.swaps_for(changes)):
+    with planted(changes):
         result = execute(case, engine, record=True)
         return result, _record(engine, scenario=case, steps=result.steps, digest=result.digest)
 

@@ -2,14 +2,14 @@
 
 import random
 
-from slotsim.backend import edits
+from editing import planted
+
+from slotsim.backend.edits import Edit
 from slotsim.sim.runner import execute
 
 
 def edited(changes, case, engine):
-    swaps = edits.swaps_for([edits.Edit(**change) for change in changes])
-    assert swaps
-    with edits.swapped(swaps):
+    with planted([Edit(**change) for change in changes]):
         return execute(case, engine)
 
 

@@ -1,9 +1,9 @@
 """Runs that name the listed faults. A worker imports them from here, as it cannot from a test."""
 
+from editing import planted
 from msgspec.structs import replace
 from sglang_backend.planted import NEWEST
 
-from slotsim.backend import edits
 from slotsim.sim.blame import examine
 from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.novelty.witnesses import survey, with_names
@@ -18,9 +18,7 @@ def faults_of(release):
 def run_with_edits(changes, case, engine):
     """The states are taken first, so that a look-alike meets every cure and not only its needs."""
     survey(faults_of(NEWEST.engine), engine)
-    swaps = edits.swaps_for(changes)
-    assert swaps
-    with edits.swapped(swaps):
+    with planted(changes):
         return with_names(examine(engine, case), case, FAULTS, engine)
 
 

@@ -2,7 +2,8 @@
 
 import functools
 
-from slotsim.backend import edits
+from editing import planted
+
 from slotsim.backend.edits import Edit
 from slotsim.sim.blame import examine
 from slotsim.sim.workers.kept import perform
@@ -87,9 +88,7 @@ IN_SGLANG = {
 
 
 def examine_with(edit, scenario, engine):
-    swaps = edits.swaps_for([edit])
-    assert swaps, edit
-    with edits.swapped(swaps):
+    with planted([edit]):
         return examine(engine, scenario)
 
 

@@ -2,7 +2,8 @@
 
 import functools
 
-from slotsim.backend import edits
+from editing import planted
+
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.blame import examine
@@ -40,9 +41,7 @@ def run(case, target=NEWEST):
 
 
 def examine_with(edit, case, engine):
-    swaps = edits.swaps_for([edit])
-    assert swaps, f"{edit.old} is not in {edit.file} exactly once"
-    with edits.swapped(swaps):
+    with planted([edit]):
         return examine(engine, case)
 
 

@@ -184,10 +184,14 @@ def _passes_test(
 
 
 def _with_cures(faults: Sequence[KnownFault], scenario: Scenario, engine: Engine) -> Result | None:
-    cure = [edit for fault in faults for edit in fault.entry.cure]
-    swaps = edits.swaps_for(followed(cure, engine.renamed))
+    cure = followed([edit for fault in faults for edit in fault.entry.cure], engine.renamed)
+    swaps = edits.swaps_for(cure)
     with edits.swapped(swaps):
-        return _attempt(scenario, engine) if swaps else None
+        result = _attempt(scenario, engine)
+    # An engine imports some modules only when a scenario needs them, so the cure may fit only now.
+    if len(edits.swaps_for(cure)) > len(swaps):
+        return _with_cures(faults, scenario, engine)
+    return result if swaps else None
 
 
 def _attempt(scenario: Scenario, engine: Engine) -> Result | None:

@@ -1,5 +1,7 @@
 """vLLM's fixed bugs are red on the last release that had each, and green on the next."""
 
+from functools import partial
+
 import pytest
 from msgspec.structs import replace
 from vllm_backend import cases
@@ -7,7 +9,9 @@ from vllm_backend import cases
 from slotsim.backend.registry import record_named
 from slotsim.scenarios.reader import read_specimen
 from slotsim.sim.novelty.known import published_faults
-from slotsim.sim.novelty.witnesses import survey
+from slotsim.sim.novelty.witnesses import first_that_fits, survey
+from slotsim.sim.workers.protocol import Job, call
+from slotsim.sim.workers.start import start_workers
 
 pytestmark = [pytest.mark.vllm, pytest.mark.slow]
 
@@ -37,6 +41,16 @@ def test_the_listed_faults_are_those_that_the_release_has(release):
     states = cases.in_worker(survey, faults, target=replace(cases.NEWEST, engine=release))
     present = {name for name, state in states.items() if state == "present"}
     assert present == {fault.name for fault in faults if release in fault.entry.releases}
+
+
+def test_a_cure_fits_in_a_worker_that_has_not_yet_imported_its_module():
+    target = replace(cases.NEWEST, engine="0.26.0")
+    faults = [each for each in published_faults(target) if each.name == "last-token-offloaded"]
+    fault = replace(faults[0], is_vouched_for=True)
+    result = cases.run(fault.witness, target)
+    work = partial(first_that_fits, [fault], result.findings[0], result, fault.witness)
+    with start_workers(target, 1) as fresh:
+        assert call(fresh, Job(work, 120)) == fault
 
 
 def test_a_store_that_a_reset_has_dropped_is_no_leak():

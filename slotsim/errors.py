@@ -70,3 +70,13 @@ def require_extra(extra: str, purpose: str, *modules: str) -> None:
             f"{purpose} needs {', '.join(missing)}: "
             f"run pip install '.[{extra}]' in slotsim's checkout."
         )
+
+
+def import_error(title: str, error: Exception, advice: str) -> SlotsimError:
+    """An engine did not import. The advice is about versions, so a syntax error gets none."""
+    start = f"cannot import this {title}"
+    if isinstance(error, SyntaxError):
+        return SlotsimError(f"{start}: SyntaxError: {error.msg} ({error.filename}:{error.lineno}).")
+    where = traceback.extract_tb(error.__traceback__)[-1]
+    place = f"{where.filename}:{where.lineno}"
+    return SlotsimError(f"{start}: {type(error).__name__}: {error} ({place}). {advice}")

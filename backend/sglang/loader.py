@@ -5,7 +5,6 @@ import gc
 import importlib
 import importlib.util
 import logging
-import traceback
 import warnings
 
 from msgspec.structs import replace
@@ -15,9 +14,13 @@ from slotsim.backend.imports import call_plugin
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.sglang import features, machine, shortcuts, source, stubs
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.errors import SlotsimError, require_extra
+from slotsim.errors import SlotsimError, import_error, require_extra
 
 _EXTRA = ("torch", "greenlet", "transformers", "zmq", "pydantic", "psutil", "openai", "orjson")
+
+_SUPPORTED = (
+    "Releases 0.5.18 to 1.0.1 are supported, with their own dependencies or with transformers 5.19."
+)
 
 
 def load(target: Target) -> Engine:
@@ -96,15 +99,5 @@ def _import_and_patch(target: Target) -> None:
             kind.install()
     except SlotsimError:
         raise
-    except SyntaxError as error:
-        place = f"{error.filename}:{error.lineno}"
-        raise SlotsimError(
-            f"cannot import this SGLang: SyntaxError: {error.msg} ({place})."
-        ) from None
     except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        raise SlotsimError(
-            f"cannot import this SGLang: {type(error).__name__}: {error} "
-            f"({where.filename}:{where.lineno}). Releases 0.5.18 to 1.0.1 are supported, "
-            "with their own dependencies or with transformers 5.19."
-        ) from error
+        raise import_error("SGLang", error, _SUPPORTED) from error

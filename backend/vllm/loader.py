@@ -4,15 +4,16 @@ import functools
 import gc
 import logging
 import os
-import traceback
 import warnings
 
 from slotsim.backend.imports import call_plugin
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.vllm import absent
-from slotsim.errors import SlotsimError, require_extra
+from slotsim.errors import SlotsimError, import_error, require_extra
 
 _EXTRA = ("torch", "transformers", "zmq", "pydantic", "cbor2", "cloudpickle", "prometheus_client")
+
+_SUPPORTED = "Releases 0.26.0 to 0.35.0 are supported, with the packages of slotsim's vllm extra."
 
 
 def load(target: Target) -> Engine:
@@ -62,15 +63,5 @@ def _import() -> Engine:
         return backend.engine()
     except SlotsimError:
         raise
-    except SyntaxError as error:
-        place = f"{error.filename}:{error.lineno}"
-        raise SlotsimError(
-            f"cannot import this vLLM: SyntaxError: {error.msg} ({place})."
-        ) from None
     except Exception as error:
-        where = traceback.extract_tb(error.__traceback__)[-1]
-        raise SlotsimError(
-            f"cannot import this vLLM: {type(error).__name__}: {error} "
-            f"({where.filename}:{where.lineno}). Releases 0.26.0 to 0.35.0 are supported, "
-            "with the packages of slotsim's vllm extra."
-        ) from error
+        raise import_error("vLLM", error, _SUPPORTED) from error

@@ -81,7 +81,10 @@ def _paths(value, path):
 
 
 def finding_of(scenario):
-    result = slotsim.run(ROOT / scenario if "/" in scenario else scenario)
+    return first_finding(slotsim.run(ROOT / scenario if "/" in scenario else scenario))
+
+
+def first_finding(result):
     keys = ("kind", "pool", "ids", "station", "requests", "function", "injected")
     return json.loads(json.dumps({key: getattr(result.findings[0], key) for key in keys}))
 

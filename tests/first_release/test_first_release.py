@@ -8,6 +8,11 @@ from pathlib import Path
 
 import pytest
 from first_release import surface
+from msgspec.structs import replace
+from sglang_backend.planted import NEWEST
+
+import slotsim
+from slotsim.sim.dispatch import run_on
 
 STORED = Path(__file__).parent / "stored"
 FIRST = json.loads((STORED / "surface.json").read_text())
@@ -42,7 +47,10 @@ def test_a_specimen_gives_the_same_finding(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("path", FIRST["faults"])
 def test_a_listed_fault_gives_the_same_finding(path):
-    assert surface.finding_of(path) == FIRST["faults"][path]
+    """`slotsim.run` would also look for suspects, which takes many runs."""
+    case = slotsim.load(surface.ROOT / path)
+    result = run_on(replace(NEWEST, engine=case.replay.engine), case)
+    assert surface.first_finding(result) == FIRST["faults"][path]
 
 
 @pytest.mark.sglang

@@ -114,7 +114,7 @@ def _draw_prefill(
     dice, undrawn = pair.dice, set(_UNDRAWN)
     if decodes.get(HOST_CACHE) or decodes.get(RADIX):
         undrawn.add(TOKENS)  # They may turn out to be n-grams, which a tree on decode rules out.
-    if not (any(map(_OF_TIERS.search, held)) or dice.chance(_TIERS_PERCENT)):
+    if not (any(map(_OF_TIERS.search, held)) or pair.wants(HOST_CACHE, _TIERS_PERCENT)):
         undrawn |= _TIERS
     if dice.chance(75):  # Left to SGLang it is never lazy, which older releases refuse here.
         undrawn.add(_STRATEGY)

@@ -11,8 +11,12 @@ from slotsim.scenarios.settings import Config, Sim
 from slotsim.scenarios.validate import SIM_KEYS
 
 
+def draft_in(dice: Dice, space: Space) -> Draft:
+    return Draft(dice, space.held, space.keys, space.favoured, space.events, space.is_spare)
+
+
 def draw_settings(dice: Dice, space: Space) -> tuple[Sim, Config]:
-    draft = Draft(dice, space.held, space.keys, space.favoured, space.events)
+    draft = draft_in(dice, space)
     if any(is_for_two_servers(key, space.geometry) for key in space.held):
         draft.set("disaggregated", lambda: True)
     space.geometry.draw(draft)

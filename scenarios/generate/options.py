@@ -3,6 +3,7 @@
 from msgspec.structs import replace
 
 from slotsim.scenarios.events import Abort, Flush, Open, Pause, Submit
+from slotsim.scenarios.generate.configs import draft_in
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.options import OF_OPERATORS, OPTIONS, TIMEOUTS
@@ -80,7 +81,7 @@ class Options:
 
 
 def with_drawn_timeouts(dice: Dice, space: Space, sim: Sim) -> Sim:
+    draft = draft_in(dice, space)
     for key in TIMEOUTS:
-        if key in space.keys and key not in space.held and dice.chance(_TIMEOUT_PERCENT):
-            sim = replace(sim, **{key: dice.pick(_TIMEOUTS_MS)})
-    return sim
+        draft.sometimes(key, _TIMEOUT_PERCENT, _TIMEOUTS_MS)
+    return replace(sim, **{key: draft.values[key] for key in TIMEOUTS if key in draft.values})

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
-from slotsim.scenarios.generate.configs import draw_settings, with_drawn_core
+from slotsim.scenarios.generate.configs import draft_in, draw_settings, with_drawn_core
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.options import with_drawn_timeouts
 from slotsim.scenarios.generate.servers import may_split
@@ -29,7 +29,7 @@ _TWO_SERVERS_PERCENT = 12
 def draw_scenario(dice: Dice, space: Space) -> Scenario:
     scenario = _draw(dice, space)
     # It is the last choice, so a seed's scenarios for one server are the same with it and without.
-    if may_split(space) and dice.chance(_TWO_SERVERS_PERCENT):
+    if may_split(space) and draft_in(dice, space).wants("disaggregated", _TWO_SERVERS_PERCENT):
         return _draw(dice, replace(space, held={**space.held, "disaggregated": True}))
     return scenario
 

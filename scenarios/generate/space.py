@@ -28,7 +28,9 @@ class Space(Struct, frozen=True, kw_only=True):
     absent: frozenset[str] = frozenset()
     """Keys that no scenario has, such as those that a log shows to be unset."""
     favoured: frozenset[str] = frozenset()
-    """Events and options that most scenarios should have, such as those that a log shows."""
+    """Features that most scenarios should have, such as the events that a log shows."""
+    is_spare: bool = False
+    """No optional setting is drawn but the favoured ones, so that these are tested alone."""
     prefix_hit_percent: int = 75
     """How many prompts start with an earlier one."""
     longest_prompt: int | None = None

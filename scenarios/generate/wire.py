@@ -82,7 +82,7 @@ class Wire(Script):
         disturbances |= {ev.AbortAll(): 1, ev.Flush(): 1}
         disturbances |= {ev.Pause(dice.pick(("retract", "in_place"))): 2, ev.Retract(): 1}
         self._add_one_of(disturbances)
-        self._follow_up()
+        self._follow_up(request)
 
     def _break_wire(self) -> None:
         dice = self._dice
@@ -97,7 +97,7 @@ class Wire(Script):
             if not self._paused:
                 waits: list[ev.Event] = [ev.Transfer(request), ev.Finish(request)]
                 self.add(dice.pick(waits))
-            self._follow_up()
+            self._follow_up(request)
             if dice.chance(60):  # After a failure, a peer is shunned until it has been probed.
                 self.add(ev.Wait(ms=_PROBE_MS))
 
@@ -145,10 +145,11 @@ class Wire(Script):
             self.events.insert(-1, ev.Fail("wire", how, pool, request, ms=ms))
         return request
 
-    def _follow_up(self) -> None:
+    def _follow_up(self, request: str) -> None:
+        """What clients or an operator do next, while that request's write may still be pending."""
         dice = self._dice
         self._linger()
-        way = dice.weighted({"fill": 5, "flood": 2, "send": 1, "flush": 3, "evict": 1, "none": 1})
+        way = dice.weighted({"fill": 5, "flood": 2, "send": 1, "operate": 4, "evict": 1, "none": 1})
         if way == "fill":  # Freed slots go to the back of the line, so it takes nearly all.
             spare = self._shape.page_tokens * 2 + dice.between(4, 12)
             self._send(
@@ -159,10 +160,24 @@ class Wire(Script):
                 self._send(prompt=self._prompts.flood()[0], is_brief=True)
         elif way == "send":
             self._send()
-        elif way == "flush":
-            self._add_one_of({ev.Flush(): 1})
+        elif way == "operate":
+            self._operate(request)
         elif way == "evict":
             self._add_one_of({ev.Evict(dice.pick(self._shape.pools), 4096): 1})
+
+    def _operate(self, request: str) -> None:
+        """An operator sees the answers, not the writes, and acts once the servers look idle."""
+        dice = self._dice
+        for other in [each for each in self._live if each != request] * dice.chance(60):
+            self._add_one_of({ev.Abort(other): 1})
+        if not self._paused and dice.chance(70):
+            self.add(ev.Finish(request))
+        is_update = not self._paused and dice.chance(25)  # New weights: pause, flush and resume.
+        if is_update:
+            self._add_one_of({ev.Pause(dice.pick(("retract", "in_place"))): 1})
+        self._add_one_of({ev.Flush(): 1})
+        if is_update and self._paused:
+            self.add(ev.Resume())
 
     def _linger(self) -> None:
         if self._dice.chance(60):

@@ -62,8 +62,8 @@ def install(device: str) -> None:
     groups.install(device)
     if device == "cpu":
         _avoid_triton()
-        _allow_extra_buffer()
-        _drop_pinned_memory()
+        allow_extra_buffer()
+        drop_pinned_memory()
         _zero_tables_lazily()
         _ask_for_cores_once()
 
@@ -90,7 +90,7 @@ def _avoid_triton() -> None:
     source.replace("mem_cache.allocation:get_last_loc_triton", twin)
 
 
-def _allow_extra_buffer() -> None:
+def allow_extra_buffer() -> None:
     """SGLang refuses `extra_buffer` on a CPU for want of kernels, which the stand-in replaces."""
     hook = source.module("arg_groups.mamba_hook")
     if source.locate(test := "arg_groups.mamba_hook:_platform_supports_mamba_cache_extra_buffer"):
@@ -120,7 +120,7 @@ class _PlatformWithKernels:
         return getattr(self._platform, name)
 
 
-def _drop_pinned_memory() -> None:
+def drop_pinned_memory() -> None:
     """Without a GPU driver torch cannot pin memory. Pinning copies, so the stand-in does too."""
     import torch
 

@@ -17,7 +17,7 @@ class Socket:
 
     def recv_pyobj(self, flags: int = 0) -> Any:
         if not self.queue:
-            raise source.module("managers.scheduler_components.request_receiver").zmq.Again
+            raise _would_block()
         return self.queue.popleft()
 
     def send_pyobj(self, message: object, *_: object, **__: object) -> None:
@@ -25,6 +25,13 @@ class Socket:
 
     def poll(self, *_: object, **__: object) -> int:
         return len(self.queue)
+
+
+@functools.cache
+def _would_block() -> type[Exception]:
+    """Each turn of the loop meets one, and ZeroMQ's own imports two modules as it is made."""
+    again = source.module("managers.scheduler_components.request_receiver").zmq.Again
+    return type("Again", (again,), {"__init__": Exception.__init__, "strerror": str(again())})
 
 
 def set_environment(device: str) -> None:
@@ -60,6 +67,8 @@ def install(device: str) -> None:
         lambda runner: setattr(runner, "local_omp_cpuid", None),
     )
     groups.install(device)
+    _drop_profiler_spans()
+    _list_fields_once()
     if device == "cpu":
         _avoid_triton()
         allow_extra_buffer()
@@ -70,6 +79,24 @@ def install(device: str) -> None:
 
 def nothing(*_: object, **__: object) -> None:
     return None
+
+
+def _drop_profiler_spans() -> None:
+    """Each is two calls through torch's dispatcher, even while no profiler runs."""
+    import torch
+
+    span: Any = torch.profiler.record_function
+    span.__enter__, span.__exit__ = lambda entered: entered, nothing
+
+
+def _list_fields_once() -> None:
+    """Each start asks for the server arguments' fields, and msgspec evaluates all their types."""
+    import msgspec
+
+    fields, of_class = msgspec.structs.fields, functools.cache(msgspec.structs.fields)
+    msgspec.structs.fields = lambda kind: (  # type: ignore[assignment]
+        of_class(kind) if isinstance(kind, type) else fields(kind)
+    )
 
 
 def _ask_for_cores_once() -> None:

@@ -17,7 +17,7 @@ Route = Callable[[Array], Array]
 
 def on_host(tensor: torch.Tensor) -> Array:
     """The tensor as an array: a view on a CPU, and a copy from a GPU."""
-    return tensor.numpy(force=not tensor.is_cpu)
+    return tensor.numpy() if tensor.is_cpu else tensor.numpy(force=True)
 
 
 class Cells:
@@ -35,9 +35,12 @@ class Cells:
 
     def read_clipped(self, slot_ids: Array) -> Array:
         """For the census, which must survive ids outside the pool in order to report them."""
-        if self._view is not None and self._view.flags.c_contiguous:
-            return self._view.take(slot_ids, axis=0, mode="clip")
-        return self.read(np.minimum(np.maximum(slot_ids, 0), len(self._tensor) - 1))
+        if (view := self._view) is None:
+            return self.read(np.minimum(np.maximum(slot_ids, 0), len(self._tensor) - 1))
+        if view.flags.c_contiguous:  # Of any other array, `take` first makes a copy.
+            return view.take(slot_ids, axis=0, mode="clip")
+        found: Array = view[np.minimum(np.maximum(slot_ids, 0), len(view) - 1)]
+        return found
 
     def write(self, slot_ids: Any, values: Any) -> None:
         if self._view is not None:

@@ -4,11 +4,11 @@ The loop runs in a greenlet. The hooks say which stations it is inside, and hand
 from wherever they are in its call stack, which then waits until the runner asks for the next.
 """
 
-import dataclasses
 from collections.abc import Callable, Collection, Iterable, Sequence
 from typing import Any
 
 import greenlet
+from msgspec import Struct
 
 from slotsim.backend.operations import Space
 from slotsim.backend.protocol import Await, Skipped, Turn
@@ -31,8 +31,7 @@ from slotsim.scenarios.scenario import Station
 from slotsim.scenarios.settings import Sim
 
 
-@dataclasses.dataclass(slots=True)
-class Visit:
+class Visit(Struct):
     """A station that the loop is inside."""
 
     station: Station
@@ -80,6 +79,16 @@ class Stepper:
         self.stepped_this_turn = True
         self._muted = muted
         self.features = {kind: kind(self, sim) for kind in features}
+        self._add_holders, self._amend = self._own("holders"), self._own("amend")
+        self._after_step, self._queued = self._own("after_step"), self._own("queued")
+
+    def _own(self, method: str) -> list[Function]:
+        """This method of each feature that has one of its own. They run at every step."""
+        return [
+            getattr(feature, method)
+            for kind, feature in self.features.items()
+            if getattr(kind, method) is not getattr(Feature, method)
+        ]
 
     def _name_spaces(self) -> None:
         """A forward goes to tokens, and a census counts pages."""
@@ -91,18 +100,18 @@ class Stepper:
 
     def holders(self) -> list[Holder]:
         holders = request_holders(self.requests, self.admitted)
-        for feature in self.features.values():
-            holders = feature.holders(holders)
+        for add_holders in self._add_holders:
+            holders = add_holders(holders)
         return holders
 
     def census(self, *, idle: bool) -> Census:
         census = self.reader.read(self.holders(), idle=idle)
-        for feature in self.features.values():
-            census = feature.amend(census)
+        for amend in self._amend:
+            census = amend(census)
         return census
 
     def queued_elsewhere(self) -> list[Any]:
-        return [request for feature in self.features.values() for request in feature.queued()]
+        return [request for queued in self._queued for request in queued()]
 
     def names(self, requests: Iterable[Any]) -> tuple[str, ...]:
         names = self.frontend.request_names
@@ -133,8 +142,8 @@ class Stepper:
         if not self.visits:
             self._forget_ended()
         self.pause(step)
-        for feature in self.features.values():
-            feature.after_step(visit)
+        for after_step in self._after_step:
+            after_step(visit)
 
     def pause(self, why: Step | Turn | Await | Skipped) -> None:
         greenlet.getcurrent().parent.switch(why)

@@ -14,14 +14,18 @@ import marshal
 import os
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from importlib import machinery
 from importlib.util import MAGIC_NUMBER
 from pathlib import Path
-from types import CodeType
-from typing import Any
+from types import CodeType, ModuleType
+from typing import Any, TypeVar
 
 from slotsim.backend.cache import cache_root
+
+Value = TypeVar("Value")
+
+_FILES = machinery.SourceFileLoader("", "")
 
 
 def keep_for(folder: Path, *, is_ours: bool = False) -> None:
@@ -85,16 +89,33 @@ def _compiled(loader: machinery.SourceFileLoader) -> CodeType:
 
 
 def _code_of(text: bytes, loader: machinery.SourceFileLoader) -> CodeType:
-    key = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
-    kept = f"{_folder()}/{key[:2]}/{key[2:32]}"
-    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
-        code: CodeType = marshal.loads(loader.get_data(kept))
-        # As importlib does for a .pyc that has moved.
-        _imp._fix_co_filename(code, loader.path)  # type: ignore[attr-defined]
-        return code
-    code = loader.source_to_code(text, loader.path)
-    loader.set_data(kept, marshal.dumps(code))  # It is atomic, and gives up on a read-only disk.
+    return kept_code(text, loader.path, lambda: loader.source_to_code(text, loader.path))
+
+
+def kept_code(key: str | bytes, path: str, make: Callable[[], CodeType]) -> CodeType:
+    code = kept(key, make)
+    # As importlib does for a .pyc that has moved.
+    _imp._fix_co_filename(code, path)  # type: ignore[attr-defined]
     return code
+
+
+def kept(key: str | bytes, make: Callable[[], Value]) -> Value:
+    """A value that `marshal` takes, made once for each key. The key has all that it depends on."""
+    text = key.encode() if isinstance(key, str) else key
+    name = hashlib.sha256(MAGIC_NUMBER + bytes([sys.flags.optimize]) + text).hexdigest()
+    path = f"{_folder()}/{name[:2]}/{name[2:32]}"
+    with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
+        value: Value = marshal.loads(_FILES.get_data(path))
+        return value
+    value = make()
+    _FILES.set_data(path, marshal.dumps(value))  # It is atomic, and gives up on a read-only disk.
+    return value
+
+
+@functools.cache
+def version_of(*modules: ModuleType) -> str:
+    """For the key of a value that these modules work out."""
+    return hashlib.sha256(b"".join(_FILES.get_data(str(m.__file__)) for m in modules)).hexdigest()
 
 
 @functools.cache

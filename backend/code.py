@@ -11,6 +11,9 @@ from slotsim.backend.protocol import Target
 from slotsim.backend.releases import locate
 from slotsim.errors import SlotsimError
 
+_OURS = Path(__file__).resolve().parents[1]
+_OUR_FOLDERS = ("backend", "invariants", "reports", "scenarios", "sim", "slotsim")
+
 
 class Code(Struct, frozen=True):
     root: Path
@@ -22,6 +25,21 @@ class Code(Struct, frozen=True):
     ownership: tuple[str, ...]
     """How the paths start of the modules that schedule, allocate, cache or transfer."""
 
+    def files(self) -> list[str]:
+        """The ownership code. For a user's backend: its module, and the modules beside it."""
+        if self.package:
+            tops = [(self.root / f"{start}_").parent for start in self.ownership]
+            tops = [top if top != self.root else self.root / self.package for top in tops]
+        elif self.root.name in ("site-packages", "dist-packages"):
+            tops = [self.root / self.entry]
+        else:
+            packages = (each.parent for each in self.root.glob("*/__init__.py"))
+            tops = [self.root / self.entry, *self.root.glob("*.py"), *packages]
+            tops = [top for top in tops if not (self.root == _OURS and top.name in _OUR_FOLDERS)]
+        paths = {path for top in set(tops) for path in (top, *top.rglob("*.py"))}
+        names = (path.relative_to(self.root).as_posix() for path in paths if path.suffix == ".py")
+        return sorted(name for name in names if name.startswith(self.ownership))
+
 
 def code_of(target: Target) -> Code:
     record = registry.record_of(target)
@@ -32,7 +50,7 @@ def code_of(target: Target) -> Code:
         )
     if target.backend in registry.BUILT_IN:
         package = "backend/builtin"
-        return Code(Path(__file__).resolve().parents[1], package, package, (package,))
+        return Code(_OURS, package, package, (package,))
     where = target.backend.rpartition(":")[0] or record.load.__module__
     place = Path(where).resolve() if where.endswith(".py") else _place_of(where.partition(".")[0])
     return Code(place.parent, "", place.name, ("",))

@@ -1,5 +1,6 @@
 """Edit the functions of a loaded engine for the length of one run, with no file changed."""
 
+import builtins
 import contextlib
 import functools
 import gc
@@ -41,6 +42,10 @@ def text_of(code: CodeType) -> str:
     return noted[1] if noted else "".join(linecache.getlines(code.co_filename))
 
 
+def is_edited(code: CodeType) -> bool:
+    return id(code) in _texts
+
+
 def swaps_for(edits: Sequence[Edit]) -> list[Swap]:
     """New code for the live functions that these edits fit. The other edits are left out.
 
@@ -71,14 +76,21 @@ def live_functions(module: str) -> tuple[FunctionType, ...]:
     if str(Path.cwd()) not in sys.path:
         sys.path.append(str(Path.cwd()))
     namespace = vars(importlib.import_module(module.removesuffix(".__init__")))
+    return tuple(each for each in _functions_with(namespace) if each.__globals__ is namespace)
+
+
+def all_functions() -> list[FunctionType]:
+    """Every function refers to the built-in names."""
+    return _functions_with(vars(builtins))
+
+
+def _functions_with(namespace: dict[str, Any]) -> list[FunctionType]:
     was_frozen = gc.get_freeze_count() > 0
     gc.unfreeze()  # The collector does not look at frozen objects, even to list them.
     holders = gc.get_referrers(namespace)
     if was_frozen:
         gc.freeze()
-    return tuple(
-        each for each in holders if type(each) is FunctionType and each.__globals__ is namespace
-    )
+    return [each for each in holders if type(each) is FunctionType]
 
 
 def places_of(old: str, text: str) -> list[re.Match[str]]:
@@ -105,7 +117,6 @@ def _modules_in(file: str) -> Iterator[str]:
 
 @functools.cache
 def _imported(module: str) -> CodeType:
-    """With probes in it, a large file takes a second to compile."""
     loader: Any = sys.modules[module].__loader__
     code: CodeType = loader.get_code(module)
     return code

@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from slotsim.backend import bytecode, overlay, registry
+from slotsim.backend.code import code_of
 from slotsim.backend.protocol import Backend, Deployment, Engine, Features, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.releases import is_release, locate
@@ -42,7 +43,9 @@ def load(target: Target) -> Engine:
         raise SlotsimError(f"{record.title} was imported from {imported}, and not from {folder}.")
     build = functools.partial(_build, record, engine)
     renamed = engine.renamed or target.renamed
-    return replace(engine, build=build, geometry=record.geometry, renamed=renamed)
+    return replace(
+        engine, build=build, geometry=record.geometry, renamed=renamed, code=code_of(target)
+    )
 
 
 def _build(

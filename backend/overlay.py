@@ -1,6 +1,7 @@
 """Import some modules from text in memory, so that another version runs with no file changed."""
 
 import ast
+import functools
 import importlib.abc
 import importlib.machinery
 import importlib.util
@@ -40,6 +41,11 @@ def spec_of_file(name: str, path: Path) -> ModuleSpec | None:
     if file is not None and file.text is not None:
         return _spec(name, file)
     return importlib.util.spec_from_file_location(name, path)
+
+
+def file_of(loader: object) -> File | None:
+    """What a module with this loader was imported from, unless that was its own file."""
+    return loader.file if isinstance(loader, _Loader) else None
 
 
 class _Finder(importlib.abc.MetaPathFinder):
@@ -92,7 +98,7 @@ class _Loader(importlib.machinery.SourceFileLoader):
 
     def __init__(self, name: str, file: File) -> None:
         super().__init__(name, file.path)
-        self._text, self._probed, self._with_gaps = file.text or "", file.probed, file.with_gaps
+        self.file, self._text = file, file.text or ""
 
     def get_source(self, name: str) -> str:
         return self._text
@@ -101,10 +107,15 @@ class _Loader(importlib.machinery.SourceFileLoader):
         # With no time of change, linecache keeps the entry, so tracebacks show these lines.
         lines = [f"{line}\n" for line in self._text.split("\n")]
         linecache.cache[self.path] = (len(self._text), None, lines, self.path)
+        return self._code
+
+    @functools.cached_property
+    def _code(self) -> CodeType:
+        """With probes in it, a large file takes a second to compile."""
         source: Any = self._text
-        if self._probed:
+        if self.file.probed:
             tree = ast.parse(source, self.path)
-            source = probes.plant(tree, self.path, self._probed, with_gaps=self._with_gaps)
+            source = probes.plant(tree, self.path, self.file.probed, with_gaps=self.file.with_gaps)
         code: CodeType = compile(source, self.path, "exec", dont_inherit=True)
         return code
 

@@ -5,12 +5,14 @@ and a search under coverage.py makes a third of the runs. A probe costs only whe
 
 A comparison of two whole numbers in such a statement also says how close they were. An error of
 one shows only where they meet, and a near miss is the best scenario to vary.
+
+The gate's probes name their statements. Those of `coverage/` are many more, and only set a number.
 """
 
 import ast
 import bisect
 import builtins
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from typing import Any
 
 Statement = tuple[str, int]
@@ -21,11 +23,15 @@ Gap = tuple[Statement, int, int]
 and 1 are exact, 2 stands for up to 4, 3 for up to 16, and 4 for more."""
 
 _NAME, _LEFT, _RIGHT = "__slotsim_ran__", "__slotsim_left__", "__slotsim_right__"
+_HITS = "__slotsim_hits__"
 _ORDERS = (ast.Lt, ast.LtE, ast.Gt, ast.GtE, ast.Eq, ast.NotEq)
 _BLOCKS = ("body", "orelse", "finalbody")
 _ran: set[Statement] = set()
 _gaps: set[Gap] = set()
 _lefts: dict[tuple[Statement, int], int | None] = {}
+hits: dict[int, None] = {}
+"""The points of coverage that have been hit. To set a key is faster than to call `set.add`."""
+vars(builtins)[_HITS] = hits
 
 
 def take() -> frozenset[Statement]:
@@ -33,6 +39,12 @@ def take() -> frozenset[Statement]:
     ran = frozenset(_ran)
     _ran.clear()
     return ran
+
+
+def take_hits() -> frozenset[int]:
+    taken = frozenset(hits)
+    hits.clear()
+    return taken
 
 
 def take_gaps() -> frozenset[Gap]:
@@ -46,13 +58,43 @@ def plant(
 ) -> ast.Module:
     """The module with a probe before each statement that starts on one of these lines."""
     vars(builtins).update({_NAME: _ran.add, _LEFT: _see_left, _RIGHT: _see_right})
+    return _expanded(tree, lambda statement: _probed(statement, path, lines, with_gaps))
+
+
+def mark(
+    tree: ast.Module, before: Mapping[ast.stmt, int], otherwise: Mapping[ast.stmt, int]
+) -> ast.Module:
+    """The module, made to hit a number `before` some statements and in the `else` of others."""
+
+    def marked(statement: ast.stmt) -> list[ast.stmt]:
+        if isinstance(statement, ast.If) and statement in otherwise:
+            statement.orelse = [_hit(statement, otherwise[statement])]
+        return (
+            [_hit(statement, before[statement]), statement] if statement in before else [statement]
+        )
+
+    return _expanded(tree, marked)
+
+
+def _hit(at: ast.stmt, number: int) -> ast.stmt:
+    line, column = at.lineno, at.col_offset
+    place: Any = {
+        "lineno": line,
+        "end_lineno": line,
+        "col_offset": column,
+        "end_col_offset": column,
+    }
+    name, key = ast.Name(_HITS, ast.Load(), **place), ast.Constant(number, **place)
+    target = ast.Subscript(name, key, ast.Store(), **place)
+    return ast.Assign([target], ast.Constant(None, **place), **place)
+
+
+def _expanded(tree: ast.Module, expand: Callable[[ast.stmt], list[ast.stmt]]) -> ast.Module:
     for node in list(_above_expressions(tree)):
         for field in _BLOCKS:
             block = getattr(node, field, None)
             if isinstance(block, list):
-                block[:] = [
-                    part for each in block for part in _probed(each, path, lines, with_gaps)
-                ]
+                block[:] = [part for each in block for part in expand(each)]
     return tree
 
 

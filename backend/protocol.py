@@ -26,6 +26,7 @@ from slotsim.scenarios.scenario import Scenario, Station
 from slotsim.scenarios.settings import Value
 
 if TYPE_CHECKING:
+    from slotsim.backend.code import Code
     from slotsim.backend.operations import Waitable
 
 LOG_VARIABLE = "SLOTSIM_ENGINE_LOG"
@@ -172,6 +173,8 @@ class Engine(Struct, frozen=True):
     """Its record's. `loading.load` fills it in."""
     renamed: Renamed = ()
     """What the adapter found under another name, or in another file."""
+    code: "Code | None" = None
+    """Where its source is. `loading.load` fills it in."""
 
 
 class File(Struct, frozen=True):

@@ -81,6 +81,7 @@ class Judge:
 
     def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1
+        branches = probes.take_hits()
         checked = self._servers.get(server, self._first)
         checked.step, checked.step_number, self.reached_last = step, self.step_count, step.reached
         self._injected |= step.injected
@@ -110,8 +111,10 @@ class Judge:
             self.served += sum(output.end in ("length", "stop") for output in step.outputs)
         ran, gaps = probes.take(), probes.take_gaps()
         self.ran |= ran
+        moment = Moment(self.step_count, time_ms, step, census, ran, gaps, checked.name, branches)
         for observer in self._observers:
-            observer(Moment(self.step_count, time_ms, step, census, ran, gaps, checked.name))
+            observer(moment)
+        probes.hits.clear()  # The census has called the engine too.
 
     def has_leftovers(self) -> bool:
         return any(checked.leftovers() for checked in self._servers.values())

@@ -29,6 +29,8 @@ class Moment(Struct, frozen=True, gc=False):
     gaps: frozenset[Gap] = frozenset()
     server: str | None = None
     """Whose step and census it is, where there are several servers."""
+    branches: frozenset[int] = frozenset()
+    """In a run with coverage: the points that have been hit since the last step."""
 
 
 class Handover(Struct, frozen=True):

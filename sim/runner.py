@@ -30,10 +30,12 @@ def execute(
     observers: Sequence[Observer] = (),
     advance: Advance = Loop.step,
     on_launch: Callable[[Operation], None] | None = None,
+    on_start: Callable[[], None] = lambda: None,
 ) -> Result:
     """Run a scenario in this process until it has drained or a step breaks something.
 
     `advance` runs a server to its next signal, so it can watch the engine and not the census.
+    `on_start` is called once the engine is built.
     """
     backend = cores.build(scenario, engine, execute, record=record)
     lanes = getattr(backend, "lanes", None)
@@ -42,6 +44,8 @@ def execute(
     if on_launch is not None:
         lanes.on_launch.append(on_launch)
     try:
+        on_start()
+        probes.hits.clear()  # Much of a build is done once in a process, so none of it counts.
         return _Run(scenario, backend, lanes, observers, advance).result()
     finally:
         lanes.close()

@@ -120,6 +120,8 @@ class Campaign(Struct, kw_only=True):
     first_risk: Finding | None = None
     comparison: Comparison | None = None
     ran: set[Statement] = set()
+    branches: set[int] = set()
+    """The points of the engine's ownership code that any run has hit."""
     newly_refused: int = 0
     """Configurations that the change would not start with, and the base would."""
     newly_refused_models: dict[str, str] = {}
@@ -186,6 +188,7 @@ def joined(parts: Sequence[Campaign]) -> Campaign:
         **{name: sum(getattr(part, name) for part in parts) for name in (*totals, *counts)},
         digest=joined_digest(part.digest for part in parts),
         reached=dict(sum((Counter(part.reached) for part in parts), Counter[str]())),
+        branches={number for part in parts for number in part.branches},
         tree_cores=sorted({core for part in parts for core in part.tree_cores}),
         unchecked=sorted({blind for part in parts for blind in part.unchecked}),
         first_risk=next((part.first_risk for part in parts if part.first_risk), None),

@@ -39,6 +39,7 @@ class Tally:
             campaign.last_refusal = trial.refusal or ""
             return []
         campaign.repeated_runs += is_repeated
+        campaign.branches |= trial.branches
         self._count(scenario, result, found)
         return [event for discovery in found for event in self._enter_discovery(discovery)]
 

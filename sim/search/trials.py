@@ -13,6 +13,7 @@ from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable, internal_error
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.blame.life import explained
+from slotsim.sim.covered import covered
 from slotsim.sim.limits import time_limit_s
 from slotsim.sim.lost import result_of
 from slotsim.sim.novelty.former import with_former_names
@@ -61,6 +62,8 @@ class Trial(Struct, frozen=True):
     """Why the engine would not run this scenario."""
     trouble: str | None = None
     """What went wrong on our side."""
+    branches: frozenset[int] = frozenset()
+    """The points of the engine's ownership code that the run hit."""
 
 
 class Parcel:
@@ -151,10 +154,12 @@ def _try_all(
     with_aims: bool,
     engine: Engine,
 ) -> list[Trial]:
-    trials, paths = [], [_Path(with_aims) for _ in scenarios]
+    trials, paths = [], []
     for index, scenario in enumerate(scenarios):
         tell(index)
-        trials.append(_try(engine, scenario, faults, explains, paths[index]))
+        trial, path = _try(engine, scenario, faults, explains, with_aims)
+        trials.append(trial)
+        paths.append(path)
     for index in repeat:
         tell(index)
         first = trials[index].result
@@ -175,25 +180,25 @@ def _try(
     scenario: Scenario,
     faults: Sequence[KnownFault],
     explains: Explains,
-    path: "_Path",
-) -> Trial:
+    with_aims: bool,
+) -> "tuple[Trial, _Path]":
+    path = _Path(with_aims)
     try:
-        result = execute(scenario, engine, observers=[path.see])
+        result, branches, path = covered(scenario, engine, functools.partial(_Path, with_aims))
         if path.with_aims and not result.ran <= _ran_before:
             # Some code runs once in a process, and must not make this scenario look special.
             _ran_before.update(result.ran)
-            path = _Path(with_aims=True)
-            execute(scenario, engine, observers=[path.see])
+            _, _, path = covered(scenario, engine, functools.partial(_Path, with_aims))
         if explains(result):
             result = with_names(explained(result, scenario, engine), scenario, faults, engine)
         else:
             result = with_former_names(result, engine.renamed)
     except (Exception, SystemExit) as error:
         if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
-            return Trial(refusal=str(error))
-        return Trial(trouble=str(internal_error(error)))
+            return Trial(refusal=str(error)), path
+        return Trial(trouble=str(internal_error(error))), path
     marks = path.marks(scenario, result)
-    return Trial(replace(result, outputs={}, skipped=()), marks, path.aims)
+    return Trial(replace(result, outputs={}, skipped=()), marks, path.aims, branches=branches), path
 
 
 class _Path:

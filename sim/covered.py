@@ -1,0 +1,46 @@
+"""Run a scenario with coverage of the engine's ownership code."""
+
+from collections.abc import Callable
+from typing import Protocol, TypeVar
+
+from slotsim.backend.coverage.watch import the_watch
+from slotsim.backend.protocol import Engine
+from slotsim.scenarios.scenario import Scenario
+from slotsim.sim.results import Moment, Result
+from slotsim.sim.runner import execute
+
+
+class Seer(Protocol):
+    def see(self, moment: Moment) -> None: ...
+
+
+Made = TypeVar("Made", bound=Seer)
+
+
+def covered(
+    scenario: Scenario, engine: Engine, make: Callable[[], Made]
+) -> tuple[Result, frozenset[int], Made]:
+    """The result, the points that its steps hit, and the observer that was made for it.
+
+    The first run to need a module or a cached value runs code that no later one does. It is made
+    again, so that coverage depends on the scenario alone.
+    """
+    branches: set[int] = set()
+    seer, watch = make(), the_watch()
+    if engine.code is None:
+        return execute(scenario, engine, observers=[seer.see]), frozenset(), seer
+    at_start = []
+
+    def attempt() -> Result:
+        observers = [seer.see, lambda moment: branches.update(moment.branches)]
+        return execute(
+            scenario, engine, observers=observers, on_start=lambda: at_start.append(watch.history())
+        )
+
+    with watch.on(engine.code):
+        result = attempt()
+        if at_start != [watch.history()]:
+            branches.clear()
+            seer = make()
+            result = attempt()
+    return result, frozenset(branches), seer

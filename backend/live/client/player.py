@@ -1,0 +1,168 @@
+"""Send the steps of a plan to a server, each at its time.
+
+A prompt is a list of pieces `[source, start, stop]`. A number as the source names a made-up text,
+and a word names the answer to an earlier request.
+"""
+
+import contextlib
+import threading
+import time
+import uuid
+import zlib
+from collections.abc import Callable, Iterable
+from typing import Any
+
+from slotsim.backend.live.client.wire import Call, CannotTell, Data, ServerDied, Wire
+
+FIRST_TOKEN, TOKEN_COUNT = 1000, 1000
+"""Every common vocabulary has plain words at these ids."""
+QUIET_S = 4.0
+
+
+def text_token(text: int, index: int, seed: int) -> int:
+    """Texts differ in their first token, so that two prompts part exactly where they should."""
+    number = zlib.crc32(f"{seed} {text} {index}".encode()) if index else text + 37 * seed
+    return FIRST_TOKEN + number % TOKEN_COUNT
+
+
+class Player:
+    def __init__(self, wire: Wire, plan: Data, timing: Data) -> None:
+        self.calls: dict[str, Call] = {}
+        self._wire, self._plan, self._timing = wire, plan, timing
+        self._sessions: dict[str, str] = {}
+        self._turns: dict[str, list[Call]] = {}
+        self._is_paused = self._is_slow = self._is_in_turn = False
+        self._errors: list[Exception] = []
+
+    def play(self) -> None:
+        for step in self._plan["steps"]:
+            self._take(step)
+        self.let_go()
+
+    def let_go(self) -> None:
+        """Give the server no reason to keep a request waiting."""
+        self._speed_up()
+        if self._is_paused:
+            self._take({"do": "resume"})
+        for session in list(self._sessions):
+            self._take({"do": "close", "session": session})
+        if self._errors:
+            raise self._errors.pop()
+
+    def wait(self, is_done: Callable[[], bool]) -> bool:
+        """Give up only once the scheduler has taken many turns in which no token came."""
+        seen, since, turns = -1, 0.0, 0
+        while not is_done():
+            progress = sum(call.progress for call in self.calls.values())
+            if progress != seen:
+                seen, since, turns = progress, time.monotonic(), 0
+            quiet_s = time.monotonic() - since
+            if turns >= self._plan["patience_turns"] and quiet_s > QUIET_S:
+                return False
+            if quiet_s > QUIET_S / 4 and turns < self._plan["patience_turns"]:
+                self._wire.round_trip()
+                turns += 1
+            time.sleep(0.005)
+        return True
+
+    def wait_for(self, calls: Iterable[Call]) -> bool:
+        awaited = list(calls)
+        return self.wait(lambda: all(call.has_ended for call in awaited))
+
+    def start(self, calls: list[Call]) -> None:
+        accepted = threading.Event()
+        self._aside(self._wire.generate, calls, accepted)
+        accepted.wait(self._timing["turn_s"] / 4 if self._is_slow else QUIET_S)
+        time.sleep(self._timing["turn_s"] / 15)  # Two connections have no order of their own.
+
+    def flush(self) -> None:
+        for _ in range(self._plan["patience_turns"]):
+            if self._wire.flush():
+                return
+            time.sleep(0.1)
+        raise CannotTell("the server will not empty its cache. Has it other clients?")
+
+    def _take(self, step: Data) -> None:
+        match step["do"]:
+            case "send":
+                self.start([self._call(request) for request in step["requests"]])
+            case "wait":
+                self._speed_up()
+                self.wait_for(self.calls[name] for name in step["for"])
+                self._wire.round_trip()
+            case "sleep":
+                time.sleep(step["seconds"])
+            case "slow":
+                self._is_slow = self._wire.slow_down(self._timing["turn_s"])
+            case "turns":
+                self._count_turns(step)
+            case "abort":
+                self._wire.abort(self.calls[step["id"]])
+            case "forget":
+                self.flush()
+            case _:
+                self._control(step)
+
+    def _call(self, request: Data) -> Call:
+        options, history = dict(request), []
+        if "stop" in request:
+            options["stop"] = self._tokens(request["stop"])
+        turns = self._turns.setdefault(request.get("session", ""), [])
+        if session := request.get("session"):
+            options["session"] = self._sessions.get(session) or uuid.uuid4().hex
+            for last in [turn for turn in turns if turn.is_served][-1:]:
+                history, options["last_turn"] = last.context + last.answers[0].tokens, last.id
+        turns.append(Call(options, self._tokens(request["prompt"]), history))
+        self.calls[request["id"]] = turns[-1]
+        return turns[-1]
+
+    def _tokens(self, pieces: list[Any]) -> list[int]:
+        tokens: list[int] = []
+        for source, start, stop in pieces:
+            if isinstance(source, int):
+                tokens += [text_token(source, i, self._timing["seed"]) for i in range(start, stop)]
+            else:
+                tokens += (self.calls[source].answers[0].tokens + [FIRST_TOKEN] * stop)[start:stop]
+        return tokens
+
+    def _control(self, step: Data) -> None:
+        if step["do"] == "open":
+            self._sessions[step["session"]], self._turns[step["session"]] = uuid.uuid4().hex, []
+            step = step | {"session": self._sessions[step["session"]]}
+        elif step["do"] == "close":
+            step = step | {"session": self._sessions.pop(step["session"])}
+        elif step["do"] in ("pause", "resume"):
+            self._is_paused = step["do"] == "pause"
+        # Some calls return only in the next turn, and the rest of this turn's must go before it.
+        sender = self._aside(self._wire.control, step)
+        sender.join(self._timing["turn_s"] / 10 if self._is_slow else QUIET_S)
+
+    def _count_turns(self, step: Data) -> None:
+        """A slowed server sleeps in each turn, and reads what came meanwhile in its next."""
+        shift = 0 if self._is_in_turn else self._timing["shift"]
+        if not self._is_slow:
+            due = [(self.calls[name], count + shift) for name, count in step["tokens"].items()]
+            self.wait(lambda: all(call.has_ended or call.progress >= n for call, n in due))
+            return
+        if not self._is_in_turn:
+            time.sleep(self._timing["turn_s"] / 5)  # It has begun the first by itself.
+        for _ in range(step["count"] - (not self._is_in_turn) + shift):
+            self._wire.slow_down(self._timing["turn_s"])
+        self._is_in_turn = True
+
+    def _speed_up(self) -> None:
+        if self._is_slow:
+            self._is_slow = self._is_in_turn = False
+            self._wire.slow_down(None)
+
+    def _aside(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
+        def run() -> None:
+            try:
+                with contextlib.suppress(ServerDied):  # The next wait sees that for itself.
+                    work(*arguments)
+            except Exception as error:
+                self._errors.append(error)
+
+        thread = threading.Thread(target=run, daemon=True)
+        thread.start()
+        return thread

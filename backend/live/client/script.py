@@ -1,0 +1,28 @@
+"""The command line of an exported script."""
+
+import argparse
+import os
+
+from slotsim.backend.live.client.judge import judge
+from slotsim.backend.live.client.wire import CannotTell, Data, Wire
+
+
+def main(kind: type[Wire], case: Data) -> int:
+    parser = argparse.ArgumentParser(
+        description="Exit 1 if the fault shows, 0 if it does not, and 2 if that cannot be told. "
+        "It empties the server's cache, and the fault may kill the server."
+    )
+    parser.add_argument("address", nargs="?", help="such as http://127.0.0.1:30000")
+    parser.add_argument("--url", help="the same, as a flag")
+    options = parser.parse_args()
+    url = options.url or options.address or case["url"]
+    try:
+        verdict = judge(kind(url, os.environ.get(kind.key_variable)), case, print)
+    except CannotTell as error:
+        print(f"CANNOT TELL: {error}")
+        return 2
+    if verdict.control_symptom:
+        print(f"CANNOT TELL: even in the control, {verdict.control_symptom.text}.")
+        return 2
+    print(f"FAIL: {verdict.symptom.text}." if verdict.symptom else "pass: no symptom.")
+    return 1 if verdict.symptom else 0

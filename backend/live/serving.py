@@ -29,6 +29,11 @@ class Launch(Struct, frozen=True, kw_only=True):
     url: str
     settings: dict[str, Any]
     """What the server must then report of itself."""
+    page_tokens: int
+    learns_drafts: bool = False
+    """It drafts from the answers that it has given before."""
+    negates_priority: bool = False
+    """The scenario means that a higher number goes first, and the server a lower one."""
     is_lossy: bool = False
     """A cache hit rounds what it restores, so it may rightly change a token."""
 

@@ -1,0 +1,128 @@
+"""What `slotsim confirm --export` writes: a text for the engine's tracker, and one script."""
+
+import ast
+import inspect
+import pprint
+import re
+from types import ModuleType
+
+from slotsim.backend.live.client import judge, player, script, wire
+from slotsim.reports.confirm import facts_of
+from slotsim.reports.console import visible
+from slotsim.reports.findings import headline
+from slotsim.scenarios.writer import dumps
+from slotsim.sim.confirm.records import Confirmation
+
+REPORT, LAUNCH, SCRIPT = FILES = ("report.md", "launch.sh", "reproduce.py")
+MARK = "Written by slotsim confirm."
+"""Each file has it, so that none of the user's own is ever replaced."""
+
+_SUSPECTS_SHOWN = 3
+_SCRIPT_HEAD = f'''#!/usr/bin/env python3
+"""Reproduce a fault against a running server: python {SCRIPT} [URL]
+
+Exit 1 if it shows, 0 if it does not, and 2 if that cannot be told. It needs Python 3.10 and
+`requests`. The traffic is in CASE, and the rest plays it. {MARK}
+"""
+'''
+
+
+def exported_files(confirmation: Confirmation) -> dict[str, str]:
+    return {
+        REPORT: _report(confirmation),
+        LAUNCH: _launch(confirmation),
+        SCRIPT: _script(confirmation),
+    }
+
+
+def _report(confirmation: Confirmation) -> str:
+    finding, played, engine = confirmation.finding, confirmation.played, confirmation.info.engine
+    scenario, launch = confirmation.source.scenario, confirmation.case.launch
+    title = scenario.title or (headline(finding) if finding else "A scenario with no finding")
+    if played is None:
+        seen = "It has not been tried on a whole server yet."
+    else:
+        seen = f"It {'shows' if confirmation.is_confirmed else 'did not show'} on {played.server}."
+    releases = ", ".join(confirmation.releases)
+    affected = f"It is in the releases {releases}." if releases else f"Only {engine} was tried."
+    paragraphs = [
+        f"# {_plain(title)}",
+        "## Cause",
+        *_cause(confirmation),
+        _plain(affected),
+        "## To reproduce",
+        _fenced("sh", "\n".join(launch.commands)),
+        _plain(" ".join(launch.notes)),
+        _fenced("sh", f"pip install requests\npython {SCRIPT} {launch.url}"),
+        "The script exits 1 if the fault shows, and 0 if not. It plays a control first. "
+        "It empties the server's cache, and the fault may kill the server.",
+        "## What was seen",
+        _plain(seen),
+        "\n".join(f"- {label}: {_plain(words)}" for label, words in facts_of(confirmation)),
+        "## The scenario",
+        _fenced("toml", dumps(scenario).strip()),
+        MARK,
+    ]
+    return "\n\n".join(paragraphs) + "\n"
+
+
+def _cause(confirmation: Confirmation) -> list[str]:
+    finding, engine = confirmation.finding, _plain(confirmation.info.engine)
+    if finding is None:
+        return [f"slotsim finds nothing wrong in this scenario on {engine}."]
+    lines = [headline(finding), *filter(None, [finding.note])]
+    lines += [f"noticed at {finding.site}, in {finding.function}"] * bool(finding.site)
+    lines += [
+        f"suspect: {each.site}, in {each.function}: {each.why}"
+        for each in finding.suspects[:_SUSPECTS_SHOWN]
+    ]
+    paragraphs = [
+        *filter(None, [_plain(finding.about)]),
+        f"slotsim, which runs the scheduler of {engine} with a stand-in model, reports:",
+        _fenced("text", "\n".join(map(visible, lines))),
+    ]
+    if confirmation.cures:
+        paragraphs.append("This edit ends it. It shows the place, and is not a proposed fix:")
+    for cure in confirmation.cures:
+        added = "".join(f"\n+{line}" for line in cure.new.strip("\n").splitlines())
+        paragraphs.append(_fenced("diff", f"--- {cure.file}\n-{cure.old}{added}"))
+    return paragraphs
+
+
+def _plain(words: str) -> str:
+    """On one line, and with nothing that Markdown or a tracker would act on."""
+    escaped = re.sub(r"[\\`*\[\]<>&#|~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(words))
+    return re.sub(r"@|:(?=//)|(?<=www)\.", "\\g<0>\u200b", escaped)
+
+
+def _fenced(language: str, body: str) -> str:
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
+    return f"{fence}{language}\n{body}\n{fence}"
+
+
+def _launch(confirmation: Confirmation) -> str:
+    launch = confirmation.case.launch
+    notes = "".join(f"# {note}\n" for note in (MARK, *launch.notes))
+    return f"#!/bin/sh\n{notes}set -eu\n" + " &\n".join(launch.commands) + "\n"
+
+
+def _script(confirmation: Confirmation) -> str:
+    """The client's own modules, so that the script judges exactly as the command did."""
+    played, kind = confirmation.played, confirmation.wire
+    only = played.verdict.attempt if played and confirmation.is_confirmed else None
+    own = inspect.getmodule(kind)
+    parts = [_parts(each) for each in (wire, own, player, judge, script) if each is not None]
+    imports = sorted({line for lines, _ in parts for line in lines})
+    # A scenario's text gets in only here, as the literals that Python itself writes.
+    case = pprint.pformat(confirmation.case.data(only), width=100, sort_dicts=False, compact=True)
+    ending = f'if __name__ == "__main__":\n    raise SystemExit(main({kind.__name__}, CASE))\n'
+    head = "\n".join([_SCRIPT_HEAD, *imports, "", f"CASE = {case}"])
+    return "\n\n\n".join([head, *(code for _, code in parts), ending])
+
+
+def _parts(module: ModuleType) -> tuple[list[str], str]:
+    """A module's imports of other packages, and its code after them."""
+    source = inspect.getsource(module)
+    imports = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
+    foreign = [line for line in map(ast.unparse, imports) if not line.startswith("from slotsim")]
+    return foreign, "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip()

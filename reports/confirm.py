@@ -1,0 +1,96 @@
+"""The report of `slotsim confirm`."""
+
+import dataclasses
+from typing import Any
+
+from rich.console import Group
+
+from slotsim.backend.live.serving import Launch
+from slotsim.reports.console import count, text
+from slotsim.reports.documents import engine_json, finding_json
+from slotsim.reports.findings import headline
+from slotsim.sim.confirm.records import Confirmation, Played
+
+_PURPOSES = {
+    "/slow_down": "only to hit the right turn",
+    "/flush_cache": "for a cold cache",
+    "/reset_prefix_cache": "for a cold cache",
+}
+
+
+def show_launch(launch: Launch) -> Group:
+    commands = [text(f"  {command}", "cyan") for command in launch.commands]
+    notes = [text(f"  {note}") for note in launch.notes]
+    return Group(text("The server must have been started like this:"), *commands, *notes)
+
+
+def show_confirmation(confirmation: Confirmation) -> Group:
+    played, finding = confirmation.played, confirmation.finding
+    if confirmation.is_confirmed and played:
+        verdict = text(f"CONFIRMED on {played.server}", "bold red")
+    elif played and played.verdict.control_symptom:
+        verdict = text("not confirmed: the control fails too, so this shows nothing", "bold yellow")
+    elif played:
+        verdict = text(f"not confirmed on {played.server}", "bold green")
+    else:
+        verdict = text("not tried on a server", "bold yellow")
+    found = headline(finding) if finding else f"nothing on {confirmation.info.engine}"
+    named = [("fault", f"{finding.name}: {finding.about}")] if finding and finding.name else []
+    rows = [("slotsim finds", found), *named, *facts_of(confirmation)]
+    rows += [("wrote", path) for path in confirmation.exported]
+    lines = [text(f"  {label:<15}{words}") for label, words in rows]
+    return Group(text(confirmation.source.name, "bold"), *lines, verdict)
+
+
+def facts_of(confirmation: Confirmation) -> list[tuple[str, str]]:
+    """What was played and what was seen, each with a label."""
+    played, attempt = confirmation.played, confirmation.attempt
+    changes = [("changed", change) for change in attempt["changes"]]
+    if played is None:
+        return [*changes, ("control", attempt["control"]["title"])]
+    bad = played.verdict.control_symptom
+    control = f"{attempt['control']['title']}: {f'fail, {bad.text}' if bad else 'pass'}"
+    routes = (f"{each} ({_PURPOSES[each]})" if each in _PURPOSES else each for each in played.routes)
+    return [
+        *[("symptom", _symptom(confirmation, played))] * (not bad),
+        *[("server's log", played.crash or "")] * bool(played.crash),
+        *(("rejected", f"{name!r}: {why}") for name, why in played.verdict.rejected.items()),
+        ("control", control),
+        *changes,
+        ("as an operator", ", ".join(routes)),
+    ]
+
+
+def _symptom(confirmation: Confirmation, played: Played) -> str:
+    symptom = played.verdict.symptom
+    if symptom is None:
+        return f"none in {count(played.verdict.plays, 'play')}"
+    return symptom.text + ", which is not what this finding would cause" * (
+        not confirmation.is_confirmed
+    )
+
+
+def confirmation_json(confirmation: Confirmation) -> dict[str, Any]:
+    played, attempt, finding = confirmation.played, confirmation.attempt, confirmation.finding
+    symptom = played and played.verdict.symptom
+    bad = played and played.verdict.control_symptom
+    return {
+        "scenario": confirmation.source.name,
+        "confirmed": confirmation.is_confirmed,
+        "symptom": symptom and symptom.kind,
+        "detail": symptom and symptom.text,
+        "crash": played and played.crash,
+        "control": confirmation.control,
+        "control_traffic": attempt["control"]["title"],
+        "control_symptom": bad and dataclasses.asdict(bad),
+        "server": played and played.server,
+        "plays": played.verdict.plays if played else 0,
+        "rejected": played.verdict.rejected if played else {},
+        "changes": attempt["changes"],
+        "routes": played.routes if played else (),
+        "model": confirmation.case.scenario.sim.model,
+        "launch": confirmation.case.launch.commands,
+        "exported": confirmation.exported,
+        **engine_json(confirmation.info, confirmation.target),
+        "findings": [finding_json(finding)] if finding else [],
+    }

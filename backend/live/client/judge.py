@@ -27,6 +27,8 @@ class Verdict:
     attempt: int = 0
     """The one that was played last."""
     plays: int = 0
+    rejected: dict[str, str] = dataclasses.field(default_factory=dict)
+    """The requests of the last play that were answered with an error."""
 
 
 def judge(wire: Wire, case: Data, say: Callable[[str], None]) -> Verdict:
@@ -34,18 +36,29 @@ def judge(wire: Wire, case: Data, say: Callable[[str], None]) -> Verdict:
     is_exact = _check_settings(wire, case["settings"]) and not case["is_lossy"]
     margin = EXACT_MARGIN if is_exact else ROUNDED_MARGIN
     verdict = Verdict()
+
+    def play(plan: Data, timing: Data) -> Symptom | None:
+        player = Player(wire, plan, timing)
+        symptom = _play(wire, player, margin)
+        ends = {name: str(call.answers[0].end) for name, call in player.calls.items()}
+        rejected = {name: end for name, end in ends.items() if end.startswith(("error", "HTTP"))}
+        if len(rejected) == len(ends) and not symptom and plan is attempt["control"]:
+            raise CannotTell(f"the server rejected every request: {rejected.popitem()[1]}")
+        verdict.rejected = rejected
+        return symptom
+
     for verdict.attempt, attempt in enumerate(case["attempts"]):
         say(f"playing the control: {attempt['control']['title']}")
-        verdict.control_symptom = _play(wire, attempt["control"], attempt["timings"][0], margin)
+        verdict.control_symptom = play(attempt["control"], attempt["timings"][0])
         if verdict.control_symptom:
             break
         for timing in attempt["timings"]:
             verdict.plays += 1
             say(f"playing try {verdict.plays}: {attempt['plan']['title']}")
-            symptom = _play(wire, attempt["plan"], timing, margin)
+            symptom = play(attempt["plan"], timing)
             if symptom and symptom.kind == "wrong-tokens" and not is_exact:
                 say("playing it again, since rounding could have done that once")
-                symptom = _play(wire, attempt["plan"], timing | {"seed": 99}, margin)
+                symptom = play(attempt["plan"], timing | {"seed": 99})
             if symptom:
                 verdict.symptom = symptom
                 return verdict
@@ -71,8 +84,7 @@ def _check_settings(wire: Wire, wanted: Data) -> bool:
     return str(settings.get("dtype")).endswith("float32")
 
 
-def _play(wire: Wire, plan: Data, timing: Data, margin: float) -> Symptom | None:
-    player = Player(wire, plan, timing)
+def _play(wire: Wire, player: Player, margin: float) -> Symptom | None:
     try:
         player.flush()
     except ServerDied:
@@ -88,9 +100,6 @@ def _play(wire: Wire, plan: Data, timing: Data, margin: float) -> Symptom | None
         with contextlib.suppress(CannotTell, ServerDied):
             player.let_go()
         raise
-    for name in () if symptom else plan["must_serve"]:
-        if not player.calls[name].is_served:
-            raise CannotTell(f"request {name!r} got {player.calls[name].answers[0].end!r}.")
     try:
         return symptom or _wrong_tokens(wire, player, margin)
     except ServerDied:
@@ -134,7 +143,6 @@ def _cold_answer(
     """What the context gets alone on an empty cache, if these tokens are clearly not that."""
     player.flush()
     alone = Call({"generate": len(tokens)}, context)
-    player.calls[alone.id] = alone
     player.start([alone])
     if not player.wait_for([alone]):
         wire.abort(alone)

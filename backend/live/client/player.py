@@ -32,6 +32,7 @@ class Player:
         self._sessions: dict[str, str] = {}
         self._turns: dict[str, list[Call]] = {}
         self._is_paused = self._is_slow = self._is_in_turn = False
+        self._started: list[Call] = []
         self._errors: list[Exception] = []
 
     def play(self) -> None:
@@ -53,7 +54,7 @@ class Player:
         """Give up only once the scheduler has taken many turns in which no token came."""
         seen, since, turns = -1, 0.0, 0
         while not is_done():
-            progress = sum(call.progress for call in self.calls.values())
+            progress = sum(call.progress for call in self._started)
             if progress != seen:
                 seen, since, turns = progress, time.monotonic(), 0
             quiet_s = time.monotonic() - since
@@ -71,6 +72,7 @@ class Player:
 
     def start(self, calls: list[Call]) -> None:
         accepted = threading.Event()
+        self._started += calls
         self._aside(self._wire.generate, calls, accepted)
         accepted.wait(self._timing["turn_s"] / 4 if self._is_slow else QUIET_S)
         time.sleep(self._timing["turn_s"] / 15)  # Two connections have no order of their own.

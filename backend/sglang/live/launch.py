@@ -6,6 +6,7 @@ import math
 from slotsim.backend.live.serving import Expanded, Launch, command_line, flags_of, real_seconds
 from slotsim.backend.sglang import features
 from slotsim.backend.sglang.features.speculation import ALGORITHM, TOKENS, has_draft_model
+from slotsim.backend.shared.defaults import page_tokens
 from slotsim.scenarios.events import SIDES, Event, Submit
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Model, Sim
@@ -39,6 +40,8 @@ def launch(scenario: Scenario) -> Launch:
             notes=tuple(notes),
             url=_URL,
             settings={key: value for key, value in arguments.items() if value != "NEXTN"},
+            page_tokens=page_tokens(arguments),
+            learns_drafts=arguments.get(ALGORITHM) == "NGRAM",
             is_lossy=bool(arguments.get("enable_int8_mamba_checkpoint")),
         )
     commands, routes = [], ["python", "-m", "sglang_router.launch_router", "--pd-disaggregation"]
@@ -48,7 +51,8 @@ def launch(scenario: Scenario) -> Launch:
         routes += [f"--{side}", f"http://127.0.0.1:{_PORTS[side]}"]
     commands.append(command_line({}, [*routes, "--host", "127.0.0.1", "--port", "30000"]))
     notes.append("The client talks to the router, and cannot check the arguments behind it.")
-    return Launch(commands=tuple(commands), notes=tuple(notes), url=_URL, settings={})
+    page = page_tokens(scenario.server_configs[0])
+    return Launch(commands=tuple(commands), notes=tuple(notes), url=_URL, settings={}, page_tokens=page)
 
 
 def arguments_of(sim: Sim, config: Config) -> Config:

@@ -1,0 +1,153 @@
+"""Decide what to play: which model, which probes, which control, and how often.
+
+slotsim tries each variant first, which costs far less than a server does.
+"""
+
+import contextlib
+from collections.abc import Iterator
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from slotsim.backend.live.client.wire import Data
+from slotsim.backend.live.serving import TURN_S, Launch, Serving
+from slotsim.backend.protocol import Target
+from slotsim.errors import ScenarioError, SlotsimError
+from slotsim.scenarios.events import Injection, Submit
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import plainer_models
+from slotsim.scenarios.sides import needs_two_servers
+from slotsim.sim.confirm import probes
+from slotsim.sim.confirm.controls import controls_of
+from slotsim.sim.confirm.plans import plan_of, primes_drafts
+from slotsim.sim.confirm.rehearsal import Rehearsal, rehearse
+from slotsim.sim.results import Finding
+from slotsim.sim.workers.protocol import Lost
+
+_SEEN_AS_IT_IS = ("crash", "stall")
+_LONGEST_PLAY_S = 120
+
+
+class Case(Struct, frozen=True):
+    scenario: Scenario
+    """With the model kind that is used."""
+    launch: Launch
+    attempts: tuple[Data, ...]
+    """Each has a `plan`, its `control`, its `timings` and its `changes` in words."""
+
+    def data(self, only: int | None = None) -> Data:
+        """All that the client needs."""
+        return {
+            "url": self.launch.url,
+            "settings": self.launch.settings,
+            "is_lossy": self.launch.is_lossy,
+            "attempts": list(self.attempts if only is None else self.attempts[only : only + 1]),
+        }
+
+
+def check_sendable(scenario: Scenario, serving: Serving) -> None:
+    if not any(isinstance(event, Submit) for event in scenario.events):
+        raise ScenarioError("it sends no request, so a client would see nothing.", ("events",))
+    if scenario.expect and scenario.expect.kind == "sync":
+        raise ScenarioError("a sync only costs time, so no client sees one.", ("expect", "kind"))
+    for index, event in enumerate(scenario.events):
+        if isinstance(event, Injection):
+            reason = f"{event.do} is an injected event, which no client or operator can send"
+        elif needs_two_servers(event):
+            reason = "a client behind a router cannot make a message reach only one side"
+        else:
+            reason = serving.unsendable(event) or ""
+        if reason:
+            advice = "If it fails without this event too, `slotsim shrink` removes it."
+            raise ScenarioError(f"cannot confirm this: {reason}. {advice}", ("events", index))
+
+
+def case_of(target: Target, serving: Serving, scenario: Scenario) -> Case:
+    first = rehearse(target, scenario)
+    if isinstance(first, Lost):
+        raise SlotsimError(f"the engine's process {first.reason}, so there is no timing to aim at.")
+    first = _on_a_model_that_boots(target, serving, first)
+    launch, own = serving.launch(first.scenario), scenario.sim.model
+    changes = ["the tokens of the prompts are varied, and shared prefixes are kept"]
+    if (model := first.scenario.sim.model) != own:
+        changes.append(f"the model kind is {model}, since a CPU cannot run this with {own}")
+    if primes_drafts(first, launch):
+        changes.append("each prompt is sent once beforehand, so that the drafts are right")
+    attempts = tuple(_attempts(target, first, launch, changes))
+    if not attempts:
+        raise SlotsimError(
+            "there can be no control: under these settings slotsim finds a fault even in the "
+            "plainest traffic."
+        )
+    return Case(first.scenario, launch, attempts)
+
+
+def _on_a_model_that_boots(target: Target, serving: Serving, first: Rehearsal) -> Rehearsal:
+    """The scenario's own, unless a CPU cannot run that and the fault shows with another too."""
+    booter, own = serving.booter, first.scenario
+    if booter is None or booter.obstacle(own) is None:
+        return first
+    for model in dict.fromkeys((*plainer_models(own.sim.model), "full")):
+        other = replace(own, sim=replace(own.sim, model=model))
+        if booter.obstacle(other) is None and (same := _showing(target, other, first.finding)):
+            return same
+    return first
+
+
+def _attempts(target: Target, first: Rehearsal, launch: Launch, changes: list[str]) -> Iterator[Data]:
+    has_attempt = False
+    for probe in _probes_for(first, launch):
+        if probe is probes.NO_PROBE and has_attempt:
+            return  # A plan with a probe has all of this one in it.
+        variant = _showing(target, probe.added_to(first.scenario), first.finding)
+        if variant and (control := _control(target, first.scenario, probe, launch)):
+            plan = plan_of(variant, launch, f"the scenario{' and a probe' * bool(probe.words)}")
+            has_attempt = True
+            yield {
+                "changes": [*changes, *filter(None, [probe.words])],
+                "plan": plan,
+                "control": control,
+                "timings": _timings(plan),
+            }
+
+
+def _probes_for(first: Rehearsal, launch: Launch) -> list[probes.Probe]:
+    """On an engine where slotsim finds nothing, they are those for what the scenario expects."""
+    expect = first.scenario.expect
+    kind = first.finding.kind if first.finding else expect.kind if expect else None
+    if kind in _SEEN_AS_IT_IS:
+        return [probes.NO_PROBE]
+    reuse = [] if kind in ("content", None) else [probes.reuse(first, launch.page_tokens)]
+    return [probes.HITS, *reuse, probes.NO_PROBE]
+
+
+def _control(target: Target, scenario: Scenario, probe: probes.Probe, launch: Launch) -> Data | None:
+    for words, control in controls_of(scenario):
+        clean = _showing(target, probe.added_to(control), None)
+        if clean and {"length", "stop"} & set(clean.ends.values()):
+            return plan_of(clean, launch, words)
+    return None
+
+
+def _showing(target: Target, scenario: Scenario, finding: Finding | None) -> Rehearsal | None:
+    """Its rehearsal, if that shows this finding, or is clean where there is none."""
+    with contextlib.suppress(ScenarioError):
+        rehearsal = rehearse(target, scenario)
+        if not isinstance(rehearsal, Lost) and _look(rehearsal.finding) == _look(finding):
+            return rehearsal
+    return None
+
+
+def _look(finding: Finding | None) -> tuple[str | None, ...]:
+    return (finding.kind, finding.pool, finding.station) if finding else ()
+
+
+def _timings(plan: Data) -> list[Data]:
+    """A miss may come from a slow machine, from dull tokens, or from a turn more or less."""
+    turn_count = sum(step.get("count", 0) for step in plan["steps"])
+    tries = [(1, 0), (4, 0), *[(1, -1), (1, 1)] * bool(turn_count)]
+    longest_s = round(_LONGEST_PLAY_S / max(turn_count, 1), 3)
+    return [
+        {"turn_s": min(TURN_S * stretch, longest_s), "shift": shift, "seed": seed}
+        for seed, (stretch, shift) in enumerate(tries)
+    ]

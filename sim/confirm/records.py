@@ -1,0 +1,64 @@
+"""What `slotsim confirm` gives back."""
+
+from msgspec import Struct
+
+from slotsim.backend.edits import Edit
+from slotsim.backend.live.client.judge import Verdict
+from slotsim.backend.live.client.wire import Data, Wire
+from slotsim.backend.protocol import Info, Target
+from slotsim.scenarios.reader import Source
+from slotsim.sim.confirm.cases import Case
+from slotsim.sim.results import Finding
+
+_CANNOT_COME_FROM = {
+    "unanswered": ("content", "crash"),
+    "wrong-tokens": ("stall",),
+    "dead-server": ("stall",),
+}
+"""A symptom with one of these kinds of finding is another fault's."""
+
+
+class Played(Struct, frozen=True, kw_only=True):
+    """What a server did."""
+
+    server: str
+    """Which one it was, in words."""
+    verdict: Verdict
+    routes: tuple[str, ...]
+    """The operator's routes that were used."""
+    crash: str | None = None
+    """The exception in its log, if we booted it."""
+
+
+class Confirmation(Struct, frozen=True, kw_only=True):
+    source: Source
+    target: Target
+    info: Info
+    finding: Finding | None
+    """What slotsim itself finds."""
+    releases: tuple[str, ...]
+    """Those that have it, if it is a listed fault."""
+    cures: tuple[Edit, ...]
+    """The edits that end a listed fault on this version."""
+    wire: type[Wire]
+    case: Case
+    played: Played | None = None
+    """None where a report was only exported."""
+    exported: tuple[str, ...] = ()
+
+    @property
+    def attempt(self) -> Data:
+        return self.case.attempts[self.played.verdict.attempt if self.played else 0]
+
+    @property
+    def is_confirmed(self) -> bool:
+        """The client stops at a control that fails, so a symptom implies a clean one."""
+        if self.played is None or (symptom := self.played.verdict.symptom) is None:
+            return False
+        return not (self.finding and self.finding.kind in _CANNOT_COME_FROM[symptom.kind])
+
+    @property
+    def control(self) -> str | None:
+        if self.played is None:
+            return None
+        return "fail" if self.played.verdict.control_symptom else "pass"

@@ -5,13 +5,16 @@ A record is light: importing it imports neither the engine nor torch.
 
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Any, Literal
+from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
 from slotsim.backend.protocol import Loader
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.logs.dialect import Dialect
+
+if TYPE_CHECKING:
+    from slotsim.backend.live.serving import Serving
 
 BROAD_LINES = 3000
 
@@ -66,6 +69,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """It lacks some of what `slotsim.strategies` draws for all, so they ask it what it has."""
 
     dialect: Dialect | None = None
+    serving: "Callable[[], Serving] | None" = None
+    """Imports what `slotsim confirm` needs to launch its whole server and talk to it."""
     faults: Path | None = None
     """The list of the published releases' faults, each with its witness."""
     specimens_fixed_in: Mapping[str, str] = {}

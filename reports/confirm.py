@@ -50,7 +50,9 @@ def facts_of(confirmation: Confirmation) -> list[tuple[str, str]]:
         return [*changes, ("control", attempt["control"]["title"])]
     bad = played.verdict.control_symptom
     control = f"{attempt['control']['title']}: {f'fail, {bad.text}' if bad else 'pass'}"
-    routes = (f"{each} ({_PURPOSES[each]})" if each in _PURPOSES else each for each in played.routes)
+    routes = (
+        f"{each} ({_PURPOSES[each]})" if each in _PURPOSES else each for each in played.routes
+    )
     return [
         *[("symptom", _symptom(confirmation, played))] * (not bad),
         *[("server's log", played.crash or "")] * bool(played.crash),

@@ -1,12 +1,16 @@
 """SGLang's record. It is the only way into this folder, and it imports no torch."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.sglang import features, settings
 from slotsim.backend.sglang.dialect import DIALECT
 from slotsim.backend.sglang.geometry import GEOMETRY
+
+if TYPE_CHECKING:
+    from slotsim.backend.live.serving import Serving
 
 _OWNERSHIP = ("managers", "mem_cache", "session", "speculative", "disaggregation", "model_executor")
 
@@ -21,6 +25,12 @@ def _warm() -> None:
     from slotsim.backend.sglang import loader
 
     loader.warm()
+
+
+def _serving() -> "Serving":
+    from slotsim.backend.sglang.live import SERVING
+
+    return SERVING
 
 
 RECORD = EngineRecord(
@@ -44,6 +54,7 @@ RECORD = EngineRecord(
     unlisted="numbers",
     geometry=GEOMETRY,
     dialect=DIALECT,
+    serving=_serving,
     faults=Path(__file__).parent / "known" / "faults.toml",
     specimens_fixed_in={
         "swa-deferred-remap": "0.5.19",

@@ -17,6 +17,7 @@ from slotsim.backend.vllm.settings import (
     ASYNC,
     BLOCK,
     CONNECTOR,
+    CONNECTORS,
     DRAFTS,
     HOST_BLOCKS,
     METHOD,
@@ -29,7 +30,6 @@ from slotsim.errors import ConfigRefused, SlotsimError
 from slotsim.scenarios.settings import Config, Sim
 
 _MODEL = str(Path(__file__).with_name("model"))
-_CONNECTORS = {"offloading": "OffloadingConnector", "simple": "SimpleCPUOffloadConnector"}
 SKIPPED, _LITERALS = source.attributes_set_by(EngineCoreProc.__init__)
 """That constructor opens sockets, so `Core` has only those of its attributes that are literals."""
 
@@ -80,7 +80,7 @@ def _arguments(sim: Sim, config: Config) -> dict[str, Any]:
         extra = {key: config[key] for key in CONNECTOR if key in config and key != HOST_BLOCKS}
         extra["cpu_bytes_to_use"] = int(config[HOST_BLOCKS]) * int(config[BLOCK]) * TOKEN_BYTES
         arguments["kv_transfer_config"] = KVTransferConfig(
-            kv_connector=_CONNECTORS[connector],
+            kv_connector=CONNECTORS[connector],
             kv_role="kv_both",
             kv_connector_extra_config=extra,
         )

@@ -1,12 +1,16 @@
 """vLLM's record. It is the only way into this folder, and it imports no torch."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.vllm import settings
 from slotsim.backend.vllm.dialect import DIALECT
 from slotsim.backend.vllm.geometry import GEOMETRY
+
+if TYPE_CHECKING:
+    from slotsim.backend.live.serving import Serving
 
 _OWNERSHIP = (
     "v1/core/",
@@ -32,6 +36,12 @@ def _warm() -> None:
     loader.warm()
 
 
+def _serving() -> "Serving":
+    from slotsim.backend.vllm.live import SERVING
+
+    return SERVING
+
+
 RECORD = EngineRecord(
     name="vllm",
     title="vLLM",
@@ -55,6 +65,7 @@ RECORD = EngineRecord(
     geometry=GEOMETRY,
     has_own_strategies=True,
     dialect=DIALECT,
+    serving=_serving,
     faults=Path(__file__).parent / "known" / "faults.toml",
     specimens_fixed_in={
         "short-chunk-state-cached": "0.27.0",

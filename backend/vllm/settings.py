@@ -59,6 +59,7 @@ SPECULATION: dict[str, Any] = {
 }
 """vLLM's flags for the `method` and `num_speculative_tokens` of its `speculative_config`."""
 
+CONNECTORS = {"offloading": "OffloadingConnector", "simple": "SimpleCPUOffloadConnector"}
 OF_CONNECTOR: dict[str, dict[str, Any]] = {
     "offloading": {
         HOST_BLOCKS: Size,

@@ -94,7 +94,9 @@ def _on_a_model_that_boots(target: Target, serving: Serving, first: Rehearsal) -
     return first
 
 
-def _attempts(target: Target, first: Rehearsal, launch: Launch, changes: list[str]) -> Iterator[Data]:
+def _attempts(
+    target: Target, first: Rehearsal, launch: Launch, changes: list[str]
+) -> Iterator[Data]:
     has_attempt = False
     for probe in _probes_for(first, launch):
         if probe is probes.NO_PROBE and has_attempt:
@@ -121,7 +123,9 @@ def _probes_for(first: Rehearsal, launch: Launch) -> list[probes.Probe]:
     return [probes.HITS, *reuse, probes.NO_PROBE]
 
 
-def _control(target: Target, scenario: Scenario, probe: probes.Probe, launch: Launch) -> Data | None:
+def _control(
+    target: Target, scenario: Scenario, probe: probes.Probe, launch: Launch
+) -> Data | None:
     for words, control in controls_of(scenario):
         clean = _showing(target, probe.added_to(control), None)
         if clean and {"length", "stop"} & set(clean.ends.values()):

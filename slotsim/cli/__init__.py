@@ -9,7 +9,7 @@ from typing import Annotated
 
 import typer
 
-from slotsim.cli import bisect, fuzz, known, mutate, read, repro, run, shrink, specimens
+from slotsim.cli import bisect, confirm, fuzz, known, mutate, read, repro, run, shrink, specimens
 from slotsim.cli.shared.streams import guarded_streams
 from slotsim.errors import SlotsimError, internal_error
 from slotsim.reports.console import complain
@@ -25,6 +25,7 @@ app.command("specimens")(specimens.command)
 app.command("run")(run.command)
 app.command("fuzz")(fuzz.command)
 app.command("shrink")(shrink.command)
+app.command("confirm")(confirm.command)
 app.command("read")(read.command)
 app.command("repro")(repro.command)
 app.command("mutate")(mutate.command)

@@ -41,7 +41,15 @@ def _obstacle(scenario: Scenario) -> str | None:
 
 def _modules(scenario: Scenario) -> tuple[str, ...]:
     drafts = ALGORITHM in arguments_of(scenario.sim, scenario.config)
-    return ("fastapi", "uvicorn", "uvloop", "aiohttp", "meteorjson", "triton", *("tvm_ffi", "ninja") * drafts)
+    return (
+        "fastapi",
+        "uvicorn",
+        "uvloop",
+        "aiohttp",
+        "meteorjson",
+        "triton",
+        *("tvm_ffi", "ninja") * drafts,
+    )
 
 
 def _boot(scenario: Scenario, folder: Path, port: int, key: str) -> Boot:

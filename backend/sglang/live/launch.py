@@ -52,13 +52,17 @@ def launch(scenario: Scenario) -> Launch:
     commands.append(command_line({}, [*routes, "--host", "127.0.0.1", "--port", "30000"]))
     notes.append("The client talks to the router, and cannot check the arguments behind it.")
     page = page_tokens(scenario.server_configs[0])
-    return Launch(commands=tuple(commands), notes=tuple(notes), url=_URL, settings={}, page_tokens=page)
+    return Launch(
+        commands=tuple(commands), notes=tuple(notes), url=_URL, settings={}, page_tokens=page
+    )
 
 
 def arguments_of(sim: Sim, config: Config) -> Config:
     """With slotsim's defaults, since the pools must be as small as they were in the finding."""
     full = features.complete(sim, config)
-    full.setdefault("context_length", int(full["max_total_tokens"]) * int(full.get("dcp_size", 1)) + 1)
+    full.setdefault(
+        "context_length", int(full["max_total_tokens"]) * int(full.get("dcp_size", 1)) + 1
+    )
     if TOKENS in full and not has_draft_model(full):
         full |= {ALGORITHM: "NGRAM", "speculative_ngram_max_bfs_breadth": 1}
     if sim.store:

@@ -75,7 +75,9 @@ def _lift_platform_checks() -> None:
     machine.drop_pinned_memory()
     source.replace("arg_groups.speculative_hook:_disable_overlap_schedule_for_cpu", machine.nothing)
     # Without AMX it would leave the backend whose kernels `kernels.py` has. A list holds it already.
-    source.find("arg_groups.overrides:_attention_backend_platform_fallbacks").__code__ = _keep.__code__
+    source.find(
+        "arg_groups.overrides:_attention_backend_platform_fallbacks"
+    ).__code__ = _keep.__code__
 
 
 def _keep(view: object) -> dict[str, Any]:

@@ -27,7 +27,9 @@ class SGLangWire(Wire):
             if finish.get("status_code"):
                 answer.end = f"error: {finish.get('message')}"
                 continue
-            answer.tokens = answer.tokens + tokens if self._is_incremental else tokens or answer.tokens
+            answer.tokens = (
+                answer.tokens + tokens if self._is_incremental else tokens or answer.tokens
+            )
             answer.context_length = about.get("prompt_tokens") or answer.context_length
             answer.end = finish.get("type")
 
@@ -54,7 +56,9 @@ class SGLangWire(Wire):
 
     def next_logprobs(self, context: list[int]) -> dict[int, float]:
         body = {"input_ids": context, "sampling_params": {"temperature": 0, "max_new_tokens": 1}}
-        reply = self.ask("POST", "/generate", body | {"return_logprob": True, "top_logprobs_num": 20})
+        reply = self.ask(
+            "POST", "/generate", body | {"return_logprob": True, "top_logprobs_num": 20}
+        )
         likeliest = reply.json()["meta_info"]["output_top_logprobs"][0]
         return {token: logprob for logprob, token, *_ in likeliest}
 

@@ -55,7 +55,10 @@ def _speculation(full: Config) -> str:
     if method.startswith("eagle"):
         return _with(config | {"model": "@"}, "@", '"$DRAFT_MODEL"')
     if method.startswith("ngram"):
-        config |= {"method": "ngram_gpu" if full[settings.ASYNC] else method, "prompt_lookup_max": 3}
+        config |= {
+            "method": "ngram_gpu" if full[settings.ASYNC] else method,
+            "prompt_lookup_max": 3,
+        }
     return json.dumps(config)
 
 

@@ -7,7 +7,6 @@ import torch
 from torch import Tensor
 
 
-
 def write_rows(
     rows: Tensor, table: Tensor, starts: Tensor, ends: Tensor, slot_ids: Tensor, width: int
 ) -> None:

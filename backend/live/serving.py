@@ -55,7 +55,7 @@ class Booter(Struct, frozen=True, kw_only=True):
     boot: Callable[[Scenario, Path, int, str], Boot]
     """Takes a scratch folder, a port on loopback and the operator's key."""
     crash: Callable[[str], str | None]
-    """The engine's own exception in a log. It raises for one that the engine is not to blame for."""
+    """The engine's own exception in a log. It raises for one that is not the engine's fault."""
 
 
 class Serving(Struct, frozen=True, kw_only=True):

@@ -74,10 +74,9 @@ def _lift_platform_checks() -> None:
     machine.allow_extra_buffer()
     machine.drop_pinned_memory()
     source.replace("arg_groups.speculative_hook:_disable_overlap_schedule_for_cpu", machine.nothing)
-    # Without AMX it would leave the backend whose kernels `kernels.py` has. A list holds it already.
-    source.find(
-        "arg_groups.overrides:_attention_backend_platform_fallbacks"
-    ).__code__ = _keep.__code__
+    # Without AMX this would leave the backend whose kernels we have. A list holds it already.
+    fall_back = source.find("arg_groups.overrides:_attention_backend_platform_fallbacks")
+    fall_back.__code__ = _keep.__code__
 
 
 def _keep(view: object) -> dict[str, Any]:

@@ -77,6 +77,9 @@ class Server(Protocol):
 
     It may also have `stored(pool: str, slot_id: int) -> Sequence[int]`, the hashes that a slot has
     now, whoever holds it. The suspects of wrong content then include the last write.
+
+    Its class may have `census_of(scope: Scope) -> Census | None`, a census with a `part`, which
+    then stands for most of those of a crowded engine. After None, all are whole.
     """
 
     def send(self, message: Message) -> None:

@@ -107,13 +107,27 @@ def against_cpu(name: str, target: Target, scenarios: dict[str, Scenario]) -> Ch
             problems.append(f"{title}: {_outcome(on_device)}, but {_outcome(on_cpu)} on the CPU")
     problems += [f"predicted, but not real: {place}" for place in predicted if place not in real]
     problems += [f"real, but not predicted: {place}" for place in real if place not in predicted]
-    if not compared_count or (target.fault and not real):
+    if not compared_count or (target.fault == "host-sync" and not real):
         problems.append("there was nothing to compare")
     summary = (
         f"{compared_count} runs against the CPU; {predicted.total():,} syncs predicted and "
         f"{real.total():,} real, at {len(real)} stations and lines"
     )
     return check(name, summary, problems, predicted=predicted, real=real)
+
+
+def large_pools(device: str) -> Check:
+    """On a GPU these free lists stay there. One run is sound, and one frees a cached state."""
+    fault = "donate-and-free"
+    specimen = read_specimen(fault).scenario
+    sizes = {"max_total_tokens": 758_528, "max_mamba_cache_size": 8192}
+    scenario, problems = replace(specimen, config={**specimen.config, **sizes}), []
+    for planted in (None, fault):
+        right = run_on(Target(fault=planted), scenario)
+        tested = run_on(Target(backend="torch", device=device, fault=planted), scenario)
+        if _outcome(tested) != _outcome(right) or bool(right.findings) != bool(planted):
+            problems.append(f"{_outcome(tested)}, and {_outcome(right)} on reference")
+    return check("large pools", "758,528 slots, with and without a fault", problems)
 
 
 def _syncs(result: Result) -> Counter[str]:
@@ -141,6 +155,7 @@ def checks_of(part: str, device: str, engine: str) -> Iterator[Check]:
         faulty = Target(backend="torch", device=device, check="sync", fault="host-sync")
         yield against_cpu("host-sync", faulty, _drawn(device))
         yield fuzz_digests(device)
+        yield large_pools(device)
     elif part == "sanitizer":
         yield sanitizer(device)
     elif part == "sglang":

@@ -90,7 +90,9 @@ def in_words(figures: dict[str, dict[str, int]]) -> str:
     rates = {name: figure["median"] for name, figure in figures.items()}
     check_ms = 1000 / rates["every step checked"] - 1000 / rates["engine alone"]
     listed = "; ".join(f"{name} {rate:,}" for name, rate in rates.items())
-    return f"steps a second: {listed}. Checking 758,528 slots costs {check_ms:.1f} ms a step"
+    ratio = rates["engine alone"] / rates["every step checked"]
+    cost = f"{check_ms:.1f} ms a step, and makes a run {ratio:.1f} times as long"
+    return f"steps a second: {listed}. Checking 758,528 slots costs {cost}"
 
 
 if __name__ == "__main__":

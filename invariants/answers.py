@@ -28,6 +28,10 @@ class Answers:
         self._held: set[str] | None = None
         """During a pause, those sent since it began. A front end may hold them back."""
 
+    @property
+    def unanswered_count(self) -> int:
+        return len(self._unanswered)
+
     def see(self, message: Message) -> None:
         match message:
             case Submit():

@@ -23,17 +23,19 @@ class RightHashes:
         self._by_pool: dict[str, tuple[Sequence[tuple[int, int]], bytes]] = {}
         self.of_node: list[NDArray[np.int64]] = []
         self.depths: list[int] = []
+        self._seeds: list[int] = []
 
     def update(self, prefixes: Sequence[Prefix]) -> None:
         if prefixes == self._prefixes:
             return
-        known, self._by_key = self._by_key, {}
+        known = self._by_key
+        # A block cache's prefixes are only ever added to.
+        if prefixes[: len(self._prefixes)] != self._prefixes:
+            self._by_key, self.of_node, self.depths, self._seeds = {}, [], [], []
         self._prefixes, self._by_pool = prefixes[:], {}
-        self.of_node, self.depths = [], []
-        seeds: list[int] = []
-        for prefix in prefixes:
+        for prefix in prefixes[len(self.of_node) :]:
             start = self.depths[prefix.parent] if prefix.parent >= 0 else 0
-            seed = seeds[prefix.parent] if prefix.parent >= 0 else 0
+            seed = self._seeds[prefix.parent] if prefix.parent >= 0 else 0
             key = (start, seed, prefix.tokens)
             hashes = known.get(key)
             if hashes is None:
@@ -41,7 +43,7 @@ class RightHashes:
             self._by_key[key] = hashes
             self.of_node.append(hashes)
             self.depths.append(start + len(hashes))
-            seeds.append(hashes.item(-1) if len(hashes) else seed)
+            self._seeds.append(hashes.item(-1) if len(hashes) else seed)
 
     def of_spans(self, pool: str, spans: Sequence[tuple[int, int]]) -> bytes:
         cached = self._by_pool.get(pool)

@@ -1,5 +1,7 @@
 """The engine's own totals agree with the census."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from slotsim.invariants.holds import Pool
@@ -7,10 +9,15 @@ from slotsim.invariants.owners import distinct, keeping
 from slotsim.invariants.violation import Violation
 
 
-def check_counters(pool: Pool) -> list[Violation]:
+def check_counters(pool: Pool, totals: Mapping[str, int] | None = None) -> list[Violation]:
+    """`totals` take the place of counting, for a part of a census."""
     found = []
     for counter in pool.counters:
-        least, most = counter.between or (counted(pool, counter.counts) * counter.unit,) * 2
+        if counter.between:
+            least, most = counter.between
+        else:
+            count = counted(pool, counter.counts) if totals is None else totals[counter.counts]
+            least = most = count * counter.unit
         if not least <= counter.value <= most:
             right = f"{least:,}" if least == most else f"from {least:,} to {most:,}"
             message = (

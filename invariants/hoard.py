@@ -10,8 +10,6 @@ _IN_USE = ("exclusive", "shared")
 
 
 def check_hoard(pool: Pool) -> list[Violation]:
-    if not pool.needs:
-        return []
     counts: dict[tuple[str, str, int], int] = {}
     for hold in pool.holds:
         if hold.mode in _IN_USE:

@@ -17,7 +17,7 @@ Here two requests share cached block 1, and cached block 2 waits on the free lis
 >>> census = Census([blocks])
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -182,9 +182,39 @@ class Pool(Struct, frozen=True, gc=False):
     """From a stand-in model that compares what it reads, in slots that need not be cached."""
 
 
+MAY_REST = ("request ", "session ")
+"""The holders that a part of a census may leave out."""
+
+
+class Scope(Struct, frozen=True, gc=False):
+    """What a part of a census must cover. One that is named here and missing there is gone."""
+
+    nodes: Collection[str]
+    holders: Collection[str]
+    """Such as "request a" and "session s"."""
+
+    def names_of(self, party: Party) -> set[str]:
+        return {each[len(party) + 1 :] for each in self.holders if each.startswith(f"{party} ")}
+
+
+class Part(Struct, frozen=True, gc=False):
+    """What a census covers besides its scope, where it leaves out other nodes and holders.
+
+    Free lists and counters are whole, as are a refcounted pool's holds. A node comes with its
+    ancestors, and a `Lock` has the node's whole count beside the holders that were read.
+    """
+
+    nodes: Collection[str]
+    holders: Collection[str]
+    """Those at work. The next scope names them, since they may be gone by then."""
+    shows_locks: bool = True
+    """False where the counts of locks are only what the holders that were read imply."""
+
+
 class Census(Struct, frozen=True, gc=False):
     pools: Sequence[Pool]
     prefixes: Sequence[Prefix] = ()
+    part: Part | None = None
 
 
 def holder_name(party: str, name: str) -> str:

@@ -6,7 +6,8 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from slotsim.invariants.holds import Pool
+from slotsim.invariants.free_lists import OnDevice
+from slotsim.invariants.holds import Ids, Pool
 from slotsim.invariants.owners import Stake, distinct, keeping, named, owners, totals
 from slotsim.invariants.violation import Violation, joined, slots
 
@@ -15,17 +16,22 @@ _SORT_BELOW = 1024
 
 
 def check_partition(pool: Pool) -> list[Violation]:
+    parts: list[Ids]
     if pool.rule == "refcounted":
-        parts = [pool.free, distinct(keeping(pool))]
+        parts = [distinct(keeping(pool))]
     else:
         parts = [hold.ids for hold in pool.holds if hold.mode == "exclusive"]
         for entry in pool.entries:
             parts.append(entry.ids)
+    if isinstance(pool.free, OnDevice):
+        held = joined(parts)
+        is_sound = len(held) + len(pool.free) == pool.size
+        is_sound = is_sound and pool.free.completes(held, pool.first_id)
+    else:
         parts.append(pool.free)
-    owned = joined(parts)
-    if len(owned) == pool.size and _covers(owned, pool.first_id):
-        return []
-    return _diagnose(pool)
+        owned = joined(parts)
+        is_sound = len(owned) == pool.size and _covers(owned, pool.first_id)
+    return [] if is_sound else _diagnose(pool)
 
 
 def _covers(owned: NDArray[np.int64], first_id: int) -> bool:

@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
+from slotsim.invariants.free_lists import OnDevice
 from slotsim.invariants.holds import Hold, Pool, holder_name
 from slotsim.invariants.owners import Stake, distinct, guests, named, stake_of, times_in
 from slotsim.invariants.partition import check_inside, free_while_held
@@ -53,9 +55,21 @@ def _check_cached(pool: Pool, borrowers: Sequence[Hold]) -> list[Violation]:
 
 
 def _check_not_free(pool: Pool, holds: Sequence[Hold]) -> list[Violation]:
+    held = joined([hold.ids for hold in holds])
+    if not len(held) or not _may_be_free(pool, held):
+        return []
     held = distinct(holds)
-    ids = tuple(held[np.isin(held, joined([pool.free]))].tolist()) if len(held) else ()
+    ids = tuple(held[np.isin(held, joined([pool.free]))].tolist())
     return [free_while_held(pool, ids, [stake_of(hold) for hold in holds])] if ids else []
+
+
+def _may_be_free(pool: Pool, ids: NDArray[np.int64]) -> bool:
+    """A table of marks takes a tenth of the calls of `isin`. Its ends stand for all foreign ids."""
+    if isinstance(pool.free, OnDevice):
+        return pool.free.has_any(ids)
+    marked = np.zeros(max(pool.first_id + pool.size, 0) + 1, dtype=np.bool_)
+    marked.put(ids, True, mode="clip")
+    return bool(np.count_nonzero(marked.take(np.asarray(pool.free, np.int64), mode="clip")))
 
 
 def _check_users(pool: Pool) -> list[Violation]:

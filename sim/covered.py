@@ -28,13 +28,17 @@ def covered(
     branches: set[int] = set()
     seer, watch = make(), the_watch()
     if engine.code is None:
-        return execute(scenario, engine, observers=[seer.see]), frozenset(), seer
+        return execute(scenario, engine, observers=[seer.see], in_part=True), frozenset(), seer
     at_start = []
 
     def attempt() -> Result:
         observers = [seer.see, lambda moment: branches.update(moment.branches)]
         return execute(
-            scenario, engine, observers=observers, on_start=lambda: at_start.append(watch.history())
+            scenario,
+            engine,
+            observers=observers,
+            on_start=lambda: at_start.append(watch.history()),
+            in_part=True,
         )
 
     with watch.on(engine.code):

@@ -3,7 +3,8 @@
 import hashlib
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from operator import attrgetter
 from typing import get_args
 
 from msgspec.structs import replace
@@ -11,8 +12,6 @@ from msgspec.structs import replace
 from slotsim.backend import probes
 from slotsim.backend.operations.races import Races
 from slotsim.backend.protocol import Server
-from slotsim.invariants.census import as_holds
-from slotsim.invariants.checker import Checker
 from slotsim.invariants.drained import check_drained
 from slotsim.invariants.holds import Census
 from slotsim.invariants.step import Site, Step, Sync
@@ -20,6 +19,7 @@ from slotsim.invariants.sync import describe_sync
 from slotsim.invariants.violation import Violation, joined
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Kind
+from slotsim.sim.readings import Readings
 from slotsim.sim.results import Finding, Moment, label_of
 
 Observer = Callable[[Moment], None]
@@ -32,15 +32,13 @@ class _Checked:
     """One server, as it was at its latest step."""
 
     name: str | None
-    server: Server
-    checker: Checker = field(default_factory=Checker)
+    readings: Readings
     step: Step = Step("idle")  # noqa: RUF009 (it is frozen)
     step_number: int = 0
-    census: Census | None = None
 
     def leftovers(self) -> list[Violation]:
         """What the census shows as still held or locked."""
-        pools = self.census.pools if self.census else ()
+        pools = self.readings.census.pools if self.readings.census else ()
         return [violation for pool in pools for violation in check_drained(pool)]
 
 
@@ -52,6 +50,7 @@ class Judge:
         races: Races,
         *,
         fail_on_risks: bool = False,
+        in_part: bool = False,
     ) -> None:
         self.findings: list[Finding] = []
         self.risks: list[Finding] = []
@@ -63,7 +62,10 @@ class Judge:
         self.served = self.progress = 0
         self.ran: set[probes.Statement] = set()
         self.reached_last: tuple[str, ...] = ()
-        self._servers = {name: _Checked(name, server) for name, server in servers.items()}
+        self._servers = {
+            name: _Checked(name, Readings(server, in_part=in_part))
+            for name, server in servers.items()
+        }
         self._first = next(iter(self._servers.values()))
         """It stands for the engine where no server is named. Its checker also takes all outputs,
         since a client has one answer, whichever servers send it."""
@@ -77,7 +79,7 @@ class Judge:
 
     def expect(self, message: Message) -> None:
         for checked in self._servers.values():
-            checked.checker.expect(message)
+            checked.readings.checker.expect(message)
 
     def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1
@@ -89,20 +91,21 @@ class Judge:
             self.reached[situation] += 1
         for sync in step.syncs:
             self._note_sync(sync, checked)
-        checked.census = census = None if step.crash else as_holds(checked.server.census())
-        violations = checked.checker.check_census(census) if census else []
+        readings, answers = checked.readings, self._first.readings.checker
+        violations = readings.take(step, answers.unanswered_count)
+        census = readings.census
         violations += self._races.take(checked.name)
         line = f"{checked.name or ''}{step.station}{step.requests}{step.variant}{time_ms}"
         for output in step.outputs:
-            violations += self._first.checker.check_output(output)
+            violations += answers.check_output(output)
             self.outputs.setdefault(output.request, []).extend(output.tokens)
             self.progress += len(output.tokens) + (output.end is not None)
             if output.end == "rejected":
                 self.rejected[output.request] = output.reason
             line += f"{output.tokens}{output.end}"
         self._hash.update(line.encode("utf-8", "replace"))
-        if step.station in ("admit", "donate"):
-            self._hash_ids(census)
+        if census and step.station in ("admit", "donate"):
+            self._hash_ids(census, step.requests if readings.was_crowded else None)
         if step.crash:
             violations.append(Violation("crash", None, (), step.crash.message))
         if violations:
@@ -116,12 +119,23 @@ class Judge:
             observer(moment)
         probes.hits.clear()  # The census has called the engine too.
 
+    @property
+    def has_read_parts(self) -> bool:
+        return any(checked.readings.has_read_parts for checked in self._servers.values())
+
     def has_leftovers(self) -> bool:
+        self._read_in_full()
         return any(checked.leftovers() for checked in self._servers.values())
 
     def report_leftovers(self) -> None:
+        self._read_in_full()
         for name, checked in self._servers.items():
             self.report(checked.leftovers(), name)
+
+    def _read_in_full(self) -> None:
+        """No run passes on a part of a census."""
+        for name, checked in self._servers.items():
+            self.report(checked.readings.complete(), name)
 
     def report(self, violations: list[Violation], server: str | None) -> None:
         checked = self._servers.get(server, self._first)
@@ -188,8 +202,12 @@ class Judge:
     def digest(self) -> str:
         return self._hash.hexdigest()
 
-    def _hash_ids(self, census: Census | None) -> None:
-        """Fold in who holds which ids. Those that are free follow from that."""
-        for pool in census.pools if census else ():
-            held = joined([one.ids for one in pool.entries] + [one.ids for one in pool.holds])
-            self._hash.update(held.astype("<i8", copy=False).data)
+    def _hash_ids(self, census: Census, requests: Sequence[str] | None) -> None:
+        """Fold in who holds which ids. In a crowd, only what any part has: these requests' ids."""
+        for pool in census.pools:
+            if requests is None:
+                held = [one.ids for one in pool.entries] + [one.ids for one in pool.holds]
+            else:
+                own = [one for one in pool.holds if one.party == "request" and one.name in requests]
+                held = [[len(pool.free)], *(one.ids for one in sorted(own, key=attrgetter("name")))]
+            self._hash.update(joined(held).astype("<i8", copy=False).data)

@@ -16,6 +16,7 @@ from slotsim.sim.limits import most_steps
 from slotsim.sim.loops import TURN_MS, Advance, Loop, loops_of
 from slotsim.sim.progress import Progress
 from slotsim.sim.results import Result
+from slotsim.sim.unlogged import unlogged
 from slotsim.sim.workers.pulse import heartbeat
 
 NO_CALL = "no such call came after it"
@@ -31,12 +32,16 @@ def execute(
     advance: Advance = Loop.step,
     on_launch: Callable[[Operation], None] | None = None,
     on_start: Callable[[], None] = lambda: None,
+    in_part: bool | None = None,
 ) -> Result:
     """Run a scenario in this process until it has drained or a step breaks something.
 
     `advance` runs a server to its next signal, so it can watch the engine and not the census.
-    `on_start` is called once the engine is built.
+    `on_start` is called once the engine is built. With `in_part`, a crowded engine is read only
+    where it has changed. That is the default for a run that nothing watches.
     """
+    if in_part is None:
+        in_part = not (record or observers or on_launch) and advance is Loop.step
     backend = cores.build(scenario, engine, execute, record=record)
     lanes = getattr(backend, "lanes", None)
     if not isinstance(lanes, Lanes):
@@ -46,12 +51,17 @@ def execute(
     try:
         on_start()
         probes.hits.clear()  # Much of a build is done once in a process, so none of it counts.
-        return _Run(scenario, backend, lanes, observers, advance).result()
+        run = _Run(scenario, backend, lanes, observers, advance, in_part=in_part)
+        result = run.result()
     finally:
         lanes.close()
         backend.close()
         probes.take()  # What ran after the last check was not tested, and is not the next run's.
         probes.take_gaps()
+    if not run.needs_replay:
+        return result
+    with unlogged():
+        return execute(scenario, engine, record=record, in_part=False)
 
 
 class _Run:
@@ -62,6 +72,8 @@ class _Run:
         lanes: Lanes,
         observers: Sequence[Observer],
         advance: Advance,
+        *,
+        in_part: bool,
     ) -> None:
         self._advance = advance
         self._backend = backend
@@ -71,12 +83,21 @@ class _Run:
         lanes.races.start(scenario.sim.races, [loop.actor for loop in self._loops])
         servers = {loop.name: loop.server for loop in self._loops}
         self._judge = Judge(
-            servers, observers, lanes.races, fail_on_risks=scenario.sim.fail_on_risks
+            servers,
+            observers,
+            lanes.races,
+            fail_on_risks=scenario.sim.fail_on_risks,
+            in_part=in_part,
         )
         self._progress = Progress(lanes, self._loops, self._judge, scenario.events, backend)
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))
         lanes.on_crash = self._see_crash
+
+    @property
+    def needs_replay(self) -> bool:
+        """What it has found may have begun at an earlier step, which was read only in part."""
+        return self._judge.has_read_parts and bool(self._judge.findings or self._judge.risks)
 
     def result(self) -> Result:
         started = time.perf_counter()

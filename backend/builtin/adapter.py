@@ -1,6 +1,7 @@
 """The built-in engine as a backend: step its loop, and tell its crashes from our own errors."""
 
 import traceback
+from collections.abc import Iterable
 from typing import cast, get_args
 
 from msgspec.structs import replace
@@ -13,13 +14,15 @@ from slotsim.backend.builtin.host_census import with_host
 from slotsim.backend.builtin.journal import Journal
 from slotsim.backend.builtin.memory import Memory
 from slotsim.backend.builtin.parts import Parts
-from slotsim.backend.builtin.request import Request
+from slotsim.backend.builtin.request import Request, Session
 from slotsim.backend.builtin.scheduler import Scheduler
+from slotsim.backend.builtin.touched import TouchedNodes
+from slotsim.backend.builtin.tree import Node
 from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Info, Skipped, Turn
 from slotsim.backend.sites import site_at
 from slotsim.errors import SlotsimError
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Part, Scope
 from slotsim.invariants.step import Crash, Move, Step
 from slotsim.scenarios.events import Message, on_device
 from slotsim.scenarios.scenario import Station
@@ -46,6 +49,8 @@ class BuiltIn:
         self.cache = parts[Cache](settings, memory, self.journal, parts, stream)
         self.scheduler = parts[Scheduler](self.cache, parts, stream)
         self._loop = self.scheduler.loop()
+        self._trees = [tier.tree for tier in (self.cache, self.cache.host) if tier is not None]
+        self._touched = [TouchedNodes(tree) for tree in self._trees]
 
     def send(self, message: Message) -> None:
         self.scheduler.inbox.append(message)
@@ -71,8 +76,32 @@ class BuiltIn:
         return signal
 
     def census(self) -> Census:
-        census = self.memory.to_host(take_census(self.cache, self.scheduler.queues))
-        return census if self.cache.host is None else with_host(census, self.cache.host)
+        queues = self.scheduler.queues
+        nodes = [tree.nodes() for tree in self._trees]
+        return self._read(nodes, queues.running + queues.waiting, queues.sessions.values())
+
+    def census_of(self, scope: Scope) -> Census:
+        """Of those that wait, only the first can be in the middle of its admission."""
+        queues = self.scheduler.queues
+        requests = queues.running + queues.waiting[:1]
+        turns = {each.session.name for each in requests if each.session}
+        names = sorted(turns | scope.names_of("session"))
+        sessions = [queues.sessions[name] for name in names if name in queues.sessions]
+        holdings = [each.held for each in requests] + [each.holding for each in sessions]
+        locks = [each.lock for each in holdings if each is not None]
+        for copy in self.cache.copies.in_flight:
+            locks += copy.device.lock, copy.host.lock
+        nodes = [each.nodes(scope, [lock.node for lock in locks]) for each in self._touched]
+        census = self._read(nodes, requests, sessions)
+        at_work = [*(f"request {each.id}" for each in requests), *(f"session {n}" for n in turns)]
+        return replace(census, part=Part([each.name for each in census.prefixes], at_work))
+
+    def _read(
+        self, nodes: list[list[Node]], requests: list[Request], sessions: Iterable[Session]
+    ) -> Census:
+        """`nodes` are those of each tier."""
+        census = self.memory.to_host(take_census(self.cache, nodes[0], requests, sessions))
+        return census if self.cache.host is None else with_host(census, self.cache.host, nodes[1])
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""

@@ -1,6 +1,6 @@
 """Read the engine's structures into a census. The ids in them are still handles."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 
 from msgspec.structs import replace
 
@@ -9,7 +9,7 @@ from slotsim.backend.builtin.cache import Cache
 from slotsim.backend.builtin.host_census import Held, of_copies
 from slotsim.backend.builtin.memory import Slots
 from slotsim.backend.builtin.needs import Holder
-from slotsim.backend.builtin.request import Queues
+from slotsim.backend.builtin.request import Request, Session
 from slotsim.backend.builtin.tree import Node
 from slotsim.invariants.holds import (
     Census,
@@ -23,11 +23,14 @@ from slotsim.invariants.holds import (
 )
 
 
-def take_census(cache: Cache, queues: Queues) -> Census:
-    nodes = cache.tree.nodes()
-    holders = _holders(queues)
+def take_census(
+    cache: Cache, nodes: list[Node], requests: Sequence[Request], sessions: Iterable[Session]
+) -> Census:
+    holders = _holders(requests, sessions)
     settings = cache.settings
-    pools = [replace(_kv(cache, nodes, holders), needs=needs.for_tokens(settings, queues, holders))]
+    pools = [
+        replace(_kv(cache, nodes, holders), needs=needs.for_tokens(settings, requests, holders))
+    ]
     if cache.states is not None:
         pools += _states(cache, nodes, holders)
         if settings.strategy == "extra_buffer_lazy":
@@ -42,14 +45,14 @@ def take_census(cache: Cache, queues: Queues) -> Census:
     return Census(pools, prefixes)
 
 
-def _holders(queues: Queues) -> list[Holder]:
+def _holders(requests: Sequence[Request], sessions: Iterable[Session]) -> list[Holder]:
     """A turn shares its session's holding, which is counted once."""
     holders: list[Holder] = [
-        ("session", name, session.holding)
-        for name, session in queues.sessions.items()
+        ("session", session.name, session.holding)
+        for session in sessions
         if session.holding is not None
     ]
-    for request in queues.running + queues.waiting:
+    for request in requests:
         held = request.held
         if held is not None and (request.session is None or request.session.holding is not held):
             holders.append(("request", request.id, held))

@@ -28,9 +28,9 @@ def of_copies(copies: Copies, tier: Tier, pool: str) -> tuple[list[Hold], Held]:
     return holds, held
 
 
-def with_host(census: Census, host: Host) -> Census:
+def with_host(census: Census, host: Host, nodes: list[Node]) -> Census:
     """The host's ids are never on the device, so they are added to a census that can be read."""
-    nodes, first = host.tree.nodes(), len(census.prefixes)
+    first = len(census.prefixes)
     places: dict[Node | None, int] = {node: first + index for index, node in enumerate(nodes)}
     prefixes = [Prefix(node.name, places.get(node.parent, -1), node.tokens) for node in nodes]
     return Census([*census.pools, *_pools(host, nodes, places)], [*census.prefixes, *prefixes])

@@ -3,15 +3,17 @@
 from collections.abc import Sequence
 
 from slotsim.backend.builtin.config import Settings
-from slotsim.backend.builtin.request import Holding, Queues
+from slotsim.backend.builtin.request import Holding, Request
 from slotsim.invariants.holds import Need, Party
 
 Holder = tuple[Party, str, Holding]
 
 
-def for_tokens(settings: Settings, queues: Queues, holders: Sequence[Holder]) -> list[Need]:
+def for_tokens(
+    settings: Settings, requests: Sequence[Request], holders: Sequence[Holder]
+) -> list[Need]:
     """Past its known tokens it has the drafts of a forward in flight, and those of the next."""
-    lengths = {request.id: len(request.tokens) for request in queues.running + queues.waiting}
+    lengths = {request.id: len(request.tokens) for request in requests}
     slack = settings.pages_for(2 * settings.decode_tokens)
     needs = []
     for party, name, holding in holders:

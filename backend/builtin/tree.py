@@ -63,6 +63,8 @@ class Tree:
         self.root = Node("root", None, (), 0, nothing)
         self.evictable_pages = 0
         self.evictable_states = 0
+        self.touched: dict[str, Node] = {}
+        """Those made or locked since a census last took them. The engine never reads it."""
         self._clock = itertools.count(1)
         self._names = (f"{letter}{number}" for number in itertools.count(1))
 
@@ -72,6 +74,9 @@ class Tree:
         for node in nodes:
             nodes += node.children.values()
         return nodes
+
+    def is_attached(self, node: Node) -> bool:
+        return node.parent is not None and node.parent.children.get(self._key(node)) is node
 
     def descend(self, node: Node, tokens: Sequence[int], depth: int, salt: str | None) -> Node:
         """Follow `tokens` from `node`, in whole pages, to `depth` or as far as they match."""
@@ -97,7 +102,7 @@ class Tree:
         name = next(self._names)
         node = Node(name, parent, tuple(tokens), parent.depth + len(tokens), pages, has_window)
         node.salt = salt
-        parent.children[self._key(node)] = node
+        parent.children[self._key(node)] = self.touched[name] = node
         self.evictable_pages += len(pages)
         return node
 
@@ -126,6 +131,7 @@ class Tree:
         self.evictable_pages = self.evictable_states = 0
 
     def lock(self, node: Node) -> PrefixLock:
+        self.touched[node.name] = node
         window_start = node.depth
         if "swa" in self.settings.sim.pools:
             window_start = self.settings.window_start(node.depth)
@@ -180,7 +186,7 @@ class Tree:
             last_used=node.last_used,
             salt=node.salt,
         )
-        node.parent.children[self._key(upper)] = upper
+        node.parent.children[self._key(upper)] = self.touched[upper.name] = upper
         node.parent = upper
         node.tokens, node.pages = node.tokens[token_count:], node.pages[page_count:]
         upper.children[self._key(node)] = node

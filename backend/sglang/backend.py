@@ -15,6 +15,7 @@ from slotsim.backend import engine_log
 from slotsim.backend.operations import Lanes
 from slotsim.backend.protocol import Await, Backend, Deployment, Engine, Info, Skipped, Turn
 from slotsim.backend.sglang import features, frames, gaps, log, source, support
+from slotsim.backend.sglang.census import extras
 from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.device import Device, new_lanes
@@ -28,7 +29,7 @@ from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stations.stepper import Stepper
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Scope
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
@@ -194,6 +195,15 @@ class SGLangBackend:
             return stepper.census(idle=self._idle)
         except (AttributeError, KeyError, IndexError, TypeError) as error:
             raise gaps.unknown_layout(error) from error
+
+    def census_of(self, scope: Scope) -> Census | None:
+        """A plugin's locks and pools are read only in full, and so is a layout that is amiss."""
+        if extras.LOCKS or extras.POOLS:
+            return None
+        try:
+            return self._open_stepper().census_of(scope, idle=self._idle)
+        except (AttributeError, KeyError, IndexError, TypeError):
+            return None
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""

@@ -45,7 +45,7 @@ class Frontend:
         self.paused = False
         self.reached: set[str] = set()
         """Situations for the next step."""
-        self._session_ids: dict[str, str] = {}
+        self.session_ids: dict[str, str] = {}
         self._held: dict[str, Sent] = {}
         self._outputs: list[Output] = []
         # Newer front ends check what the pool can take. Older ones know only the model's limit,
@@ -153,7 +153,7 @@ class Frontend:
         return None
 
     def _session_id(self, name: str) -> str:
-        session_id = self._session_ids.setdefault(name, f"s{len(self._session_ids):09}")
+        session_id = self.session_ids.setdefault(name, f"s{len(self.session_ids):09}")
         self.session_names[session_id] = name
         return session_id
 

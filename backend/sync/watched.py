@@ -19,7 +19,7 @@ from slotsim.backend.protocol import (
 )
 from slotsim.backend.sync.names import DEVICE_NAME
 from slotsim.errors import SlotsimError, Unsupported
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Scope
 from slotsim.invariants.step import Site, Step, Sync
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario, Station
@@ -86,6 +86,10 @@ class Watched:
     def census(self) -> Census:
         """Unwatched: it has to wait."""
         return self._backend.census()
+
+    def census_of(self, scope: Scope) -> Census | None:
+        census_of = getattr(type(self._backend), "census_of", None)
+        return census_of(self._backend, scope) if census_of else None
 
     def close(self) -> None:
         self._backend.close()

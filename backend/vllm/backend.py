@@ -23,7 +23,7 @@ from slotsim.backend.vllm.translation import complete
 from slotsim.backend.vllm.worker.rows import WorkerError
 from slotsim.backend.vllm.worker.runner import Runner
 from slotsim.errors import SlotsimError
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Scope
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios.events import Message
 from slotsim.scenarios.scenario import Scenario
@@ -94,6 +94,13 @@ class VLLMBackend:
             return self._reader.census(is_planning=self._stations.is_planning)
         except (AttributeError, KeyError, IndexError, TypeError) as error:
             raise source.unknown_layout(error) from error
+
+    def census_of(self, scope: Scope) -> Census | None:
+        """It leaves out only the entries of blocks that have not changed."""
+        try:
+            return self._reader.census(is_planning=self._stations.is_planning, in_part=True)
+        except (AttributeError, KeyError, IndexError, TypeError):
+            return None
 
     def stored(self, pool: str, slot_id: int) -> list[int]:
         """The hashes in one slot. Blame watches them for the last write."""

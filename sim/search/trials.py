@@ -171,7 +171,12 @@ def _try_all(
 def _repeats(engine: Engine, scenario: Scenario, first: Result, path: "_Path") -> bool:
     """The digest leaves out the trace's words, but they too must be the same each time."""
     details: list[str] = []
-    again = execute(scenario, engine, observers=[lambda moment: details.append(moment.step.detail)])
+    again = execute(
+        scenario,
+        engine,
+        observers=[lambda moment: details.append(moment.step.detail)],
+        in_part=True,
+    )
     return (again.digest, details) == (first.digest, path.details)
 
 

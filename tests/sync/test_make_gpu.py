@@ -44,7 +44,15 @@ def test_a_dry_run_passes_and_its_one_file_says_that_it_ran_on_the_cpu(tmp_path)
     result = json.loads(path.read_text())
     checks = {check["name"]: check for check in result["checks"]}
     assert (result["verdict"], result["device"], result["gpu"]) == ("pass", "cpu", None)
-    names = ["specimens", "single calls", "host-sync", "fuzz", "sanitizer", "benchmark"]
+    names = [
+        "specimens",
+        "single calls",
+        "host-sync",
+        "fuzz",
+        "large pools",
+        "sanitizer",
+        "benchmark",
+    ]
     assert list(checks) == names
     assert checks["sanitizer"]["races"] == SANITIZED
     assert checks["host-sync"]["predicted"]

@@ -1,6 +1,7 @@
 """Put the pools, the tree and the holders together into one census."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -11,10 +12,11 @@ from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.pools.base import EnginePool, Survey
 from slotsim.backend.sglang.census.pools.pages import KvPool
 from slotsim.backend.sglang.census.pools.rows import RowPool
+from slotsim.backend.sglang.census.resting import RestingRows
 from slotsim.backend.sglang.census.rust_host_tree import RustHostTree
 from slotsim.backend.sglang.census.rust_tree import RustTree
-from slotsim.backend.sglang.census.tree import LinkedTree, Tree, UnifiedTree
-from slotsim.invariants.holds import Census, Pool, Prefix
+from slotsim.backend.sglang.census.tree import LinkedTree, Node, Tree, UnifiedTree
+from slotsim.invariants.holds import Census, Part, Pool, Prefix
 from slotsim.invariants.violation import Violation
 
 
@@ -33,11 +35,50 @@ class CensusReader:
         self.reported: list[Violation] = []
         """What a feature has found wrong by itself. It ends the run at the next step."""
         self.slot_fields = {field for kind in kinds for field in kind.slot_fields}
+        self.whole_count = 0
+        """How often it has read all of the tree."""
+        self._unwatched: Sequence[Holder] | None = None
+        self._is_on_cpu = scheduler.req_to_token_pool.req_to_token.is_cpu
+
+    @functools.cached_property
+    def _resting(self) -> RestingRows:
+        window = self.pools.get("swa")
+        mapping = getattr(window, "mapped_ids", None)
+        table = self._scheduler.req_to_token_pool.req_to_token
+        return RestingRows(table, self.pools["kv"].unit, mapping)
 
     def read(self, holders: Sequence[Holder], *, idle: bool) -> Census:
-        if not self._scheduler.req_to_token_pool.req_to_token.is_cpu:
+        self._wait()
+        self.whole_count += 1
+        self._unwatched = holders
+        return self._read(self.tree.nodes(), holders, idle)
+
+    def overwritten(self) -> set[str]:
+        """The holders whose rows may have changed since they were read. Ask before each part."""
+        self._wait()
+        if self._unwatched is None:
+            return self._resting.written()
+        holders, self._unwatched = self._unwatched, None
+        self._resting.clear()
+        return {f"{each.party} {each.name}" for each in holders if each.row is not None}
+
+    def read_part(
+        self, holders: Sequence[Holder], names: Collection[str], at_work: set[str], *, idle: bool
+    ) -> Census:
+        """`names` are of nodes. Those that the holders have locked are read too."""
+        self._resting.watch([h for h in holders if f"{h.party} {h.name}" not in at_work])
+        node_ids = {self.tree.id_of(name) for name in names if name.isdigit()}
+        receipts = (each for holder in holders for each in (holder.receipt, holder.host_receipt))
+        node_ids.update(receipt.node_id for receipt in receipts if receipt)
+        census = self._read(self.tree.some_nodes(node_ids), holders, idle)
+        read = [prefix.name for prefix in census.prefixes]
+        return replace(census, part=Part(read, at_work, self.tree.shows_locks))
+
+    def _wait(self) -> None:
+        if not self._is_on_cpu:
             torch.cuda.synchronize()
-        nodes = self.tree.nodes()
+
+    def _read(self, nodes: list[Node], holders: Sequence[Holder], idle: bool) -> Census:
         names = [self.tree.name_of(node.id) for node in nodes]
         survey = Survey(self.tree, nodes, names, holders, idle)
         pools = [_with_extras(pool.read(survey), holders) for pool in self.pools.values()]

@@ -1,7 +1,7 @@
 """The nodes of the Rust tree core beside a host cache, where a node may have no device slots."""
 
 from array import array
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from typing import Any
 
 from slotsim.backend.sglang import source
@@ -43,6 +43,10 @@ class RustHostTree(RustTree):
 
     def note_eviction(self) -> None:
         self._list_nodes()
+
+    def some_nodes(self, node_ids: Collection[int]) -> list[Node]:
+        """The core lists a node that has no device slots only by printing all of them."""
+        return self.nodes()
 
     def nodes(self) -> list[Node]:
         self._list_nodes()

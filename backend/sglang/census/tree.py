@@ -47,6 +47,8 @@ class Tree:
     """With the radix cache disabled there are no nodes. The other kinds of tree add theirs."""
 
     core = "python"
+    shows_locks = True
+    """Whether its latest reading had the nodes' lock counts."""
     unchecked: tuple[str, ...] = ()
     hidden_on_host: Collection[int] = ()
     """The components whose host slots it does not show."""
@@ -57,6 +59,8 @@ class Tree:
         self.has_host = getattr(cache, "cache_controller", None) is not None
         self._first_id = self.root_id()
         self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
+        self._inserted: list[Any] = []
+        """The last node of each insert since the last reading."""
 
     def root_id(self) -> int:
         return 0
@@ -68,6 +72,13 @@ class Tree:
     def nodes(self) -> list[Node]:
         """Every node but the root, parents first."""
         return []
+
+    def some_nodes(self, node_ids: Collection[int]) -> list[Node]:
+        """At least these and those newly inserted, with their ancestors. Parents come first."""
+        return self.nodes()
+
+    def id_of(self, name: str) -> int:
+        return int(name) + self._first_id
 
     def sizes(self, component: int) -> tuple[int, int]:
         """The engine's own totals of unlocked and of locked slots."""
@@ -127,20 +138,55 @@ class Tree:
 class LinkedTree(Tree):
     """`RadixCache` and `HiRadixCache`: Python nodes with keys and values only."""
 
+    def __init__(self, cache: Any) -> None:
+        super().__init__(cache)
+        self._seen: dict[int, Any] = {}
+
     def root_id(self) -> int:
         root_id: int = self.cache.root_node.id
         return root_id
 
     def nodes(self) -> list[Node]:
         found: list[Node] = []
+        self._seen, self._inserted = {}, []
         stack = [(child, -1) for child in self.cache.root_node.children.values()]
         while stack:
             node, parent = stack.pop()
             stack += [(child, len(found)) for child in node.children.values()]
-            tokens = self._tokens(node.id, node.key.token_ids[: len(node.key)])
-            found.append(self._read(node, parent, tokens))
+            found.append(self._see(node, parent))
         self._forget_keys(len(found))
         return found
+
+    def some_nodes(self, node_ids: Collection[int]) -> list[Node]:
+        inserted, self._inserted = self._inserted, []
+        found: list[Node] = []
+        indices = {self.root_id(): -1}
+        for node in (*inserted, *sorted(set(node_ids) - indices.keys())):
+            node, path = self._find(node) if isinstance(node, int) else node, []
+            while node is not None and node.id not in indices and self._is_attached(node):
+                path.append(node)
+                node = node.parent
+            for each in reversed(path) if node is not None and node.id in indices else ():
+                indices[each.id] = len(found)
+                found.append(self._see(each, indices[each.parent.id]))
+        return found
+
+    def note_insert(self, params: Any, result: Any) -> None:
+        self._inserted.append(getattr(result, "last_device_node", None))
+
+    def _find(self, node_id: int) -> Any:
+        """One that a split has made since the last reading is found above the lower half."""
+        if node_id not in self._seen:
+            parents = [node.parent for node in self._seen.values() if node.parent is not None]
+            self._seen |= {parent.id: parent for parent in parents}
+        return self._seen.get(node_id)
+
+    def _is_attached(self, node: Any) -> bool:
+        return node.parent is not None and node in reversed(node.parent.children.values())
+
+    def _see(self, node: Any, parent: int) -> Node:
+        self._seen[node.id] = node
+        return self._read(node, parent, self._tokens(node.id, node.key.token_ids[: len(node.key)]))
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
         if not self.has_host:
@@ -166,6 +212,15 @@ class UnifiedTree(LinkedTree):
     def sizes(self, component: int) -> tuple[int, int]:
         core, key = self.cache.tree_core, self.components[component]
         return core.component_evictable_size_[key], core.component_protected_size_[key]
+
+    def _find(self, node_id: int) -> Any:
+        try:
+            return self.cache.tree_core.node_by_id(node_id)
+        except KeyError:
+            return None
+
+    def _is_attached(self, node: Any) -> bool:
+        return node.parent is not None and self._find(node.id) is node
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
         slots, lock_counts, window_mark = {}, {}, None

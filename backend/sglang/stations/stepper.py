@@ -4,11 +4,12 @@ The loop runs in a greenlet. The hooks say which stations it is inside, and hand
 from wherever they are in its call stack, which then waits until the runner asks for the next.
 """
 
-from collections.abc import Callable, Collection, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from typing import Any
 
 import greenlet
 from msgspec import Struct
+from msgspec.structs import replace
 
 from slotsim.backend.operations import Space
 from slotsim.backend.protocol import Await, Skipped, Turn
@@ -24,7 +25,7 @@ from slotsim.backend.sglang.model.layout import DRAFT_KV, WINDOW_MAPPING
 from slotsim.backend.sglang.moves import MoveRecorder
 from slotsim.backend.sglang.source import Function
 from slotsim.backend.sites import site_of
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Scope
 from slotsim.invariants.step import Crash, Step
 from slotsim.scenarios import events
 from slotsim.scenarios.scenario import Station
@@ -41,6 +42,14 @@ class Visit(Struct):
     """No census holds until it ends, so the stations that it calls give no steps of their own."""
     variant: tuple[str, ...] = ()
     injected: bool = False
+
+
+class View(Struct, frozen=True):
+    """Whom a census reads."""
+
+    requests: Mapping[str, Any]
+    sessions: Collection[str] | None
+    """By the scenario's names. None is all of them."""
 
 
 class Stepper:
@@ -68,6 +77,7 @@ class Stepper:
         self._recorder = MoveRecorder(list(self.reader.pools.values()), outer) if record else None
         self.requests: dict[str, Any] = {}
         """SGLang's record of each request that may hold slots, by the scenario's name."""
+        self.view = View(self.requests, None)
         self.admitted: set[str] = set()
         """Those admitted since the last forward."""
         self.visits: list[Visit] = []
@@ -98,14 +108,35 @@ class Stepper:
         spaces[WINDOW_MAPPING] = Space("kv", page, "the window's mapping")
         spaces[DRAFT_KV] = Space("kv", page, "the draft model's KV")
 
-    def holders(self) -> list[Holder]:
-        holders = request_holders(self.requests, self.admitted)
+    def holders(self, view: View | None = None) -> list[Holder]:
+        self.view = view = view or View(self.requests, None)
+        holders = request_holders(view.requests, self.admitted)
         for add_holders in self._add_holders:
             holders = add_holders(holders)
         return holders
 
     def census(self, *, idle: bool) -> Census:
-        census = self.reader.read(self.holders(), idle=idle)
+        return self._amended(self.reader.read(self.holders(), idle=idle))
+
+    def census_of(self, scope: Scope, *, idle: bool) -> Census:
+        """It leaves out the requests that only wait, the sessions at rest, and most nodes."""
+        names = self.frontend.request_names
+        busy = {names[each.rid] for each in _batched(self.scheduler) + self.queued_elsewhere()}
+        busy = {name for name in busy | self.admitted if name in self.requests}
+        scope = replace(scope, holders={*scope.holders, *self.reader.overwritten()})
+        wanted = sorted(busy | scope.names_of("request"))
+        requests = {name: self.requests[name] for name in wanted if name in self.requests}
+        turns = {
+            name: self.frontend.session_names[request.session.session_id]
+            for name, request in requests.items()
+            if request.session is not None
+        }
+        holders = self.holders(View(requests, {*turns.values(), *scope.names_of("session")}))
+        at_work = {f"request {name}" for name in busy}
+        at_work |= {f"session {turns[name]}" for name in busy if name in turns}
+        return self._amended(self.reader.read_part(holders, scope.nodes, at_work, idle=idle))
+
+    def _amended(self, census: Census) -> Census:
         for amend in self._amend:
             census = amend(census)
         return census
@@ -179,7 +210,8 @@ class Stepper:
         """An ended request that no queue or batch has can free nothing: what it keeps is lost."""
         ended = self.requests.keys() - self.frontend.live.keys()
         if ended:
-            kept = _queued_or_batched(self.scheduler) + self.queued_elsewhere()
+            kept = _batched(self.scheduler) + self.queued_elsewhere()
+            kept += self.scheduler.waiting_queue
             for name in ended - set(self.names(kept)):
                 del self.requests[name]
 
@@ -188,10 +220,9 @@ _DETAILS = {"budget": "exit=budget"}
 _SITUATION_OF_END = {"rejected": "rejection", "stop": "stop-token"}
 
 
-def _queued_or_batched(scheduler: Any) -> list[Any]:
+def _batched(scheduler: Any) -> list[Any]:
     batches = [scheduler.running_batch, scheduler.last_batch]
     batches += [step.batch for step in getattr(scheduler, "inflight_steps", ())]
     batches += [batch for batch, _ in getattr(scheduler, "result_queue", ())]
     requests = [request for batch in batches if batch is not None for request in batch.reqs]
-    requests += scheduler.waiting_queue
     return requests if scheduler.chunked_req is None else [*requests, scheduler.chunked_req]

@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 from slotsim.backend.vllm.census.keys import Keys, Stored
+from slotsim.backend.vllm.census.touched import TouchedKeys
 from slotsim.backend.vllm.worker.memory import Memory
 from slotsim.invariants.holds import Counter, Entry, Hold, Pool
 from slotsim.invariants.violation import Violation, slots
@@ -26,11 +27,12 @@ def free_ids(pool: Any) -> "array[int]":
     return ids
 
 
-def cached(pool: Any) -> Iterator[tuple[bytes, int]]:
+def cached(pool: Any, keys: Iterable[bytes] | None = None) -> Iterator[tuple[bytes, int]]:
     """One key may name several blocks, and one block may have several keys."""
     index = pool.cached_block_hash_to_block
     duplicates = getattr(index, "_dup_ids", {})
-    for key, found in index._cache.items():
+    for key in index._cache if keys is None else keys:
+        found = index._cache[key]
         if type(found) is not int:
             yield from ((key, i) for i in (found if isinstance(found, dict) else [found.block_id]))
         elif key in duplicates:
@@ -40,12 +42,19 @@ def cached(pool: Any) -> Iterator[tuple[bytes, int]]:
 
 
 def read_pool(
-    name: str, pool: Any, holds: Sequence[Hold], keys: Keys, memory: Memory | None
+    name: str,
+    pool: Any,
+    holds: Sequence[Hold],
+    keys: Keys,
+    memory: Memory | None,
+    touched: TouchedKeys | None = None,
 ) -> Pool:
-    """Without `memory`, its contents are not read."""
+    """Without `memory`, its contents are not read. With `touched`, it has only those entries."""
     blocks, entries, reported = pool.blocks, [], []
     stored = Stored(memory) if memory is not None else None
-    for key, block in cached(pool):
+    moving = [block for hold in holds if hold.party == "transfer" for block in hold.ids]
+    some = touched and touched.take(moving, keep=memory is None)
+    for key, block in cached(pool, some):
         promise = keys.promise_of(key)
         entries.append(Entry(promise.name if promise else "of no request", array("q", (block,))))
         if promise is None:

@@ -1,5 +1,6 @@
 """Take the census of one engine."""
 
+import functools
 from collections.abc import Iterator
 from typing import Any
 
@@ -10,10 +11,11 @@ from slotsim.backend.vllm.census.keys import Keys
 from slotsim.backend.vllm.census.needs import needs_of
 from slotsim.backend.vllm.census.offloading import OffloadingHost
 from slotsim.backend.vllm.census.simple import SimpleHost
+from slotsim.backend.vllm.census.touched import TouchedKeys
 from slotsim.backend.vllm.settings import DEVICE_POOL
 from slotsim.backend.vllm.worker.runner import Runner
 from slotsim.backend.vllm.worker.transfers import OffloadingLink
-from slotsim.invariants.holds import Census, Hold, Need
+from slotsim.invariants.holds import Census, Hold, Need, Part
 from slotsim.invariants.violation import Violation, slots
 
 _MOST_STORES = 24
@@ -32,7 +34,11 @@ class Reader:
         elif link is not None:
             self.host = SimpleHost(core.scheduler.connector, link, self.keys)
 
-    def census(self, *, is_planning: bool) -> Census:
+    @functools.cached_property
+    def _touched(self) -> TouchedKeys:
+        return TouchedKeys(self.block_pool, self._runner.model.memory)
+
+    def census(self, *, is_planning: bool, in_part: bool = False) -> Census:
         """While it plans a batch, the scheduler caches blocks that the batch has yet to fill."""
         model, holds, others = self._runner.model, list(self._holds()), []
         if self.host is not None:
@@ -40,14 +46,15 @@ class Reader:
             holds += transfers
             others.append(host)
         memory = None if is_planning else model.memory
-        device = read_pool(DEVICE_POOL, self.block_pool, holds, self.keys, memory)
+        touched = self._touched if in_part else None
+        device = read_pool(DEVICE_POOL, self.block_pool, holds, self.keys, memory, touched)
         device = replace(
             device,
             needs=() if is_planning else list(self._needs()),
             misreads=model.misreads[:1],
             reported=[*device.reported, *model.violations[:1], *self._churn()],
         )
-        return Census([device, *others], self.keys.prefixes)
+        return Census([device, *others], self.keys.prefixes, Part((), ()) if in_part else None)
 
     def has_holds(self) -> bool:
         return any(self._holds()) or bool(self.host and self.host.read()[0])

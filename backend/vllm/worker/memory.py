@@ -31,6 +31,24 @@ ZEROS = Page(-1, ())
 
 
 class Memory(dict[int, Page]):
+    """It notes each block that changes, so that a census need read only those."""
+
+    def __init__(self) -> None:
+        self._written: set[int] = set()
+
+    def take_written(self) -> set[int]:
+        written, self._written = self._written, set()
+        return written
+
+    def __setitem__(self, block: int, page: Page) -> None:
+        self._written.add(block)
+        super().__setitem__(block, page)
+
+    def zero(self, blocks: Iterable[int]) -> None:
+        for block in list(blocks):
+            self._written.add(block)
+            self.pop(block, None)
+
     def __missing__(self, block: int) -> Page:
         return ZEROS
 
@@ -45,6 +63,7 @@ class Memory(dict[int, Page]):
         rest = old[offset + len(values) :] if owner == group else ()
         self[block] = Page(group, (*self.read(block, group, offset), *values, *rest))
 
-    def copy_within(self, pairs: Iterable[tuple[int, int]]) -> None:
+    def copy_from(self, other: "Memory", pairs: Iterable[tuple[int, int]]) -> None:
         """From each first block to its second, all at once."""
-        self.update([(target, self[origin]) for origin, target in pairs])
+        for target, page in [(target, other[origin]) for origin, target in pairs]:
+            self[target] = page

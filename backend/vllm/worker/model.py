@@ -97,12 +97,11 @@ class Model:
         for origin, target in pairs:
             self.read_blocks.add(origin)
             self.written_blocks.add(target)
-        self.memory.copy_within(pairs)
+        self.memory.copy_from(self.memory, pairs)
 
     def zero(self, blocks: Sequence[int]) -> None:
         self.written_blocks.update(blocks)
-        for block in blocks:
-            self.memory.pop(block, None)
+        self.memory.zero(blocks)
 
     def _write_keys(self, query: Query) -> None:
         """Rule 8."""

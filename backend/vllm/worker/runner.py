@@ -102,7 +102,7 @@ class Runner:
 
     def sleep(self, level: int = 1) -> None:
         self.synchronize_device()
-        self.model.memory.clear()
+        self.model.memory.zero(self.model.memory)
 
     def execute(self, batch: Any) -> Launched:
         link, model, orders = self.link, self.model, batch.kv_connector_metadata

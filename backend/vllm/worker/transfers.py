@@ -78,7 +78,7 @@ class Link:
             origin, target, pairs = self.host, self._device, zip(host, device, strict=True)
         job.operation = stream.launch(
             "write" if job.is_store else "load",
-            lambda: target.update([(to, origin[block]) for block, to in pairs]),
+            lambda: target.copy_from(origin, pairs),
             reads=[reads],
             writes=[writes],
         )

@@ -4,7 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 
+from slotsim.backend import device_ids
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, Holder
 from slotsim.backend.sglang.census.pools import queues
@@ -52,7 +54,10 @@ class PagedPool(TreePool):
     def free_ids(self) -> Ids:
         real = self.allocator
         lists = [real.free_pages, real.release_pages, *getattr(real, "staged_pages", ())]
-        free = [on_host(pages) for pages in lists if pages is not None and pages.numel()]
+        lists = [pages for pages in lists if pages is not None and pages.numel()]
+        if any(map(device_ids.is_left_in_place, lists)):
+            return device_ids.DeviceIds(lists[0] if len(lists) == 1 else torch.cat(lists))
+        free = [on_host(pages) for pages in lists]
         return free[0] if len(free) == 1 else joined(free)
 
     def deferred(self, queued_above: list[Array]) -> list[Hold]:

@@ -40,12 +40,16 @@ class OwnChecks(Feature):
         core = getattr(tree.cache, "tree_core", None) if sim.own_checks and tree.enabled else None
         self._check_tree: Function | None = getattr(core, "sanity_check", None)
         self._logs_idle_check = sim.idle_check
+        self._whole_count = 0
 
     def after_step(self, visit: Visit) -> None:
         if self._check_tree is None or visit.station in _LEAVE_THE_TREE:
             return
         if self.stepper.reader.tree.transfers():
             return  # Some of its lists catch up only with a transfer's acknowledgement.
+        if self._whole_count == self.stepper.reader.whole_count:
+            return  # It walks the whole tree, so it runs only as often as the census does.
+        self._whole_count = self.stepper.reader.whole_count
         check = Visit(visit.station, visit.requests, self._check_tree, variant=visit.variant)
         with self.stepper.reader.tree.quiet():
             self.stepper.call(check, [], [])

@@ -18,7 +18,7 @@ from slotsim.backend.sglang.features.disaggregation.wire import Wire
 from slotsim.backend.sglang.stations.hooks import Running
 from slotsim.backend.sglang.stubs import Stub
 from slotsim.errors import ScenarioError
-from slotsim.invariants.holds import Census
+from slotsim.invariants.holds import Census, Scope
 from slotsim.invariants.step import Step
 from slotsim.scenarios import events, sides
 from slotsim.scenarios.events import SIDES, Message, Side
@@ -149,3 +149,7 @@ class _Server(SGLangBackend):
     def census(self) -> Census:
         self._pair.enter(self._side)
         return super().census()
+
+    def census_of(self, scope: Scope) -> Census | None:
+        self._pair.enter(self._side)
+        return super().census_of(scope)

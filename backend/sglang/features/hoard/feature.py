@@ -51,7 +51,7 @@ class Hoard(Feature):
         """The longest that each session's conversation has been."""
 
     def holders(self, others: list[Holder]) -> list[Holder]:
-        requests, sessions = self.stepper.requests, self.stepper.frontend.session_names
+        requests, sessions = self.stepper.view.requests, self.stepper.frontend.session_names
         turns = {}
         for request in requests.values():
             if request.session is not None:

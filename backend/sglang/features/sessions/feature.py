@@ -41,6 +41,9 @@ class Sessions(Feature):
         """A turn and its session have the same slots, which count for only one of them."""
         if not (slots := self._slots()):
             return others
+        if (names := self.stepper.view.sessions) is not None:
+            ids = sorted(self.stepper.frontend.session_ids[name] for name in names)
+            slots = {session_id: slots[session_id] for session_id in ids if session_id in slots}
         shared = {id(slot.kv) for slot in slots.values()}
         holders = [each.with_lock_only() if id(each.record) in shared else each for each in others]
         rows = {each.row for each in others}

@@ -54,9 +54,12 @@ class WindowPool(PagedPool):
         windows = getattr(result, "window_num_tokens_evicted", None)
         return int(result.swa_num_tokens_evicted if windows is None else sum(windows.values()))
 
+    def mapped_ids(self, kv_ids: Array) -> Array:
+        return self._layout.window_ids(kv_ids, clipped=True)
+
     def _mapped(self, kv_ids: Array) -> Array:
         """The window slots that these still map to. A foreign id is the `kv` pool's finding."""
-        mapped = self._layout.window_ids(kv_ids, clipped=True)
+        mapped = self.mapped_ids(kv_ids)
         kept: Array = mapped[mapped > 0]
         return kept
 

@@ -1,0 +1,185 @@
+"""A run that is read only where it has changed has the outcome of one that is read in full."""
+
+import functools
+from unittest import mock
+
+import pytest
+import torch
+from changes import both_ways as ways
+from changes import crowds
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from sglang_backend import planted
+from sglang_backend import test_with_planted_faults as in_sglang
+from vllm_backend import cases as on_vllm
+from vllm_backend import test_planted_in_vllm as in_vllm
+
+import slotsim
+from slotsim.backend import loading
+from slotsim.backend.builtin.faults import FAULTS
+from slotsim.backend.edits import Edit
+from slotsim.backend.protocol import Target
+from slotsim.scenarios.validate import scenario_from
+from slotsim.sim import readings
+from slotsim.sim.runner import execute
+from slotsim.strategies import scenarios
+
+SHARED_FAULTS = [name for name in FAULTS if isinstance(FAULTS[name].part, type)]
+
+
+@functools.cache
+def built_in(fault=None, backend="reference", device="cpu"):
+    return loading.load(Target(backend=backend, fault=fault, device=device))
+
+
+def crowd(events, sim=None, **config):
+    config = {"max_total_tokens": 16_384, "page_size": crowds.PAGE_TOKENS, **config}
+    config.setdefault("max_running_requests", 8)
+    return scenario_from(
+        {"events": events, "sim": {"model": "full", **(sim or {})}, "config": config}
+    )
+
+
+def assert_equal_and_mostly_in_part(outcomes):
+    for in_part, in_full, _ in outcomes:
+        assert in_part == in_full
+    parts, wholes = (sum(each[2][way] for each in outcomes) for way in ("part", "whole"))
+    assert parts > 5 * wholes
+
+
+@settings(max_examples=20)
+@given(scenarios(options=True), st.sampled_from([None, *SHARED_FAULTS]))
+def test_both_ways_are_equal_for_any_scenario_and_fault(scenario, fault):
+    in_part, in_full, _ = ways.both_ways(scenario, built_in(fault))
+    assert in_part == in_full
+
+
+@pytest.mark.parametrize("fault", SHARED_FAULTS)
+def test_a_part_shows_each_planted_fault_at_its_own_step(fault):
+    in_part, in_full, counts = ways.both_ways(slotsim.load(fault), built_in(fault))
+    assert in_part == in_full
+    assert counts.total() == in_full[0][0].step
+
+
+def test_a_small_engine_is_always_read_in_full():
+    parts = []
+    see = [lambda moment: parts.append(moment.census.part)]
+    execute(crowd(crowds.nodes(40)), built_in(), observers=see, in_part=True)
+    assert set(parts) == {None}
+
+
+@pytest.mark.parametrize("grow", [crowds.requests, crowds.nodes, crowds.sessions])
+def test_what_is_read_grows_no_faster_than_the_traffic(grow):
+    def read_count(count):
+        sizes = []
+
+        def see(moment):
+            sizes.extend(1 + len(pool.entries) + len(pool.holds) for pool in moment.census.pools)
+
+        scenario = crowd(grow(count), max_running_requests=count, enable_streaming_session=True)
+        if grow is crowds.requests:
+            scenario = crowd(grow(count))
+        with mock.patch.object(readings, "CROWD", 8):
+            assert not execute(scenario, built_in(), observers=[see], in_part=True).findings
+        return sum(sizes)
+
+    assert read_count(200) < 5 * read_count(50)
+
+
+NODES, LATE_STEP = crowd(crowds.nodes(150)), 190
+
+
+def test_a_write_to_the_free_list_is_caught_at_once():
+    def tamper(backend):
+        backend.cache.pools["kv"].free_list._ids[-200] = 1
+
+    result, stops = ways.tampered(NODES, built_in(), LATE_STEP, tamper)
+    assert [finding.kind for finding in result.findings] == ["double-owner", "leak"]
+    assert stops == [LATE_STEP, LATE_STEP]
+
+
+@pytest.mark.parametrize("count", [150, 280], ids=["at the end", "in its turn"])
+def test_a_whole_reading_finds_what_no_step_touched_and_the_replay_names_the_step(count):
+    def tamper(backend):
+        backend.cache.tree.nodes()[5].page_locks += 1
+
+    scenario = crowd(crowds.nodes(count))
+    result, (noticed, replayed) = ways.tampered(scenario, built_in(), LATE_STEP, tamper)
+    assert (result.findings[0].kind, result.findings[0].step) == ("lock", LATE_STEP)
+    assert replayed == LATE_STEP < noticed <= LATE_STEP + readings.CROWD
+    clean = execute(scenario, built_in())
+    assert not clean.findings
+    assert (noticed == clean.steps) == (count == 150)
+
+
+@pytest.mark.parametrize("fault", ["swa-deferred-remap", "load-back-overtakes", None])
+def test_the_torch_pool_is_checked_as_if_on_a_device(fault):
+    scenario = slotsim.load(fault or "blind-reclaim")
+    on_host = ways.both_ways(scenario, built_in(fault))
+    with mock.patch("slotsim.backend.device_ids.is_left_in_place", return_value=True):
+        assert ways.both_ways(scenario, built_in(fault, "torch")) == on_host
+
+
+@pytest.mark.cuda
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("fault", [*SHARED_FAULTS, None])
+def test_the_torch_pool_is_checked_on_a_gpu(fault):
+    scenario = slotsim.load(fault or "blind-reclaim")
+    on_host = ways.both_ways(scenario, built_in(fault))
+    with mock.patch("slotsim.backend.device_ids._LEAST_IDS", 0):
+        assert ways.both_ways(scenario, built_in(fault, "torch", "cuda")) == on_host
+
+
+@pytest.mark.sglang
+@pytest.mark.parametrize("core", ["python", "rust"])
+def test_a_write_to_a_resting_sessions_row_is_caught_at_once(core):
+    scenario = crowd(
+        crowds.sessions(16),
+        {"tree_core": core},
+        enable_streaming_session=True,
+        max_running_requests=16,
+    )
+    result, stops = planted.in_worker(ways.with_row_overwritten, scenario, 30)
+    assert "session s0" in result.findings[0].message
+    assert stops == [30, 30]
+
+
+@pytest.mark.sglang
+@pytest.mark.parametrize("fault", ["tail-freed-twice", None])
+def test_sglangs_free_lists_are_checked_as_if_on_a_device(fault):
+    scenario = in_sglang.scenario(*in_sglang.HIT)
+    on_device, on_host = planted.in_worker(ways.with_lists_on_the_device, fault, scenario)
+    assert on_device == on_host
+    assert bool(on_host[0]) == bool(fault)
+
+
+@pytest.mark.slow
+@pytest.mark.sglang
+@pytest.mark.parametrize("core", ["python", "rust"])
+def test_both_ways_are_equal_on_sglang(core):
+    cases = [(fault, case or slotsim.load(fault)) for fault, case, *_ in in_sglang.CASES[:-1]]
+    cases += [("no-unlock", in_sglang.PLAIN)]
+    cases += [("total-not-updated", in_sglang.PLAIN)] * (core == "python")
+    for fault, case in cases:
+        in_part, in_full, _ = planted.in_worker(
+            ways.with_sglang_fault, fault, in_sglang.on_core(case, core)
+        )
+        assert in_part == in_full
+        assert in_full[0]
+    # Each splits a node of an earlier one, and the pool is too small for them all.
+    events = [crowds.submit(f"r{n}", f"{100 + n % 80}*{2 + n // 80} 5*2", 1) for n in range(130)]
+    scenario = crowd(
+        events, {"tree_core": core}, page_size=1, max_total_tokens=400, max_running_requests=8
+    )
+    assert_equal_and_mostly_in_part(planted.in_worker(ways.each_both_ways, [scenario]))
+
+
+@pytest.mark.slow
+@pytest.mark.vllm
+def test_both_ways_are_equal_on_vllm():
+    outcomes = [
+        on_vllm.in_worker(ways.with_edit, Edit(file=f"vllm/{file}", old=old, new=new), case)
+        for (file, old, new), case, _ in in_vllm.FAULTS.values()
+    ]
+    assert all(in_full[0] for _, in_full, _ in outcomes)
+    assert_equal_and_mostly_in_part(outcomes)

@@ -1,168 +1,156 @@
-"""What checking costs: steps a second, and the partition check on a production-sized pool.
+"""What checking costs, and how that grows with the traffic, beside the first release.
 
-python benchmarks/checking.py [RELEASE]
+    python benchmarks/checking.py [cost] [reference] [torch] [sglang] [vllm]
+
+`cost` compares checked and unchecked runs of SGLang. A backend's name compares 200 requests, nodes,
+sessions or output tokens with 2,000. Times are processor time, without the import and the build.
 """
 
-import functools
+import contextlib
+import json
+import os
+import runpy
+import subprocess
 import sys
-import time
-import timeit
-from collections.abc import Callable
+import tempfile
+import tomllib
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
 
-import numpy as np
-from hypothesis import HealthCheck, Phase, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, invariant, precondition, rule
+import first_release
 
-from slotsim.backend import loading
-from slotsim.backend.protocol import Await, Engine, Target, Turn
-from slotsim.invariants.holds import Census, Entry, Pool
-from slotsim.invariants.partition import check_partition
-from slotsim.invariants.step import Step
-from slotsim.scenarios.events import Abort, Message, Submit
+import slotsim
+from slotsim.backend.protocol import Target
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.runner import execute
-from slotsim.sim.search.fuzz import fuzz
-from slotsim.sim.search.plan import Plan, holding, space_for
-from slotsim.sim.workers.inline import InlineWorkers
-from slotsim.sim.workers.kept import perform
+from slotsim.sim.search.plan import space_for
 from slotsim.sim.workers.start import start_workers
 
-CONFIG = {"max_total_tokens": 4096, "max_running_requests": 4, "page_size": 1}
-"""slotsim's default pools. Both sides of the comparison with Hypothesis use them."""
+File = dict[str, Any]
 
-NO_CENSUS = Census([Pool("unread", 0, [])])
-
-
-def partition_holds(pool: Pool) -> bool:
-    """The check as one would write it with sets."""
-    seen: set[int] = set()
-    count = 0
-    owned = [hold.ids for hold in pool.holds if hold.mode == "exclusive"]
-    for ids in (pool.free, *(entry.ids for entry in pool.entries), *owned):
-        seen |= set(ids)
-        count += len(ids)
-    return count == pool.size and seen == set(range(pool.first_id, pool.first_id + pool.size))
+CROWDS = runpy.run_path(str(first_release.CHECKOUT / "tests/changes/crowds.py"))
+RELEASES = {"reference": "", "torch": "", "sglang": "1.0.1", "vllm": "0.35.0"}
+MODES = ("checked", "no census", "unchecked")
+REPEATS, DRAWN_COUNT = 3, 30
+submit = CROWDS["submit"]
 
 
-def hypothesis_rate(engine: Engine) -> float:
-    """A plain state machine over the same engine: each rule takes one step, and sets check it."""
-    steps = 0
+class Side:
+    """A process with one version of slotsim and one engine."""
 
-    class Plain(RuleBasedStateMachine):
-        def __init__(self) -> None:
-            super().__init__()
-            self.backend = engine.build(Scenario(events=(), config=CONFIG), record=False)
-            self.outbox: list[Message] = []
-            self.sent = 0
+    def __init__(self, source: Path, backend: str) -> None:
+        script = Path(__file__).with_name("checking_side.py")
+        self.process = subprocess.Popen(
+            [sys.executable, script, backend, RELEASES[backend]],
+            env={**os.environ, "PYTHONPATH": str(source), "OMP_NUM_THREADS": "1"},
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+        )
 
-        @rule(shared=st.integers(1, 200), tail=st.integers(1, 100), generate=st.integers(1, 20))
-        def submit(self, shared: int, tail: int, generate: int) -> None:
-            self.sent += 1
-            self.outbox.append(Submit(f"r{self.sent}", f"42*{shared} 43*{tail}", generate))
-            self.advance()
-
-        @precondition(lambda self: self.sent)
-        @rule(back=st.integers(0, 20))
-        def abort(self, back: int) -> None:
-            self.outbox.append(Abort(f"r{max(self.sent - back, 1)}"))
-            self.advance()
-
-        @rule()
-        def advance(self) -> None:
-            nonlocal steps
-            while not isinstance(signal := self.backend.step(0.0), Step):
-                if isinstance(signal, Await):
-                    self.backend.lanes.env.run(self.backend.lanes.when(signal.on))
-                while isinstance(signal, Turn) and self.outbox:
-                    self.backend.send(self.outbox.pop(0))
-            steps += 1
-
-        @invariant()
-        def conserved(self) -> None:
-            assert all(map(partition_holds, self.backend.census().pools))
-
-    Plain.TestCase.settings = settings(
-        max_examples=150,
-        stateful_step_count=100,
-        deadline=None,
-        derandomize=True,
-        phases=[Phase.generate],
-        suppress_health_check=list(HealthCheck),
-    )
-    started = time.perf_counter()
-    Plain.TestCase().runTest()
-    return steps / (time.perf_counter() - started)
+    def run(self, file: File, mode: str = "checked") -> dict[str, float]:
+        """Empty if it cannot run the scenario, or has a finding."""
+        assert self.process.stdin and self.process.stdout
+        print(json.dumps([file, mode]), file=self.process.stdin, flush=True)
+        return json.loads(self.process.stdout.readline())
 
 
-def fuzz_rate() -> float:
-    with start_workers(Target(), 1) as workers:
-        space = holding({"model": "mamba", **CONFIG})
-        campaign = fuzz(workers, Plan(runs=1000, out=None, space=space))
-    return campaign.steps / campaign.seconds
+@contextlib.contextmanager
+def sides(first: Path, backend: str) -> Iterator[list[Side]]:
+    """Today's, and then the first release's, which has no vLLM."""
+    started = [
+        Side(each, backend) for each in [first_release.CHECKOUT, first][: 1 + (backend != "vllm")]
+    ]
+    with contextlib.ExitStack() as stack:
+        for side in started:
+            stack.enter_context(side.process)
+        yield started
 
 
-def best_ms(work: Callable[[], object]) -> float:
-    return 1000 * min(timeit.repeat(work, number=1, repeat=9))
+def production(core: str) -> File:
+    """A 24k-token prompt, then one that extends it, in the pools of a real server's log."""
+    events = [submit("first", "7*24576", 40), {"do": "finish", "id": "first"}]
+    events.append(submit("second", "7*24576 8*1000", 40))
+    config = {"max_total_tokens": 758_528, "max_mamba_cache_size": 30}
+    return {"events": events, "sim": {"tree_core": core}, "config": config}
 
 
-def compare_partitions() -> None:
-    size, cached = 758_528, 50_943
-    ids = np.arange(1, size + 1)
-    for order, free in (("in order", ids), ("shuffled", np.random.default_rng(0).permutation(ids))):
-        nodes = np.array_split(free[:cached], 25)
-        ours = Pool("kv", size, free[cached:], [Entry("", node) for node in nodes])
-        lists = Pool("kv", size, free[cached:].tolist(), [Entry("", n.tolist()) for n in nodes])
-        assert partition_holds(lists) and not check_partition(ours)
-        fast = best_ms(functools.partial(check_partition, ours))
-        slow = best_ms(functools.partial(partition_holds, lists))
-        print(f"partition, ids {order}: {fast:.2f} ms, sets {slow:.0f} ms, {slow / fast:.0f}x")
+def small(core: str) -> File:
+    """Forty requests with shared prefixes."""
+    events = [submit(f"r{n}", f"{n % 3}*{64 * (1 + n % 2)} {n}*{20 + n}", 12) for n in range(40)]
+    config = {"max_total_tokens": 2048, "chunked_prefill_size": 128, "mamba_track_interval": 64}
+    return {"events": events, "sim": {"tree_core": core}, "config": config}
 
 
-class _Unchecked:
-    """A backend whose census is never read."""
-
-    def __init__(self, backend: object) -> None:
-        self._backend = backend
-
-    def __getattr__(self, name: str) -> object:
-        return getattr(self._backend, name)
-
-    def census(self) -> Census:
-        return NO_CENSUS
+def drawn() -> list[File]:
+    """As a default search draws them, but for the comparison of cores, which is two runs."""
+    with start_workers(Target(backend="sglang", engine=RELEASES["sglang"]), 1) as workers:
+        space = space_for(workers, Space(held={"compare_cores": False}))
+    scenarios = (draw_scenario(seeded(0, run), space) for run in range(DRAWN_COUNT))
+    return [tomllib.loads(slotsim.dumps(each)) for each in scenarios]
 
 
-def sglang_seconds(engine: Engine) -> tuple[int, float, float]:
-    workers = InlineWorkers(Target(backend="sglang"), engine)
-    space = space_for(workers, Space(held={"enable_streaming_session": False}))
-    bare = Engine(lambda *a, **k: _Unchecked(engine.build(*a, **k)), engine.features)
-    steps, checked_s, unchecked_s = 0, 0.0, 0.0
-    for run in range(60):
-        scenario = draw_scenario(seeded(0, run), space)
-        checked = execute(scenario, engine)
-        if not checked.findings:
-            steps += checked.steps
-            checked_s += checked.seconds
-            unchecked_s += execute(scenario, bare).seconds
-    return steps, checked_s, unchecked_s
+def cost_of(side: Side, files: list[File], repeats: int) -> str:
+    """The modes take turns, so that other load falls on all alike. The first run only warms up."""
+    seconds, steps = Counter[str](), 0.0
+    for file in files:
+        if first := side.run(file):
+            rounds = [[side.run(file, mode) for mode in MODES] for _ in range(repeats)]
+            steps += first["steps"]
+            for mode, runs in zip(MODES, zip(*rounds, strict=True), strict=True):
+                seconds[mode] += min(run["run_s"] for run in runs)
+    checked, no_census, unchecked = (seconds[mode] for mode in MODES)
+    return f"{1000 * checked / steps:.2f} | {checked / unchecked:.2f} | {checked / no_census:.2f}"
 
 
-def main(release: str = "1.0.1") -> None:
-    ours, plain = fuzz_rate(), hypothesis_rate(loading.load(Target()))
-    print(f"reference: {ours:,.0f} steps/s, Hypothesis machine {plain:,.0f}, {ours / plain:.1f}x")
-    compare_partitions()
-    import checking  # By name, so that the worker can find the function.
+def cost(first: Path) -> None:
+    print("Then for each side: ms a checked step, against unchecked, and against no census.")
+    files = drawn()
+    with sides(first, "sglang") as both:
+        for make in (production, small):
+            for core in ("python", "rust"):
+                figures = " | ".join(cost_of(side, [make(core)], REPEATS) for side in both)
+                print(f"| {make.__name__} | {core} | {figures} |", flush=True)
+        print(f"| drawn | both | {cost_of(both[0], files, 1)} |", flush=True)
 
-    target = Target(backend="sglang", engine=release)
-    steps, checked_s, unchecked_s = perform(target, checking.sglang_seconds, 600)
-    print(
-        f"SGLang {release}: {steps / checked_s:,.0f} steps/s checked, "
-        f"{steps / unchecked_s:,.0f} unchecked, {checked_s / unchecked_s:.2f}x the time"
-    )
+
+def crowd(kind: str, count: int) -> File:
+    config = {
+        "max_total_tokens": 131_072,
+        "page_size": CROWDS["PAGE_TOKENS"],
+        "max_running_requests": 8,
+    }
+    if kind == "sessions":
+        config |= {"enable_streaming_session": True, "max_running_requests": 2048}
+    return {"events": CROWDS[kind](count), "sim": {"model": "full"}, "config": config}
+
+
+def growth_of(side: Side, kind: str) -> str:
+    few = min(side.run(crowd(kind, 200))["own_s"] for _ in range(2))
+    many = side.run(crowd(kind, 2000))["own_s"]
+    return f"{few:.2f} | {many:.2f} | {many / few:.0f}"
+
+
+def growth(first: Path, backend: str) -> None:
+    print("Then for each side: seconds outside the engine for 200 and for 2,000, and their ratio.")
+    with sides(first, backend) as both:
+        for kind in ("requests", "nodes", "sessions", "tokens"):
+            if (kind, backend) != ("sessions", "vllm"):
+                figures = " | ".join(growth_of(side, kind) for side in both)
+                print(f"| {backend} | {kind} | {figures} |", flush=True)
+
+
+def main(parts: list[str]) -> None:
+    if unknown := set(parts) - {"cost", *RELEASES}:
+        sys.exit(f"there is no part {unknown.pop()}.\n{__doc__}")
+    with tempfile.TemporaryDirectory() as scratch:
+        first_release.unpack(first := Path(scratch) / "first")
+        for part in parts or ["cost", *RELEASES]:
+            cost(first) if part == "cost" else growth(first, part)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    main(sys.argv[1:])

@@ -4,6 +4,7 @@ For each line of JSON on its input it runs a scenario, and prints the processor 
 """
 
 import contextlib
+import importlib.util
 import json
 import sys
 import time
@@ -11,7 +12,6 @@ from collections.abc import Callable, Iterator
 from typing import Any
 from unittest import mock
 
-from slotsim.backend import loading
 from slotsim.backend.protocol import Engine, Target
 from slotsim.errors import SlotsimError
 from slotsim.invariants.census import Census
@@ -97,7 +97,11 @@ def measure(engine: Engine, file: dict[str, Any], mode: str) -> dict[str, float]
 
 
 def main(backend: str, release: str) -> None:
-    engine = loading.load(Target(backend=backend, engine=release or None))
+    # The first release has this function in `targets`.
+    name = "loading" if importlib.util.find_spec("slotsim.backend.loading") else "targets"
+    engine = importlib.import_module(f"slotsim.backend.{name}").load(
+        Target(backend=backend, engine=release or None)
+    )
     for line in sys.stdin:
         try:
             figures = measure(engine, *json.loads(line))

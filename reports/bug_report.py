@@ -1,10 +1,10 @@
 """What `slotsim confirm --export` writes: a text for the engine's tracker, and one script."""
 
 import ast
+import collections
 import inspect
 import pprint
 import re
-from types import ModuleType
 
 from slotsim.backend.live.client import judge, player, script, wire
 from slotsim.reports.confirm import facts_of
@@ -13,7 +13,7 @@ from slotsim.reports.findings import headline
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.confirm.records import Confirmation
 
-REPORT, LAUNCH, SCRIPT = FILES = ("report.md", "launch.sh", "reproduce.py")
+REPORT, SCRIPT = FILES = ("report.md", "reproduce.py")
 MARK = "Written by slotsim confirm."
 """Each file has it, so that none of the user's own is ever replaced."""
 
@@ -28,11 +28,7 @@ Exit 1 if it shows, 0 if it does not, and 2 if that cannot be told. It needs Pyt
 
 
 def exported_files(confirmation: Confirmation) -> dict[str, str]:
-    return {
-        REPORT: _report(confirmation),
-        LAUNCH: _launch(confirmation),
-        SCRIPT: _script(confirmation),
-    }
+    return {REPORT: _report(confirmation), SCRIPT: _script(confirmation)}
 
 
 def _report(confirmation: Confirmation) -> str:
@@ -59,8 +55,9 @@ def _report(confirmation: Confirmation) -> str:
         "## What was seen",
         _plain(seen),
         "\n".join(f"- {label}: {_plain(words)}" for label, words in facts_of(confirmation)),
-        "## The scenario",
+        "<details><summary>The scenario, for <code>slotsim run</code></summary>",
         _fenced("toml", dumps(scenario).strip()),
+        "</details>",
         MARK,
     ]
     return "\n\n".join(paragraphs) + "\n"
@@ -100,29 +97,33 @@ def _fenced(language: str, body: str) -> str:
     return f"{fence}{language}\n{body}\n{fence}"
 
 
-def _launch(confirmation: Confirmation) -> str:
-    launch = confirmation.case.launch
-    notes = "".join(f"# {note}\n" for note in (MARK, *launch.notes))
-    return f"#!/bin/sh\n{notes}set -eu\n" + " &\n".join(launch.commands) + "\n"
-
-
 def _script(confirmation: Confirmation) -> str:
     """The client's own modules, so that the script judges exactly as the command did."""
     played, kind = confirmation.played, confirmation.wire
     only = played.verdict.attempt if played and confirmation.is_confirmed else None
     own = inspect.getmodule(kind)
-    parts = [_parts(each) for each in (wire, own, player, judge, script) if each is not None]
-    imports = sorted({line for lines, _ in parts for line in lines})
+    sources = [inspect.getsource(each) for each in (wire, own, player, judge, script) if each]
+    imports = _imports([ast.parse(source) for source in sources])
     # A scenario's text gets in only here, as the literals that Python itself writes.
     case = pprint.pformat(confirmation.case.data(only), width=100, sort_dicts=False, compact=True)
     ending = f'if __name__ == "__main__":\n    raise SystemExit(main({kind.__name__}, CASE))\n'
     head = "\n".join([_SCRIPT_HEAD, *imports, "", f"CASE = {case}"])
-    return "\n\n\n".join([head, *(code for _, code in parts), ending])
+    return "\n\n\n".join([head, *map(_after_imports, sources), ending])
 
 
-def _parts(module: ModuleType) -> tuple[list[str], str]:
-    """A module's imports of other packages, and its code after them."""
-    source = inspect.getsource(module)
-    imports = [n for n in ast.parse(source).body if isinstance(n, ast.Import | ast.ImportFrom)]
-    foreign = [line for line in map(ast.unparse, imports) if not line.startswith("from slotsim")]
-    return foreign, "\n".join(source.splitlines()[imports[-1].end_lineno :]).strip()
+def _imports(modules: list[ast.Module]) -> list[str]:
+    """Those of other packages, each once."""
+    plain, names = set(), collections.defaultdict(set)
+    for node in (node for module in modules for node in module.body):
+        if isinstance(node, ast.Import):
+            plain.add(ast.unparse(node))
+        elif isinstance(node, ast.ImportFrom) and not str(node.module).startswith("slotsim"):
+            names[node.module].update(alias.name for alias in node.names)
+    named = (f"from {module} import {', '.join(sorted(own))}" for module, own in names.items())
+    return [*sorted(plain), *sorted(named)]
+
+
+def _after_imports(source: str) -> str:
+    body = ast.parse(source).body
+    last = [node for node in body if isinstance(node, ast.Import | ast.ImportFrom)][-1]
+    return "\n".join(source.splitlines()[last.end_lineno :]).strip()

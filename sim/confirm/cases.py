@@ -25,7 +25,7 @@ from slotsim.sim.results import Finding
 from slotsim.sim.workers.protocol import Lost
 
 _SEEN_AS_IT_IS = ("crash", "stall")
-_LONGEST_PLAY_S = 120
+_LONGEST_PLAY_S = 60
 
 
 class Case(Struct, frozen=True):

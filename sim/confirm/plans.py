@@ -14,6 +14,8 @@ from slotsim.sim.confirm.prompts import Piece, Texts, exchanges_of
 from slotsim.sim.confirm.rehearsal import Delivery, Rehearsal
 
 _PATIENCE_TURNS, _MOST_SILENT_TURNS = 25, 1000
+_PATIENCE_S, _PATIENCE_FOR_COPIES_S = 4, 60
+"""A copy, a store or another server takes its own time, however many turns go by."""
 _PRIMED_TOKENS = 8
 _NOT_FOR_A_CLIENT = ("do", "at", "prompt", "stop", "in_forward", "timeout_ms")
 _SHARED_BY_A_BATCH = ("priority", "cache_salt", "logprob_start")
@@ -29,9 +31,11 @@ def plan_of(rehearsal: Rehearsal, launch: Launch, title: str) -> Data:
         if launch.negates_priority and "priority" in request:
             request["priority"] *= -1
     primers = writer.primers() if primes_drafts(rehearsal, launch) else []
+    has_copies = rehearsal.scenario.has_host_cache or rehearsal.scenario.sim.disaggregated
     return {
         "title": title,
         "patience_turns": _PATIENCE_TURNS + min(2 * rehearsal.silent_turns, _MOST_SILENT_TURNS),
+        "patience_s": _PATIENCE_FOR_COPIES_S if has_copies else _PATIENCE_S,
         "steps": [*writer.lessons(primers), *primers, *writer.steps],
     }
 

@@ -16,7 +16,8 @@ from slotsim.backend.live.client.wire import Call, CannotTell, Data, ServerDied,
 
 FIRST_TOKEN, TOKEN_COUNT = 1000, 1000
 """Every common vocabulary has plain words at these ids."""
-QUIET_S = 4.0
+_REPLY_S = 4.0
+"""How long a step waits for its call to be taken, before the next goes all the same."""
 
 
 def text_token(text: int, index: int, seed: int) -> int:
@@ -58,9 +59,10 @@ class Player:
             if progress != seen:
                 seen, since, turns = progress, time.monotonic(), 0
             quiet_s = time.monotonic() - since
-            if turns >= self._plan["patience_turns"] and quiet_s > QUIET_S:
-                return False
-            if quiet_s > QUIET_S / 4 and turns < self._plan["patience_turns"]:
+            if turns >= self._plan["patience_turns"] and quiet_s > self._plan["patience_s"]:
+                self._wire.round_trip()  # It may have died since the last.
+                return is_done()
+            if quiet_s > 1 and turns < self._plan["patience_turns"]:
                 self._wire.round_trip()
                 turns += 1
             time.sleep(0.005)
@@ -74,7 +76,7 @@ class Player:
         accepted = threading.Event()
         self._started += calls
         self._aside(self._wire.generate, calls, accepted)
-        accepted.wait(self._timing["turn_s"] / 4 if self._is_slow else QUIET_S)
+        accepted.wait(self._timing["turn_s"] / 4 if self._is_slow else _REPLY_S)
         time.sleep(self._timing["turn_s"] / 15)  # Two connections have no order of their own.
 
     def flush(self) -> None:
@@ -137,7 +139,7 @@ class Player:
             self._is_paused = step["do"] == "pause"
         # Some calls return only in the next turn, and the rest of this turn's must go before it.
         sender = self._aside(self._wire.control, step)
-        sender.join(self._timing["turn_s"] / 10 if self._is_slow else QUIET_S)
+        sender.join(self._timing["turn_s"] / 10 if self._is_slow else _REPLY_S)
 
     def _count_turns(self, step: Data) -> None:
         """A slowed server sleeps in each turn, and reads what came meanwhile in its next."""

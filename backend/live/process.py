@@ -55,7 +55,7 @@ def booted(booter: Booter, scenario: Scenario, engine_folder: Path | None) -> It
     """A server with the scenario's settings, from this folder or else the installed engine."""
     port, key = free_port(), secrets.token_hex(16)
     with contextlib.ExitStack() as undo:
-        scratch = tempfile.TemporaryDirectory(prefix="slotsim-", ignore_cleanup_errors=True)
+        scratch = tempfile.TemporaryDirectory(prefix="slotsim-server-", ignore_cleanup_errors=True)
         folder = Path(undo.enter_context(scratch))
         boot = booter.boot(scenario, folder, port, key)
         server = undo.enter_context(_start(boot, folder))

@@ -50,7 +50,7 @@ FIRST = (
     "session-keeps-rejected-draft",
 )
 WITNESSES = Path(__file__).resolve().parents[1] / "docs" / "sglang-findings"
-FAULTS = {fault.name: fault for fault in published_faults(Target("sglang"))}
+FAULTS = {fault.name: fault for fault in published_faults(Target(backend="sglang"))}
 
 
 def first(names: list[str]) -> None:
@@ -87,7 +87,7 @@ def clean(names: list[str]) -> None:
 def _play(name: str, release: str) -> None:
     with _row(name) as cells:
         cells.append(release)
-        witness, target = FAULTS[name].witness, Target("sglang", engine=release)
+        witness, target = FAULTS[name].witness, Target(backend="sglang", engine=release)
         check_sendable(witness, servers.serving_of(target))
         servers.booter_for(target, witness)
         prepared = _prepare(name, release)
@@ -115,7 +115,7 @@ def _command(name: str, report: Path) -> dict:
 
 def _prepare(name: str, engine: str) -> Confirmation:
     source = read_one(str(WITNESSES / f"{name}.toml"))
-    return servers.prepare(source, Target("sglang", engine=engine))
+    return servers.prepare(source, Target(backend="sglang", engine=engine))
 
 
 def _server(prepared: Confirmation) -> contextlib.AbstractContextManager[Booted]:

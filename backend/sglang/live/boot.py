@@ -16,6 +16,7 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import AUTO, Config
 
+_HTTP_MODULES = ("aiohttp", "fastapi", "meteorjson", "python_multipart", "uvicorn", "uvloop")
 _SLOT_CODE = re.compile(r"/sglang/srt/(managers|mem_cache|session|speculative)/")
 _NOT_SLOT_CODE = re.compile(r"/sglang/srt/(layers|models)/|/sglang/kernels/")
 _OURS = str(Path(__file__).parents[2])
@@ -40,16 +41,11 @@ def _obstacle(scenario: Scenario) -> str | None:
 
 
 def _modules(scenario: Scenario) -> tuple[str, ...]:
-    drafts = ALGORITHM in arguments_of(scenario.sim, scenario.config)
-    return (
-        "fastapi",
-        "uvicorn",
-        "uvloop",
-        "aiohttp",
-        "meteorjson",
-        "triton",
-        *("tvm_ffi", "ninja") * drafts,
-    )
+    """Triton is large and only for Linux, and the plainest server launches none of its kernels."""
+    arguments = arguments_of(scenario.sim, scenario.config)
+    has_drafts = ALGORITHM in arguments
+    has_kernels = has_drafts or scenario.sim.model != "full" or arguments["page_size"] != 1
+    return (*_HTTP_MODULES, *["triton"] * has_kernels, *["tvm_ffi", "ninja"] * has_drafts)
 
 
 def _boot(scenario: Scenario, folder: Path, port: int, key: str) -> Boot:

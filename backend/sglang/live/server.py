@@ -8,7 +8,7 @@ import gc
 import importlib
 import json
 import multiprocessing
-import os
+import pkgutil
 import sys
 import tempfile
 import warnings
@@ -47,22 +47,26 @@ def _import_sglang(model_module: str) -> None:
     from slotsim.backend.sglang.live import kernels, weights
 
     kernels.register_operators()
-    _import_only_one_model(model_module)
+    _list_only_one_model(model_module)
     for name in ("entrypoints.http_server", "managers.tp_worker", f"models.{model_module}"):
         importlib.import_module(f"sglang.srt.{name}")
-    kernels.replace_stubs()
+    kernels.install()
     source.replace("model_loader.loader:initialize_dummy_weights", weights.draw, required=True)
     source.replace("managers.load_snapshot:shm_path_for", _in_scratch_folder)
     _lift_platform_checks()
 
 
-def _import_only_one_model(name: str) -> None:
+def _list_only_one_model(name: str) -> None:
     """The registry would import every model that SGLang has."""
-    (package := Path(tempfile.gettempdir(), "one_model")).mkdir()
-    (package / "__init__.py").touch()
-    (package / "model.py").write_text(f"from sglang.srt.models.{name} import EntryClass\n")
-    sys.path.append(str(package.parent))
-    os.environ["SGLANG_EXTERNAL_MODEL_PACKAGE"] = package.name
+    list_all = pkgutil.iter_modules
+
+    def list_some(path: Any = None, prefix: str = "") -> list[pkgutil.ModuleInfo]:
+        is_models = prefix == "sglang.srt.models."
+        return [
+            each for each in list_all(path, prefix) if not is_models or each.name == prefix + name
+        ]
+
+    vars(pkgutil)["iter_modules"] = list_some
 
 
 def _in_scratch_folder(name: str) -> str:

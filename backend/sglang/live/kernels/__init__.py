@@ -4,13 +4,16 @@ They do the real arithmetic, on the slots that SGLang names. Its Triton kernels 
 run in Triton's interpreter.
 """
 
+import functools
 import importlib
+from typing import Any
 
 import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.live.kernels import attention, drafts, states
 
+_BACKEND = "layers.attention.intel_amx_backend:IntelAMXAttnBackend"
 _OPERATORS = {
     "extend_attention_cpu": attention.extend,
     "decode_attention_cpu": attention.decode,
@@ -40,8 +43,27 @@ def register_operators() -> None:
         setattr(torch.ops.sgl_kernel, name, kernel)
 
 
-def replace_stubs() -> None:
+def install() -> None:
     """Call once SGLang has imported its stub of `sgl_kernel`."""
+    _replace_stubs()
+    # Before 0.5.23 its Triton kernel uses block pointers, which newer Tritons lack.
+    norm = importlib.import_module("sglang.kernels.ops.attention.fla.fused_norm_gate")
+    norm.FusedRMSNormGated.forward = states.gated_norm
+    if not source.locate(f"{_BACKEND}._swa_kv_indices"):
+        for method in ("forward_extend", "forward_decode"):
+            source.wrap(f"{_BACKEND}.{method}", around=_with_window_ids)
+
+
+def _with_window_ids(real: source.Function, backend: Any, *arguments: Any, **named: Any) -> Any:
+    """Before 0.5.23 the CPU's backend gives a window layer the full pool's ids, unlike a GPU's."""
+    pool, is_window = backend.token_to_kv_pool, arguments[3].sliding_window_size > 0
+    ids = {"translate": pool.translate_loc_from_full_to_swa} if is_window else {}
+    backend.extend_attention_fwd = functools.partial(attention.extend, **ids)
+    backend.decode_attention_fwd = functools.partial(attention.decode, **ids)
+    return real(backend, *arguments, **named)
+
+
+def _replace_stubs() -> None:
     kernels = {}
     for module_name, functions in _FUNCTIONS.items():
         library = importlib.import_module(module_name)

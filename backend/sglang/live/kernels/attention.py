@@ -1,32 +1,46 @@
 """Attention over the token table, with a window, sinks and a mask for drafts."""
 
+from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
+Translate = Callable[[Tensor], Tensor]
+"""From the token table's ids to those of the layer's own pool."""
 
-def extend(query: Tensor, _k: Any, _v: Any, out: Tensor, *rest: Any) -> None:
+
+def extend(*arguments: Any, translate: Translate = Tensor.long) -> None:
     """The backend has already written the new keys and values to their slots."""
-    keys, values, _, _, table, rows, lengths, counts, starts, _, scale, _, _, window, *more = rest
+    query, _, _, out, keys, values, *rest = arguments
+    table, rows, lengths, counts, starts, _, scale, _, _, window, *more = _past_scales(rest)
     _, sinks, draft_mask, *_ = more
     spans = zip(rows.tolist(), lengths.tolist(), counts.tolist(), starts.tolist(), strict=True)
     for index, (row, length, count, start) in enumerate(spans):
         mask = _band(length, count, window)
         if draft_mask is not None:
             mask[:, length - count :] &= draft_mask.view(-1, count, count)[index]
-        own = slice(start, start + count)
-        out[own] = _attend(query[own], keys, values, table[row, :length], mask, scale, sinks)
+        own, slot_ids = slice(start, start + count), translate(table[row, :length].long())
+        out[own] = _attend(query[own], keys, values, slot_ids, mask, scale, sinks)
 
 
-def decode(query: Tensor, keys: Tensor, values: Tensor, *rest: Any) -> None:
-    _, _, out, key, value, new_slots, _, table, rows, lengths, scale, _, _, window, _, sinks = rest
+def decode(*arguments: Any, translate: Translate = Tensor.long) -> None:
+    query, keys, values, *rest = arguments
+    out, key, value, new_ids, _, table, rows, lengths, scale, *more = _past_scales(rest)
+    _, _, window, _, sinks = more
     if key is not None:
-        keys[new_slots] = key.reshape(len(query), *keys.shape[1:])
-        values[new_slots] = value.reshape(len(query), *values.shape[1:])
+        keys[translate(new_ids)] = key.reshape(len(query), *keys.shape[1:])
+        values[translate(new_ids)] = value.reshape(len(query), *values.shape[1:])
     for index, (row, length) in enumerate(zip(rows.tolist(), lengths.tolist(), strict=True)):
-        own, mask = slice(index, index + 1), _band(length, 1, window)
-        out[own] = _attend(query[own], keys, values, table[row, :length], mask, scale, sinks)
+        own, slot_ids = slice(index, index + 1), translate(table[row, :length].long())
+        out[own] = _attend(
+            query[own], keys, values, slot_ids, _band(length, 1, window), scale, sinks
+        )
+
+
+def _past_scales(arguments: list[Any]) -> list[Any]:
+    """Later releases put two scales first, which are for a quantized cache."""
+    return arguments if isinstance(arguments[0], Tensor) else arguments[2:]
 
 
 def _band(length: int, count: int, window: int) -> Tensor:

@@ -48,6 +48,12 @@ def gates(log_rate: Tensor, a: Tensor, b: Tensor, bias: Tensor) -> tuple[Tensor,
     return log_decay.unsqueeze(0), torch.sigmoid(b).unsqueeze(0)
 
 
+def gated_norm(norm: Any, inputs: Tensor, gate: Tensor) -> Tensor:
+    scale = (inputs.square().mean(dim=-1, keepdim=True) + norm.eps).rsqrt() * norm.weight
+    normed: Tensor = inputs * scale * functional.silu(gate)
+    return normed
+
+
 def prefill(**named: Any) -> tuple[Tensor, None, Tensor]:
     """Like the GPU's kernel, it also gives the state before each block, for SGLang to track."""
     outputs, before_blocks = _scan(named["g"], named["beta"], named["initial_state"], named)

@@ -102,7 +102,7 @@ def _attempts(
         if probe is probes.NO_PROBE and has_attempt:
             return  # A plan with a probe has all of this one in it.
         variant = _showing(target, probe.added_to(first.scenario), first.finding)
-        if variant and (control := _control(target, first.scenario, probe, launch)):
+        if variant and (control := _control(target, first, probe, launch)):
             plan = plan_of(variant, launch, f"the scenario{' and a probe' * bool(probe.words)}")
             has_attempt = True
             yield {
@@ -123,10 +123,8 @@ def _probes_for(first: Rehearsal, launch: Launch) -> list[probes.Probe]:
     return [probes.HITS, *reuse, probes.NO_PROBE]
 
 
-def _control(
-    target: Target, scenario: Scenario, probe: probes.Probe, launch: Launch
-) -> Data | None:
-    for words, control in controls_of(scenario):
+def _control(target: Target, first: Rehearsal, probe: probes.Probe, launch: Launch) -> Data | None:
+    for words, control in controls_of(first.scenario, has_finding=first.finding is not None):
         clean = _showing(target, probe.added_to(control), None)
         if clean and {"length", "stop"} & set(clean.ends.values()):
             return plan_of(clean, launch, words)

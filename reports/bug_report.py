@@ -113,7 +113,8 @@ def _script(confirmation: Confirmation) -> str:
 
 def _imports(modules: list[ast.Module]) -> list[str]:
     """Those of other packages, each once."""
-    plain, names = set(), collections.defaultdict(set)
+    plain: set[str] = set()
+    names: dict[str | None, set[str]] = collections.defaultdict(set)
     for node in (node for module in modules for node in module.body):
         if isinstance(node, ast.Import):
             plain.add(ast.unparse(node))

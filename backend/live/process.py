@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import os
 import secrets
 import socket
 import subprocess
@@ -37,7 +36,7 @@ class Booted:
 
     def has_exited(self) -> bool:
         # It is not reaped, so its group's id cannot go to another process before the guard's kill.
-        return os.waitid(os.P_PID, self.pid, os.WEXITED | os.WNOHANG | os.WNOWAIT) is not None
+        return bool(psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE)
 
     def listening(self) -> set[tuple[str, int]]:
         """Every address on which one of its processes takes connections or datagrams."""

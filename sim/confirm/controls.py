@@ -33,7 +33,7 @@ def _near(own: list[Event]) -> Iterator[tuple[str, list[Event]]]:
         yield f"the same without {words}", [each for each in own if not isinstance(each, kinds)]
     outside = [each for each in own if not isinstance(each, events.Open | events.Close)]
     yield "the same outside any session", [_changed(each, session=None) for each in outside]
-    in_turn = [each for each in _cold(own) if not isinstance(each, events.Flush)]
+    in_turn: list[Event] = [each for each in _cold(own) if not isinstance(each, events.Flush)]
     yield "the same prompts, one at a time", in_turn
 
 

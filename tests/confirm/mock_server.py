@@ -103,11 +103,16 @@ class _Handler(http.server.BaseHTTPRequestHandler):
             tokens, end = self.server.answer(body.get("rid", object()), prompt, count)
             chunk = {
                 "output_ids": tokens,
-                "meta_info": {"prompt_tokens": len(prompt), "finish_reason": {"type": end}},
+                "meta_info": {
+                    "prompt_tokens": len(prompt),
+                    "completion_tokens": len(tokens),
+                    "finish_reason": {"type": end},
+                },
                 "choices": [{"index": 0, "token_ids": tokens, "finish_reason": end}],
             }
-            with contextlib.suppress(OSError):
-                self.wfile.write(f"data: {json.dumps(chunk)}\n\ndata: [DONE]\n\n".encode())
+            chunks = [chunk, chunk | {"output_ids": tokens[-1:], "choices": []}]
+            with contextlib.suppress(OSError):  # As after an abort, the last token comes again.
+                self.wfile.write("".join(f"data: {json.dumps(c)}\n\n" for c in chunks).encode())
             self.close_connection = True
 
     def _reply(self, document, status=200):

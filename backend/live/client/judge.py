@@ -94,16 +94,13 @@ def _play(wire: Wire, player: Player, margin: float) -> Symptom | None:
         symptom = _unanswered(wire, player)
         for _ in range(IDLE_TURNS):  # An engine checks its own pools while it is idle.
             wire.round_trip()
+        return symptom or _wrong_tokens(wire, player, margin)
     except ServerDied:
         return Symptom("dead-server", "the server died")
     except BaseException:
         with contextlib.suppress(CannotTell, ServerDied):
             player.let_go()
         raise
-    try:
-        return symptom or _wrong_tokens(wire, player, margin)
-    except ServerDied:
-        raise CannotTell("the server died while its answers were being checked.") from None
 
 
 def _unanswered(wire: Wire, player: Player) -> Symptom | None:

@@ -17,7 +17,7 @@ from slotsim.backend.live.client.wire import Call, CannotTell, Data, ServerDied,
 FIRST_TOKEN, TOKEN_COUNT = 1000, 1000
 """Every common vocabulary has plain words at these ids."""
 _REPLY_S = 4.0
-"""How long a step waits for its call to be taken, before the next goes all the same."""
+"""How long to wait for a request to be taken, before the next step goes all the same."""
 
 
 def text_token(text: int, index: int, seed: int) -> int:
@@ -34,10 +34,13 @@ class Player:
         self._turns: dict[str, list[Call]] = {}
         self._is_paused = self._is_slow = self._is_in_turn = False
         self._started: list[Call] = []
+        self._senders: list[threading.Thread] = []
         self._errors: list[Exception] = []
 
     def play(self) -> None:
         for step in self._plan["steps"]:
+            if step["do"] == "forget" and not all(call.has_ended for call in self._started):
+                break
             self._take(step)
         self.let_go()
 
@@ -48,13 +51,13 @@ class Player:
             self._take({"do": "resume"})
         for session in list(self._sessions):
             self._take({"do": "close", "session": session})
-        if self._errors:
-            raise self._errors.pop()
+        self._join()
 
     def wait(self, is_done: Callable[[], bool]) -> bool:
         """Give up only once the scheduler has taken many turns in which no token came."""
         seen, since, turns = -1, 0.0, 0
         while not is_done():
+            self._raise_errors()
             progress = sum(call.progress for call in self._started)
             if progress != seen:
                 seen, since, turns = progress, time.monotonic(), 0
@@ -134,12 +137,16 @@ class Player:
             self._sessions[step["session"]], self._turns[step["session"]] = uuid.uuid4().hex, []
             step = step | {"session": self._sessions[step["session"]]}
         elif step["do"] == "close":
+            self._join()  # Or it could overtake its open, and leave the session its slots.
             step = step | {"session": self._sessions.pop(step["session"])}
         elif step["do"] in ("pause", "resume"):
             self._is_paused = step["do"] == "pause"
-        # Some calls return only in the next turn, and the rest of this turn's must go before it.
-        sender = self._aside(self._wire.control, step)
-        sender.join(self._timing["turn_s"] / 10 if self._is_slow else _REPLY_S)
+        if self._is_slow and step["do"] in ("open", "flush"):
+            # These return only in the next turn, and the rest of this turn's must go before it.
+            self._senders.append(self._aside(self._wire.control, step))
+            self._senders[-1].join(self._timing["turn_s"] / 10)
+        else:
+            self._wire.control(step)
 
     def _count_turns(self, step: Data) -> None:
         """A slowed server sleeps in each turn, and reads what came meanwhile in its next."""
@@ -158,6 +165,15 @@ class Player:
         if self._is_slow:
             self._is_slow = self._is_in_turn = False
             self._wire.slow_down(None)
+
+    def _join(self) -> None:
+        while self._senders:
+            self._senders.pop().join()
+        self._raise_errors()
+
+    def _raise_errors(self) -> None:
+        if self._errors:
+            raise self._errors.pop()
 
     def _aside(self, work: Callable[..., None], *arguments: Any) -> threading.Thread:
         def run() -> None:

@@ -18,8 +18,8 @@ def main(kind: type[Wire], case: Data) -> int:
     url = options.url or options.address or case["url"]
     try:
         verdict = judge(kind(url, os.environ.get(kind.key_variable)), case, print)
-    except CannotTell as error:
-        print(f"CANNOT TELL: {error}")
+    except Exception as error:  # Python's own exit code for one would say that the fault shows.
+        print(f"CANNOT TELL: {error if isinstance(error, CannotTell) else repr(error)}")
         return 2
     if verdict.control_symptom:
         print(f"CANNOT TELL: even in the control, {verdict.control_symptom.text}.")

@@ -95,7 +95,7 @@ class Wire(abc.ABC):
         """Have it sleep before each forward, if it can. This returns as its next turn begins."""
         return False
 
-    def send(self, method: str, route: str, body: Data | None = None, **more: Any) -> Any:
+    def send(self, method: str, route: str, body: Data | None = None, streams: bool = False) -> Any:
         with requests.Session() as session:
             session.trust_env = False  # The key goes to this server alone, and to no proxy.
             return session.request(
@@ -104,7 +104,8 @@ class Wire(abc.ABC):
                 json=body,
                 headers={"Authorization": f"Bearer {self._key}"} if self._key else {},
                 allow_redirects=False,
-                **({"timeout": REPLY_LIMIT_S} | more),
+                stream=streams,
+                timeout=(REPLY_LIMIT_S, None if streams else REPLY_LIMIT_S),
             )
 
     def ask(self, method: str, route: str, body: Data | None = None, may: int = 200) -> Any:
@@ -133,7 +134,7 @@ class Wire(abc.ABC):
                 return
             if status < 500:
                 raise self._refusal(self.round_trip_route, status)
-            time.sleep(0.25)
+            time.sleep(0.5)
         raise ServerDied
 
     def events(
@@ -142,7 +143,7 @@ class Wire(abc.ABC):
         """The chunks of a streamed answer. A call that they leave open ends with the reason."""
         reason = "the connection was closed"
         with contextlib.suppress(requests.RequestException, ValueError, AttributeError):
-            reply = self.send("POST", route, body, stream=True, timeout=(REPLY_LIMIT_S, None))
+            reply = self.send("POST", route, body, streams=True)
             for call in calls:
                 call.stream = reply
             accepted.set()

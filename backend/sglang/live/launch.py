@@ -91,7 +91,7 @@ def variables_of(sim: Sim) -> dict[str, str]:
         "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE": sim.deferred_release,
         "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK": sim.skip_decode_lock or None,
         "SGLANG_SWA_EVICTION_INTERVAL": sim.window_free_interval,
-        "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": "rust" if sim.tree_core == "rust" else None,
+        "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": sim.tree_core,
     }
     return {name: str(value) for name, value in values.items() if value is not None}
 

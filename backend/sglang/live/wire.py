@@ -8,12 +8,9 @@ from slotsim.backend.live.client.wire import Call, Data, Wire
 class SGLangWire(Wire):
     key_variable = "SGLANG_ADMIN_API_KEY"
     round_trip_route = "/server_info"
-    _is_incremental = False
 
     def settings(self) -> Data:
-        settings = dict(self.ask("GET", self.round_trip_route).json())
-        self._is_incremental = bool(settings.get("incremental_streaming_output"))
-        return settings
+        return dict(self.ask("GET", self.round_trip_route).json())
 
     def generate(self, calls: list[Call], accepted: threading.Event) -> None:
         bodies = [self._body(call) for call in calls]
@@ -27,25 +24,23 @@ class SGLangWire(Wire):
             if finish.get("status_code"):
                 answer.end = f"error: {finish.get('message')}"
                 continue
-            answer.tokens = (
-                answer.tokens + tokens if self._is_incremental else tokens or answer.tokens
-            )
+            # A chunk has all the tokens so far, or the new ones, or after an abort the last again.
+            start = max(about.get("completion_tokens", 0) - len(tokens), 0)
+            if tokens and start <= len(answer.tokens):
+                answer.tokens = answer.tokens[:start] + tokens
             answer.context_length = about.get("prompt_tokens") or answer.context_length
             answer.end = finish.get("type")
 
     def _body(self, call: Call) -> Data:
         options = call.options
-        body = {
+        sampling = {key: options[key] for key in ("n", "ignore_eos") if key in options}
+        sampling |= {"max_new_tokens": options["generate"], "stop_token_ids": options.get("stop")}
+        body: Data = {key: options[key] for key in ("priority", "cache_salt") if key in options}
+        body |= {
             "rid": call.id,
             "input_ids": call.prompt,
             "stream": True,
-            "sampling_params": {
-                "temperature": 0,
-                "max_new_tokens": options["generate"],
-                "stop_token_ids": options.get("stop"),
-                **{key: options[key] for key in ("n", "ignore_eos") if key in options},
-            },
-            **{key: options[key] for key in ("priority", "cache_salt") if key in options},
+            "sampling_params": sampling | {"temperature": 0},
         }
         if "logprob_start" in options:
             body |= {"return_logprob": True, "logprob_start_len": options["logprob_start"]}

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from msgspec import Struct
 
+from slotsim.backend.coverage.give_backs import GiveBacks
 from slotsim.backend.protocol import Loader
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.logs.dialect import Dialect
@@ -43,6 +44,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """A file that every version has, from the package's own folder down."""
     ownership: tuple[str, ...] = ("",)
     """How the paths start of the modules that schedule, allocate, cache or transfer."""
+    give_backs: GiveBacks = GiveBacks()
+    """Which of their statements measure a search's reach."""
     broad_lines: int = BROAD_LINES
     """Two releases differ by more lines of those modules than this, and few pull requests do."""
     checkout_folders: tuple[str, ...] = ()

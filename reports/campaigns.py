@@ -23,6 +23,7 @@ from slotsim.reports.findings import (
     show_whole,
 )
 from slotsim.reports.junit import Case
+from slotsim.reports.reach import reach_json, reach_line
 from slotsim.reports.regression import Regression
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.writer import dumps, event_text, toml_value
@@ -144,13 +145,15 @@ def errors_of(campaign: Campaign) -> list[Trouble]:
 
 
 def facts_of(campaign: Campaign) -> list[str]:
-    """What was compared, and what was taken over from earlier campaigns."""
+    """What was compared, what was taken over from earlier campaigns, and what code ran."""
     facts, comparison = [], campaign.comparison
     if comparison is not None:
         facts += [gate.sides_text(comparison), gate.reach_text(comparison, campaign.ran)]
     if campaign.replayed_runs:
         kept = count(len(campaign.corpus.opening), "scenario")
         facts.append(f"replayed {campaign.replayed_runs:,} of the {kept} that were kept before")
+    if campaign.reach is not None:
+        facts.append(reach_line(campaign.reach))
     return facts
 
 
@@ -259,6 +262,7 @@ def campaign_json(campaign: Campaign) -> dict[str, Any]:
         "reached": dict(sorted(campaign.reached.items())),
         "models": sorted(campaign.models),
         "never_reached": campaign.never_reached,
+        **reach_json(campaign.reach),
         "known": discoveries_json(campaign.having("known"), campaign.target),
         "inherited": discoveries_json(campaign.having("inherited"), campaign.target),
         "fixed": campaign.listing.fixed,

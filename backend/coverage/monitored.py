@@ -5,6 +5,7 @@ that are hit in a step are the same as with probes.
 """
 
 import ast
+import atexit
 import dis
 import sys
 from collections.abc import Callable, Mapping, Sequence
@@ -37,6 +38,7 @@ class Monitor:
         monitoring.register_callback(self._tool, events.INSTRUCTION, self._see_instruction)
         monitoring.register_callback(self._tool, events.BRANCH, self._see_branch)
         monitoring.set_events(self._tool, events.PY_START)
+        atexit.register(monitoring.set_events, self._tool, 0)  # Our modules are then taken apart.
 
     def look_again(self) -> None:
         """At the functions that were passed over, since more code is now covered."""

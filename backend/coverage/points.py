@@ -12,7 +12,7 @@ from typing import NamedTuple
 
 GIVES_BACK = re.compile(r"_?(free|release|dec_\w*lock|unlock|relinquish)(_|$)")
 
-_FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
+FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CLAUSES = (ast.ExceptHandler, ast.match_case)
 _SKIPPING_DECORATORS = {"cache", "lru_cache", "jit", "compile", "script"}
 """Such a body runs once in a process, or is read by a compiler."""
@@ -59,7 +59,7 @@ def _in_block(block: list[ast.stmt], scope: str, *, is_run: bool) -> Iterator[Po
         if is_run:
             yield Point(run[0], scope, len(run), _given_back(run[0]))
         last = run[-1]
-        if isinstance(last, (*_FUNCTIONS, ast.ClassDef)):
+        if isinstance(last, (*FUNCTIONS, ast.ClassDef)):
             if not _is_skipped(last):
                 name = f"{scope}.{last.name}".lstrip(".")
                 yield from _in_block(last.body, name, is_run=not isinstance(last, ast.ClassDef))

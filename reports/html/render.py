@@ -13,6 +13,7 @@ from slotsim.reports.console import count, visible
 from slotsim.reports.findings import headline, is_noticed_elsewhere
 from slotsim.reports.hunks import diff_lines, guilty_sentence
 from slotsim.reports.races import race_lines
+from slotsim.reports.reach import by_feature, listings
 from slotsim.reports.stalls import wait_lines
 from slotsim.reports.suspects import each_suspected_once, role_of, source_lines
 from slotsim.scenarios.writer import toml_value
@@ -60,7 +61,7 @@ def _environment() -> "jinja2.Environment":
         lstrip_blocks=True,
     )
     environment.filters |= {"count": count, "headline": headline, "toml": toml_value, "zip": zip}
-    environment.filters |= {each.__name__: each for each in _OF_FINDINGS}
+    environment.filters |= {each.__name__: each for each in (*_OF_FINDINGS, by_feature, listings)}
     environment.filters["fields"] = lambda record: asdict(record).items()
     return environment
 

@@ -13,6 +13,7 @@ from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.sides import split_key
 from slotsim.sim.gate.comparison import Comparison
 from slotsim.sim.novelty.listing import Listing
+from slotsim.sim.reach.records import Reach
 from slotsim.sim.results import Finding, Result, joined_digest
 from slotsim.sim.search.corpus import Corpus
 from slotsim.sim.workers.protocol import Workers
@@ -122,6 +123,8 @@ class Campaign(Struct, kw_only=True):
     ran: set[Statement] = set()
     branches: set[int] = set()
     """The points of the engine's ownership code that any run has hit."""
+    reach: Reach | None = None
+    """Those as lines and give-backs. `fuzz` fills it in for its report."""
     newly_refused: int = 0
     """Configurations that the change would not start with, and the base would."""
     newly_refused_models: dict[str, str] = {}

@@ -35,6 +35,7 @@ from slotsim.sim.like.imitate import imitate, space_of
 from slotsim.sim.like.records import Like
 from slotsim.sim.novelty.differential import Differential
 from slotsim.sim.novelty.oracle import Oracle
+from slotsim.sim.reach.sources import Sources
 from slotsim.sim.replayer import Replayer
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.fuzz import fuzz
@@ -87,6 +88,7 @@ def command(
     replayer = Replayer(project, gate.base, settings, assignments=(), trace=False)
     uncured = _replay_last_failures(replayer, target, outputs, goes_on=plan.keep_going)
     sides = None if gate.base is None else find_sides(gate.base, target)
+    sources = Sources(target)
     with contextlib.ExitStack() as stack:
         oracle, made = Oracle(target, project), None
         if sides is None:
@@ -105,6 +107,7 @@ def command(
             oracle = Differential(sides, lambda: workers, lambda: old, project, plan.space)
         with search_progress() as progress:
             campaign = fuzz(workers, plan, progress, oracle)
+    campaign.reach = sources.reach_of(campaign.branches)
     watching.tell_failures([*uncured, *(found.path for found in campaign.new if found.path)])
     publish(_forms_of(made), campaign, outputs, campaign.exit_code)
 

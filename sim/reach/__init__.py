@@ -1,0 +1,1 @@
+"""How much of an engine's ownership code a search has run."""

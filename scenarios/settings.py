@@ -80,6 +80,10 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """Run on the Python core and then on the Rust one, whatever `tree_core` says, and compare."""
     window_free_interval: _Size | None = None
     """How many tokens leave a decode's window between two frees. None is the engine's own."""
+    early_window_unlock: bool = False
+    """A request unlocks its prefix's window once it has decoded past it."""
+    host_only_states: bool = False
+    """A donated Mamba state is copied to the host cache, and keeps no slot on the device."""
     connector: Connector | None = None
     """The host cache, for an engine that has several to choose from."""
     store: bool = False

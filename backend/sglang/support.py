@@ -31,6 +31,7 @@ def offer(device: str) -> Features:
     offered = _offered()
     keys = {*offered, *Sim.__struct_fields__}
     keys -= {"max_uncached_tokens", "connector", "layer_ratio"}
+    keys.difference_update(*(kind.lacked_keys() for kind in features.kinds()))
     if not has_deferred_release():
         keys -= {"deferred_release", "release_timeout_ms"}
     if device != "cpu":

@@ -17,6 +17,7 @@ _BOOKS = (
     "ongoing_load_back",
     "ongoing_backup",
     "ongoing_prefetch",
+    "ongoing_buffer_load_back",
 )
 
 
@@ -111,7 +112,8 @@ class Tree:
     def transfers(self) -> list[tuple[str, object]]:
         """Each copy and store call that it has not seen the end of, as its book and its key."""
         books = _BOOKS if self.has_host else ()
-        return [(book, key) for book in books for key in getattr(self.cache, book, ())]
+        owners = (self.cache, getattr(self.cache, "buffer_pipeline", None))
+        return [(book, key) for each in owners for book in books for key in getattr(each, book, ())]
 
     def quiet(self) -> AbstractContextManager[object]:
         """Keep what the tree's compiled code prints, if it has any, out of the user's terminal."""

@@ -22,7 +22,6 @@ _KEPT = re.compile(
 _SECRET = re.compile(r"key(_|$)|secret|passw|credential|auth|(?<!per)_token$")
 _OF_THE_HOST_CACHE = (
     "hicache_host_memory_fraction",
-    "hicache_host_memory_mode",
     "hicache_storage_backend",
     "hicache_storage_head_partition",
     "hicache_storage_layer_partition",

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterable
 
 from slotsim.backend.sglang.dialect import tiers
+from slotsim.backend.sglang.features.switches import VARIABLES
 from slotsim.scenarios.logs.dialect import Launched
 from slotsim.scenarios.logs.models import Served
 from slotsim.scenarios.logs.reading import Boot
@@ -102,9 +103,10 @@ def launched(boot: Boot, served: Served) -> Launched:
     if variables.get(_CORE) in ("python", "rust"):
         values["tree_core"] = variables[_CORE]
         used.add(_CORE)
-    if skips := variables.get(_SKIP):
-        values["skip_decode_lock"] = skips.lower() in _ON
-        used.add(_SKIP)
+    for key, names in {"skip_decode_lock": (_SKIP,), **VARIABLES}.items():
+        if name := next(filter(variables.get, names), None):
+            values[key] = variables[name].lower() in _ON
+            used.add(name)
     if boot.role:
         used |= {"disaggregation_mode", *["disable_radix_cache"] * (boot.role == "decode")}
         notes += _notes_on_the_wire(boot)

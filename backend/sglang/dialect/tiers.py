@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 
 from slotsim.backend.sglang.features.host import IO, LAYOUT
+from slotsim.backend.sglang.features.store import BUFFER_ONLY, MODE
 from slotsim.backend.shared.tiers import RATIO
 from slotsim.scenarios.settings import HOST_CACHE, Config, Value
 
@@ -19,6 +20,8 @@ def with_tiers(config: Config, *, is_whole: bool) -> Config:
     if not config.get(HOST_CACHE):
         return {key: value for key, value in config.items() if not key.startswith("hicache_")}
     kept = {key: value for key, value in config.items() if key != BACKEND}
+    if kept.get(MODE) != BUFFER_ONLY:
+        kept.pop(MODE, None)
     if kept.get(GIGABYTES):
         kept.pop(RATIO, None)  # SGLang ignores it then.
     if BACKEND not in config:

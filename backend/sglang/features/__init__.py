@@ -39,6 +39,7 @@ NAMES = (
     "host",
     "store",
     "disaggregation",
+    "switches",
     "hoard",
     "checks",
 )

@@ -33,6 +33,11 @@ class Feature:
         """Put its stand-ins into SGLang, once for the process."""
 
     @staticmethod
+    def lacked_keys() -> set[str]:
+        """Those of its settings that a search is not to draw for this version."""
+        return set()
+
+    @staticmethod
     def prepare(sim: Sim) -> None:
         """Set what SGLang reads from its environment, before each engine is built."""
 

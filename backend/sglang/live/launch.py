@@ -6,6 +6,7 @@ import math
 from slotsim.backend.live.serving import Expanded, Launch, command_line, flags_of, real_seconds
 from slotsim.backend.sglang import features
 from slotsim.backend.sglang.features.speculation import ALGORITHM, TOKENS, has_draft_model
+from slotsim.backend.sglang.features.switches import VARIABLES
 from slotsim.backend.shared.defaults import page_tokens
 from slotsim.scenarios.events import SIDES, Event, Submit
 from slotsim.scenarios.scenario import Scenario
@@ -90,6 +91,7 @@ def variables_of(sim: Sim) -> dict[str, str]:
         **{name: ms and math.ceil(real_seconds(ms)) for name, ms in whole_waits.items()},
         "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE": sim.deferred_release,
         "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK": sim.skip_decode_lock or None,
+        **{names[0]: getattr(sim, key) or None for key, names in VARIABLES.items()},
         "SGLANG_SWA_EVICTION_INTERVAL": sim.window_free_interval,
         "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": sim.tree_core,
     }

@@ -63,8 +63,11 @@ def implied_host_locks(component: int, survey: Survey) -> dict[int, list[str]]:
     receipts = [(each, each.host_receipt) for each in survey.holders if each.host_receipt]
     by_id = {node.id: node for node in survey.nodes} if receipts else {}
     locks_unbacked = getattr(survey.tree.cache, "is_write_back", True)
+    # A state that is kept on the host alone is loaded for a node whose KV may get there only later.
+    is_host_only = getattr(survey.tree.cache, "_mamba_host_only_checkpoint", bool)()
     for holder, receipt in receipts:
-        if receipt.node_id != survey.tree.root_id():
+        is_passed_over = is_host_only and component == FULL and receipt.kv_boundary is None
+        if receipt.node_id != survey.tree.root_id() and not is_passed_over:
             for node_id in _covered(component, receipt, survey.nodes, by_id, locks_unbacked):
                 locks.setdefault(node_id, []).append(f"{holder.party} {holder.name}")
     return locks

@@ -1,1 +1,21 @@
 """Streaming sessions, which keep a request's slots from one turn of a conversation to the next."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from slotsim.scenarios.generate.draft import Draft
+
+AWARE = "enable_session_radix_cache"
+"""The tree evicts an open session's prefixes last."""
+SETTINGS: dict[str, Any] = {AWARE: bool}
+
+
+def go_together(values: Mapping[str, Any]) -> bool:
+    others = ("compare_cores", "disable_radix_cache", "enable_unified_memory", "disaggregated")
+    is_barred = values.get("tree_core") == "rust" or any(map(values.get, others))
+    return not (values.get(AWARE) and is_barred)
+
+
+def draw_last(draft: Draft) -> None:
+    if draft.values.get("enable_streaming_session"):
+        draft.sometimes(AWARE, 15)

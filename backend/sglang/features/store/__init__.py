@@ -3,26 +3,38 @@
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from slotsim.backend.shared.tiers import PREFETCH_POLICY
+from slotsim.backend.shared.tiers import PREFETCH_POLICY, WRITE_POLICY
 from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.setting_types import Count
 
 RETRY_INTERVAL = "hicache_storage_prefetch_retry_poll_interval"
 RETRIES = "hicache_storage_prefetch_retry_max_attempts"
+MODE, BUFFER_ONLY = "hicache_host_memory_mode", "buffer_only"
 
 SETTINGS: dict[str, Any] = {
     PREFETCH_POLICY: Literal["timeout", "wait_complete", "best_effort"],
     RETRY_INTERVAL: Count,
     RETRIES: Count,
+    MODE: Literal["cache", "buffer_only"],
 }
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
     """Of the zero-copy stores, SGLang lets only Mooncake share out its pages among ranks."""
-    return not (values.get("store_zero_copy") and values.get("dcp_size", 1) > 1)
+    is_staged = values.get(MODE) == BUFFER_ONLY
+    if is_staged and values.get(WRITE_POLICY) == "write_back":
+        return False
+    return not ((values.get("store_zero_copy") or is_staged) and values.get("dcp_size", 1) > 1)
 
 
 def draw_last(draft: Draft) -> None:
-    """At SGLang's own interval, a drawn request seldom waits long enough to ask again."""
-    if draft.values.get("store"):
-        draft.sometimes(RETRY_INTERVAL, 30, (1, 2))
+    values = draft.values
+    if not values.get("store"):
+        return
+    # At SGLang's own interval, a drawn request seldom waits long enough to ask again.
+    draft.sometimes(RETRY_INTERVAL, 30, (1, 2))
+    if not values.get("disaggregated"):
+        draft.sometimes(MODE, 40, (BUFFER_ONLY,))
+    if values.get(MODE) == BUFFER_ONLY and "max_total_tokens" in values:
+        # A prefetch may pin only what the pool has beyond the longest request.
+        draft.sometimes("context_length", 60, (values["max_total_tokens"] * 3 // 4,))

@@ -11,7 +11,7 @@ from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.disaggregation import OFFLOAD
 from slotsim.backend.sglang.features.host.pools import HostPool, tree_controller_of
-from slotsim.backend.sglang.features.store import holds, pages, threads
+from slotsim.backend.sglang.features.store import BUFFER_ONLY, MODE, holds, pages, staging, threads
 from slotsim.backend.sglang.features.store.calls import Calls
 from slotsim.backend.sglang.features.store.keys import PageKeys
 from slotsim.backend.sglang.source import Function, Hook
@@ -45,6 +45,10 @@ class Store(Feature):
             source.replace(place, stand_in)
 
     @staticmethod
+    def lacked_keys() -> set[str]:
+        return set() if staging.is_readable() else {MODE}
+
+    @staticmethod
     def prepare(sim: Sim) -> None:
         threads.restart()
         Calls()
@@ -52,6 +56,9 @@ class Store(Feature):
     @staticmethod
     def keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
         """SGLang chooses how to call a store by its name. Ours answers to any."""
+        if config.get(MODE) == BUFFER_ONLY and not (sim.store and staging.is_readable()):
+            message = f"{BUFFER_ONLY} runs from SGLang 1.0.1, and needs store = true in [sim]."
+            raise Unsupported(message, ("config", MODE))
         if not sim.store:
             return {}
         if not (config[HOST_CACHE] or config.get(OFFLOAD)):
@@ -81,16 +88,23 @@ class Store(Feature):
         pools = stepper.reader.pools.values()
         self._pools = {pool.backs: pool for pool in pools if isinstance(pool, HostPool)}
         self._backups = holds.Backups(self._controller, self._pools)
+        self._pipeline = getattr(self._cache, "buffer_pipeline", None)
 
     def holders(self, others: list[Holder]) -> list[Holder]:
         if not self._is_on:
             return others
         by_pool: dict[str, list[Hold]] = {}
+        names, pipeline = self.stepper.frontend.request_names, self._pipeline
+        if pipeline is not None:
+            others = [*others, *staging.lock_holders(pipeline, names)]
         for name, hold in itertools.chain(
-            holds.prefetch_holds(self._cache, self._pools, self.stepper.frontend.request_names),
+            holds.prefetch_holds(self._cache, self._pools, names),
             holds.read_holds(self._calls.filling_here(), self._pools),
             holds.release_holds(self._controller, self._pools),
             self._backups.holds(),
+            staging.holds(pipeline, self._pools, self.stepper.reader.pools, names)
+            if pipeline
+            else (),
         ):
             by_pool.setdefault(name, []).append(hold)
         return [*others, Holder("transfer", "store", None, 0, 0, None, None, holds=by_pool)]
@@ -112,6 +126,8 @@ class Store(Feature):
         """SGLang declines every prefetch while this total is high, so a drift ends all reads."""
         counted = self._controller.prefetch_tokens_occupied
         asked = sum(len(entry[1]) for entry in self._cache.ongoing_prefetch.values())
+        if self._pipeline is not None:
+            asked = staging.occupied_tokens(self._pipeline, holds.live_prefetches(self._cache))
         if counted == asked:
             return []
         message = (

@@ -17,7 +17,7 @@ def helper(n):
     return n
 
 
-def guards(n):
+def guards(n):  # noqa: RET503
     if n == 1:
         free(n)
     elif n == 2:

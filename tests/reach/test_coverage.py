@@ -47,6 +47,7 @@ def traced_lines(calls):
         if frame.f_code.co_filename.endswith("sample.py"):
             lines.add(frame.f_lineno)
             return see
+        return None
 
     theirs = sys.gettrace()
     sys.settrace(see)

@@ -35,7 +35,7 @@ def faults_of(srt: Path) -> list[Fault]:
     """`srt` is that folder of the release."""
     paths = sorted(path for folder in _FOLDERS for path in (srt / folder).rglob("*.py"))
     files = (str(path.relative_to(srt)) for path in paths)
-    made = [f for file in files if not _ELSEWHERE.search(file) for f in _made_in(srt, file)]
+    made = [f for file in files if not _ELSEWHERE.search(file) for f in made_in(srt, file)]
     fixes = tomllib.loads(Path(__file__).with_name("fixes.toml").read_text())["fixes"]
     return [*dict.fromkeys(made), *(_undone(srt, fix) for fix in fixes)]
 
@@ -45,7 +45,7 @@ def half_of(file: str, function: str) -> str:
     return "held-out" if is_odd else "tuning"
 
 
-def _made_in(srt: Path, file: str) -> Iterator[Fault]:
+def made_in(srt: Path, file: str) -> Iterator[Fault]:
     for node, function, guard in _walk(ast.parse((srt / file).read_text())):
         if isinstance(node, ast.Expr) and _gives_back(node.value):
             for operator, place in (("drop", node), ("repeat", node), ("flip", guard)):

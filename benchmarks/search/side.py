@@ -26,7 +26,7 @@ from slotsim.sim.workers.inline import InlineWorkers
 
 TARGET = Target(backend="sglang", engine="1.0.1")
 HANG_S = 10
-SAVE_EVERY_RUNS = 20
+SAVE_EVERY_RUNS = 5
 
 
 class _Hung(BaseException):
@@ -62,13 +62,13 @@ def search(job: Job, engine: Any, oracle: tuple[Any, ...], see: Callable[[Run, A
     def noting_try(noting: Any, scenario: Any, *rest: Any, **named: Any) -> Any:
         nonlocal events, reached, is_over
         events, reached = scenario.events, set()
-        trial = usual_try(noting, scenario, *rest, **named)
-        seconds = time.process_time()
+        value = usual_try(noting, scenario, *rest, **named)
+        trial, seconds = value if job.is_first else value[0], time.process_time()
         is_over |= seconds > job.limit_s
         if trial.result is not None and not is_over:
             run = Run(seconds, slotsim.dumps(scenario), frozenset(reached), words(trial.result))
             is_over = see(run, trial.result)
-        return trial
+        return value
 
     def progress(*_: Any) -> None:
         if is_over:

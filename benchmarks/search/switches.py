@@ -6,7 +6,6 @@ they are. This imports nothing of slotsim, since the first release is measured w
 
 import ast
 import builtins
-import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -47,9 +46,9 @@ def install(faults: Iterable[Fault]) -> None:
 
     def compile_(source: Any, filename: Any, mode: str, flags: int = 0, *rest: Any, **named: Any):
         here = by_file.get(str(filename).rpartition("/sglang/srt/")[2])
-        if here and not flags & ast.PyCF_ONLY_AST:
-            tree = copy.deepcopy(source) if isinstance(source, ast.AST) else ast.parse(source)
-            source = switched(tree, here)
+        # An import gives bytes, and probes a tree. Text is a cure's, which must cost no more.
+        if here and not (flags & ast.PyCF_ONLY_AST or isinstance(source, str)):
+            source = switched(source if isinstance(source, ast.AST) else ast.parse(source), here)
         return usual(source, filename, mode, flags, *rest, **named)
 
     vars(builtins).update({"compile": compile_, _SWITCH: _is_on})

@@ -67,6 +67,11 @@ STATE_NOT_FREED = Edit(
     new="ids = host_frees.pop(ct); ct == 2 or self.components[ct].free_host_values(ids)",
 )
 LOCK_KEPT = Edit(file=TREE, old="self.dec_host_lock_ref(node, host_lock_params)", new="pass")
+LOCK_KEPT_IN_ADAPTER = Edit(
+    file="sglang/srt/mem_cache/rust_tree_core/adapter.py",
+    old="self._binding.dec_host_lock_ref(",
+    new="_ = (",
+)
 WRITTEN_BACKWARDS = Edit(
     file=CONTROLLER,
     old="transfers = self._l2_transfers(host_indices, device_indices, pool_transfers) completion",
@@ -101,6 +106,7 @@ FAULTS = {
         "host-mamba",
     ),
     "host lock kept": ([LOCK_KEPT], round_trip(), "lock", "host-kv"),
+    "host lock kept, Rust": ([LOCK_KEPT_IN_ADAPTER], round_trip(sim=RUST), "lock", "host-kv"),
     "wrong on the host": ([WRITTEN_BACKWARDS], with_host(*WARMED), "content", "host-kv"),
     "wrong on the device": ([LOADED_BACKWARDS], round_trip(), "content", "kv"),
     "no wait for a layer": ([NOT_WAITED_FOR], round_trip(), "race", "kv"),

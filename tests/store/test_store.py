@@ -150,29 +150,21 @@ def test_a_planted_fault_is_red_and_its_control_is_green(name):
     assert any(re.match(words, each) for each in found), found
 
 
-NEVER_CLOSED = {
-    "prefetch": (
-        Edit(
-            file=TREE,
-            old='reason="dropped") info = self.ongoing_prefetch.get(request)',
-            new='reason="dropped"); info = None',
-        ),
-        "python",
-    ),
-    "backup": (
-        Edit(file=TREE, old="_drain_backup() _drain_release()", new="_drain_release()"),
-        "rust",
-    ),
-}
-
-
-@pytest.mark.parametrize("name", NEVER_CLOSED)
-def test_a_transfer_that_is_never_closed_is_a_leak_though_no_slot_or_lock_shows_it(name):
-    edit, core = NEVER_CLOSED[name]
-    case = with_store(*WARM, policy="best_effort", tree_core=core)
+def test_a_prefetch_that_is_never_closed_is_a_leak_though_no_slot_or_lock_shows_it():
+    old = 'reason="dropped") info = self.ongoing_prefetch.get(request)'
+    edit = Edit(file=TREE, old=old, new='reason="dropped"); info = None')
+    case = with_store(*WARM, policy="best_effort", tree_core="python")
     assert run_on(NEWEST, case).findings == ()
     (found,) = in_worker(run_edited, [edit], case).findings
-    assert found.kind == "leak" and f"transfer {name} is still in" in found.message
+    assert found.kind == "leak" and "transfer prefetch is still in" in found.message
+
+
+def test_a_backup_that_is_never_closed_keeps_its_host_lock_on_the_rust_core():
+    edit = Edit(file=TREE, old="_drain_backup() _drain_release()", new="_drain_release()")
+    case = with_store(*WARM, policy="best_effort", tree_core="rust")
+    assert run_on(NEWEST, case).findings == ()
+    (found,) = in_worker(run_edited, [edit], case).findings
+    assert (found.kind, found.pool, found.note) == ("lock", "host-kv", "held by transfer backup")
 
 
 def test_the_page_s_example_aborts_a_request_in_a_partial_read():

@@ -29,7 +29,7 @@ class RustHostTree(RustTree):
         self.hidden_on_host = () if cache.enable_storage else self.components.keys() - {FULL}
         self.unchecked += (
             "the host locks of each node, which the Rust tree core does not expose "
-            "(slots that a transfer uses must not be free)",
+            "(each that was taken and not given back must be a transfer's)",
             *(
                 f"which node has each {_POOLS[component]} slot, and so its leaks, which the Rust "
                 "tree core exposes only with a store (what is loaded back is checked)"

@@ -9,6 +9,7 @@ from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.host import envelopes, kernels, pools
 from slotsim.backend.sglang.features.host.layer_waits import LayerWaits
 from slotsim.backend.sglang.features.host.locks import Splits, lock_holders
+from slotsim.backend.sglang.features.host.rust_locks import count_host_locks
 from slotsim.backend.sglang.features.host.transfers import BACKUP, Transfers
 from slotsim.backend.sglang.machine import nothing
 from slotsim.backend.sglang.source import Function, Hook
@@ -54,6 +55,8 @@ class Host(Feature):
         self._is_trees = pools.tree_controller_of(stepper.scheduler) is not None
         if controller is not None and not self._is_trees:
             self._transfers.write_name = "offload"
+        if self._is_trees and stepper.reader.tree.core == "rust":
+            count_host_locks(self._cache)
         self._pools = [pool for pool in stepper.reader.pools.values() if pool.tier == "host"]
         receipt = source.find("mem_cache.base_prefix_cache:DecLockRefParams")
         self._splits = Splits() if "skip_lock_node_ids" in receipt.__annotations__ else None

@@ -20,7 +20,7 @@ def lock_holders(cache: Any) -> list[Holder]:
         receipt = None if on_device is None else receipt_of(node, on_device)
         host_receipt = None if on_host is None else receipt_of(node, on_host, on_host=True)
         # With no lock on the device, nothing else need show an entry that is never closed: the
-        # root takes no host lock, and the Rust core hides the others.
+        # root takes no host lock.
         holds = {} if receipt else {"host-kv": [Hold("transfer", name, ())]}
         holders.append(Holder("transfer", name, None, 0, 0, None, receipt, {}, host_receipt, holds))
     return holders

@@ -11,6 +11,7 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
 from slotsim.backend.sglang.census.pools.base import Survey, TreePool
 from slotsim.backend.sglang.features.host.locks import implied_host_locks
+from slotsim.backend.sglang.features.host.rust_locks import counted_host_locks
 from slotsim.backend.sglang.features.mamba.storage import ConvStates, States
 from slotsim.backend.sglang.model.storage import Array, on_host
 from slotsim.invariants.holds import Contents, Counter, Entry, Ids, Lock
@@ -90,7 +91,10 @@ class HostPool(TreePool):
             is_taken[np.asarray(self.free_ids()).clip(-1, self.size)] = False
             return [Entry("(hidden)", np.flatnonzero(is_taken[:-1]))], (), None
         implied = implied_host_locks(component, survey) if survey.tree.core == "python" else {}
-        entries, locks, spans, stored = [], [], [], []
+        locks = (
+            counted_host_locks(survey) if (survey.tree.core, component) == ("rust", FULL) else []
+        )
+        entries, spans, stored = [], [], []
         for index, node in enumerate(survey.nodes):
             if node.host is None:
                 continue

@@ -1,0 +1,56 @@
+"""The host locks of the Rust tree core, which has no getter for them.
+
+Each is taken and given back by a call from Python, so the calls that reach the compiled core are
+counted. That tells of the node which a lock was taken on, and not of those above that it covers.
+"""
+
+from collections import Counter
+from typing import Any
+
+from slotsim.backend.sglang.census.pools.base import Survey
+from slotsim.invariants.holds import Lock
+
+
+class _Counting:
+    """It stands below the core's Python adapter, since that is under test."""
+
+    def __init__(self, compiled: Any) -> None:
+        self._compiled = compiled
+        self.host_locks: Counter[int] = Counter()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._compiled, name)
+
+    def inc_host_lock_ref(self, node_id: int, *arguments: Any, **keywords: Any) -> Any:
+        taken = self._compiled.inc_host_lock_ref(node_id, *arguments, **keywords)
+        self.host_locks[node_id] += 1
+        return taken
+
+    def dec_host_lock_ref(self, node_id: int, *arguments: Any, **keywords: Any) -> Any:
+        result = self._compiled.dec_host_lock_ref(node_id, *arguments, **keywords)
+        self.host_locks[node_id] -= 1
+        if not self.host_locks[node_id]:
+            del self.host_locks[node_id]
+        return result
+
+    def reset(self) -> None:
+        self._compiled.reset()
+        self.host_locks.clear()
+
+
+def count_host_locks(cache: Any) -> None:
+    cache.tree_core._binding = _Counting(cache.tree_core._binding)
+
+
+def counted_host_locks(survey: Survey) -> list[Lock]:
+    """Beside the transfers whose receipts name each node. The root takes no host lock."""
+    counts = getattr(survey.tree.cache.tree_core._binding, "host_locks", {})
+    holders: dict[int, list[str]] = {node_id: [] for node_id in counts}
+    for holder in survey.holders:
+        if receipt := holder.host_receipt:
+            holders.setdefault(receipt.node_id, []).append(f"{holder.party} {holder.name}")
+    return [
+        Lock(survey.tree.name_of(node_id), counts.get(node_id, 0), tuple(names))
+        for node_id, names in holders.items()
+        if node_id != survey.tree.root_id()
+    ]

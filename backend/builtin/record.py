@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 from msgspec import Meta
 from msgspec.structs import replace
 
+from slotsim.backend.coverage.give_backs import GiveBacks
 from slotsim.backend.protocol import Engine, Target
 from slotsim.backend.record import EngineRecord
 from slotsim.backend.shared import tiers
@@ -46,6 +47,7 @@ REFERENCE = EngineRecord(
     name="reference",
     title="the built-in engine",
     load=_load,
+    give_backs=GiveBacks(other_files=r"/faults\.py$"),
     pools=("kv", "swa", "mamba", "checkpoint", "req", "host-kv", "host-mamba"),
     settings=CONFIG_TYPES | _HOST_TYPES,
     geometry=replace(GEOMETRY, draw=_draw, go_together=_go_together),

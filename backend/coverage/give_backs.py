@@ -15,7 +15,13 @@ class Lack(Struct, frozen=True):
     functions: tuple[str, ...] = ()
     """Functions or classes, by their dotted names. With none, it is the whole file."""
     under: str = ""
-    """If given, only those in a branch whose test has this text."""
+    """If given, only those under a guard with this text: `if TEST`, `unless TEST` for an `else`, or
+    `if STATEMENT raises` for the handler of a `try` that starts so."""
+
+    def covers(self, file: str, function: str, guards: str) -> bool:
+        is_named = any(f"{function}.".startswith(f"{each}.") for each in self.functions)
+        is_in = file.endswith(f"/{self.file}") and (is_named or not self.functions)
+        return is_in and self.under in guards
 
 
 class GiveBacks(Struct, frozen=True, kw_only=True):
@@ -31,9 +37,4 @@ class GiveBacks(Struct, frozen=True, kw_only=True):
         return not (re.search(self.other_calls, call) or re.search(self.other_files, file))
 
     def feature_behind(self, file: str, function: str, guards: str) -> str | None:
-        for lack in self.lacks:
-            is_named = any(f"{function}.".startswith(f"{each}.") for each in lack.functions)
-            is_in = file.endswith(f"/{lack.file}") and (is_named or not lack.functions)
-            if is_in and lack.under in guards:
-                return lack.feature
-        return None
+        return next((one.feature for one in self.lacks if one.covers(file, function, guards)), None)

@@ -8,6 +8,7 @@ from slotsim.backend.record import EngineRecord
 from slotsim.backend.sglang import features, settings
 from slotsim.backend.sglang.dialect import DIALECT
 from slotsim.backend.sglang.geometry import GEOMETRY
+from slotsim.backend.sglang.give_backs import GIVE_BACKS
 
 if TYPE_CHECKING:
     from slotsim.backend.live.serving import Serving
@@ -45,6 +46,7 @@ RECORD = EngineRecord(
     package="sglang",
     entry="sglang/srt/managers/scheduler.py",
     ownership=tuple(f"sglang/srt/{folder}/" for folder in _OWNERSHIP),
+    give_backs=GIVE_BACKS,
     checkout_folders=("python",),
     distribution="sglang",
     releases=("0.5.18", "0.5.19", "0.5.20", "0.5.21", "0.5.22", "0.5.23", "1.0.1"),

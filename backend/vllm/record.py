@@ -8,6 +8,7 @@ from slotsim.backend.record import EngineRecord
 from slotsim.backend.vllm import settings
 from slotsim.backend.vllm.dialect import DIALECT
 from slotsim.backend.vllm.geometry import GEOMETRY
+from slotsim.backend.vllm.give_backs import GIVE_BACKS
 
 if TYPE_CHECKING:
     from slotsim.backend.live.serving import Serving
@@ -52,6 +53,7 @@ RECORD = EngineRecord(
     package="vllm",
     entry="vllm/v1/core/sched/scheduler.py",
     ownership=tuple(f"vllm/{start}" for start in _OWNERSHIP),
+    give_backs=GIVE_BACKS,
     broad_lines=400,
     distribution="vllm",
     unfetched=(".so", "/vllm-rs", ".h", ".hpp", ".inl", ".cu", ".cuh"),

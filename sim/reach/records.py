@@ -9,6 +9,8 @@ class GiveBack(Struct, frozen=True, kw_only=True):
     last_line: int
     function: str
     function_line: int
+    guards: str
+    """The conditions that it stands under, outermost first."""
     has_run: bool
     behind: str | None = None
     """The feature that it needs and slotsim lacks."""

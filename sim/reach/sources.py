@@ -44,6 +44,7 @@ class Sources:
                     last_line=last,
                     function=function,
                     function_line=head,
+                    guards=guards,
                     has_run=number in hits,
                     behind=self._rules.feature_behind(file, function, guards),
                 )
@@ -75,13 +76,17 @@ def _outline(file: str, text: str) -> tuple[dict[int, int], list[_Site]]:
             first, last = statement.lineno, statement.end_lineno or 0
             around = list(_around(tree, statement))
             heads = [each.lineno for each, _ in around if isinstance(each, points.FUNCTIONS)]
-            guards = "\n".join(
-                f"{'if' if field == 'body' else 'unless'} {ast.unparse(each.test)}"
-                for each, field in around
-                if isinstance(each, ast.If)
-            )
+            guards = "\n".join(_guard(node, field) for node, field in around)
             sites.append((number, call, first, last, function, heads[-1], guards))
     return {number: point.lines for number, point in found.items() if point.lines}, sites
+
+
+def _guard(node: ast.AST, field: str) -> str:
+    if isinstance(node, ast.If):
+        return f"{'if' if field == 'body' else 'unless'} {ast.unparse(node.test)}"
+    if isinstance(node, ast.Try) and field == "handlers":
+        return f"if {ast.unparse(node.body[0])} raises"
+    return ""
 
 
 def _around(node: ast.AST, statement: ast.stmt) -> Iterator[tuple[ast.AST, str]]:

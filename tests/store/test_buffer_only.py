@@ -1,0 +1,54 @@
+"""The host pool as a staging buffer: each way through it is clean, and each hold can be missed."""
+
+import re
+
+import pytest
+from sglang_backend.edited import run_edited
+from sglang_backend.planted import NEWEST, in_worker
+from sglang_backend.traffic import finish, scenario, submit
+from store.cases import CASES, IN_READ, RETURNS, STORED, fail, with_store
+
+from slotsim.backend.edits import Edit
+from slotsim.errors import Unsupported
+from slotsim.sim.dispatch import run_on
+
+pytestmark = pytest.mark.sglang
+
+PIPELINE = "sglang/srt/mem_cache/buffer_mode/pipeline.py"
+STAGED = {"hicache_host_memory_mode": "buffer_only", "context_length": 768}
+BELOW_A_PREFIX = (*STORED, submit("start", "42*64 45", 1), finish("start"))
+
+
+def test_a_prompt_comes_back_through_the_buffer_or_is_computed_again():
+    for name, model in (("hit", "swa+mamba"), ("abort in a partial read", "full")):
+        case = CASES[name]
+        assert case.problems(run_on(NEWEST, case.scenario(model=model, config=STAGED))) == []
+
+
+def test_a_read_whose_prefix_is_evicted_meanwhile_is_made_again():
+    events = (fail("read", "slow"), RETURNS, IN_READ, {"do": "evict", "pool": "kv", "count": 4096})
+    unpinned = {"hicache_host_memory_mode": "buffer_only"}
+    result = run_on(NEWEST, with_store(*BELOW_A_PREFIX, *events, config=unpinned))
+    assert result.findings == () and result.reached["load-back"] == 2
+
+
+PLANTED = {
+    "self._free_staging_now(entry.host_indices, entry.aux_xfers)": "leak: host-kv",
+    "self._free_staging_now(f.host_indices, f.aux_xfers)": "leak: host-kv",
+    "self._cache.dec_lock_ref(snapshot.node_id, entry.lock_params)": "lock: ",
+    "self._cache.tree_core.dec_full_pin(lock.node_id)": "lock: ",
+    "cc.prefetch_tokens_occupied -= f.occupied_tokens": "counter: prefetch_tokens_occupied",
+}
+
+
+def test_a_give_back_that_is_dropped_is_red_and_the_control_is_green():
+    case = with_store(*BELOW_A_PREFIX, RETURNS, config=STAGED)
+    assert run_on(NEWEST, case).findings == ()
+    for statement, words in PLANTED.items():
+        result = in_worker(run_edited, [Edit(file=PIPELINE, old=statement, new="pass")], case)
+        assert any(re.match(words, f"{f.kind}: {f.message}") for f in result.findings), statement
+
+
+def test_it_is_refused_without_a_store():
+    with pytest.raises(Unsupported, match="needs store = true"):
+        run_on(NEWEST, scenario(RETURNS, enable_hierarchical_cache=True, **STAGED))

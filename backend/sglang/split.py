@@ -120,7 +120,7 @@ def _draw_prefill(
         undrawn.add(_STRATEGY)
     draft = pair.branch(held, without=undrawn)
     draw_one(draft)
-    draft.sometimes(OPTIMISM, 25, (1, 2))
+    draft.sometimes(OPTIMISM, 50 if draft.values.get(HOST_CACHE) else 25, (1, 2))
     return draft
 
 
@@ -133,7 +133,7 @@ def _draw_decode(draft: Draft, draw_one: Callable[[Draft], None], *, may_have_ho
         draft.sometimes(RADIX, 100 if values.get(HOST_CACHE) else percent)
     if values.get(RADIX):
         is_free = may_have_host and HOST_CACHE not in values
-        if is_free and _has_one_pool(values) and draft.dice.chance(15):
+        if is_free and _has_one_pool(values) and draft.dice.chance(40):
             values[HOST_CACHE] = True
         draft.sometimes("disaggregation_decode_radix_cache_prompt_only", 20)
     # At SGLang's own reserve, a small pool admits nothing. With little, it has to retract.

@@ -13,7 +13,7 @@ USUAL_RATIO, USUAL_PREFETCH_TOKENS = 2.0, 256
 _HOST_PERCENT = {"mamba": 15, "swa": 30, "kv": 60}
 """By the model's last pool. With fewer handovers on the device, it has more runs to spare."""
 _STORE_PERCENT = 50
-_RATIOS = (2.0, 4.0, 1.5, 1.1, 0.5)
+_RATIOS = (2.0, 4.0, 1.5, 1.1, 0.5, 0.25)
 """A host pool near the device's size is soon full, and must evict. A smaller one drops copies."""
 _WRITE_POLICIES = ("write_through", "write_back") * 2 + ("write_through_selective",)
 

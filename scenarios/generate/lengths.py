@@ -73,6 +73,16 @@ class Prompts:
         start = min(max(self._least_cached, self._prefetch_tokens), self._pool_tokens * 3 // 4)
         return f"{next(self._roots)}*{self.length_past(max(start - 1, 0))}"
 
+    def head_and_whole(self) -> tuple[str, str]:
+        """A prompt that shares nothing, and its start. Each part is worth a transfer if it fits."""
+        root, least = next(self._roots), max(self._least_cached, self._prefetch_tokens)
+        pages = -(-least // self._page_size) * self._page_size
+        head, rest = (
+            max(min(pages * self._dice.pick((1, 1, 2)), self._pool_tokens // 3), 1)
+            for _ in range(2)
+        )
+        return f"{root}*{head}", f"{root}*{head + rest}"
+
     def flood(self) -> tuple[str, int]:
         """A prompt that shares nothing and takes much of the pool, and its length."""
         length = max(self._pool_tokens * self._dice.between(8, 18) // 20, 1)

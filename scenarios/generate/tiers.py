@@ -7,7 +7,14 @@ store only if it has left the host too. Independent requests seldom line up in t
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.script import Script
 
-TIER_ACTIONS = ("come_back", "push_out", "squeeze_host", "leave_to_store")
+TIER_ACTIONS = (
+    "come_back",
+    "push_out",
+    "squeeze_host",
+    "leave_to_store",
+    "head_first",
+    "return_to_crowd",
+)
 
 _ALL = 4096
 _MOST_FLOODS = 3
@@ -31,6 +38,7 @@ class Tiers(Script):
         self._injects = "evict" in self._space.events and dice.chance(65)
         self._swarm |= {"abort"} if "abort" in self._space.events and dice.chance(35) else set()
         weights = {"come_back": dice.pick((12, 8, 16)), "push_out": dice.pick((4, 2, 6))}
+        weights |= {"head_first": dice.pick((0, 2, 8)), "return_to_crowd": dice.pick((0, 0, 6))}
         if self._injects:
             weights["squeeze_host"] = dice.pick((2, 0, 4))
         if self._shape.prefetch_tokens:
@@ -82,6 +90,53 @@ class Tiers(Script):
             self.add(ev.Finish(submit.id))
         if self._injects and dice.chance(50):  # Only pressure shows what a transfer has not locked.
             dice.pick((self._squeeze_host, self._squeeze_host, self._squeeze_device))()
+
+    def _head_first(self) -> None:
+        """A prompt's start returns before the rest, so a transfer goes on from what a tier has."""
+        dice = self._dice
+        if self._paused:
+            return
+        head, whole = self._prompts.head_and_whole()
+        for prompt in (head, whole) if self._shape.state_slots else (whole,):
+            for _ in range(1 + self._shape.writes_on_hit):
+                self._serve(f"{prompt} 42", 1)
+        if self._shape.prefetch_tokens and dice.chance(75):
+            self._leave_to_store()
+        else:
+            self._push_out()
+        self._serve(f"{head} 43", 1)
+        request = self._send(prompt=f"{whole} 44", is_brief=True).id
+        if self._injects and dice.chance(40):  # The start may be gone again when the rest arrives.
+            self._catch_in_transfer(request)
+            self._squeeze_device()
+        self.add(ev.Finish(request))
+
+    def _return_to_crowd(self) -> None:
+        """Old prompts return while running requests hold most of the pool, or of the states."""
+        dice, shape = self._dice, self._shape
+        if self._paused:
+            return
+        if shape.has_sessions and "open" in self._space.events and dice.chance(70):
+            self._return_past_session()
+            return
+        count = dice.pick((1, 1, 2))
+        for _ in range(count):
+            prompt = self._prompts.stranger(shape.pool_tokens * dice.between(5, 8) // 10 // count)
+            self.add(ev.Submit(self._name("r"), prompt, dice.pick((12, 24))))
+        self.add(ev.Prefill(self._live[-1]))
+        for _ in range(dice.pick((1, 2, 3))):
+            self._send(prompt=self._prompts.returning(), is_brief=True)
+
+    def _return_past_session(self) -> None:
+        """A session holds the pool while nothing runs, so no end of a request makes room."""
+        session, turn = self._name("s"), self._name("r")
+        self.add(ev.Open(session))
+        prompt = self._prompts.stranger(self._shape.pool_tokens * 7 // 8 - self._shape.page_tokens)
+        self.add(ev.Submit(turn, prompt, 1, session))
+        self.add(ev.Finish(turn))
+        self._send(prompt=self._prompts.returning(), is_brief=True)
+        self.add(ev.Wait(rounds=self._dice.pick((70, 10))))
+        self.add(ev.Close(session))
 
     def _end_tiers(self) -> None:
         """What is still in flight at the end must have kept its slots on both tiers."""

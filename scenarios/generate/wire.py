@@ -8,8 +8,9 @@ from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
 from slotsim.scenarios.generate.script import Script
+from slotsim.scenarios.prompts import prompt_length
 
-WIRE_ACTIONS = ("cut_in", "break_wire", "outwait", "crowd_decode", "revisit")
+WIRE_ACTIONS = ("cut_in", "cut_early", "break_wire", "outwait", "crowd_decode", "revisit")
 
 _LAGS_MS = (3.0, 10.0, 40.0, 300.0)
 _DELAYS_MS = (*(200.0, 400.0, 800.0) * 5, 20.0, 60.0, 2000.0, 8000.0, 40_000.0)
@@ -33,7 +34,7 @@ class Wire(Script):
         self._skew_percent = dice.pick((0, 0, 15, 40))
         self._paused_side = dice.pick(("decode", "decode", "prefill", None))
         weights = {"cut_in": dice.pick((16, 8, 30, 0)), "crowd_decode": dice.pick((0, 0, 6, 16))}
-        weights["revisit"] = dice.pick((0, 2, 8))
+        weights |= {"revisit": dice.pick((0, 4, 12)), "cut_early": dice.pick((4, 0, 8))}
         if "fail" in self._space.events and dice.chance(50):
             weights["break_wire"] = dice.pick((8, 4, 16))
         if dice.chance(20):
@@ -84,6 +85,16 @@ class Wire(Script):
         self._add_one_of(disturbances)
         self._follow_up(request)
 
+    def _cut_early(self) -> None:
+        """Abort a request that prefill has in a forward, between two chunks or in its queue."""
+        dice = self._dice
+        if self._paused:
+            return
+        first = self._send(prompt=self._prompts.flood()[0], is_brief=True).id
+        victim = self._send(is_brief=True).id if dice.chance(25) else first
+        self.add(ev.Prefill(first))
+        self._add_one_of({ev.Abort(victim, side="prefill"): 2, ev.Abort(victim): 1})
+
     def _break_wire(self) -> None:
         dice = self._dice
         if dice.chance(33):
@@ -117,7 +128,10 @@ class Wire(Script):
             self.add(ev.Submit(self._name("r"), prompt, room + dice.between(4, 16)))
         self.add(ev.Decode(self._live[1 - count], dice.between(1, 4)))
         pause = ev.Pause(side="decode")
-        self._add_one_of({ev.Retract(): 3, pause: 3, ev.Wait(rounds=12): 2})
+        self._add_one_of({ev.Retract(): 3, pause: 3, ev.Wait(rounds=12): 3})
+        if "abort" in self._space.events and dice.chance(35):  # One of them waits to come back.
+            for request in self._live[-count:]:
+                self.add(ev.Abort(request))
         if dice.chance(50):
             self.add(ev.Wait(rounds=dice.pick((1, 2))))
             eviction = ev.Evict(dice.pick(shape.pools), 4096)
@@ -128,9 +142,24 @@ class Wire(Script):
 
     def _revisit(self) -> None:
         """A prompt returns, of which either server may have the start."""
-        if not self._paused:
-            self.add(ev.Finish(self._send(prompt=self._prompts.document(), is_brief=True).id))
-        self._send(prompt=self._prompts.returning(), is_brief=True)
+        dice, shape = self._dice, self._shape
+        if self._paused:
+            self._send(prompt=self._prompts.returning(), is_brief=True)
+            return
+        prompt = self._prompts.document()
+        self.add(ev.Finish(self._send(prompt=prompt, is_brief=True).id))
+        way = dice.weighted({"at once": 2, "evicted": 2, "crowded": 2, "another": 2})
+        if way == "evicted":  # Decode has it on its host, if anywhere.
+            self.add(ev.Wait(ms=200.0))
+            self._add_one_of({ev.Evict("kv", 4096, side="decode"): 1})
+        elif way == "crowded":  # Decode locks the prefix, and then has no room for the rest.
+            left = max(shape.decode_tokens - prompt_length(prompt), 8)
+            length = min(left // 2, shape.pool_tokens // 3, _LONGEST_IN_A_CROWD)
+            self.add(ev.Submit(self._name("r"), self._prompts.stranger(length), 12))
+            self.add(ev.Decode(self._live[-1]))
+            prompt += f" 45*{max(length, 1)}"
+        again = self._prompts.returning() if way == "another" else f"{prompt} 43"
+        self._send(prompt=again, is_brief=True)
 
     def _send_watched(self, how: ev.Failure | None) -> str:
         """Send a request, ahead of which its write may be doomed."""

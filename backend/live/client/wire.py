@@ -31,7 +31,7 @@ class Answer:
     end: str | None = None
     """length, stop, abort, or the words of an error."""
     context_length: int | None = None
-    """How many tokens the server says came before it."""
+    """How many tokens the server first said came before it."""
 
 
 class Call:

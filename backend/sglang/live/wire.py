@@ -28,7 +28,7 @@ class SGLangWire(Wire):
             start = max(about.get("completion_tokens", 0) - len(tokens), 0)
             if tokens and start <= len(answer.tokens):
                 answer.tokens = answer.tokens[:start] + tokens
-            answer.context_length = about.get("prompt_tokens") or answer.context_length
+            answer.context_length = answer.context_length or about.get("prompt_tokens")
             answer.end = finish.get("type")
 
     def _body(self, call: Call) -> Data:

@@ -36,26 +36,39 @@ class LastReading:
     """A copy of a free list, to compare the next reading with."""
 
     def __init__(self, free: Ids, first_id: int, size: int) -> None:
-        self._ids: Any = free.copy() if isinstance(free, OnDevice) else np.array(free, np.int64)
         self._first_id, self._size = first_id, size
+        self._on_device = free.copy() if isinstance(free, OnDevice) else None
+        self._keep(np.asarray(free if self._on_device is None else (), np.int64))
 
     def move_to(self, free: Ids) -> Changes:
         """Every place is compared, so it does not matter who wrote to the list, or how."""
-        old = self._ids
-        if isinstance(free, OnDevice) and isinstance(old, OnDevice):
-            self._ids = free.copy()
-            return free.changes_since(old, self._first_id, self._size)
-        old, new = np.asarray(old), np.asarray(free, np.int64)
+        if (earlier := self._on_device) is not None:
+            if isinstance(free, OnDevice):
+                self._on_device = free.copy()
+                return free.changes_since(earlier, self._first_id, self._size)
+            self._on_device = None
+            self._keep(np.asarray(earlier))
+        old, new = self._ids, np.ascontiguousarray(free, np.int64)
         shift = _likely_shift(old, new)
         start, end = max(-shift, 0), min(len(new), len(old) - shift)
         before, now = old[start + shift : end + shift], new[start:end]
         left = [part for part in (old[: start + shift], old[end + shift :]) if len(part)]
         came = [part.copy() for part in (new[:start], new[end:]) if len(part)]
-        if np.count_nonzero(differs := before != now):
+        self._offset += (start + shift) * old.itemsize
+        # This is a `memcmp`, which takes two thirds of the time of any comparison in NumPy.
+        if not self._bytes.startswith(now.data, self._offset):
+            differs = before != now
             left.append(before[differs])
             came.append(now[differs])
-        self._ids = new.copy() if came else before
+        if came:
+            self._keep(new)
+        else:
+            self._ids = before
         return left, came
+
+    def _keep(self, ids: IdArray) -> None:
+        self._bytes, self._offset = ids.tobytes(), 0
+        self._ids = np.frombuffer(self._bytes, np.int64)
 
 
 def _likely_shift(old: IdArray, new: IdArray) -> int:

@@ -1,6 +1,5 @@
 """Expected = free + tree + live: every id of a pool is either on the free list or kept off it."""
 
-import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -11,8 +10,8 @@ from slotsim.invariants.holds import Ids, Pool
 from slotsim.invariants.owners import Stake, distinct, keeping, named, owners, totals
 from slotsim.invariants.violation import Violation, joined, slots
 
-_SORT_BELOW = 1024
-"""For a small pool, a sort takes fewer numpy calls than a marking pass, and calls are the cost."""
+_FEW_IDS = 128
+"""Python sorts so few in less time than NumPy takes to be called."""
 
 
 def check_partition(pool: Pool) -> list[Violation]:
@@ -29,27 +28,24 @@ def check_partition(pool: Pool) -> list[Violation]:
         is_sound = is_sound and pool.free.completes(held, pool.first_id)
     else:
         parts.append(pool.free)
-        owned = joined(parts)
-        is_sound = len(owned) == pool.size and _covers(owned, pool.first_id)
+        is_sound = _covers(parts, pool.first_id, pool.first_id + pool.size)
     return [] if is_sound else _diagnose(pool)
 
 
-def _covers(owned: NDArray[np.int64], first_id: int) -> bool:
+def _covers(parts: Sequence[Ids], first_id: int, end_id: int) -> bool:
     """Whether every id is there. With as many claims as ids, each is then there once."""
-    if len(owned) < _SORT_BELOW:
-        owned.sort()
-        return owned.tobytes() == _all_ids(first_id, len(owned))
-    end = first_id + len(owned)
-    if owned.view(np.uint64).max() >= end:  # As unsigned, a negative id is too large as well.
+    if end_id - first_id < _FEW_IDS or first_id < 0:
+        ids: list[int] = []
+        for part in parts:
+            ids += part.tolist() if isinstance(part, np.ndarray) else part
+        return sorted(ids) == list(range(first_id, end_id))
+    owned = joined(parts)
+    # As unsigned, a negative id is too large as well.
+    if len(owned) != end_id - first_id or np.maximum.reduce(owned.view(np.uint64)) >= end_id:
         return False
-    marked = np.zeros(end, dtype=np.bool_)
-    marked[owned] = True
-    return bool(marked[first_id:].all())
-
-
-@functools.lru_cache(maxsize=64)
-def _all_ids(first_id: int, size: int) -> bytes:
-    return np.arange(first_id, first_id + size, dtype=np.int64).tobytes()
+    marks = bytearray(end_id)
+    np.frombuffer(marks, np.bool_)[owned] = True
+    return marks.find(0, first_id) < 0
 
 
 def _diagnose(pool: Pool) -> list[Violation]:

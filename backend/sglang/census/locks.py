@@ -10,13 +10,14 @@ def implied_locks(
     component: int, nodes: Sequence[Node], holders: Sequence[Holder], root_id: int
 ) -> dict[int, list[str]]:
     """The holders of this component's lock on each node, by node id."""
-    by_id = {node.id: node for node in nodes}
+    by_id: dict[int, Node] = {}
     locks: dict[int, list[str]] = {}
     for holder in holders:
         receipt = holder.receipt
         if receipt is None or receipt.node_id == root_id:
             continue
         if component not in receipt.skipped_components:
+            by_id = by_id or {node.id: node for node in nodes}
             for node_id in _covered(component, receipt, nodes, by_id):
                 locks.setdefault(node_id, []).append(f"{holder.party} {holder.name}")
     return locks

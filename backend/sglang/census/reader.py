@@ -16,7 +16,7 @@ from slotsim.backend.sglang.census.resting import RestingRows
 from slotsim.backend.sglang.census.rust_host_tree import RustHostTree
 from slotsim.backend.sglang.census.rust_tree import RustTree
 from slotsim.backend.sglang.census.tree import LinkedTree, Node, Tree, UnifiedTree
-from slotsim.invariants.holds import Census, Part, Pool, Prefix
+from slotsim.invariants.holds import Census, Hold, Need, Part, Prefix
 from slotsim.invariants.violation import Violation
 
 
@@ -80,20 +80,21 @@ class CensusReader:
 
     def _read(self, nodes: list[Node], holders: Sequence[Holder], idle: bool) -> Census:
         names = [self.tree.name_of(node.id) for node in nodes]
-        survey = Survey(self.tree, nodes, names, holders, idle)
-        pools = [_with_extras(pool.read(survey), holders) for pool in self.pools.values()]
+        needs: dict[str, list[Need]] = {}
+        holds: dict[str, list[Hold]] = {}
+        for holder in holders:
+            for name, need in holder.needs.items():
+                needs.setdefault(name, []).append(need)
+            for name, own in holder.holds.items():
+                holds.setdefault(name, []).extend(own)
+        survey = Survey(self.tree, nodes, names, holders, idle, needs, holds)
+        pools = [pool.read(survey) for pool in self.pools.values()]
         if self.reported:
             pools[0] = replace(pools[0], reported=[*pools[0].reported, *self.reported])
         prefixes = [
             Prefix(n, node.parent, node.tokens) for n, node in zip(names, nodes, strict=True)
         ]
         return Census(pools, prefixes)
-
-
-def _with_extras(pool: Pool, holders: Sequence[Holder]) -> Pool:
-    needs = [each.needs[pool.name] for each in holders if pool.name in each.needs]
-    holds = [hold for each in holders for hold in each.holds.get(pool.name, ())]
-    return replace(pool, needs=needs, holds=[*pool.holds, *holds]) if needs or holds else pool
 
 
 def _tree_of(scheduler: Any) -> Tree:

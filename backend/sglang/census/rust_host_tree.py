@@ -8,7 +8,6 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
 from slotsim.backend.sglang.census.rust_tree import Place, RustTree
 from slotsim.backend.sglang.census.tree import HostSide, Node
-from slotsim.backend.sglang.model.storage import on_host
 
 _POOLS = {WINDOW: "host-swa", STATE: "host-mamba"}
 
@@ -24,6 +23,7 @@ class RustHostTree(RustTree):
         super().__init__(cache)
         if not self._locks.kv_counts():
             raise source.unknown_layout("its Rust tree core does not print its nodes")
+        self._printed: object = None
         phases = source.find("mem_cache.unified_cache.components.base:CacheTransferPhase")
         self._to_store = phases.BACKUP_STORAGE
         self.hidden_on_host = () if cache.enable_storage else self.components.keys() - {FULL}
@@ -56,14 +56,14 @@ class RustHostTree(RustTree):
             slots, host = {}, HostSide({}, {})
             for component, key in self.components.items():
                 if (ids := self._core.get_component_device_value(node_id, key)) is not None:
-                    slots[component] = on_host(ids)
+                    slots[component] = self._ids(ids)
             if (backup := self._core.build_storage_backup_spec(node_id, False)) is not None:
-                host.slots[FULL] = on_host(backup.host_value)
+                host.slots[FULL] = self._ids(backup.host_value)
                 if node_id not in self._keys:  # It came from the store, and no insert has seen it.
                     above = self._keys.get(place.parent_id, array("q"))[: place.start]
                     self._keys[node_id] = above + backup.token_ids[: place.end - place.start]
             for component, transfer in self._beside_kv(node_id, backup):
-                host.slots[component] = on_host(transfer.host_indices)
+                host.slots[component] = self._ids(transfer.host_indices)
             indices[node_id] = len(found)
             tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
             parent = indices.get(place.parent_id, -1)
@@ -84,7 +84,9 @@ class RustHostTree(RustTree):
             yield from ((component, transfer) for transfer in transfers or ())
 
     def _list_nodes(self) -> None:
-        (_, root_id, _, _), *lines = self._locks.printed()
+        if (printed := self._locks.printed()) is self._printed:
+            return
+        (_, root_id, _, _), *lines = self._printed = printed
         self._kv_counts = {int(node_id): int(count) for _, node_id, _, count in lines}
         if self._kv_counts.keys() == self._places.keys():
             return

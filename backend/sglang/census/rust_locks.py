@@ -50,6 +50,7 @@ class RustLocks:
         self.output = Output()
         self._core, self._components = adapter._binding, components
         self._receipt_kind = adapter._bindings.DecLockRefParamsBinding
+        self._text, self._lines = b"", list[tuple[bytes, bytes, bytes, bytes]]()
         self._prints_counts = True
         self._prints_counts = bool(self.kv_counts())
 
@@ -59,12 +60,14 @@ class RustLocks:
 
     def printed(self) -> list[tuple[bytes, bytes, bytes, bytes]]:
         """Each node's indent, id, length and KV lock count, with its subtree after it. A core that
-        prints its tree in another form gives none."""
+        prints its tree in another form gives none. While nothing changes, it is the same list."""
         if not self._prints_counts:
             return []
         with self.output.diverted(STDOUT):
             self._core.pretty_print()
-        return _NODE_LINE.findall(self.output.latest())
+        if (text := self.output.latest()) != self._text:
+            self._text, self._lines = text, _NODE_LINE.findall(text)
+        return self._lines
 
     def is_state_locked(self, node_id: int) -> bool:
         """Lock it once more, and see whether the total of locked states moves.

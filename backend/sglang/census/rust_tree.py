@@ -103,7 +103,7 @@ class RustTree(UnifiedTree):
             slots, place = {FULL: values[node_id]}, self._places[node_id]
             for component, key in others:
                 if (value := self._core.get_component_device_value(node_id, key)) is not None:
-                    slots[component] = on_host(value)
+                    slots[component] = self._ids(value)
             indices[node_id] = len(found)
             tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
             found.append(Node(node_id, indices.get(place.parent_id, -1), tokens, slots, None))
@@ -158,7 +158,7 @@ class RustTree(UnifiedTree):
 
     def _slots(self, node_id: int) -> Array | None:
         try:
-            return on_host(self._core.get_component_device_value(node_id, self.components[FULL]))
+            return self._ids(self._core.get_component_device_value(node_id, self.components[FULL]))
         except KeyError:
             return None
 

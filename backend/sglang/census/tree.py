@@ -60,6 +60,7 @@ class Tree:
         self.has_host = getattr(cache, "cache_controller", None) is not None
         self._first_id = self.root_id()
         self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
+        self._views: dict[tuple[int, int], Array] = {}
         self._inserted: list[Any] = []
         """The last node of each insert since the last reading."""
 
@@ -132,9 +133,20 @@ class Tree:
             known = self._tuples[node_id] = raw, tuple(key)
         return known[1]
 
+    def _ids(self, tensor: Any) -> Array:
+        """A view shows every later write, and keeps its address from being used again."""
+        if not tensor.is_cpu:
+            return on_host(tensor)
+        place = tensor.data_ptr(), tensor.numel()
+        if (view := self._views.get(place)) is None:
+            view = self._views[place] = on_host(tensor)
+        return view
+
     def _forget_keys(self, node_count: int) -> None:
         if len(self._tuples) > 2 * node_count + 16:
             self._tuples.clear()
+        if len(self._views) > 8 * node_count + 16:
+            self._views.clear()
 
 
 class LinkedTree(Tree):
@@ -192,9 +204,11 @@ class LinkedTree(Tree):
 
     def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
         if not self.has_host:
-            return Node(node.id, parent, tokens, {FULL: on_host(node.value)}, {FULL: node.lock_ref})
+            return Node(
+                node.id, parent, tokens, {FULL: self._ids(node.value)}, {FULL: node.lock_ref}
+            )
         slots, host_slots = (
-            {} if ids is None else {FULL: on_host(ids)} for ids in (node.value, node.host_value)
+            {} if ids is None else {FULL: self._ids(ids)} for ids in (node.value, node.host_value)
         )
         host = HostSide(host_slots, {FULL: node.host_ref_counter})
         return Node(node.id, parent, tokens, slots, {FULL: node.lock_ref}, None, host)
@@ -230,7 +244,7 @@ class UnifiedTree(LinkedTree):
             data = node.component_data[key]
             lock_counts[component] = data.lock_ref
             if data.value is not None:
-                slots[component] = on_host(data.value)
+                slots[component] = self._ids(data.value)
             if component == WINDOW:
                 window_mark = data.metadata.get("uuid")
         host = self._host_side(node) if self.has_host else None
@@ -243,5 +257,5 @@ class UnifiedTree(LinkedTree):
             side.lock_counts[component] = data.host_lock_ref
             side.marks[component] = data.metadata.get("host_uuid")
             if data.host_value is not None:
-                side.slots[component] = on_host(data.host_value)
+                side.slots[component] = self._ids(data.host_value)
         return side

@@ -1,19 +1,19 @@
 """What every pool can say of itself, and how that becomes its part of the census."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import numpy as np
 from msgspec import Struct
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.extras import extra_holds
+from slotsim.backend.sglang.census.extras import DECLARED, extra_holds
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.locks import implied_locks
 from slotsim.backend.sglang.census.tree import Node, Tree
 from slotsim.backend.sglang.model.storage import Array
-from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Pool, Tier
+from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Need, Pool, Tier
 from slotsim.invariants.violation import Violation
 
 _NAMING_ORDER = ("free",)
@@ -29,6 +29,9 @@ class Survey(Struct, frozen=True, gc=False):
     """Of the nodes."""
     holders: Sequence[Holder]
     idle: bool
+    needs: Mapping[str, Sequence[Need]]
+    holds: Mapping[str, Sequence[Hold]]
+    """Both are the holders' own, by the pool's name."""
 
 
 class EnginePool(ABC):
@@ -98,7 +101,9 @@ class EnginePool(ABC):
     def read(self, survey: Survey) -> Pool:
         entries, locks, contents = self.cached(survey)
         holds = self.set_aside() + self.held(survey.holders)
-        holds += extra_holds(self.scheduler, self.name)
+        if DECLARED:
+            holds += extra_holds(self.scheduler, self.name)
+        holds += survey.holds.get(self.name, ())
         return Pool(
             self.name,
             self.size,
@@ -111,6 +116,7 @@ class EnginePool(ABC):
             tier=self.tier,
             first_id=self.first_id,
             naming_order=_NAMING_ORDER,
+            needs=survey.needs.get(self.name, ()),
             reported=self.reported(),
         )
 
@@ -168,8 +174,8 @@ class TreePool(EnginePool):
             locks.append(Lock(f"{tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
         if not stored:
             return entries, locks, None
-        ids = np.concatenate(stored)
-        return entries, locks, Contents(spans, ids // unit, self.hashes(ids))
+        ids = stored[0] if len(stored) == 1 else np.concatenate(stored)
+        return entries, locks, Contents(spans, ids if unit == 1 else ids // unit, self.hashes(ids))
 
     def knows_locks(self, tree: Tree) -> bool:
         """Whether the holders' receipts tell which of its slots are locked."""

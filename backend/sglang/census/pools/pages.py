@@ -14,7 +14,7 @@ from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.model.layout import layout_of
 from slotsim.backend.sglang.model.storage import Array, Cells, on_host
 from slotsim.invariants.holds import Hold, Ids
-from slotsim.invariants.violation import Violation, joined
+from slotsim.invariants.violation import Violation
 
 
 def outer_allocator(scheduler: Any) -> Any:
@@ -55,10 +55,10 @@ class PagedPool(TreePool):
         real = self.allocator
         lists = [real.free_pages, real.release_pages, *getattr(real, "staged_pages", ())]
         lists = [pages for pages in lists if pages is not None and pages.numel()]
-        if any(map(device_ids.is_left_in_place, lists)):
-            return device_ids.DeviceIds(lists[0] if len(lists) == 1 else torch.cat(lists))
-        free = [on_host(pages) for pages in lists]
-        return free[0] if len(free) == 1 else joined(free)
+        if not lists:
+            return ()
+        free = lists[0] if len(lists) == 1 else torch.cat(lists)
+        return device_ids.DeviceIds(free) if device_ids.is_left_in_place(free) else on_host(free)
 
     def deferred(self, queued_above: list[Array]) -> list[Hold]:
         queued = queued_above + queues.queued_pages(self.allocator)
@@ -96,7 +96,7 @@ class KvPool(PagedPool):
     def held(self, holders: Sequence[Holder]) -> list[Hold]:
         holds = []
         for holder, slot_ids, borrowed in self.rows(holders):
-            pages = slot_ids // self.unit
+            pages = slot_ids if self.unit == 1 else slot_ids // self.unit
             if borrowed:
                 holds.append(Hold(holder.party, holder.name, pages[:borrowed], "shared"))
             holds.append(Hold(holder.party, holder.name, pages[borrowed:]))

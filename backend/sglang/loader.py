@@ -67,6 +67,7 @@ def _import_libraries(device: str) -> None:
     warnings.simplefilter("ignore")
     logging.disable(logging.CRITICAL)
     shortcuts.install(device)
+    deferral.defer(shortcuts.WEB)
     import torch
 
     if device == "cuda" and not torch.cuda.device_count():

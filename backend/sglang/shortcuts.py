@@ -41,6 +41,15 @@ DEFERRED = (
     "transformers.distributed.tensor_parallel",
     "transformers.modeling_utils",
 )
+WEB = (
+    "aiohttp",
+    "fastapi",
+    "sglang.srt.disaggregation.encode_receiver",
+    "sglang.srt.disaggregation.encoder",
+    "sglang.srt.entrypoints.v1_loads",
+    "sglang.srt.rust_server",
+)
+"""A scheduler alone serves no HTTP. These are a tenth of its import."""
 COMPILER = (
     "torch.export",
     "torch._meta_registrations",

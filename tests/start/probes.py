@@ -15,7 +15,7 @@ def woken_by_a_run(engine):
 
     scenario = with_settings(read_one("lazy-donation-starved").scenario, {"schedule_policy": "lpm"})
     assert execute(scenario, engine).steps
-    woken = {*shortcuts.DEFERRED, *shortcuts.COMPILER} - deferral.waiting()
+    woken = {*shortcuts.DEFERRED, *shortcuts.WEB, *shortcuts.COMPILER} - deferral.waiting()
     return woken | (sys.modules.keys() & {"sympy", "networkx"})
 
 

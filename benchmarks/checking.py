@@ -117,7 +117,7 @@ def cost(first: Path) -> None:
         print(f"| drawn | both | {cost_of(both[0], files, 1)} |", flush=True)
 
 
-def crowd(kind: str, count: int) -> File:
+def crowd(kind: str, count: int, core: str) -> File:
     config = {
         "max_total_tokens": 131_072,
         "page_size": CROWDS["PAGE_TOKENS"],
@@ -125,12 +125,16 @@ def crowd(kind: str, count: int) -> File:
     }
     if kind == "sessions":
         config |= {"enable_streaming_session": True, "max_running_requests": 2048}
-    return {"events": CROWDS[kind](count), "sim": {"model": "full"}, "config": config}
+    return {
+        "events": CROWDS[kind](count),
+        "sim": {"model": "full", "tree_core": core},
+        "config": config,
+    }
 
 
-def growth_of(side: Side, kind: str) -> str:
-    few = min(side.run(crowd(kind, 200))["own_s"] for _ in range(2))
-    many = side.run(crowd(kind, 2000))["own_s"]
+def growth_of(side: Side, kind: str, core: str = "python") -> str:
+    few = min(side.run(crowd(kind, 200, core))["own_s"] for _ in range(2))
+    many = side.run(crowd(kind, 2000, core))["own_s"]
     return f"{few:.2f} | {many:.2f} | {many / few:.0f}"
 
 
@@ -141,6 +145,8 @@ def growth(first: Path, backend: str) -> None:
             if (kind, backend) != ("sessions", "vllm"):
                 figures = " | ".join(growth_of(side, kind) for side in both)
                 print(f"| {backend} | {kind} | {figures} |", flush=True)
+        if backend == "sglang":
+            print(f"| sglang | nodes, Rust core | {growth_of(both[0], 'nodes', 'rust')} |")
 
 
 def main(parts: list[str]) -> None:

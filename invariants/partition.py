@@ -37,7 +37,7 @@ def _covers(parts: Sequence[Ids], first_id: int, end_id: int) -> bool:
     if end_id - first_id < _FEW_IDS or first_id < 0:
         ids: list[int] = []
         for part in parts:
-            ids += part.tolist() if isinstance(part, np.ndarray) else part
+            ids.extend(part.tolist() if hasattr(part, "tolist") else part)
         return sorted(ids) == list(range(first_id, end_id))
     owned = joined(parts)
     # As unsigned, a negative id is too large as well.

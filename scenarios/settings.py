@@ -80,6 +80,8 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """Run on the Python core and then on the Rust one, whatever `tree_core` says, and compare."""
     window_free_interval: _Size | None = None
     """How many tokens leave a decode's window between two frees. None is the engine's own."""
+    output_window: bool = False
+    """A `full` model's layers read the whole prompt, but only `sliding_window` of the answer."""
     early_window_unlock: bool = False
     """A request unlocks its prefix's window once it has decoded past it."""
     host_only_states: bool = False

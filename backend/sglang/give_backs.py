@@ -46,7 +46,6 @@ _LACKS = (
         "unified_tree_core.py",
         ("UnifiedTreeCore.dec_window_lock_only", "UnifiedTreeCore.dec_locks_below_windows"),
     ),
-    Lack("a model with only window layers", "allocator/swa.py", ("PureSWATokenToKVPoolAllocator",)),
     Lack(_AUXILIARY, "mem_cache/allocation.py", under="alloc_aux_to_lengths"),
     Lack("DeepSeek V4's compressed pools", _TREE, under="if c128_allocator is not None"),
     Lack(_AUXILIARY, "memory_pool.py", under="if self._aux_cache is not None"),

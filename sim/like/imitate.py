@@ -21,7 +21,7 @@ _OF_A_SERVER = frozenset(
     {"max_uncached_tokens", "skip_decode_lock", "tree_core"}
     | {"running_timeout_ms", "waiting_timeout_ms", "store", "store_zero_copy"}
     | {"disaggregated", "deferred_release", "connector"}
-    | {"early_window_unlock", "host_only_states"}
+    | {"early_window_unlock", "host_only_states", "output_window"}
 )
 """The keys of `[sim]` that a server sets or does not. The others are ours to draw."""
 

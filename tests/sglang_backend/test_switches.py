@@ -1,4 +1,4 @@
-"""What SGLang switches on by a variable: each run takes that path, and no later run does."""
+"""Switches of `[sim]`: a run with one takes its path, and the next run does not."""
 
 import pytest
 from sglang_backend.edited import run_edited
@@ -15,14 +15,28 @@ CASES = {
     "early_window_unlock": (
         {"model": "swa", "sliding_window": 4},
         {},
-        Edit(file="mem_cache/unified_radix_cache.py", old="lock.swa_released = True", new="pass"),
+        Edit(
+            file="sglang/srt/mem_cache/unified_radix_cache.py",
+            old="lock.swa_released = True",
+            new="pass",
+        ),
         "lock",
+    ),
+    "output_window": (
+        {"model": "full", "sliding_window": 4, "window_free_interval": 1},
+        {},
+        Edit(
+            file="sglang/srt/mem_cache/kv/advance.py",
+            old="free_segment(free_slots, start_pos=evicted_seqlen)",
+            new="pass",
+        ),
+        "leak",
     ),
     "host_only_states": (
         {"model": "mamba"},
         {"enable_hierarchical_cache": True, "mamba_track_interval": 64, "max_total_tokens": 512},
         Edit(
-            file="mem_cache/unified_cache/components/mamba.py",
+            file="sglang/srt/mem_cache/unified_cache/components/mamba.py",
             old="self._backup_mamba_slot(host_indices, device_indices)",
             new="pass",
         ),
@@ -36,6 +50,13 @@ def test_a_fault_behind_a_switch_shows_only_with_it(key):
     sim, config, edit, kind = CASES[key]
     on, off = (scenario(*HIT, sim=sim | {key: value}, **config) for value in (True, False))
     assert run_on(NEWEST, on).findings == ()
-    edit = Edit(file=f"sglang/srt/{edit.file}", old=edit.old, new=edit.new)
     assert kind in {finding.kind for finding in in_worker(run_edited, [edit], on).findings}
     assert in_worker(run_edited, [edit], off).findings == ()
+
+
+def test_a_window_of_the_answer_that_is_freed_too_soon_is_red():
+    sim, _, edit, _ = CASES["output_window"]
+    old = "window=sliding_window_size, page_size=page_size, shares"
+    early = Edit(file=edit.file, old=old, new="window=1, page_size=page_size, shares")
+    result = in_worker(run_edited, [early], scenario(*HIT, sim=sim | {"output_window": True}))
+    assert result.findings[0].kind == "double-owner"

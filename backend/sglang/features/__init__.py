@@ -39,6 +39,7 @@ NAMES = (
     "host",
     "store",
     "disaggregation",
+    "output_window",
     "switches",
     "hoard",
     "checks",

@@ -35,6 +35,7 @@ def _obstacle(scenario: Scenario) -> str | None:
         "a state pool that is sized by a GPU's memory": "mamba" in sim.pools
         and full.get("max_mamba_cache_size", AUTO) == AUTO,
         f"the model kind {sim.model}": sim.model not in models.KINDS,
+        "a window on the answer alone": sim.output_window,
         "speculation on a Mamba model": "mamba" in sim.pools and ALGORITHM in full,
     }
     return next((words for words, is_there in obstacles.items() if is_there), None)

@@ -29,7 +29,7 @@ _START = ("python", "-m", "sglang.launch_server")
 def launch(scenario: Scenario) -> Launch:
     sim = scenario.sim
     notes = [
-        f"MODEL is {_MODELS[sim.model]}.",
+        f"MODEL is {'Unlimited-OCR' if sim.output_window else _MODELS[sim.model]}.",
         "SGLANG_ADMIN_API_KEY is any secret. Export it for the server and for the client.",
     ]
     if any(map(has_draft_model, scenario.server_configs)):

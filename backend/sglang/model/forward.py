@@ -101,7 +101,7 @@ class StandInAttention(StandInBackend):
     def read_prefixes(self, batch: Any, lengths: list[int]) -> list[int]:
         """The hash of each request's prefix, from everything that attention would read."""
         prefixes = self.prefix_slots(batch, lengths)
-        seeds = [self._kv.attend(ids) % MODULUS for ids in prefixes]
+        seeds = [each % MODULUS for each in self.layout.attended(self._kv, batch, prefixes)]
         for layer in self._layers:
             seeds = layer.read(batch, prefixes, seeds)
         return seeds

@@ -24,6 +24,10 @@ class Layout:
         name = DRAFT_KV if runner.is_draft_worker else "kv"
         return KeyValues(getattr(pool, "full_kv_pool", pool), name, ranks)
 
+    def attended(self, kv: KeyValues, batch: Any, prefixes: list[Array]) -> list[int]:
+        """What full attention makes of each request's prefix, given as its `kv` slots."""
+        return [kv.attend(ids) for ids in prefixes]
+
     def has_window(self) -> bool:
         return getattr(self.runner.token_to_kv_pool, "swa_kv_pool", None) is not None
 

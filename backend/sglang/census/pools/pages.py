@@ -16,11 +16,14 @@ from slotsim.backend.sglang.model.storage import Array, Cells, on_host
 from slotsim.invariants.holds import Hold, Ids
 from slotsim.invariants.violation import Violation
 
+ONLY_WINDOWS = "PureSWATokenToKVPoolAllocator"
+
 
 def outer_allocator(scheduler: Any) -> Any:
     """The allocator that contains those of several paged pools, or None if there is one pool."""
     outer = scheduler.token_to_kv_pool_allocator
-    return outer if source.is_a(outer, "SWATokenToKVPoolAllocator") else None
+    has_several = source.is_a(outer, "SWATokenToKVPoolAllocator")
+    return outer if has_several and not source.is_a(outer, ONLY_WINDOWS) else None
 
 
 class PagedPool(TreePool):

@@ -26,6 +26,12 @@ def _config(sim: Sim, _: Widths) -> dict[str, Any]:
 def _equip(model: Any) -> None:
     # The real model counts the token itself as part of its window.
     model.get_attention_sliding_window_size = lambda: model.config.sliding_window - 1
+    model.is_prefill_aware_swa = lambda: hasattr(model.config, "reads_whole_prompt")
+
+
+def attention_backend(device: str) -> str:
+    """Only the name is used, and this architecture refuses torch_native."""
+    return "intel_amx" if device == "cpu" else "triton"
 
 
 class Window(Feature):
@@ -36,10 +42,7 @@ class Window(Feature):
 
     @staticmethod
     def keywords(sim: Sim, config: Config, device: str) -> dict[str, Any]:
-        if "swa" not in sim.pools:
-            return {}
-        # Only the name is used, and this architecture refuses torch_native.
-        return {"attention_backend": "intel_amx" if device == "cpu" else "triton"}
+        return {"attention_backend": attention_backend(device)} if "swa" in sim.pools else {}
 
     def _free(self, real: Function, *arguments: Any, **keywords: Any) -> Any:
         visits = self.stepper.visits

@@ -10,7 +10,7 @@ from slotsim.sim.dispatch import run_on
 
 pytestmark = pytest.mark.sglang
 
-HIT = (submit("a", "42*70", 1), finish("a"), submit("b", "42*70 43", 8))
+HIT = (submit("a", "42*70", 1), finish("a"), submit("b", "42*70 43", 12))
 CASES = {
     "early_window_unlock": (
         {"model": "swa", "sliding_window": 4},
@@ -23,7 +23,7 @@ CASES = {
         "lock",
     ),
     "output_window": (
-        {"model": "full", "sliding_window": 4, "window_free_interval": 1},
+        {"model": "full", "sliding_window": 6, "window_free_interval": 1},
         {},
         Edit(
             file="sglang/srt/mem_cache/kv/advance.py",

@@ -22,6 +22,7 @@ from slotsim.backend.protocol import Target
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim import readings
 from slotsim.sim.runner import execute
+from slotsim.sim.workers.kept import perform
 from slotsim.strategies import scenarios
 
 SHARED_FAULTS = [name for name in FAULTS if isinstance(FAULTS[name].part, type)]
@@ -172,6 +173,19 @@ def test_both_ways_are_equal_on_sglang(core):
         events, {"tree_core": core}, page_size=1, max_total_tokens=400, max_running_requests=8
     )
     assert_equal_and_mostly_in_part(planted.in_worker(ways.each_both_ways, [scenario]))
+
+
+@pytest.mark.slow
+@pytest.mark.sglang
+def test_both_ways_are_equal_on_the_oldest_sglang():
+    """It has a plain `RadixCache`, and its splits read all holders in the middle of a step."""
+    events = [crowds.submit(f"r{n}", f"42*{256 - 64 * n} 43*80", 2) for n in range(4)]
+    cases = [
+        crowd(events, {"model": model}, page_size=1, max_running_requests=1)
+        for model in ("full", "swa")
+    ]
+    job = functools.partial(ways.each_both_ways, cases)
+    assert_equal_and_mostly_in_part(perform(Target(backend="sglang", engine="0.5.18"), job, 120))
 
 
 @pytest.mark.slow

@@ -78,6 +78,7 @@ class Stepper:
         self.requests: dict[str, Any] = {}
         """SGLang's record of each request that may hold slots, by the scenario's name."""
         self.view = View(self.requests, None)
+        """Everyone, except while a part of a census is read."""
         self.admitted: set[str] = set()
         """Those admitted since the last forward."""
         self.visits: list[Visit] = []
@@ -108,9 +109,8 @@ class Stepper:
         spaces[WINDOW_MAPPING] = Space("kv", page, "the window's mapping")
         spaces[DRAFT_KV] = Space("kv", page, "the draft model's KV")
 
-    def holders(self, view: View | None = None) -> list[Holder]:
-        self.view = view = view or View(self.requests, None)
-        holders = request_holders(view.requests, self.admitted)
+    def holders(self) -> list[Holder]:
+        holders = request_holders(self.view.requests, self.admitted)
         for add_holders in self._add_holders:
             holders = add_holders(holders)
         return holders
@@ -131,7 +131,12 @@ class Stepper:
             for name, request in requests.items()
             if request.session is not None
         }
-        holders = self.holders(View(requests, {*turns.values(), *scope.names_of("session")}))
+        everyone = self.view
+        self.view = View(requests, {*turns.values(), *scope.names_of("session")})
+        try:
+            holders = self.holders()
+        finally:
+            self.view = everyone
         at_work = {f"request {name}" for name in busy}
         at_work |= {f"session {turns[name]}" for name in busy if name in turns}
         return self._amended(self.reader.read_part(holders, scope.nodes, at_work, idle=idle))

@@ -30,7 +30,7 @@ def free_ids(pool: Any) -> "array[int]":
 
 
 def _packed(numbers: list[int]) -> "array[int]":
-    """Three times as quick as to give the list to `array`."""
+    """Twice as quick as to give the list to `array`."""
     return array("q", struct.pack(f"{len(numbers)}q", *numbers))
 
 

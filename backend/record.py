@@ -76,6 +76,8 @@ class EngineRecord(Struct, frozen=True, kw_only=True):
     """Imports what `slotsim confirm` needs to launch its whole server and talk to it."""
     faults: Path | None = None
     """The list of the published releases' faults, each with its witness."""
+    corpus: Path | None = None
+    """The starting corpus, which a search replays."""
     specimens_fixed_in: Mapping[str, str] = {}
     """The specimens that published releases had, each with the first release that is green."""
 

@@ -152,6 +152,9 @@ def facts_of(campaign: Campaign) -> list[str]:
     if campaign.replayed_runs:
         kept = count(len(campaign.corpus.opening), "scenario")
         facts.append(f"replayed {campaign.replayed_runs:,} of the {kept} that were kept before")
+    if campaign.corpus_runs:
+        shipped = count(len(campaign.corpus.starting), "scenario")
+        facts.append(f"replayed {campaign.corpus_runs:,} of the {shipped} of the starting corpus")
     if campaign.reach is not None:
         facts.append(reach_line(campaign.reach))
     return facts
@@ -274,6 +277,7 @@ def campaign_json(campaign: Campaign) -> dict[str, Any]:
         "risky_runs": campaign.risky_runs,
         "blocked_runs": campaign.blocked_runs,
         "replayed_runs": campaign.replayed_runs,
+        "corpus_runs": campaign.corpus_runs,
         "repeated_runs": campaign.repeated_runs,
         "resumed_runs": campaign.resumed_runs,
         "errors": [

@@ -17,6 +17,8 @@ from slotsim.backend.coverage.points import Point, points_of
 from slotsim.backend.coverage.probed import Probed
 
 _CACHE = type(functools.cache(len))
+_MOST_ENTRIES = 64
+"""A table that grows past this may grow in every run, and is no longer a reason to repeat one."""
 
 
 class Watch:
@@ -29,6 +31,8 @@ class Watch:
         self._modules: set[str] = set()
         self._module_count = 0
         self._caches: dict[int, Any] = {}
+        self._globals: dict[tuple[str, str], tuple[dict[str, Any], int]] = {}
+        """Those that may be filled on first use, each with its module's and its greatest size."""
         self._points: dict[str, Mapping[int, Point]] = {}
         has_monitoring = sys.version_info >= (3, 12)
         self._way = Monitor(probes.hits, self._points_in) if has_monitoring else Probed(self._shown)
@@ -53,7 +57,10 @@ class Watch:
         """It differs after a run that has imported ownership code, or filled one of its caches."""
         if self._see_imports() and isinstance(self._way, Probed):
             self._way.switch_on()
-        return (len(self._modules), *(each.cache_info().currsize for each in self._caches.values()))
+        for place, (names, size) in self._globals.items():
+            self._globals[place] = names, max(size, _size_of(names.get(place[1])))
+        filled = sum(size for _, size in self._globals.values())
+        return len(self._modules), filled, *(c.cache_info().currsize for c in self._caches.values())
 
     def _see_imports(self) -> bool:
         if len(sys.modules) == self._module_count:
@@ -65,6 +72,9 @@ class Watch:
             if isinstance(path, str) and path not in self._modules and self._shown(path):
                 self._modules.add(path)
                 self._caches |= {id(each): each for each in names.values() if type(each) is _CACHE}
+                for name, value in names.items():
+                    if value is None or type(value) in (bool, dict, set):
+                        self._globals[path, name] = names, 0
         if len(self._modules) > count and isinstance(self._way, Probed):
             self._way.look_again()
         return len(self._modules) > count
@@ -84,6 +94,12 @@ class Watch:
                 tree = ast.parse("".join(linecache.getlines(filename)))
                 self._points[filename] = points_of(tree, file)
         return self._points[filename]
+
+
+def _size_of(value: object) -> int:
+    if isinstance(value, dict | set):
+        return min(len(value), _MOST_ENTRIES)
+    return value is not None and value is not False
 
 
 _real_path = functools.cache(os.path.realpath)

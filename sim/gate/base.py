@@ -91,7 +91,8 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         elif not is_test(shown):
             changed, statements = changed_lines(before or "", after)
             probed += [File(str(path), after, statements)] * bool(changed)
-            lines += [ChangedLine(shown, line, (str(path), at)) for line, at in changed.items()]
+            for line, (at, function) in changed.items():
+                lines.append(ChangedLine(shown, line, (str(path), at), function))
             edited += [(f"{path.parent.name} {path.stem}", after, changed)] * bool(changed)
     renamed = (
         ()

@@ -20,6 +20,7 @@ class ChangedLine(Struct, frozen=True):
     line: int
     statement: Statement
     """The line has run if this has."""
+    function: str = ""
 
     def __str__(self) -> str:
         return f"{self.file}:{self.line}"

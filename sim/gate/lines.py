@@ -10,10 +10,10 @@ from slotsim.sim.mutation.functions import Definition, functions_in, last_line, 
 _LEAD_LINES = 4
 
 
-def changed_lines(before: str, after: str) -> tuple[dict[int, int], frozenset[int]]:
-    """Each changed line of code with the line of its statement, and the statements to probe.
+def changed_lines(before: str, after: str) -> tuple[dict[int, tuple[int, str]], frozenset[int]]:
+    """Each changed line of code with its statement's line and its function, and what to probe.
 
-    Those are all of the statements of a changed function: a run that gets to the guard above a
+    That is all of the statements of a changed function: a run that gets to the guard above a
     changed line is a good one to vary.
     """
     old_tree, tree = _parsed(before), _parsed(after)
@@ -30,9 +30,10 @@ def changed_lines(before: str, after: str) -> tuple[dict[int, int], frozenset[in
         if deleted and not lines:
             lines = _beside_gap(deleted[0], start, new, sorted(statements))
         changed |= {line: statements[line] for line in lines}
-    functions = [span(function) for _, function in functions_in(tree)]
-    near = (line for lines in functions if not changed.keys().isdisjoint(lines) for line in lines)
-    return changed, frozenset(statements[line] for line in (*changed, *near) if line in statements)
+    functions = [(name, span(function)) for name, function in functions_in(tree)]
+    near = {line: name for name, lines in functions if changed.keys() & lines for line in lines}
+    probed = frozenset(statements[line] for line in (*changed, *near) if line in statements)
+    return {line: (first, near.get(line, "")) for line, first in changed.items()}, probed
 
 
 def code_around(text: str, changed: Collection[int]) -> tuple[str, str]:

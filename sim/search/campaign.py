@@ -110,6 +110,8 @@ class Campaign(Struct, kw_only=True):
     """It was not asked to keep going."""
     replayed_runs: int = 0
     """Runs of scenarios that earlier campaigns had kept."""
+    corpus_runs: int = 0
+    """Runs of the engine's starting corpus."""
     refused_replays: int = 0
     """They were kept under other settings or for another engine, and say nothing of this one."""
     blocked_runs: int = 0

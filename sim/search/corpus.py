@@ -8,6 +8,7 @@ from msgspec import Struct, field
 
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.search.steering import Steering
+from slotsim.sim.search.yields import Yields
 
 MOST_KEPT = 4096
 
@@ -16,20 +17,18 @@ class Corpus(Struct):
     runs: list[int] = []
     """The run that each kept scenario comes from, rising."""
     scenarios: list[Scenario] = []
-    marks: set[int] = set()
     opening: list[Scenario] = []
     """What earlier campaigns have kept, to be replayed first."""
     first_replays: int = 0
     """How many of them come before any new run."""
+    starting: list[Scenario] = []
+    """Those of the engine's starting corpus that suit this campaign, in the order of their runs."""
+    urgent_count: int = 0
+    """How many of them get most of the first runs. With a base, the others are far from it."""
+    yields: Yields = field(default_factory=Yields)
     steering: Steering = field(default_factory=Steering)
-
-    def offer(self, run: int, scenario: Scenario, marks: frozenset[int], *, is_rare: bool) -> None:
-        if len(self.runs) < MOST_KEPT and (is_rare or not marks <= self.marks):
-            self.marks |= marks
-            self.runs.append(run)
-            self.scenarios.append(scenario)
 
 
 def horizon(run: int) -> int:
     """How many runs must be merged before this one is drawn. The lead grows, for large clusters."""
-    return run - min(96 + run // 8, 8192)
+    return run - min(32 + run // 6, 8192)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from slotsim.backend.registry import record_of
 from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search.budget import Budget
 from slotsim.sim.search.campaign import Campaign, new_campaign
@@ -13,6 +14,7 @@ from slotsim.sim.search.loop import search
 from slotsim.sim.search.plan import Plan, space_for
 from slotsim.sim.search.settling import settling
 from slotsim.sim.search.source import Draws
+from slotsim.sim.search.starting import start_with
 from slotsim.sim.search.state import StateFile
 from slotsim.sim.workers.protocol import Workers
 
@@ -27,6 +29,10 @@ def fuzz(
     if plan.resume and plan.out:
         state = StateFile(plan.out, workers.target, plan, oracle.rules)
         campaign = state.resume(campaign, workers, space)
+    shipped = record_of(workers.target).corpus
+    if shipped and plan.with_corpus and not campaign.runs:
+        changed = oracle.comparison.lines if oracle.comparison else ()
+        start_with(campaign.corpus, shipped, plan, space, changed)
     source, feedback = Draws(campaign, plan, space), Coverage(campaign, space.geometry)
     events = search(source, feedback, oracle, Budget(plan), workers=workers, campaign=campaign)
     events = settling(events, campaign, oracle)

@@ -31,6 +31,8 @@ class Plan(Struct, frozen=True, kw_only=True):
     resume: bool = False
     """Keep the campaign's state in `out`, and go on from any that is there."""
     shrink: bool = True
+    with_corpus: bool = True
+    """Replay the engine's starting corpus, if it ships one."""
 
     def number_of(self, run: int) -> int:
         """A shard's run, as numbered in the whole campaign."""

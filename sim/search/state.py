@@ -31,7 +31,8 @@ CHECKPOINT_S = 10
 class StateFile:
     def __init__(self, out: Path, target: Target, plan: Plan, rules: object) -> None:
         """One file for each campaign. Other code, settings or `rules` make another campaign."""
-        identity = (target, plan.seed, plan.shard, plan.space.held, plan.space.absent, rules)
+        settings = plan.space.held, plan.space.absent
+        identity = (target, plan.seed, plan.shard, plan.with_corpus, settings, rules)
         encoded = msgspec.json.encode(identity, order="deterministic")
         hashed = hashlib.blake2b(encoded, digest_size=6)
         for file in _sources(target):

@@ -1,4 +1,4 @@
-"""Steer a search towards the changed lines, and away from the settings that meet old faults.
+"""Steer a search towards what yields and what has changed, and away from what meets old faults.
 
 Every few runs it takes a bearing from the runs merged so far. A run follows the last bearing
 within its horizon, so the number of workers changes nothing.
@@ -8,15 +8,15 @@ import itertools
 from collections import Counter
 from collections.abc import Collection, Iterator, Mapping
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 from slotsim.backend.probes import Statement
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.traits import traits_of
-from slotsim.sim.search.trials import Aim
+from slotsim.sim.search.marks import Aim
+from slotsim.sim.search.yields import Leads
 
-BEARING_EVERY = 16
 _MOST_HOLDERS = 8
 _RARE_PERCENT = 30
 _CHANGED_WEIGHT = 12
@@ -24,7 +24,7 @@ _AIMED_PERCENT, _AIMED_PERCENT_OTHERWISE = 55, 30
 """The first holds while a changed line is reached, but seldom. Then variations do the most."""
 _TELLING_RUNS = 8
 
-Lead = tuple[int, str]
+Holder = tuple[int, str]
 """A kept scenario's index, and the request in it that reaches a goal."""
 
 
@@ -32,10 +32,11 @@ class Bearing(Struct, frozen=True):
     run: int = 0
     """How many runs had been merged when it was taken."""
     aimed_percent: int = 0
-    aimed: tuple[tuple[Lead, int], ...] = ()
-    """A weight for each lead to something rare in the changed code."""
+    aimed: tuple[tuple[Holder, int], ...] = ()
+    """A weight for each holder of something rare in the changed code."""
     shunned: frozenset[str] = frozenset()
     """Pairs of traits with which at least half of the runs have ended at an old fault."""
+    leads: Leads = field(default_factory=Leads)
 
     def shuns(self, scenario: Scenario, geometry: Geometry) -> bool:
         return bool(self.shunned) and not self.shunned.isdisjoint(_pairs_of(scenario, geometry))
@@ -44,7 +45,7 @@ class Bearing(Struct, frozen=True):
 class _Goal(Struct):
     weight: int
     hits: int = 0
-    holders: list[Lead] = []
+    holders: list[Holder] = []
 
 
 class Steering(Struct):
@@ -78,15 +79,17 @@ class Steering(Struct):
                     wanted = True
         return wanted
 
-    def take_bearing(self, run: int, horizon: int, changed: Collection[Statement]) -> None:
+    def take_bearing(
+        self, run: int, horizon: int, changed: Collection[Statement], leads: Leads
+    ) -> None:
         """`horizon` is that of the next run to be merged, so no run can need an older bearing."""
         rare = {
             key: goal for key, goal in self.goals.items() if 100 * goal.hits < _RARE_PERCENT * run
         }
-        aimed: Counter[Lead] = Counter()
+        aimed: Counter[Holder] = Counter()
         for goal in rare.values():
-            for lead in goal.holders:
-                aimed[lead] += 1 + 4096 * goal.weight // (goal.hits + 4) // len(goal.holders)
+            for holder in goal.holders:
+                aimed[holder] += 1 + 4096 * goal.weight // (goal.hits + 4) // len(goal.holders)
         is_seldom = any(_key(Aim(statement)) in rare for statement in changed)
         shunned = frozenset(
             pair
@@ -96,7 +99,12 @@ class Steering(Struct):
         percent = _AIMED_PERCENT if is_seldom else _AIMED_PERCENT_OTHERWISE
         oldest = self.bearing_for(horizon).run
         self.bearings = [each for each in self.bearings if each.run >= oldest]
-        self.bearings.append(Bearing(run, percent, tuple(sorted(aimed.items())), shunned))
+        self.bearings.append(Bearing(run, percent, tuple(sorted(aimed.items())), shunned, leads))
+
+
+def runs_between_bearings(run: int) -> int:
+    """A long campaign learns less from each run, and has to save every bearing that is in use."""
+    return 16 << (run // 1024).bit_length()
 
 
 def _weight(aim: Aim, *, is_changed: bool) -> int:

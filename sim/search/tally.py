@@ -29,7 +29,9 @@ class Tally:
         campaign, result = self._campaign, trial.result
         is_repeated = campaign.runs % REPEAT_EVERY == 0
         campaign.runs += 1
-        campaign.replayed_runs += is_replay
+        is_shipped = is_replay and scenario in campaign.corpus.starting
+        campaign.corpus_runs += is_shipped
+        campaign.replayed_runs += is_replay and not is_shipped
         campaign.digest = joined_digest((campaign.digest, result.digest if result else ""))
         if trial.trouble is not None:
             return self.enter_trouble(scenario, trial.trouble)

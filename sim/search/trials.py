@@ -1,7 +1,6 @@
 """Run scenarios in workers, and bring back only what a search needs of each."""
 
 import functools
-import zlib
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 
@@ -19,20 +18,11 @@ from slotsim.sim.lost import result_of
 from slotsim.sim.novelty.former import with_former_names
 from slotsim.sim.novelty.known import KnownFault
 from slotsim.sim.novelty.witnesses import State, survey, with_names
-from slotsim.sim.results import Moment, Result
+from slotsim.sim.results import Result
 from slotsim.sim.runner import execute
+from slotsim.sim.search.marks import Aim, Marks, Path
 from slotsim.sim.workers.protocol import Job, Lost, Workers, call
 from slotsim.sim.workers.pulse import tell
-
-
-class Aim(Struct, frozen=True):
-    """A probed statement ran. With a situation or a gap, it ran in that particular way."""
-
-    statement: Statement
-    situation: str = ""
-    gap: tuple[int, ...] = ()
-    """A comparison's column, and how far apart its sides were."""
-
 
 _ran_before: set[Statement] = set()
 
@@ -54,8 +44,7 @@ class Trial(Struct, frozen=True):
     """Exactly one of `result`, `refusal` and `trouble` is set."""
 
     result: Result | None = None
-    marks: frozenset[int] = frozenset()
-    """What the run reached, finely enough to tell a new path from an old one."""
+    marks: Marks = {}
     aims: dict[Aim, str] = {}
     """Each with a request of the first step that reached it."""
     refusal: str | None = None
@@ -168,7 +157,7 @@ def _try_all(
     return trials
 
 
-def _repeats(engine: Engine, scenario: Scenario, first: Result, path: "_Path") -> bool:
+def _repeats(engine: Engine, scenario: Scenario, first: Result, path: Path) -> bool:
     """The digest leaves out the trace's words, but they too must be the same each time."""
     details: list[str] = []
     again = execute(
@@ -186,14 +175,14 @@ def _try(
     faults: Sequence[KnownFault],
     explains: Explains,
     with_aims: bool,
-) -> "tuple[Trial, _Path]":
-    path = _Path(with_aims)
+) -> tuple[Trial, Path]:
+    path = Path(with_aims)
     try:
-        result, branches, path = covered(scenario, engine, functools.partial(_Path, with_aims))
+        result, branches, path = covered(scenario, engine, functools.partial(Path, with_aims))
         if path.with_aims and not result.ran <= _ran_before:
             # Some code runs once in a process, and must not make this scenario look special.
             _ran_before.update(result.ran)
-            _, _, path = covered(scenario, engine, functools.partial(_Path, with_aims))
+            _, _, path = covered(scenario, engine, functools.partial(Path, with_aims))
         if explains(result):
             result = with_names(explained(result, scenario, engine), scenario, faults, engine)
         else:
@@ -204,45 +193,3 @@ def _try(
         return Trial(trouble=str(internal_error(error))), path
     marks = path.marks(scenario, result)
     return Trial(replace(result, outputs={}, skipped=()), marks, path.aims, branches=branches), path
-
-
-class _Path:
-    """The kinds of step that a run took, and which followed which."""
-
-    def __init__(self, with_aims: bool) -> None:
-        self.with_aims = with_aims
-        self.aims: dict[Aim, str] = {}
-        self.details: list[str] = []
-        self._last: tuple[str, tuple[str, ...]] = ("", ())
-        self._pairs: set[tuple[object, ...]] = set()
-        self._states: set[tuple[object, ...]] = set()
-
-    def see(self, moment: Moment) -> None:
-        step = moment.step
-        self.details.append(step.detail)
-        kind = (step.station, step.variant)
-        self._pairs.add((self._last, kind))
-        if step.reached:
-            self._states.add((kind, step.reached, _spare_states(moment)))
-        self._last = kind
-        if not self.with_aims:
-            return
-        aims = [Aim(ran, each) for ran in sorted(moment.ran) for each in ("", *step.reached)]
-        aims += [Aim(statement, gap=tuple(gap)) for statement, *gap in sorted(moment.gaps)]
-        for aim in aims:
-            self.aims.setdefault(aim, step.requests[0] if step.requests else "")
-
-    def marks(self, scenario: Scenario, result: Result) -> frozenset[int]:
-        mode = f"{scenario.sim.model}{result.info.config.get('mamba_radix_cache_strategy', '')}"
-        # A checksum, since Python's own hash of a string differs between processes.
-        return frozenset(
-            zlib.crc32(f"{mode}{mark}".encode()) for mark in self._pairs | self._states
-        )
-
-
-def _spare_states(moment: Moment) -> int:
-    """How near the Mamba pool is to empty: 0, 1, or 2 for more."""
-    for pool in moment.census.pools if moment.census else ():
-        if pool.name == "mamba":
-            return min(len(pool.free), 2)
-    return 2

@@ -17,7 +17,7 @@ from slotsim.cli.shared.inputs import (
 )
 from slotsim.cli.shared.outputs import Outputs
 from slotsim.cli.shared.publish import Forms, publish
-from slotsim.cli.shared.search_flags import BudgetFlags, SearchFlags
+from slotsim.cli.shared.search_flags import BudgetFlags, NoCorpus, SearchFlags
 from slotsim.errors import SlotsimError
 from slotsim.reports.campaigns import (
     campaign_cases,
@@ -64,6 +64,7 @@ def command(
     like: LikeFiles = None,
     budget: BudgetFlags,
     search: SearchFlags,
+    no_corpus: NoCorpus = False,
     watch: watching.Watch = False,
     outputs: Outputs,
 ) -> None:
@@ -77,6 +78,7 @@ def command(
     # A round follows an edit, so what an earlier one has found out no longer holds.
     resumes = search.out is not None and not watch
     plan = replace(search.plan(budget), space=holding(settings), resume=resumes)
+    plan = replace(plan, with_corpus=not no_corpus)
     inputs = like or []
     outputs.check(inputs=inputs, folder=search.folder / "findings")
     if watch and not watching.is_a_round():

@@ -25,6 +25,7 @@ from slotsim.scenarios.validate import SIM_KEYS
 from slotsim.sim.dispatch import run_on
 from slotsim.sim.search.plan import holding, space_for
 from slotsim.sim.search.steering import Steering
+from slotsim.sim.search.yields import Leads
 from slotsim.sim.workers.kept import perform, workers_for
 
 
@@ -106,7 +107,7 @@ def test_a_frequent_old_fault_does_not_keep_a_search_from_two_servers():
     singles = drawn(space_of(disaggregated=False), 16)
     for each in (*pairs, *singles):
         steering.see_end(each, RECORD.geometry, at_old_fault=True)
-    steering.take_bearing(32, 32, ())
+    steering.take_bearing(32, 32, (), Leads())
     bearing = steering.bearing_for(32)
     assert bearing.shuns(singles[0], RECORD.geometry)
     assert not any(bearing.shuns(each, RECORD.geometry) for each in pairs)

@@ -12,6 +12,9 @@ from slotsim.sim.search.plan import DEFAULT_OUT, Plan, parse_shard
 WorkerCount = Annotated[
     int | None, option("--workers", "N", "Use this many processes. Default 1.", min=1, max=1024)
 ]
+NoCorpus = Annotated[
+    bool, typer.Option("--no-corpus", help="Do not replay the engine's starting corpus.")
+]
 
 
 @dataclass(frozen=True)

@@ -86,10 +86,11 @@ def test_a_fault_shows_in_all_three_ways_and_not_once_it_is_cured(cli, tmp_path)
 @pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
 def test_the_server_goes_with_the_command(how, tmp_path):
     boot = f"""
-import time, slotsim
+import signal, time, slotsim
 from slotsim.backend.live.process import booted
 from slotsim.backend.releases import locate
 from slotsim.backend.sglang.record import RECORD
+signal.signal(signal.SIGINT, signal.default_int_handler)  # A background job ignores it.
 with booted(RECORD.serving().booter, slotsim.load({str(WITNESS)!r}), locate(RECORD, "1.0.1")):
     time.sleep(500)
 """

@@ -31,7 +31,6 @@ from slotsim.errors import SlotsimError
 from slotsim.reports.confirm import confirmation_json
 from slotsim.scenarios.reader import read_one
 from slotsim.sim.confirm import servers
-from slotsim.sim.confirm.cases import check_sendable
 from slotsim.sim.confirm.records import Confirmation
 from slotsim.sim.novelty.known import published_faults
 
@@ -87,9 +86,6 @@ def clean(names: list[str]) -> None:
 def _play(name: str, release: str) -> None:
     with _row(name) as cells:
         cells.append(release)
-        witness, target = FAULTS[name].witness, Target(backend="sglang", engine=release)
-        check_sendable(witness, servers.serving_of(target))
-        servers.booter_for(target, witness)
         prepared = _prepare(name, release)
         with _server(prepared) as server:
             cells.append(_on(prepared, server))
@@ -130,7 +126,7 @@ def _on(prepared: Confirmation, server: Booted) -> str:
 
 def _outcome(document: dict) -> str:
     verdict = "CONFIRMED" if document["confirmed"] else "not confirmed"
-    seen = document["crash"] or document["detail"] or "no symptom"
+    seen = document["crash"] or document["detail"] or document["other_symptom"] or "no symptom"
     found = [finding["kind"] for finding in document["findings"]] or ["nothing"]
     control = f"control {document['control']} ({document['control_traffic']})"
     return f"{verdict} in {document['plays']} plays, {seen}, {control}, slotsim finds {found[0]}"
@@ -174,5 +170,8 @@ def _script(python: Path, report: Path, server: Booted) -> int:
 
 
 if __name__ == "__main__":
+    parts = {"first": first, "listed": listed, "clean": clean}
+    if sys.argv[1:2] not in ([name] for name in parts):
+        raise SystemExit(__doc__)
     processor_time.adopt_orphans()
-    {"first": first, "listed": listed, "clean": clean}[sys.argv[1]](sys.argv[2:])
+    parts[sys.argv[1]](sys.argv[2:])

@@ -9,7 +9,7 @@ from slotsim.backend.live.serving import Launch
 from slotsim.reports.console import count, text
 from slotsim.reports.documents import engine_json, finding_json
 from slotsim.reports.findings import headline
-from slotsim.sim.confirm.records import Confirmation, Played
+from slotsim.sim.confirm.records import Confirmation
 
 _PURPOSES = {
     "/slow_down": "only to hit the right turn",
@@ -48,46 +48,46 @@ def facts_of(confirmation: Confirmation) -> list[tuple[str, str]]:
     changes = [("changed", change) for change in attempt["changes"]]
     if played is None:
         return [*changes, ("control", attempt["control"]["title"])]
-    bad = played.verdict.control_symptom
-    control = f"{attempt['control']['title']}: {f'fail, {bad.text}' if bad else 'pass'}"
+    verdict, facts = played.verdict, []
+    if verdict.symptom:
+        facts.append(("symptom", verdict.symptom.text))
+    elif other := verdict.other_symptom:
+        facts.append(("symptom", f"{other.text}, but not as this finding would have it"))
+    elif not verdict.control_symptom:
+        facts.append(("symptom", f"none in {count(verdict.plays, 'play')}"))
+    if played.crash:
+        facts.append(("server's log", played.crash))
+    outcome = f"fail, {verdict.control_symptom.text}" if verdict.control_symptom else "pass"
     routes = (
         f"{each} ({_PURPOSES[each]})" if each in _PURPOSES else each for each in played.routes
     )
     return [
-        *[("symptom", _symptom(confirmation, played))] * (not bad),
-        *[("server's log", played.crash or "")] * bool(played.crash),
-        *(("rejected", f"{name!r}: {why}") for name, why in played.verdict.rejected.items()),
-        ("control", control),
+        *facts,
+        ("control", f"{attempt['control']['title']}: {outcome}"),
         *changes,
         ("as an operator", ", ".join(routes)),
+        *(("note", note) for note in verdict.notes),
     ]
-
-
-def _symptom(confirmation: Confirmation, played: Played) -> str:
-    symptom = played.verdict.symptom
-    if symptom is None:
-        return f"none in {count(played.verdict.plays, 'play')}"
-    return symptom.text + ", which is not what this finding would cause" * (
-        not confirmation.is_confirmed
-    )
 
 
 def confirmation_json(confirmation: Confirmation) -> dict[str, Any]:
     played, attempt, finding = confirmation.played, confirmation.attempt, confirmation.finding
     symptom = played and played.verdict.symptom
+    other = played and played.verdict.other_symptom
     bad = played and played.verdict.control_symptom
     return {
         "scenario": confirmation.source.name,
         "confirmed": confirmation.is_confirmed,
         "symptom": symptom and symptom.kind,
         "detail": symptom and symptom.text,
+        "other_symptom": other and dataclasses.asdict(other),
         "crash": played and played.crash,
         "control": confirmation.control,
         "control_traffic": attempt["control"]["title"],
         "control_symptom": bad and dataclasses.asdict(bad),
         "server": played and played.server,
         "plays": played.verdict.plays if played else 0,
-        "rejected": played.verdict.rejected if played else {},
+        "notes": played.verdict.notes if played else [],
         "changes": attempt["changes"],
         "routes": played.routes if played else (),
         "model": confirmation.case.scenario.sim.model,

@@ -20,8 +20,7 @@ from slotsim.scenarios.scenario import Scenario
 
 LOOPBACK = "127.0.0.1"
 _BOOT_LIMIT_S = 1800
-_GUARD = 'read _; kill -s KILL -- "-$1" 2> /dev/null; sleep 0.2; rm -rf -- "$2"'
-"""Its input ends when we do, even by SIGKILL. It then kills the server's process group."""
+_GUARD = Path(__file__).with_name("guard.py")
 
 
 @dataclass(frozen=True)
@@ -35,7 +34,7 @@ class Booted:
         return self.log_file.read_text(errors="replace").replace(self.key, "KEY")
 
     def has_exited(self) -> bool:
-        # It is not reaped, so its group's id cannot go to another process before the guard's kill.
+        # It is not reaped, so no other process can get its session's id before the guard's kill.
         return bool(psutil.Process(self.pid).status() == psutil.STATUS_ZOMBIE)
 
     def listening(self) -> set[tuple[str, int]]:
@@ -59,7 +58,7 @@ def booted(booter: Booter, scenario: Scenario, engine_folder: Path | None) -> It
         boot = booter.boot(scenario, folder, port, key)
         server = undo.enter_context(_start(boot, folder))
         guard = subprocess.Popen(
-            ["sh", "-c", _GUARD, "guard", str(server.pid), str(folder)],
+            [sys.executable, "-P", _GUARD, str(server.pid), str(folder)],
             stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,

@@ -93,6 +93,7 @@ def flags_of(arguments: Mapping[str, Value], *, negated: bool = False) -> list[s
 
 
 def _word(value: object) -> str:
+    """`str` would make a plain word of one that is `Expanded`."""
     return value if isinstance(value, str) else str(value)
 
 

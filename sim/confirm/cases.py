@@ -25,6 +25,15 @@ from slotsim.sim.results import Finding
 from slotsim.sim.workers.protocol import Lost
 
 _SEEN_AS_IT_IS = ("crash", "stall")
+_SYMPTOMS = {
+    "crash": ["dead-server"],
+    "stall": ["unanswered"],
+    "content": ["wrong-tokens"],
+    "race": ["wrong-tokens"],
+    "hoard": ["dead-server", "unanswered"],
+}
+"""What each kind of finding can cause. A broken pool can cause any."""
+_ANY_SYMPTOM = ["dead-server", "unanswered", "wrong-tokens"]
 _LONGEST_PLAY_S = 60
 
 
@@ -32,6 +41,7 @@ class Case(Struct, frozen=True):
     scenario: Scenario
     """With the model kind that is used."""
     launch: Launch
+    symptoms: list[str]
     attempts: tuple[Data, ...]
     """Each has a `plan`, its `control`, its `timings` and its `changes` in words."""
 
@@ -41,6 +51,7 @@ class Case(Struct, frozen=True):
             "url": self.launch.url,
             "settings": self.launch.settings,
             "is_lossy": self.launch.is_lossy,
+            "symptoms": self.symptoms,
             "attempts": list(self.attempts if only is None else self.attempts[only : only + 1]),
         }
 
@@ -70,7 +81,9 @@ def case_of(target: Target, serving: Serving, scenario: Scenario) -> Case:
     launch, own = serving.launch(first.scenario), scenario.sim.model
     changes = ["the tokens of the prompts are varied, and shared prefixes are kept"]
     if (model := first.scenario.sim.model) != own:
-        changes.append(f"the model kind is {model}, since a CPU cannot run this with {own}")
+        changes.append(
+            f"the model kind is {model} in place of {own}: it has the same fault, and runs on a CPU"
+        )
     if primes_drafts(first, launch):
         changes.append("each prompt is sent once beforehand, so that the drafts are right")
     attempts = tuple(_attempts(target, first, launch, changes))
@@ -79,7 +92,7 @@ def case_of(target: Target, serving: Serving, scenario: Scenario) -> Case:
             "there can be no control: under these settings slotsim finds a fault even in the "
             "plainest traffic."
         )
-    return Case(first.scenario, launch, attempts)
+    return Case(first.scenario, launch, _SYMPTOMS.get(_kind_of(first), _ANY_SYMPTOM), attempts)
 
 
 def _on_a_model_that_boots(target: Target, serving: Serving, first: Rehearsal) -> Rehearsal:
@@ -103,7 +116,9 @@ def _attempts(
             return  # A plan with a probe has all of this one in it.
         variant = _showing(target, probe.added_to(first.scenario), first.finding)
         if variant and (control := _control(target, first, probe, launch)):
-            plan = plan_of(variant, launch, f"the scenario{' and a probe' * bool(probe.words)}")
+            plan = plan_of(
+                variant, launch, "the scenario and a probe" if probe.words else "the scenario"
+            )
             has_attempt = True
             yield {
                 "changes": [*changes, *filter(None, [probe.words])],
@@ -113,13 +128,19 @@ def _attempts(
             }
 
 
+def _kind_of(first: Rehearsal) -> str:
+    """On an engine where slotsim finds nothing, it is the one that the scenario expects."""
+    if first.finding:
+        return first.finding.kind
+    expected = first.scenario.expect.kind if first.scenario.expect else None
+    return (expected if isinstance(expected, str) else next(iter(expected or ()), None)) or ""
+
+
 def _probes_for(first: Rehearsal, launch: Launch) -> list[probes.Probe]:
-    """On an engine where slotsim finds nothing, they are those for what the scenario expects."""
-    expect = first.scenario.expect
-    kind = first.finding.kind if first.finding else expect.kind if expect else None
+    kind = _kind_of(first)
     if kind in _SEEN_AS_IT_IS:
         return [probes.NO_PROBE]
-    reuse = [] if kind in ("content", None) else [probes.reuse(first, launch.page_tokens)]
+    reuse = [] if kind in ("content", "") else [probes.reuse(first, launch.page_tokens)]
     return [probes.HITS, *reuse, probes.NO_PROBE]
 
 
@@ -141,13 +162,13 @@ def _showing(target: Target, scenario: Scenario, finding: Finding | None) -> Reh
 
 
 def _look(finding: Finding | None) -> tuple[str | None, ...]:
-    return (finding.kind, finding.pool, finding.station) if finding else ()
+    return (*finding.cause, *finding.requests[:1]) if finding else ()
 
 
 def _timings(plan: Data) -> list[Data]:
     """A miss may come from a slow machine, from dull tokens, or from a turn more or less."""
     turn_count = sum(step.get("count", 0) for step in plan["steps"])
-    tries = [(1, 0), (4, 0), *[(1, -1), (1, 1)] * bool(turn_count)]
+    tries = [(1, 0), (4, 0), (1, -1), (1, 1)] if turn_count else [(1, 0), (4, 0)]
     longest_s = round(_LONGEST_PLAY_S / max(turn_count, 1), 3)
     return [
         {"turn_s": min(TURN_S * stretch, longest_s), "shift": shift, "seed": seed}

@@ -41,7 +41,7 @@ def plan_of(rehearsal: Rehearsal, launch: Launch, title: str) -> Data:
 
 
 def primes_drafts(rehearsal: Rehearsal, launch: Launch) -> bool:
-    """Real drafts are right only where the server has seen the answer before."""
+    """The scenario accepts drafts, and an n-gram server can only draft what it has said before."""
     accept = rehearsal.scenario.sim.accept
     return launch.learns_drafts and (not accept or any(accept))
 

@@ -1,6 +1,6 @@
 """Events that make an inner fault visible.
 
-Shrinking stops at the first broken invariant, which is often before any client could notice.
+A saved scenario ends where slotsim first objects. The harm may reach a client only much later.
 """
 
 from collections.abc import Callable, Iterator

@@ -1,6 +1,6 @@
 """Give a scenario's prompts varied tokens, and keep exactly the prefixes that they share.
 
-A real model's state converges on a run of one token, so a wrong slot in `42*100` changes nothing.
+In `42*100` every slot of a real model holds nearly the same values, so a mix-up goes unseen.
 Where a prompt repeats the stand-in model's answer, it must repeat the real model's.
 """
 

@@ -10,13 +10,6 @@ from slotsim.scenarios.reader import Source
 from slotsim.sim.confirm.cases import Case
 from slotsim.sim.results import Finding
 
-_CANNOT_COME_FROM = {
-    "unanswered": ("content", "crash"),
-    "wrong-tokens": ("stall",),
-    "dead-server": ("stall",),
-}
-"""A symptom with one of these kinds of finding is another fault's."""
-
 
 class Played(Struct, frozen=True, kw_only=True):
     """What a server did."""
@@ -52,10 +45,7 @@ class Confirmation(Struct, frozen=True, kw_only=True):
 
     @property
     def is_confirmed(self) -> bool:
-        """The client stops at a control that fails, so a symptom implies a clean one."""
-        if self.played is None or (symptom := self.played.verdict.symptom) is None:
-            return False
-        return not (self.finding and self.finding.kind in _CANNOT_COME_FROM[symptom.kind])
+        return bool(self.played and self.played.verdict.symptom)
 
     @property
     def control(self) -> str | None:

@@ -1,13 +1,14 @@
 """Prepare a scenario's case, and play it against a server of ours or of the user's."""
 
 import os
+import re
 from collections.abc import Callable
 
 from msgspec.structs import replace
 
 from slotsim.backend import registry
 from slotsim.backend.edits import Edit, places_of
-from slotsim.backend.live.client.judge import judge
+from slotsim.backend.live.client.judge import Judge
 from slotsim.backend.live.client.wire import CannotTell
 from slotsim.backend.live.process import Booted, booted, tail_of
 from slotsim.backend.live.serving import Booter, Serving
@@ -96,12 +97,20 @@ def on_booted(prepared: Confirmation, booter: Booter, server: Booted, say: Say) 
         booter.crash(server.log())
         raise SlotsimError(f"{error} The server's log ends:\n{tail_of(server.log())}") from None
     crash, verdict = booter.crash(server.log()), played.verdict
-    symptom = verdict.symptom or verdict.control_symptom
-    if symptom and symptom.kind == "dead-server" and crash is None:
+    symptoms = (verdict.symptom, verdict.other_symptom, verdict.control_symptom)
+    if crash is None and any(each and each.kind == "dead-server" for each in symptoms):
         raise SlotsimError(
             "the server died, but not of an exception in its scheduler, so that confirms nothing. "
             f"Its log ends:\n{tail_of(server.log())}"
         )
+    if verdict.symptom and prepared.finding is None:
+        raise SlotsimError(
+            f"{crash or verdict.symptom.text}, though slotsim finds nothing on this engine. "
+            "That may come from slotsim's CPU kernels, so try --url."
+        )
+    raised = prepared.finding.raised if prepared.finding else None
+    if verdict.symptom and raised and not re.match(rf"(\w+\.)*{raised.type}\b", crash or ""):
+        verdict.symptom, verdict.other_symptom = None, verdict.symptom
     words = f"a whole {prepared.info.engine} server, on a CPU with a tiny random model"
     return replace(prepared, played=replace(played, server=words, crash=crash))
 
@@ -112,9 +121,9 @@ def at_url(prepared: Confirmation, url: str, say: Say) -> Confirmation:
 
 
 def _play(prepared: Confirmation, url: str, key: str | None, say: Say) -> Played:
-    wire = prepared.wire(url, key)
     try:
-        verdict = judge(wire, prepared.case.data(), say)
+        wire = prepared.wire(url, key)
+        verdict = Judge(wire, prepared.case.data(), say).verdict()
     except CannotTell as error:
         raise SlotsimError(f"cannot tell whether it shows: {error}") from None
     words = f"a running {registry.record_of(prepared.target).title} server"

@@ -25,7 +25,8 @@ class MockServer(http.server.ThreadingHTTPServer):
         """How much less likely than the right token a wrong one is."""
         self.cache, self.aborts, self.seen = set(), {}, []
         self.turn = threading.Lock()
-        self.is_dead = False
+        self.is_dead = self.is_mute = False
+        self.can_slow = True
 
     def __enter__(self):
         threading.Thread(target=self.serve_forever, args=(0.01,), daemon=True).start()
@@ -45,9 +46,12 @@ class MockServer(http.server.ThreadingHTTPServer):
         aborted = self.aborts[rid] = threading.Event()
         if fault == "dies":
             self.is_dead = True
-        if fault in ("stalls", "dies"):
+        self.is_mute |= fault == "no-replies"
+        if fault in ("stalls", "dies") or self.is_mute:
             aborted.wait()
             return [], "abort"
+        if fault == "says-nothing":
+            return [], "length"
         if fault == "slow-forward":
             with self.turn:
                 time.sleep(1.5)
@@ -65,6 +69,12 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         pass
 
     def do_GET(self):
+        if self.server.fault == "redirects":
+            self.send_response(307)
+            self.send_header("Location", "/elsewhere")
+            self.end_headers()
+            self.close_connection = True
+            return
         with self.server.turn:
             settings = self.server.settings
             parts = {"model_config": settings, "cache_config": {}, "scheduler_config": {}}
@@ -81,14 +91,20 @@ class _Handler(http.server.BaseHTTPRequestHandler):
         else:
             if route in ("/flush_cache", "/reset_prefix_cache"):
                 server.cache.clear()
-            elif route == "/abort_request":
+            elif route == "/abort_request" and server.fault != "no-replies":
                 server.aborts[body["rid"]].set()
+            elif "mode=abort" in self.path:
+                for abort in server.aborts.values():
+                    abort.set()
+            elif route == "/slow_down":
+                self._reply({}, 200 if server.can_slow else 403)
+                return
             self._reply({})
 
     def _generate(self, body):
         prompt = body.get("input_ids") or body["prompt"]
         if self.server.fault == "rejects":
-            self._reply({"error": "no"}, 400)
+            self._reply({"error": self.headers["Authorization"]}, 400)
         elif not body.get("stream"):
             best = next_token(prompt)
             logprobs = {best: -1.0, best + 1: -1.0 - self.server.gap}

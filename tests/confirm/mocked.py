@@ -4,6 +4,8 @@ import functools
 import subprocess
 import sys
 
+from msgspec.structs import replace
+
 import slotsim
 from slotsim.backend.protocol import Info, Target
 from slotsim.backend.registry import record_named
@@ -24,9 +26,10 @@ expect = { kind = "crash" }
 
 
 @functools.cache
-def prepared(text=TWO_ALIKE, engine="sglang", finding=None):
+def prepared(text=TWO_ALIKE, engine="sglang", symptoms="dead-server unanswered wrong-tokens"):
     serving, scenario = record_named(engine).serving(), slotsim.loads(text)
     case = case_of(REFERENCE, serving, scenario)
+    case = replace(case, symptoms=symptoms.split())
     for attempt in case.attempts:
         del attempt["timings"][1:]
         attempt["timings"][0]["turn_s"] = 0.01
@@ -36,7 +39,7 @@ def prepared(text=TWO_ALIKE, engine="sglang", finding=None):
         source=Source("case.toml", scenario),
         target=Target(backend=engine),
         info=Info(backend=engine, engine="Engine 1.0"),
-        finding=finding,
+        finding=None,
         releases=(),
         cures=(),
         wire=serving.wire,

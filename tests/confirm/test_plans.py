@@ -4,6 +4,7 @@ import itertools
 import shlex
 import subprocess
 from pathlib import Path
+from types import SimpleNamespace
 
 import hypothesis
 import pytest
@@ -12,6 +13,7 @@ from confirm.mocked import prepared
 from hypothesis import strategies
 
 import slotsim
+from slotsim.backend.live import process
 from slotsim.backend.live.client.player import text_token
 from slotsim.backend.protocol import Target
 from slotsim.backend.registry import record_named
@@ -130,9 +132,18 @@ def test_only_a_crash_in_the_engines_slot_code_is_the_engines():
         SGLANG.booter.crash(crash_in(loop, cache)) == "KeyError: 3 (in work, mem_cache/common.py:7)"
     )
     ours = Path(slotsim.__file__).parent / "backend/sglang/live/kernels/drafts.py"
-    for last in (ours, "/x/sglang/srt/layers/linear.py"):
+    others = (ours, "/x/sglang/srt/model_executor/runner.py", "/x/triton/runtime/interpreter.py")
+    logs = [crash_in(loop, cache, last) for last in others]
+    logs.append(crash_in(loop, cache).replace("KeyError", "ModuleNotFoundError"))
+    for log in logs:
         with pytest.raises(SlotsimError, match="says nothing"):
-            SGLANG.booter.crash(crash_in(loop, cache, last))
+            SGLANG.booter.crash(log)
+
+
+def test_a_server_that_listens_beyond_loopback_is_refused():
+    server = SimpleNamespace(listening=lambda: {("127.0.0.1", 1), ("0.0.0.0", 2)})
+    with pytest.raises(SlotsimError, match=r"listened on 0\.0\.0\.0"):
+        process._wait_until_up(server, 1)
 
 
 @pytest.mark.parametrize(

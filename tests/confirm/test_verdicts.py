@@ -1,17 +1,20 @@
 """What the client makes of a server that misbehaves in one way, or only seems to."""
 
 import json
+from types import SimpleNamespace
 
 import pytest
 from confirm.mock_server import KEY, MockServer
 from confirm.mocked import TWO_ALIKE, prepared, run_script
 from msgspec.structs import replace
 
+from slotsim.backend.live.client.player import Player
 from slotsim.errors import SlotsimError
+from slotsim.invariants.step import Raised
 from slotsim.reports.bug_report import SCRIPT, exported_files
 from slotsim.reports.confirm import confirmation_json, show_confirmation
 from slotsim.reports.console import plain_text
-from slotsim.sim.confirm.servers import at_url
+from slotsim.sim.confirm.servers import at_url, on_booted
 from slotsim.sim.results import Finding
 
 ENGINES = ["sglang", "vllm"]
@@ -54,9 +57,10 @@ def test_a_server_that_fails_on_everything_confirms_nothing(fault):
     assert outcome(fault, reach=0) == (False, None, "fail")
 
 
+@pytest.mark.parametrize("engine", ENGINES)
 @pytest.mark.parametrize("fault", ["slow-forward", "slow-reply"])
-def test_a_slow_server_is_not_one_that_never_answers(fault):
-    assert outcome(fault) == (False, None, "pass")
+def test_a_slow_server_is_not_one_that_never_answers(fault, engine):
+    assert outcome(fault, prepared(engine=engine)) == (False, None, "pass")
 
 
 @pytest.mark.parametrize(
@@ -73,16 +77,69 @@ def test_a_near_tie_is_rounding_and_not_a_wrong_token(dtype, gap, is_wrong):
 
 
 def test_a_symptom_that_the_finding_cannot_cause_does_not_confirm_it():
-    stall = prepared(finding=Finding(kind="stall", message="never"))
+    stall = prepared(symptoms="unanswered")
     assert outcome("stalls", stall)[0]
     other = played("wrong", stall)
     assert not other.is_confirmed
-    assert "not what this finding would cause" in plain_text(show_confirmation(other))
+    assert "not as this finding would have it" in plain_text(show_confirmation(other))
 
 
-def test_a_server_that_serves_nothing_is_no_pass():
-    with pytest.raises(SlotsimError, match="rejected every request: HTTP 400"):
-        played("rejects")
+@pytest.mark.parametrize(
+    ("fault", "reach", "words"),
+    [
+        ("rejects", 0, "not one answer .* not served .HTTP 400.*Bearer KEY"),
+        ("says-nothing", 0, "not one answer of the control"),
+        ("no-replies", 8, "answers neither an abort nor a new request"),
+        ("redirects", 0, "answered 307"),
+    ],
+)
+def test_a_server_that_cannot_be_judged_is_an_error(fault, reach, words):
+    with pytest.raises(SlotsimError, match=words):
+        played(fault, reach=reach)
+
+
+def test_no_proxy_is_used(monkeypatch):
+    with MockServer({}) as proxy:
+        monkeypatch.setenv("http_proxy", proxy.url)
+        monkeypatch.setenv("no_proxy", "")
+        assert outcome(None) == (False, None, "pass") and proxy.seen == []
+
+
+@pytest.mark.parametrize(("shift", "wait_count"), [(-1, 1), (0, 2), (1, 3)])
+def test_a_message_waits_for_its_turn(shift, wait_count):
+    case = prepared(
+        TWO_ALIKE.replace('"finish", id = "first"', '"decode", id = "first", times = 2').replace(
+            "generate = 2", "generate = 9"
+        )
+    )
+    timing = case.attempt["timings"][0] | {"shift": shift, "turn_s": 6}
+    with MockServer({}) as server:
+        Player(case.wire(server.url, KEY), case.attempt["plan"], timing).play()
+        routes = [route for route, _ in server.seen]
+        assert routes[1 : 3 + wait_count] == [
+            "/generate",
+            *["/slow_down"] * wait_count,
+            "/generate",
+        ]
+        assert server.seen[-1] == ("/slow_down", {"forward_sleep_time": None})
+        server.can_slow, server.settings = False, case.case.launch.settings
+        assert "could not be slowed" in at_url(case, server.url, print).played.verdict.notes[0]
+
+
+def test_a_booted_servers_symptom_must_be_the_findings():
+    def judged(fault, finding, log):
+        case = replace(prepared(), finding=finding)
+        with MockServer(case.case.launch.settings, fault) as server:
+            booted = SimpleNamespace(url=server.url, key=KEY, log=lambda: log)
+            return on_booted(case, SimpleNamespace(crash=lambda log: log or None), booted, print)
+
+    crash = Finding(kind="crash", message="", raised=Raised("KeyError", "3"))
+    assert judged("dies", crash, "KeyError: 3 (in free)").is_confirmed
+    assert not judged("dies", crash, "TypeError: 3 (in free)").is_confirmed
+    with pytest.raises(SlotsimError, match="not of an exception in its scheduler"):
+        judged("dies", crash, "")
+    with pytest.raises(SlotsimError, match="though slotsim finds nothing"):
+        judged("wrong", None, "")
 
 
 def test_a_server_with_other_arguments_is_sent_no_request():

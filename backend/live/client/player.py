@@ -29,6 +29,7 @@ def text_token(text: int, index: int, seed: int) -> int:
 class Player:
     def __init__(self, wire: Wire, plan: Data, timing: Data) -> None:
         self.calls: dict[str, Call] = {}
+        self.has_guessed_a_turn = False
         self._wire, self._plan, self._timing = wire, plan, timing
         self._sessions: dict[str, str] = {}
         self._turns: dict[str, list[Call]] = {}
@@ -152,6 +153,7 @@ class Player:
         """A slowed server sleeps in each turn, and reads what came meanwhile in its next."""
         shift = 0 if self._is_in_turn else self._timing["shift"]
         if not self._is_slow:
+            self.has_guessed_a_turn = True
             due = [(self.calls[name], count + shift) for name, count in step["tokens"].items()]
             self.wait(lambda: all(call.has_ended or call.progress >= n for call, n in due))
             return

@@ -64,6 +64,8 @@ class Wire(abc.ABC):
     """A GET that only the scheduler's loop can answer, so each answer is one more of its turns."""
 
     def __init__(self, url: str, key: str | None) -> None:
+        if key and not (key.isascii() and key.isprintable()):
+            raise CannotTell(f"{self.key_variable} has a character that no HTTP header can.")
         self.url, self._key = url.rstrip("/"), key
         self.routes_used: set[str] = set()
         """The operator's routes that have been used."""
@@ -90,6 +92,10 @@ class Wire(abc.ABC):
     @abc.abstractmethod
     def flush(self) -> bool:
         """Empty the cache. A server with work in hand declines."""
+
+    def abort_with_reply(self, call: Call) -> None:
+        """Abort it so that the server itself ends its stream."""
+        self.abort(call)
 
     def slow_down(self, seconds: float | None) -> bool:
         """Have it sleep before each forward, if it can. This returns as its next turn begins."""
@@ -128,14 +134,16 @@ class Wire(abc.ABC):
                 status = self.send("GET", self.round_trip_route).status_code
             except requests.Timeout:
                 raise CannotTell(f"the server was silent for {REPLY_LIMIT_S} s.") from None
-            except requests.RequestException:
-                status = 503
-            if status == 200:
-                return
-            if status < 500:
-                raise self._refusal(self.round_trip_route, status)
+            except requests.RequestException as error:
+                reason = type(error).__name__
+            else:
+                if status == 200:
+                    return
+                if status < 500:
+                    raise self._refusal(self.round_trip_route, status)
+                reason = f"HTTP {status}"
             time.sleep(0.5)
-        raise ServerDied
+        raise ServerDied(reason)
 
     def events(
         self, route: str, body: Data, calls: list[Call], accepted: threading.Event
@@ -148,18 +156,22 @@ class Wire(abc.ABC):
                 call.stream = reply
             accepted.set()
             if reply.status_code != 200:
-                reason = f"HTTP {reply.status_code}: {reply.text[:200]}"
+                reason = f"HTTP {reply.status_code}: {reply.text}"
             for line in reply.iter_lines(chunk_size=None):
                 if line.startswith(b"data: {"):
                     chunk = json.loads(line[5:])
                     if "error" in chunk:
-                        reason = f"error: {str(chunk['error'])[:200]}"
+                        reason = f"error: {chunk['error']}"
                     else:
                         yield chunk
         accepted.set()
         for answer in (answer for call in calls for answer in call.answers):
-            answer.end = answer.end or reason
+            answer.end = answer.end or self.quoted(reason)
+
+    def quoted(self, words: str) -> str:
+        """A server's words for a report: short, and without the key."""
+        return (words.replace(self._key, "KEY") if self._key else words)[:200]
 
     def _refusal(self, route: str, status: int) -> CannotTell:
         advice = f" Give the server and this client the same {self.key_variable}."
-        return CannotTell(f"{route} answered {status}." + advice * (status in (401, 403)))
+        return CannotTell(f"{route} answered {status}.{advice if status in (401, 403) else ''}")

@@ -18,8 +18,9 @@ from slotsim.scenarios.settings import AUTO, Config
 
 _HTTP_MODULES = ("aiohttp", "fastapi", "meteorjson", "python_multipart", "uvicorn", "uvloop")
 _SLOT_CODE = re.compile(r"/sglang/srt/(managers|mem_cache|session|speculative)/")
-_NOT_SLOT_CODE = re.compile(r"/sglang/srt/(layers|models)/|/sglang/kernels/")
-_OURS = str(Path(__file__).parents[2])
+_PASSES_ON = re.compile(r"/sglang/srt/utils/|/torch/|/lib/python[\d.]+/(?!site-packages/)")
+"""Slot code may raise through these."""
+_OF_THE_MACHINE = re.compile(r"^\S*(Import|NotFound|Memory|OS|NotImplemented)Error|CUDA|Errno")
 
 
 def _obstacle(scenario: Scenario) -> str | None:
@@ -105,15 +106,13 @@ def _crash(log: str) -> str | None:
     text = re.split(r"\n\[\d{4}-\d\d-\d\d ", rest)[0]
     frames = re.findall(r'File "(.*)", line (\d+), in (\S+)', text)
     errors = re.findall(r"^[A-Za-z_][\w.]*(?:: .*)?$", text, re.MULTILINE)
-    files = [file for file, _, _ in frames]
-    in_slot_code = [frame for frame in frames if _SLOT_CODE.search(frame[0])]
-    beyond = files[files.index(in_slot_code[-1][0]) :] if in_slot_code else []
-    if not (errors and beyond) or any(_NOT_SLOT_CODE.search(f) or _OURS in f for f in beyond):
+    last = next((frame for frame in frames[::-1] if not _PASSES_ON.search(frame[0])), None)
+    if not (errors and last and _SLOT_CODE.search(last[0])) or _OF_THE_MACHINE.search(errors[-1]):
         raise SlotsimError(
-            "the server died in the model or in one of slotsim's CPU kernels, which says nothing "
-            f"of SGLang on a GPU. Try --url. Its log ends:\n{tail_of(text)}"
+            "the server died in the model, in a kernel or for want of something on this machine, "
+            f"which says nothing of SGLang on a GPU. Try --url. Its log ends:\n{tail_of(text)}"
         )
-    file, line, function = in_slot_code[-1]
+    file, line, function = last
     return f"{errors[-1][:300]} (in {function}, {file.rpartition('/sglang/srt/')[2]}:{line})"
 
 

@@ -25,4 +25,6 @@ def draw(model: torch.nn.Module, *_: object, **__: object) -> None:
                 dice = torch.Generator().manual_seed(zlib.crc32(name.encode()))
                 weight.normal_(0, _SPREAD, generator=dice)
             if name == "lm_head.weight":
-                weight[END_TOKEN] = 0  # It never ends by itself. ignore_eos would change admission.
+                weight[END_TOKEN] = (
+                    0  # So every answer runs to its limit, with no flag to force it.
+                )

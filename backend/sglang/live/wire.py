@@ -22,7 +22,7 @@ class SGLangWire(Wire):
             answer, about = answers[chunk.get("index", 0)], chunk["meta_info"]
             finish, tokens = about.get("finish_reason") or {}, chunk.get("output_ids") or []
             if finish.get("status_code"):
-                answer.end = f"error: {finish.get('message')}"
+                answer.end = self.quoted(f"error: {finish.get('message')}")
                 continue
             # A chunk has all the tokens so far, or the new ones, or after an abort the last again.
             start = max(about.get("completion_tokens", 0) - len(tokens), 0)
@@ -84,7 +84,8 @@ class SGLangWire(Wire):
     def slow_down(self, seconds: float | None) -> bool:
         # Without an admin key it is forbidden, and the player goes by the tokens that it sees.
         is_slow = self.ask("POST", "/slow_down", {"forward_sleep_time": seconds}, may=403).ok
-        self.routes_used.update(["/slow_down"] * is_slow)
+        if is_slow:
+            self.routes_used.add("/slow_down")
         return bool(is_slow)
 
     def _operate(self, route: str, body: Data) -> None:

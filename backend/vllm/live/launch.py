@@ -5,20 +5,19 @@ import shlex
 
 from slotsim.backend.live.serving import Expanded, Launch, command_line, flags_of
 from slotsim.backend.vllm import settings
-from slotsim.backend.vllm.settings import BLOCK, BLOCKS, DRAFTS, HOST_BLOCKS, METHOD
+from slotsim.backend.vllm.settings import BLOCK, DRAFTS, HOST_BLOCKS, METHOD
 from slotsim.backend.vllm.translation import PRIORITIES, complete, connector_of
 from slotsim.scenarios.events import Pause
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config
 
 _LAYERS = {"mla": "latent attention", "swa": "a sliding window", "mamba": "Mamba layers"}
-_REPORTED = (BLOCK, BLOCKS, settings.LENGTH, settings.REQUESTS, settings.BATCH, settings.ASYNC)
-"""Those that a server reports under the same name."""
 
 
 def launch(scenario: Scenario) -> Launch:
     sim, full = scenario.sim, complete(scenario.sim, scenario.config)
     arguments: Config = {key: full[key] for key in settings.ARGUMENTS if key in full}
+    wanted = {**arguments, "num_speculative_tokens": full.get(DRAFTS), "kv_connector": None}
     layers = " and ".join(_LAYERS.get(part, "full attention only") for part in sim.model.split("+"))
     notes = [f"MODEL is a model with {layers}."]
     if "mamba" in sim.pools:
@@ -30,9 +29,11 @@ def launch(scenario: Scenario) -> Launch:
         arguments["hf_overrides"] = json.dumps({"sliding_window": sim.sliding_window})
     if DRAFTS in full:
         arguments["speculative_config"] = _speculation(full)
-        notes += ["DRAFT_MODEL is a draft model for it."] * (full[METHOD] in ("eagle", "eagle3"))
+        if str(full[METHOD]).startswith("eagle"):
+            notes.append("DRAFT_MODEL is a draft model for it.")
     if connector := connector_of(sim, scenario.config):
         arguments["kv_transfer_config"] = _connector(settings.CONNECTORS[connector], full)
+        wanted["kv_connector"] = settings.CONNECTORS[connector]
         arguments.setdefault("disable_hybrid_kv_cache_manager", False)
         notes.append("BLOCK_BYTES is the size of one of its blocks, over all layers.")
     if any(isinstance(event, Pause) and event.sleep for event in scenario.events):
@@ -43,7 +44,7 @@ def launch(scenario: Scenario) -> Launch:
         commands=(command,),
         notes=tuple(notes),
         url="http://127.0.0.1:8000",
-        settings={key: full[key] for key in _REPORTED},
+        settings=wanted,
         page_tokens=int(full[BLOCK]),
         negates_priority=bool(full.get(PRIORITIES)),
     )

@@ -7,6 +7,7 @@ import urllib.parse
 from slotsim.backend.live.client.wire import Call, Data, Wire
 
 _PASSED_ON = ("n", "ignore_eos", "cache_salt", "priority")
+_PARTS = {"kv_transfer_config": "kv_connector", "speculative_config": "num_speculative_tokens"}
 
 
 class VllmWire(Wire):
@@ -16,7 +17,17 @@ class VllmWire(Wire):
 
     def settings(self) -> Data:
         config = self.ask("GET", "/server_info?config_format=json").json()["vllm_config"]
-        return {**config["model_config"], **config["cache_config"], **config["scheduler_config"]}
+        settings = {
+            **config["model_config"],
+            **config["cache_config"],
+            **config["scheduler_config"],
+        }
+        if "policy" in settings:
+            settings["scheduling_policy"] = settings["policy"]
+        for part, key in _PARTS.items():
+            if part in config:
+                settings[key] = (config[part] or {}).get(key)
+        return settings
 
     def generate(self, calls: list[Call], accepted: threading.Event) -> None:
         if len(calls) == 1:
@@ -46,13 +57,12 @@ class VllmWire(Wire):
             **{key: options[key] for key in _PASSED_ON if key in options},
             **({"stop_token_ids": options["stop"]} if "stop" in options else {}),
         }
-        if "logprob_start" in options:  # A stream cannot ask for prompt_logprobs by name.
-            body |= {"echo": True, "logprobs": 0}
+        if "logprob_start" in options:
+            body["prompt_logprobs"] = 0
         for chunk in self.events("/v1/completions", body, [call], accepted):
             for choice in chunk["choices"]:
                 answer, tokens = call.answers[choice["index"]], choice.get("token_ids") or []
-                is_echoed = "echo" in body and answer.context_length is None
-                answer.tokens = answer.tokens + tokens[len(call.prompt) * is_echoed :]
+                answer.tokens = answer.tokens + tokens
                 answer.context_length = len(call.prompt)
                 answer.end = answer.end or choice.get("finish_reason")
 
@@ -69,6 +79,10 @@ class VllmWire(Wire):
         if call.stream is not None:
             with contextlib.suppress(OSError, RuntimeError, ValueError):  # It has ended already.
                 call.stream.raw.shutdown()
+
+    def abort_with_reply(self, call: Call) -> None:
+        self._operate("/pause", mode="abort", clear_cache=False)
+        self._operate("/resume")
 
     def control(self, step: Data) -> None:
         clears, host = step.get("mode", "retract") == "retract", not step.get("keep_host")

@@ -1,7 +1,7 @@
-"""The CPU kernels of `sgl_kernel` that the tiny models need, in plain torch.
+"""Torch code for each function of `sgl_kernel` that a tiny model calls.
 
-They do the real arithmetic, on the slots that SGLang names. Its Triton kernels stay its own, and
-run in Triton's interpreter.
+Each reads and writes the slots that SGLang names, so a wrong slot gives a wrong token. The Triton
+kernels are left as SGLang has them, and are interpreted.
 """
 
 import functools
@@ -46,7 +46,7 @@ def register_operators() -> None:
 def install() -> None:
     """Call once SGLang has imported its stub of `sgl_kernel`."""
     _replace_stubs()
-    # Before 0.5.23 its Triton kernel uses block pointers, which newer Tritons lack.
+    # Today's Triton cannot run the older releases' kernel for it.
     norm = importlib.import_module("sglang.kernels.ops.attention.fla.fused_norm_gate")
     norm.FusedRMSNormGated.forward = states.gated_norm
     if not source.locate(f"{_BACKEND}._swa_kv_indices"):

@@ -133,13 +133,14 @@ def crowd(kind: str, count: int, core: str) -> File:
 
 
 def growth_of(side: Side, kind: str, core: str = "python") -> str:
-    few = min(side.run(crowd(kind, 200, core))["own_s"] for _ in range(2))
-    many = side.run(crowd(kind, 2000, core))["own_s"]
-    return f"{few:.2f} | {many:.2f} | {many / few:.0f}"
+    few = min((side.run(crowd(kind, 200, core)) for _ in range(2)), key=lambda run: run["own_s"])
+    many = side.run(crowd(kind, 2000, core))
+    own, whole = (many[key] / few[key] for key in ("own_s", "run_s"))
+    return f"{many['own_s']:.1f} | {own:.0f} | {whole:.0f}"
 
 
 def growth(first: Path, backend: str) -> None:
-    print("Then for each side: seconds outside the engine for 200 and for 2,000, and their ratio.")
+    print("For each side: seconds outside the engine at 2,000; ratio to 200; that with the engine.")
     with sides(first, backend) as both:
         for kind in ("requests", "nodes", "sessions", "tokens"):
             if (kind, backend) != ("sessions", "vllm"):

@@ -1,13 +1,13 @@
 """Apply every invariant to a step. The checker sees a census and outputs, never a fault's name."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Iterable
 
 from msgspec.structs import replace
 
 from slotsim.invariants.answers import Answers
 from slotsim.invariants.content import RightHashes, check_contents, check_reads
 from slotsim.invariants.counters import check_counters
-from slotsim.invariants.free_lists import OnDevice
+from slotsim.invariants.free_lists import IdArray, OnDevice
 from slotsim.invariants.hoard import check_hoard
 from slotsim.invariants.holds import Census, Part, Pool, Scope
 from slotsim.invariants.ledger import Ledger
@@ -63,6 +63,19 @@ class Checker:
             found += self._check_use(pool, census)
         return found
 
+    @staticmethod
+    def can_follow(census: Census) -> bool:
+        """Whether parts can be checked after this whole census."""
+        return all(pool.rule == "refcounted" or Ledger.can_follow(pool) for pool in census.pools)
+
+    def owners_of(self, ids_by_pool: Iterable[tuple[str, IdArray]]) -> Scope:
+        """As they were when they were last read."""
+        scopes = [
+            self._ledgers[pool].owners_of(ids) for pool, ids in ids_by_pool if pool in self._ledgers
+        ]
+        nodes = [node for scope in scopes for node in scope.nodes]
+        return Scope(nodes, [holder for scope in scopes for holder in scope.holders])
+
     def scope_of(self, holders: Collection[str], nodes: Collection[str] = ()) -> Scope:
         """These, and the nodes that the holders had locked when they were last read."""
         locked = (node for each in self._ledgers.values() for node in each.locked_by(holders))
@@ -86,8 +99,8 @@ class Checker:
             if verdict is not True:
                 lacking.append(verdict)
         if lacking:
-            holders = {*asked.holders, *(each for scope in lacking for each in scope.holders)}
-            nodes = {*asked.nodes, *(each for scope in lacking for each in scope.nodes)}
+            holders = {*part.holders, *(each for scope in lacking for each in scope.holders)}
+            nodes = {*part.nodes, *(each for scope in lacking for each in scope.nodes)}
             return self.scope_of(holders, nodes)
         self._right.update(census.prefixes)
         return not any(self._check_use(pool, census) for pool in census.pools)

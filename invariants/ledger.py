@@ -54,6 +54,11 @@ class Ledger:
     def locked_by(self, holders: Iterable[str]) -> list[str]:
         return [node for each in (*holders, *self._restless) for node in self._locks.get(each, ())]
 
+    def owners_of(self, ids: IdArray) -> Scope:
+        numbers = set(self._owners.take(ids, mode="clip").ravel().tolist())
+        nodes = {self._names[number] for number in numbers if number > _FREE}
+        return Scope(nodes, {self._names[-number] for number in numbers if number < _FREE})
+
     def vouches_for(self, pool: Pool) -> bool:
         """Whether a whole pool's ownership, locks and counters are sound."""
         holders = {*self._owned, *self._borrowed, *self._locks}
@@ -67,10 +72,10 @@ class Ledger:
         self._left += left
         self._came += [(_FREE, ids) for ids in came]
         nodes, holders, relocked = self._enter(pool, part.nodes, part.holders, part.shows_locks)
-        if strays := self._strays():
-            relocked |= {self._names[number] for number in strays if number > _FREE}
-            others = {self._names[-number] for number in strays if number < _FREE} - holders
-            return Scope(relocked - nodes, others) if others or relocked - nodes else False
+        if (strays := self._strays()) is not None:
+            owners = self.owners_of(strays)
+            unread = Scope(relocked.union(owners.nodes) - nodes, set(owners.holders) - holders)
+            return unread if unread.nodes or unread.holders else False
         if relocked - nodes:
             return Scope(relocked - nodes, ())
         totals = self._totals
@@ -151,18 +156,18 @@ class Ledger:
             self._names.append(name)
         return self._numbers[name]
 
-    def _strays(self) -> set[int]:
-        """Empty if the same ids came as left. Else it has the owners of any that only came."""
+    def _strays(self) -> IdArray | None:
+        """None if the same ids came as left, and else those that only came."""
         if not (self._left or self._came):
-            return set()
+            return None
         left, came = joined(self._left), joined([ids for _, ids in self._came])
         if left.tobytes() == came.tobytes():
-            return set()
+            return None
         left.sort()
         came.sort()
         if left.tobytes() == came.tobytes():
-            return set()
-        return {_FREE, *self._owners.take(came[~np.isin(came, left)], mode="clip").tolist()}
+            return None
+        return came[~np.isin(came, left)]
 
     def _settle(self) -> bool:
         """Note the new owners. Then all that is borrowed must be an entry's."""

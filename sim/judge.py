@@ -10,6 +10,7 @@ from typing import get_args
 from msgspec.structs import replace
 
 from slotsim.backend import probes
+from slotsim.backend.operations import Operation
 from slotsim.backend.operations.races import Races
 from slotsim.backend.protocol import Server
 from slotsim.invariants.drained import check_drained
@@ -63,7 +64,7 @@ class Judge:
         self.ran: set[probes.Statement] = set()
         self.reached_last: tuple[str, ...] = ()
         self._servers = {
-            name: _Checked(name, Readings(server, in_part=in_part))
+            name: _Checked(name, Readings(name, server, races, in_part=in_part))
             for name, server in servers.items()
         }
         self._first = next(iter(self._servers.values()))
@@ -80,6 +81,10 @@ class Judge:
     def expect(self, message: Message) -> None:
         for checked in self._servers.values():
             checked.readings.checker.expect(message)
+
+    def see_launch(self, operation: Operation) -> None:
+        for checked in self._servers.values():
+            checked.readings.see_launch(operation)
 
     def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1
@@ -133,7 +138,7 @@ class Judge:
             self.report(checked.leftovers(), name)
 
     def _read_in_full(self) -> None:
-        """No run passes on a part of a census."""
+        """The last census of a run is a whole one."""
         for name, checked in self._servers.items():
             self.report(checked.readings.complete(), name)
 

@@ -61,7 +61,8 @@ def execute(
     if not run.needs_replay:
         return result
     with unlogged():
-        return execute(scenario, engine, record=record, in_part=False)
+        again = execute(scenario, engine, record=record, in_part=False)
+    return again if again.risks or any(each.kind != "sync" for each in again.findings) else result
 
 
 class _Run:
@@ -92,6 +93,7 @@ class _Run:
         self._progress = Progress(lanes, self._loops, self._judge, scenario.events, backend)
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))
+        lanes.on_launch.append(self._judge.see_launch)
         lanes.on_crash = self._see_crash
 
     @property

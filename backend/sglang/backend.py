@@ -198,7 +198,7 @@ class SGLangBackend:
 
     def census_of(self, scope: Scope) -> Census | None:
         """A plugin's locks and pools are read only in full, and so is a layout that is amiss."""
-        if extras.LOCKS or extras.POOLS:
+        if extras.LOCKS or extras.POOLS or self._open_stepper().needs_whole:
             return None
         try:
             return self._open_stepper().census_of(scope, idle=self._idle)

@@ -31,7 +31,7 @@ class Socket:
 def _would_block() -> type[Exception]:
     """Each turn of the loop meets one, and ZeroMQ's own imports two modules as it is made."""
     again = source.module("managers.scheduler_components.request_receiver").zmq.Again
-    return type("Again", (again,), {"__init__": Exception.__init__, "strerror": str(again())})
+    return type("Again", (again,), {"__init__": Exception.__init__, **vars(again())})
 
 
 def set_environment(device: str) -> None:

@@ -88,8 +88,8 @@ class Watched:
         return self._backend.census()
 
     def census_of(self, scope: Scope) -> Census | None:
-        census_of = getattr(type(self._backend), "census_of", None)
-        return census_of(self._backend, scope) if census_of else None
+        census_of = getattr(self._backend, "census_of", None)
+        return census_of(scope) if census_of else None
 
     def close(self) -> None:
         self._backend.close()

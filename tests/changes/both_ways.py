@@ -16,7 +16,7 @@ from slotsim.sim.runner import execute
 @contextlib.contextmanager
 def as_if_crowded():
     """No whole reading is ever due, so only a doubt or the end of the run brings one."""
-    with mock.patch.multiple(readings, CROWD=0, READ_PER_STEP=1e-9):
+    with mock.patch.multiple(readings, CROWD=0, SMALL_POOL_SIZE=0, READ_PER_STEP=1e-9):
         yield
 
 
@@ -90,6 +90,17 @@ def overwrite_first_row(backend):
 def with_row_overwritten(scenario, step_number, engine):
     with as_if_crowded():
         return tampered(scenario, engine, step_number, overwrite_first_row)
+
+
+def with_leaves_forgotten(scenario, engine):
+    """Only SGLang's check reads this set. It is emptied at the last donation."""
+
+    def forget(backend):
+        backend._stepper.reader.tree.cache.tree_core.evictable_device_leaves.clear()
+
+    with as_if_crowded():
+        steps = execute(scenario, engine).steps
+        return tampered(scenario, engine, steps - 2, forget)
 
 
 def with_lists_on_the_device(fault, scenario, engine):

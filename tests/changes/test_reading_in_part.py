@@ -18,6 +18,7 @@ import slotsim
 from slotsim.backend import loading
 from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.edits import Edit
+from slotsim.backend.operations import Access, Stream
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim import readings
@@ -34,11 +35,17 @@ def built_in(fault=None, backend="reference", device="cpu"):
 
 
 def crowd(events, sim=None, **config):
-    config = {"max_total_tokens": 16_384, "page_size": crowds.PAGE_TOKENS, **config}
+    config = {"max_total_tokens": 32_768, "page_size": crowds.PAGE_TOKENS, **config}
     config.setdefault("max_running_requests", 8)
     return scenario_from(
         {"events": events, "sim": {"model": "full", **(sim or {})}, "config": config}
     )
+
+
+def assert_seen_by_a_part(in_part, in_full, counts):
+    """The first run stopped at the right step, before any replay."""
+    assert in_part == in_full
+    assert counts.total() == in_full[2]
 
 
 def assert_equal_and_mostly_in_part(outcomes):
@@ -51,21 +58,23 @@ def assert_equal_and_mostly_in_part(outcomes):
 @settings(max_examples=20)
 @given(scenarios(options=True), st.sampled_from([None, *SHARED_FAULTS]))
 def test_both_ways_are_equal_for_any_scenario_and_fault(scenario, fault):
-    in_part, in_full, _ = ways.both_ways(scenario, built_in(fault))
-    assert in_part == in_full
+    assert_seen_by_a_part(*ways.both_ways(scenario, built_in(fault)))
 
 
 @pytest.mark.parametrize("fault", SHARED_FAULTS)
 def test_a_part_shows_each_planted_fault_at_its_own_step(fault):
     in_part, in_full, counts = ways.both_ways(slotsim.load(fault), built_in(fault))
-    assert in_part == in_full
-    assert counts.total() == in_full[0][0].step
+    assert_seen_by_a_part(in_part, in_full, counts)
+    assert in_full[0]
 
 
-def test_a_small_engine_is_always_read_in_full():
+@pytest.mark.parametrize(
+    "scenario", [crowd(crowds.nodes(40)), crowd(crowds.requests(140), max_total_tokens=512)]
+)
+def test_a_small_crowd_or_pool_is_always_read_in_full(scenario):
     parts = []
     see = [lambda moment: parts.append(moment.census.part)]
-    execute(crowd(crowds.nodes(40)), built_in(), observers=see, in_part=True)
+    execute(scenario, built_in(), observers=see, in_part=True)
     assert set(parts) == {None}
 
 
@@ -97,6 +106,37 @@ def test_a_write_to_the_free_list_is_caught_at_once():
     result, stops = ways.tampered(NODES, built_in(), LATE_STEP, tamper)
     assert [finding.kind for finding in result.findings] == ["double-owner", "leak"]
     assert stops == [LATE_STEP, LATE_STEP]
+
+
+def test_a_finding_stands_if_its_replay_is_clean():
+    spoilt = iter([[1], []])
+
+    def tamper(backend):
+        backend.cache.pools["kv"].free_list._ids.extend(next(spoilt))
+
+    result, stops = ways.tampered(NODES, built_in(), LATE_STEP, tamper)
+    assert (result.findings[0].step, len(stops)) == (LATE_STEP, 2)
+
+
+def spoil_a_cached_page(backend):
+    page = backend.cache.tree.nodes()[5].pages[0]
+    backend.memory.storage.kv[page, 0] += 1
+    return page
+
+
+def test_a_small_tree_is_read_in_full_however_many_requests_wait():
+    events = [crowds.submit(f"r{n}", f"{100 + n}*33", 1) for n in range(200)]
+    result, stops = ways.tampered(crowd(events), built_in(), 60, spoil_a_cached_page)
+    assert (result.findings[0].kind, stops) == ("content", [60, 60])
+
+
+def test_a_node_that_an_operation_writes_to_is_read_at_once():
+    def tamper(backend):
+        written = [Access("kv", [spoil_a_cached_page(backend)])]
+        Stream(backend.lanes, "stray").launch("load", writes=written)
+
+    result, stops = ways.tampered(NODES, built_in(), LATE_STEP, tamper)
+    assert (result.findings[0].kind, stops) == ("content", [LATE_STEP, LATE_STEP])
 
 
 @pytest.mark.parametrize("count", [150, 280], ids=["at the end", "in its turn"])
@@ -162,10 +202,10 @@ def test_both_ways_are_equal_on_sglang(core):
     cases += [("no-unlock", in_sglang.PLAIN)]
     cases += [("total-not-updated", in_sglang.PLAIN)] * (core == "python")
     for fault, case in cases:
-        in_part, in_full, _ = planted.in_worker(
+        in_part, in_full, counts = planted.in_worker(
             ways.with_sglang_fault, fault, in_sglang.on_core(case, core)
         )
-        assert in_part == in_full
+        assert_seen_by_a_part(in_part, in_full, counts)
         assert in_full[0]
     # Each splits a node of an earlier one, and the pool is too small for them all.
     events = [crowds.submit(f"r{n}", f"{100 + n % 80}*{2 + n // 80} 5*2", 1) for n in range(130)]
@@ -173,6 +213,20 @@ def test_both_ways_are_equal_on_sglang(core):
         events, {"tree_core": core}, page_size=1, max_total_tokens=400, max_running_requests=8
     )
     assert_equal_and_mostly_in_part(planted.in_worker(ways.each_both_ways, [scenario]))
+
+
+@pytest.mark.sglang
+def test_sglangs_own_check_sees_the_tree_that_a_crowded_run_ends_with():
+    result, stops = planted.in_worker(ways.with_leaves_forgotten, crowd(crowds.nodes(4)))
+    assert (result.findings[0].kind, len(stops)) == ("crash", 2)
+
+
+@pytest.mark.slow
+@pytest.mark.sglang
+def test_both_ways_are_equal_with_sglangs_features():
+    names = ["load-back-unfenced", "store-source-split", "abort-mid-write"]
+    cases = [slotsim.load(name) for name in names]
+    assert_equal_and_mostly_in_part(planted.in_worker(ways.each_both_ways, cases))
 
 
 @pytest.mark.slow
@@ -195,5 +249,7 @@ def test_both_ways_are_equal_on_vllm():
         on_vllm.in_worker(ways.with_edit, Edit(file=f"vllm/{file}", old=old, new=new), case)
         for (file, old, new), case, _ in in_vllm.FAULTS.values()
     ]
-    assert all(in_full[0] for _, in_full, _ in outcomes)
+    for in_part, in_full, counts in outcomes:
+        assert_seen_by_a_part(in_part, in_full, counts)
+        assert in_full[0]
     assert_equal_and_mostly_in_part(outcomes)

@@ -60,7 +60,7 @@ class Tree:
         self.has_host = getattr(cache, "cache_controller", None) is not None
         self._first_id = self.root_id()
         self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
-        self._views: dict[tuple[int, int], Array] = {}
+        self._views: dict[object, Array] = {}
         self._inserted: list[Any] = []
         """The last node of each insert since the last reading."""
 
@@ -137,7 +137,7 @@ class Tree:
         """A view shows every later write, and keeps its address from being used again."""
         if not tensor.is_cpu:
             return on_host(tensor)
-        place = tensor.data_ptr(), tensor.numel()
+        place = tensor.data_ptr(), tensor.numel(), tensor.stride(), tensor.dtype
         if (view := self._views.get(place)) is None:
             view = self._views[place] = on_host(tensor)
         return view

@@ -79,6 +79,8 @@ class Stepper:
         """SGLang's record of each request that may hold slots, by the scenario's name."""
         self.view = View(self.requests, None)
         """Everyone, except while a part of a census is read."""
+        self.needs_whole = False
+        """A whole census has a finding, which a part may not show."""
         self.admitted: set[str] = set()
         """Those admitted since the last forward."""
         self.visits: list[Visit] = []

@@ -6,12 +6,16 @@ such as the order of eviction, and the idle one can kill a real server by being 
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.errors import SlotsimError
 from slotsim.invariants.checker import Checker
+from slotsim.invariants.holds import Census
+from slotsim.invariants.violation import Violation
 from slotsim.scenarios.settings import Sim
 
 _CHECKER = "managers.scheduler_components.invariant_checker:SchedulerInvariantChecker"
@@ -40,19 +44,43 @@ class OwnChecks(Feature):
         core = getattr(tree.cache, "tree_core", None) if sim.own_checks and tree.enabled else None
         self._check_tree: Function | None = getattr(core, "sanity_check", None)
         self._logs_idle_check = sim.idle_check
-        self._whole_count = 0
+        self._whole_count, self._is_put_off = 0, False
 
     def after_step(self, visit: Visit) -> None:
         if self._check_tree is None or visit.station in _LEAVE_THE_TREE:
             return
         if self.stepper.reader.tree.transfers():
             return  # Some of its lists catch up only with a transfer's acknowledgement.
-        if self._whole_count == self.stepper.reader.whole_count:
-            return  # It walks the whole tree, so it runs only as often as the census does.
+        # It walks the whole tree, so it runs only as often as the census does.
+        self._is_put_off = self._whole_count == self.stepper.reader.whole_count
+        if self._is_put_off:
+            return
         self._whole_count = self.stepper.reader.whole_count
         check = Visit(visit.station, visit.requests, self._check_tree, variant=visit.variant)
         with self.stepper.reader.tree.quiet():
             self.stepper.call(check, [], [])
+
+    def amend(self, census: Census) -> Census:
+        """No step follows a run's last census. A failure here brings a replay, which has none
+        of its checks put off."""
+        stepper, check = self.stepper, self._check_tree
+        if not (self._is_put_off and check) or census.part or stepper.requests:
+            return census
+        if stepper.reader.tree.transfers():
+            return census
+        self._is_put_off = False
+        try:
+            with stepper.reader.tree.quiet():
+                check([], [])
+        except BaseException as error:
+            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+                raise
+            first, *rest = census.pools
+            failure = Violation("crash", None, (), f"{type(error).__name__}: {error}")
+            return replace(
+                census, pools=[replace(first, reported=[*first.reported, failure]), *rest]
+            )
+        return census
 
     def _check(self, real: Function, *arguments: Any, **keywords: Any) -> None:
         try:
@@ -73,7 +101,8 @@ class OwnChecks(Feature):
         holds = (hold for pool in census.pools for hold in pool.holds)
         # SGLang's sums leave out what a plugin has declared.
         has_extras = any(hold.party == "extra" and len(hold.ids) for hold in holds)
-        return has_extras or bool(Checker().check_census(census))
+        stepper.needs_whole = not has_extras and bool(Checker().check_census(census))
+        return has_extras or stepper.needs_whole
 
     stations = (
         Hook(_check, (f"{_CHECKER}.run", f"{_CHECKER}.self_check_during_busy"), required=False),

@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 from confirm.mock_server import KEY, MockServer
 from confirm.mocked import TWO_ALIKE, prepared, run_script
+from documented import assert_documented
 from msgspec.structs import replace
 
 from slotsim.backend.live.client.player import Player
@@ -34,6 +35,7 @@ def played(fault, case=None, **options):
 
 def outcome(*arguments, **options):
     document = confirmation_json(played(*arguments, **options))
+    assert_documented("confirm", {"format": 1, **document})
     return document["confirmed"], document["symptom"], document["control"]
 
 

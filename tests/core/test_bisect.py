@@ -1,4 +1,5 @@
 import pytest
+from documented import assert_documented
 
 from slotsim.sim.bisect import oldest_first
 
@@ -15,3 +16,4 @@ def test_bisect_finds_the_release_that_fixed_it(cli):
     assert done.returncode == 1
     assert done.json["releases"] == {"0.5.17": "unsupported", "0.5.22": "fail", "0.5.23": "pass"}
     assert done.json["changes"] == ["fixed in 0.5.23 (0.5.22 fails)"]
+    assert_documented("bisect", done.json)

@@ -6,6 +6,7 @@ import sys
 from xml.etree import ElementTree
 
 import pytest
+from documented import assert_documented
 
 import slotsim
 from slotsim.backend import targets
@@ -31,6 +32,7 @@ def hide(tmp_path, module):
 def test_specimens_are_red_and_green_on_both_pools_with_equal_digests(cli):
     done = cli("specimens", "--json")
     assert done.returncode == 0
+    assert_documented("specimens", done.json)
     assert [each["name"] for each in done.json["specimens"]] == specimen_names()
     tried = [each for each in done.json["specimens"] if not each["skipped"]]
     assert [each["name"] for each in tried] == planted_specimen_names()
@@ -77,6 +79,8 @@ def test_run_gives_the_contracts_keys_and_exit_codes(cli):
     assert {"format", "verdict", "steps", "seconds", "digest", "backend", "device"} <= set(red.json)
     keys = {"kind", "pool", "ids", "step", "station", "requests", "site", "message", "injected"}
     assert keys <= set(red.json["findings"][0])
+    assert_documented("run", red.json)
+    assert_documented("A finding", red.json["findings"][0])
 
 
 def test_the_report_reads_like_a_sanitizers(cli):
@@ -90,6 +94,7 @@ def test_the_report_reads_like_a_sanitizers(cli):
 def test_the_digest_is_the_same_under_any_hash_seed(cli):
     runs = [cli("fuzz", "--runs", 40, "--json", env={"PYTHONHASHSEED": seed}) for seed in "12"]
     assert runs[0].json["digest"] == runs[1].json["digest"]
+    assert_documented("fuzz", runs[0].json)
 
 
 def test_run_says_when_a_result_differs_from_expect(cli, tmp_path):

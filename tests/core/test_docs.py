@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 import typer
+from documented import assert_documented, assert_shown, json_example
 
 import slotsim
 from slotsim.cli import app
@@ -62,14 +63,27 @@ def test_toml_examples_are_read(text, tmp_path):
 
 @pytest.mark.parametrize("session", blocks("console"))
 def test_shown_output_is_what_the_command_prints(session, cli):
-    def plain(line):  # Line numbers and timings move, and so do the columns after them.
-        return re.sub(r"[\s─]+", " ", re.sub(r"\d+", "N", line)).strip()
-
     command, *shown = session.replace("\\\n", " ").removeprefix("$ ").splitlines()
-    printed = iter(map(plain, cli(*words_of(command)).stdout.splitlines()))
-    assert shown
-    for line in shown:
-        assert line.strip() in ("", "...") or plain(line) in printed, line
+    assert_shown(shown, cli(*words_of(command)).stdout)
+
+
+def test_each_command_has_an_example_of_its_json():
+    for name, command in typer.main.get_command(app).commands.items():
+        for heading in [f"{name} {each}" for each in getattr(command, "commands", ())] or [name]:
+            assert json_example(heading)["format"] == 1
+
+
+def test_an_example_that_differs_from_the_output_is_noticed():
+    shown = json_example("known list")
+    assert_documented("known list", shown)
+    for real in ({"known": []}, shown | {"new": 1}, shown | {"known": [{}]}, shown | {"known": 1}):
+        with pytest.raises(AssertionError):
+            assert_documented("known list", real)
+
+
+def test_the_readme_maps_every_page():
+    readme, *pages = PAGES
+    assert [page.name for page in pages if f"(docs/{page.name})" not in PAGES[readme]] == []
 
 
 @pytest.mark.parametrize("command", cases(r"^ {4}(slotsim (?:[^\n]*\\\n)*[^\n]*)$"))

@@ -7,8 +7,8 @@ import sys
 from pathlib import Path
 
 import pytest
-
 from documented import DOCS, assert_shown
+
 from slotsim.backend.cache import cache_root
 
 ON_SGLANG, ON_VLLM = (DOCS / "tutorial.md").read_text().split("## The same on vLLM\n")

@@ -3,6 +3,7 @@
 import tomllib
 
 import pytest
+from documented import assert_documented
 from gate.checkouts import BACKEND, CURE, LEAKS_AT_FIVE, LOOK_ALIKE, RENAME, SCENARIOS, SLOWER
 
 import slotsim
@@ -52,6 +53,7 @@ def test_a_cure_tells_the_fault_from_a_look_alike_in_the_same_function(repo, cli
     repo.save_patch("cure.diff", CURE)
     added = cli("known", "add", "abort.toml", *BACKEND, "--cure", "cure.diff", "--json")
     assert added.json["added"]["cure"] == [{"file": "engine.py", "old": CURE[0], "new": CURE[1]}]
+    assert_documented("known add", added.json)
     assert repo.git("diff", "engine.py") == ""
     repo.write("fourth.toml", ABORT_AT_TURN_FOUR)
     runs = ("run", "abort.toml", "fourth.toml", *BACKEND, "--allow-known", "--json")
@@ -84,7 +86,9 @@ def test_run_names_a_listed_fault_and_passes_over_it_only_if_allowed(repo, cli):
 def test_an_entry_whose_witness_passes_is_fixed_and_excuses_nothing(repo, cli):
     repo.write("pyproject.toml", f'{ENTRY}during = ["abort-running"]')
     listing = ("known", "list", *BACKEND, "--json")
-    assert cli(*listing).json["known"][0]["state"] == "present"
+    listed = cli(*listing).json
+    assert listed["known"][0]["state"] == "present"
+    assert_documented("known list", listed)
     repo.edit(CURE, LOOK_ALIKE)
     assert cli(*listing).json["known"][0]["state"] == "fixed"
     report = cli(*SEARCH).json

@@ -3,6 +3,7 @@
 from xml.etree import ElementTree
 
 import pytest
+from documented import assert_documented
 from gate.checkouts import (
     BACKEND,
     BROAD,
@@ -51,6 +52,7 @@ def test_an_old_fault_in_a_renamed_function_is_inherited(repo, cli):
     done = cli("fuzz", *GATE, "--runs", 100, "--json")
     assert (done.returncode, done.json["verdict"], done.json["findings"]) == (0, "pass", [])
     assert functions(done.json, "inherited") == ["cancel"]
+    assert_documented("With a base", done.json)
 
 
 def test_an_old_fault_that_other_timing_meets_is_inherited(repo, cli):

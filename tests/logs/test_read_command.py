@@ -1,3 +1,4 @@
+from documented import assert_documented
 from logs.log_samples import ARGUMENTS, GATED, POOLS, WHOLE
 
 
@@ -8,6 +9,7 @@ def test_json_from_standard_input(cli):
     assert (report["pool"], report["delta"], report["leaked_ids"]) == ("mamba", -1, [33])
     assert report["pools"]["kv"]["delta"] == 0
     assert report["config"]["max_running_requests"] == 8
+    assert_documented("read", report)
     assert "hush" not in done.stdout
 
 

@@ -1,6 +1,7 @@
 """`repro` on the built-in engine."""
 
 import pytest
+from documented import assert_documented
 from logs.log_samples import ARGUMENTS, BATCH, GATED, LEAK, POOLS, WHOLE, read
 from msgspec.structs import replace
 
@@ -180,6 +181,7 @@ def test_a_log_with_no_symptom_is_refused():
 
 def test_the_command_saves_scenarios_that_replay(cli, tmp_path):
     done = cli("repro", "-", "--runs", 2, "--json", "--pytest", "test_it.py", input=GATED)
+    assert_documented("repro", done.json)
     first = done.json["findings"][0]
     assert (done.returncode, first["fault"], first["confirmed"]) == (1, "refusal-leak", True)
     again = cli("run", first["scenario_at_log_sizes"], "--json").json

@@ -5,6 +5,7 @@ import subprocess
 from xml.etree import ElementTree
 
 import pytest
+from documented import assert_documented
 
 BROKEN = """\
 LIMIT = 1
@@ -54,6 +55,7 @@ def test_an_unapplied_patch_with_its_own_test_is_proved_and_no_file_changes(muta
     done = mutate(*arguments, shop_py=BROKEN, fix_diff=patch)
     assert (done.returncode, done.json["control"], done.json["reverted"]) == (0, "pass", "fail")
     assert set(outcomes(done).values()) == {"killed"}
+    assert_documented("mutate", done.json)
     by = {each["change"]: [one["test"] for one in each["by"]] for each in done.json["mutants"]}
     assert (
         by["always: slot >= 0"]

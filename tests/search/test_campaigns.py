@@ -10,6 +10,7 @@ from pathlib import Path
 from xml.etree import ElementTree
 
 import pytest
+from documented import assert_documented
 from msgspec.structs import replace
 
 import slotsim
@@ -156,7 +157,9 @@ def test_shrink_keeps_the_cause_and_the_users_file(cli, tmp_path):
     text = slotsim.dumps(slotsim.load("refused-donation-leak")).replace("[\n", f"[\n{noise}", 1)
     (tmp_path / "big.toml").write_text(text)
     before = slotsim.run(tmp_path / "big.toml").findings[0]
-    (after,) = cli("shrink", "big.toml", "--json").json["findings"]
+    report = cli("shrink", "big.toml", "--json").json
+    assert_documented("shrink", report)
+    (after,) = report["findings"]
     assert (after["kind"], after["function"]) == (before.kind, before.function)
     assert (before.injected, after["injected"], after["events"]) == (True, False, 2)
     assert (tmp_path / "big.toml").read_text() == text

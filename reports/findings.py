@@ -92,7 +92,7 @@ def show_finding(finding: Finding) -> Group:
         lines.append(text(f"  noticed in {finding.function}, {finding.site}"))
     lines += show_suspects(finding)
     if finding.name:
-        listed = f"  This is the listed fault {finding.name}. {finding.about}"
+        listed = f"  This is the known fault {finding.name}. {finding.about}"
         lines.append(text(listed.rstrip(), "yellow"))
     if finding.why:
         lines.append(text(f"  It counts because {finding.why}.", "yellow"))

@@ -1,4 +1,4 @@
-"""What every report says of the base, the changed lines and the listed faults."""
+"""What every report says of the base, the changed lines and the known faults."""
 
 import itertools
 from collections.abc import Collection, Sequence
@@ -16,7 +16,7 @@ from slotsim.sim.results import Finding
 FILES_SHOWN = 8
 
 ONLY_LISTED = (
-    "Every finding here is a listed fault of the published releases. Add --allow-known to pass "
+    "Every finding here is a known fault of the published releases. Add --allow-known to pass "
     "over those, or --base REF to fail only on what your change broke."
 )
 MAY_HAVE_MORE = (
@@ -87,7 +87,7 @@ def listing_warnings(listing: Listing) -> list[str]:
 def hidden_warning(finding: Finding) -> str:
     """For a finding that is excused only by its four keys."""
     this = (
-        f"the listed fault {finding.name}" if finding.name else "a finding that is no listed fault"
+        f"the known fault {finding.name}" if finding.name else "a finding that is no listed fault"
     )
     return (
         f"a known entry with no test hides {this}, and would hide any new "

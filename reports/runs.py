@@ -53,7 +53,7 @@ def show_run(ran: Ran, *, alone: bool = True) -> Group:
     notes += [text(f"warning: {warning}", "yellow") for warning in warnings]
     notes += [text(line, "yellow") for line in gate.listing_warnings(ran.listing)]
     if result.findings and all(each.name for each in result.findings) and not ran.comparison:
-        notes.append(text("To pass over a listed fault, add --allow-known.", "dim"))
+        notes.append(text("To pass over a known fault, add --allow-known.", "dim"))
     comparison = ran.comparison if alone else None
     doubts = gate.caveats(comparison, result.ran)
     outcome: list[RenderableType] = [

@@ -36,7 +36,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group = parser.getgroup("slotsim", "the engine for scenario files and slotsim.check")
     for name, words in _OPTIONS.items():
         group.addoption(f"--slotsim-{name}", help=words)
-    words = "pass over the listed faults of the published releases"
+    words = "pass over the known faults of the published releases"
     group.addoption("--slotsim-allow-known", action="store_const", const="1", help=words)
 
 

@@ -76,7 +76,7 @@ def test_run_names_a_listed_fault_and_passes_over_it_only_if_allowed(repo, cli):
     repo.write("pyproject.toml", WITH_CURE)
     done = cli("run", "abort.toml", *BACKEND)
     assert done.returncode == 1 and "--allow-known" in done.stdout
-    assert "This is the listed fault abort-leak. An abort keeps its slot." in done.stdout
+    assert "This is the known fault abort-leak. An abort keeps its slot." in done.stdout
     repo.write("pyproject.toml", f"[tool.slotsim]\nallow_known = true\n{WITH_CURE}")
     done = cli("run", "abort.toml", *BACKEND)
     assert done.returncode == 0 and "known: abort-leak" in done.stdout

@@ -74,7 +74,7 @@ def test_an_old_faults_cure_does_not_claim_a_new_listed_one_in_a_broad_search(re
     entries = listed("new", "n < 12", "False") + listed("old", "not (n", "True or (n")
     repo.write("pyproject.toml", entries)
     done = cli("fuzz", *GATE, "--runs", 300, "--seed", 1)
-    assert done.returncode == 1 and "the listed fault new" in done.stdout
+    assert done.returncode == 1 and "the known fault new" in done.stdout
     assert "inherited: old" in done.stdout and "Add --keep-going" in done.stdout
 
 

@@ -146,7 +146,7 @@ def test_a_published_fault_passes_only_if_allowed_or_on_the_base(repo, run_pytes
     repo.write("witness.toml", slotsim.dumps(witness.witness))
     flags = ("witness.toml", f"--slotsim-engine={witness.entry.releases[-1]}")
     red = run_pytest(*flags)
-    assert red.returncode == 1 and f"This is the listed fault {witness.name}" in red.stdout
+    assert red.returncode == 1 and f"This is the known fault {witness.name}" in red.stdout
     allowed = run_pytest(*flags, "--slotsim-allow-known")
     assert allowed.returncode == 0 and "passes only as known" in allowed.stdout
     inherited = run_pytest(*flags, f"--slotsim-base={witness.entry.releases[-2]}")

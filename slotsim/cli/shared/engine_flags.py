@@ -96,7 +96,7 @@ class GateFlags:
         bool | None,
         typer.Option(
             "--allow-known/--no-allow-known",
-            help="Pass over the listed faults of the published releases.",
+            help="Pass over the known faults of the published releases.",
             show_default=False,
             envvar="SLOTSIM_ALLOW_KNOWN",
         ),

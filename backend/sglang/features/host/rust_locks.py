@@ -19,7 +19,10 @@ class _Counting:
         self.host_locks: Counter[int] = Counter()
 
     def __getattr__(self, name: str) -> Any:
-        return getattr(self._compiled, name)
+        value = getattr(self._compiled, name)
+        if callable(value):
+            setattr(self, name, value)  # The census calls the core for each node in each step.
+        return value
 
     def inc_host_lock_ref(self, node_id: int, *arguments: Any, **keywords: Any) -> Any:
         taken = self._compiled.inc_host_lock_ref(node_id, *arguments, **keywords)
@@ -44,13 +47,15 @@ def count_host_locks(cache: Any) -> None:
 
 def counted_host_locks(survey: Survey) -> list[Lock]:
     """Beside the transfers whose receipts name each node. The root takes no host lock."""
-    counts = getattr(survey.tree.cache.tree_core._binding, "host_locks", {})
-    holders: dict[int, list[str]] = {node_id: [] for node_id in counts}
+    core = survey.tree.cache.tree_core._binding
+    if not isinstance(core, _Counting):
+        return []  # The host pool is not the tree's.
+    holders: dict[int, list[str]] = {node_id: [] for node_id in core.host_locks}
     for holder in survey.holders:
         if receipt := holder.host_receipt:
             holders.setdefault(receipt.node_id, []).append(f"{holder.party} {holder.name}")
     return [
-        Lock(survey.tree.name_of(node_id), counts.get(node_id, 0), tuple(names))
+        Lock(survey.tree.name_of(node_id), core.host_locks[node_id], tuple(names))
         for node_id, names in holders.items()
         if node_id != survey.tree.root_id()
     ]

@@ -14,7 +14,6 @@ import py_compile
 import shutil
 import subprocess
 import sys
-import tempfile
 import tomllib
 from pathlib import Path
 
@@ -79,10 +78,10 @@ def run(job: Job, source: Path) -> None:
     subprocess.run(command, input=msgspec.json.encode(job), env=environment, check=True)
 
 
-def warm_up(job: Job, source: Path) -> None:
+def warm_up(job: Job, source: Path, path: Path) -> None:
     """slotsim compiles its probes once and keeps them, which is no part of a search's time."""
-    with tempfile.TemporaryDirectory() as scratch:
-        short = {"path": f"{scratch}/search.json", "limit_s": 20, "faults": [], "is_real": False}
+    if not path.exists():
+        short = {"path": str(path), "limit_s": 25, "faults": [], "is_real": False}
         run(msgspec.structs.replace(job, **short), source)
 
 
@@ -127,8 +126,8 @@ def main() -> None:
             faults=names,
             most_tries=options.tries,
         )
-        if not (options.first_release or path.exists()) and seed == options.seeds[0]:
-            warm_up(job, source)
+        if not options.first_release:
+            warm_up(job, source, options.folder / "warm-up.json")
         if not options.real:
             run(job, source)
         for name in names if options.real else ():

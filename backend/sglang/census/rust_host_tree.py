@@ -28,8 +28,8 @@ class RustHostTree(RustTree):
         self._to_store = phases.BACKUP_STORAGE
         self.hidden_on_host = () if cache.enable_storage else self.components.keys() - {FULL}
         self.unchecked += (
-            "the host locks of each node, which the Rust tree core does not expose "
-            "(each that was taken and not given back must be a transfer's)",
+            "the host locks of each node, which the Rust tree core does not expose (the calls "
+            "that take and return them are counted, but not what the core does with those)",
             *(
                 f"which node has each {_POOLS[component]} slot, and so its leaks, which the Rust "
                 "tree core exposes only with a store (what is loaded back is checked)"

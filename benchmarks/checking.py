@@ -136,7 +136,8 @@ def growth_of(side: Side, kind: str, core: str = "python") -> str:
     few = min((side.run(crowd(kind, 200, core)) for _ in range(2)), key=lambda run: run["own_s"])
     many = side.run(crowd(kind, 2000, core))
     own, whole = (many[key] / few[key] for key in ("own_s", "run_s"))
-    return f"{many['own_s']:.1f} | {own:.0f} | {whole:.0f}"
+    over = "" if "steps" in many else "over "
+    return f"{over}{many['own_s']:.1f} | {over}{own:.0f} | {over}{whole:.0f}"
 
 
 def growth(first: Path, backend: str) -> None:

@@ -23,17 +23,32 @@ from slotsim.sim.runner import execute
 _CHECKS_IN_A_STEP = ("note_insert", "note_eviction", "after_step", "_forget_ended")
 """The SGLang adapter's work for the census and for SGLang's check of its tree."""
 _SWITCHES = {"own_checks": False, "races": False}
+LIMIT_S = 30
+"""A run is cut off once it has spent so long outside the engine."""
+
+
+class CutOff(Exception):
+    pass
 
 
 class Meter:
     """Processor time in the engine's build, and in its steps but for the checks in those."""
 
     def __init__(self) -> None:
-        self.build_s = self.engine_s = 0.0
+        self.build_s = self.engine_s = self._started = 0.0
+
+    def start(self) -> None:
+        self._started = time.thread_time()
+
+    def figures(self) -> dict[str, float]:
+        run_s = time.thread_time() - self._started - self.build_s
+        return {"run_s": run_s, "own_s": run_s - self.engine_s}
 
     def timed(self, function: Callable[..., Any], sign: int) -> Callable[..., Any]:
         def measured(*arguments: Any) -> Any:
             started = time.thread_time()
+            if sign > 0 and started - self._started - self.engine_s > LIMIT_S:
+                raise CutOff
             try:
                 return function(*arguments)
             finally:
@@ -68,11 +83,11 @@ def checks_replaced(by: Callable[[Callable[..., Any]], Callable[..., Any]]) -> I
 
 def measure(engine: Engine, file: dict[str, Any], mode: str) -> dict[str, float]:
     """`mode` is `checked`, `no census` or `unchecked`, which also has no races or own checks."""
-    meter = Meter()
     if mode == "unchecked":
         off = {key: value for key, value in _SWITCHES.items() if key in Sim.__struct_fields__}
         file = {**file, "sim": file.get("sim", {}) | off}
     scenario = scenario_from(file)
+    meter = Meter()
     with contextlib.ExitStack() as patches:
         if mode == "checked":
             patches.enter_context(checks_replaced(lambda real: meter.timed(real, -1)))
@@ -80,20 +95,15 @@ def measure(engine: Engine, file: dict[str, Any], mode: str) -> dict[str, float]
             patches.enter_context(checks_replaced(lambda _: lambda *_: None))
             for name in ("check_census", "check_output"):
                 patches.enter_context(mock.patch.object(Checker, name, lambda *_, **__: []))
-        started = time.thread_time()
         # A run with an observer is read in full, which here is not at all.
         observers = [] if mode == "checked" else [lambda _: None]
         timed = meter.around(engine, has_census=mode == "checked")
-        result = execute(scenario, timed, observers=observers)
-        run_s = time.thread_time() - started - meter.build_s
-    if result.findings:
-        return {}
-    return {
-        "steps": result.steps,
-        "run_s": run_s,
-        "own_s": run_s - meter.engine_s,
-        "build_s": meter.build_s,
-    }
+        meter.start()
+        try:
+            result = execute(scenario, timed, observers=observers)
+        except CutOff:
+            return meter.figures()
+        return {} if result.findings else {"steps": result.steps, **meter.figures()}
 
 
 def main(backend: str, release: str) -> None:

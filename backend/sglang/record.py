@@ -58,6 +58,7 @@ RECORD = EngineRecord(
     dialect=DIALECT,
     serving=_serving,
     faults=Path(__file__).parent / "known" / "faults.toml",
+    corpus=Path(__file__).parent / "corpus.json",
     specimens_fixed_in={
         "swa-deferred-remap": "0.5.19",
         "load-back-unfenced": "0.5.19",

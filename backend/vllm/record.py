@@ -69,6 +69,7 @@ RECORD = EngineRecord(
     dialect=DIALECT,
     serving=_serving,
     faults=Path(__file__).parent / "known" / "faults.toml",
+    corpus=Path(__file__).parent / "corpus.json",
     specimens_fixed_in={
         "short-chunk-state-cached": "0.27.0",
         "queued-abort-offloaded": "0.27.0",

@@ -2,10 +2,12 @@
 
     python benchmarks/corpus/build.py sglang|vllm --runs N [--seed N] [--workers N] [--afresh]
         [--set KEY=VALUE...]
+    python benchmarks/corpus/build.py sglang|vllm --check
 
 The search starts from the corpus that is there, unless `--afresh`, so several searches add up if
 each has a seed of its own. Only runs with no finding and no risk are kept. With `--runs 0` the
-corpus is only run and chosen again, which drops what a new check or a new release fails.
+corpus is only run and chosen again, which drops what a new check or a new release fails. `--check`
+changes nothing: it shows what the corpus reaches, and exits with 1 unless all of it runs clean.
 """
 
 import argparse
@@ -37,8 +39,8 @@ from slotsim.sim.search.trials import Trial, never, try_each
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
 
-MOST_COST = 20_000
-"""In steps. A gate of one minute is to get through the corpus, and have time left to search."""
+EXTRA_COST = 3000
+"""In steps, for old branches in new states. A short gate must have time left to search."""
 
 
 class Collecting(Coverage):
@@ -65,12 +67,24 @@ def search_into(pool: Pool, workers: Workers, start: list[Scenario], plan: Plan)
     print(f"Any run: {described(campaign.branches)}. Clean runs: {described(pool.branches)}.")
 
 
+def is_clean(scenarios: list[Scenario], workers: Workers) -> bool:
+    pool = Pool()
+    for count, trial in enumerate(try_each(workers, scenarios, explains=never), 1):
+        if not pool.add(scenarios[count - 1], trial):
+            ends = (*trial.result.findings, *trial.result.risks) if trial.result else ()
+            print(f"scenario {count}: {trial.refusal or trial.trouble or ends[0].message}")
+        if count in (10, 20, 40, 80, len(scenarios)):
+            cost = sum(each.cost for each in pool.candidates)
+            print(f"{count} scenarios, which cost {cost:,} steps: {described(pool.branches)}")
+    return len(pool.candidates) == len(scenarios)
+
+
 def minimised(pool: Pool, workers: Workers) -> list[Candidate]:
     by_cost = sorted(pool.cover(0), key=lambda each: each.cost)
     parts = [part for each in by_cost[len(by_cost) // 2 :] for part in shorter(each.scenario)]
     for scenario, trial in zip(parts, try_each(workers, parts, explains=never), strict=True):
         pool.add(scenario, trial)
-    return pool.cover(MOST_COST)
+    return pool.cover(EXTRA_COST)
 
 
 def covers(pool: Pool, chosen: list[Candidate], target: Target) -> dict[str, dict[str, list[int]]]:
@@ -108,7 +122,8 @@ def described(branches: set[int]) -> str:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", choices=[each.name for each in records() if each.corpus])
-    parser.add_argument("--runs", type=int, required=True)
+    parser.add_argument("--runs", type=int, default=0)
+    parser.add_argument("--check", action="store_true")
     parser.add_argument("--seed", type=int, default=1000, help="not one that a user would pick")
     parser.add_argument("--workers", type=int, default=1)
     parser.add_argument("--afresh", action="store_true")
@@ -122,6 +137,8 @@ def main() -> None:
     space = holding(settings_from(asked.set))
     plan = Plan(seed=asked.seed, runs=len(start) + asked.runs, keep_going=True, space=space)
     with start_workers(target, asked.workers) as workers:
+        if asked.check:
+            raise SystemExit(not is_clean(start, workers))
         search_into(pool, workers, start, plan)
         chosen = minimised(pool, workers)
     record.corpus.write_text(text_of(pool, chosen, target, runs))

@@ -27,10 +27,11 @@ class Pool:
         self._weighing: defaultdict[int, int] = defaultdict(int)
         """The bits of the marks that have each weight."""
 
-    def add(self, scenario: Scenario, trial: Trial) -> None:
+    def add(self, scenario: Scenario, trial: Trial) -> bool:
+        """Whether the run was clean, and so is taken."""
         result = trial.result
         if result is None or result.findings or result.risks:
-            return
+            return False
         for mark in sorted(trial.marks.keys() - self.places.keys()):
             self._weighing[trial.marks[mark]] |= 1 << len(self.places)
             self.places[mark] = len(self.places)
@@ -38,23 +39,23 @@ class Pool:
         self.candidates.append(
             Candidate(scenario, cost_of(scenario, result), self.bits(trial.marks))
         )
+        return True
 
     def bits(self, marks: Iterable[int]) -> int:
         return sum(1 << self.places[mark] for mark in marks)
 
-    def cover(self, most_cost: int) -> list[Candidate]:
-        """All branches, and then as many of the other marks as that cost allows."""
+    def cover(self, extra_cost: int) -> list[Candidate]:
+        """All branches, and as many of the other marks as that cost allows. The best come first."""
         branches, everything = self.bits(self.branches), (1 << len(self.places)) - 1
         needed = list(self.greedy(self.candidates, branches))
         for each in needed[::-1]:  # Those that were chosen after it may have all of its branches.
             if not branches & ~_union(other for other in needed if other is not each):
                 needed.remove(each)
-        chosen = list(self.greedy(needed, branches))
-        for each in self.greedy(self.candidates, everything & ~_union(chosen)):
-            if each.cost + sum(other.cost for other in chosen) > most_cost:
+        for each in self.greedy(self.candidates, everything & ~_union(needed)):
+            if (extra_cost := extra_cost - each.cost) < 0:
                 break
-            chosen.append(each)
-        return chosen
+            needed.append(each)
+        return list(self.greedy(needed, everything))
 
     def greedy(self, candidates: list[Candidate], wanted: int) -> Iterator[Candidate]:
         """Each time the one that adds most of the wanted marks for its cost."""

@@ -10,7 +10,7 @@ from typing import Any
 
 import msgspec
 from msgspec import Struct
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from slotsim.errors import SlotsimError
 from slotsim.files import read_text
@@ -78,7 +78,13 @@ def _suited(scenario: Scenario, space: Space) -> Scenario | None:
     own, held = fitted(scenario, replace(space, held=laid_over)), fitted(scenario, space)
     if own is None or held is None or _settings_of(own, space) != _settings_of(held, space):
         return None
-    return held if space.geometry.go_together(asdict(held.sim) | held.config) else None
+    return None if _starts(scenario, space) and not _starts(held, space) else held
+
+
+def _starts(scenario: Scenario, space: Space) -> bool:
+    """By the generator's rules, which are stricter than the engine's."""
+    ours = {"model": scenario.sim.model, **msgspec.to_builtins(scenario.sim)}
+    return space.geometry.go_together(ours | scenario.config)
 
 
 def _settings_of(scenario: Scenario, space: Space) -> tuple[Sim, Config]:

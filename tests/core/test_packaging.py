@@ -55,6 +55,8 @@ def test_specimens_work_outside_the_checkout(checkout, tmp_path, requirement):
         return call(sys.executable, *arguments, cwd=tmp_path, env=env, check=True).stdout
 
     assert python("-c", "import slotsim.sim; print(slotsim.sim.__file__)").startswith(str(site))
+    shipped = {path.parent.name for path in site.glob("slotsim/backend/*/corpus.json")}
+    assert shipped == {"sglang", "vllm"}
     flags = ("--backend", "reference", "--json", "--html", "page.html")
     specimens = json.loads(python("-m", "slotsim", "specimens", *flags))["specimens"]
     assert len(specimens) >= 15 and all(specimen["ok"] for specimen in specimens)

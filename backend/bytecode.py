@@ -107,9 +107,10 @@ def kept(key: str | bytes, make: Callable[[], Value]) -> Value:
     with contextlib.suppress(OSError, EOFError, ValueError, TypeError):
         value: Value = marshal.loads(_FILES.get_data(path))
         return value
-    value = make()
-    _FILES.set_data(path, marshal.dumps(value))  # It is atomic, and gives up on a read-only disk.
-    return value
+    made = make()
+    data: Any = made
+    _FILES.set_data(path, marshal.dumps(data))  # It is atomic, and gives up on a read-only disk.
+    return made
 
 
 @functools.cache

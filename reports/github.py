@@ -17,6 +17,7 @@ from slotsim.invariants.violation import ranges
 from slotsim.reports.console import count, visible
 from slotsim.reports.hunks import diff_lines, guilty_sentence
 from slotsim.reports.races import race_lines
+from slotsim.reports.reach import reach_words
 from slotsim.reports.stalls import wait_lines
 from slotsim.sim.hunks.records import Guilty
 from slotsim.sim.stalls.records import Wait
@@ -152,6 +153,8 @@ def _notes(report: Document) -> list[str]:
     notes = [f"not checked: {blind}" for blind in report.get("unchecked", ())]
     if missed := report.get("never_reached"):
         notes.append(f"never reached: {', '.join(missed)}")
+    if code := report.get("code"):
+        notes.append(reach_words(code))
     return [*notes, *report.get("warnings", ())]
 
 

@@ -1,7 +1,7 @@
 """How much of the engine's ownership code a search has run, in words, as JSON and as source."""
 
 import itertools
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slotsim.reports.console import count
@@ -29,12 +29,16 @@ class Listing(NamedTuple):
 
 
 def reach_line(reach: Reach) -> str:
-    lines = f"{reach.reached_lines:,} of {count(reach.total_lines, 'line')} of ownership code"
-    total, missed = len(reach.give_backs), reach.missed
-    if not total:
+    return reach_words(reach_json(reach)["code"])
+
+
+def reach_words(code: Mapping[str, Any]) -> str:
+    """From the JSON, which is all that the GitHub Action has."""
+    lines = f"{code['reached']:,} of {count(code['total'], 'line')} of ownership code"
+    sites, behind = code["give_backs"], sum(map(len, code["behind"].values()))
+    if not sites["total"]:
         return f"ran {lines}"
-    ran = f"ran {total - len(missed):,} of {count(total, 'give-back')} and {lines}"
-    behind = sum(bool(each.behind) for each in missed)
+    ran = f"ran {sites['reached']:,} of {count(sites['total'], 'give-back')} and {lines}"
     return f"{ran}; {behind:,} of the give-backs need what slotsim lacks" if behind else ran
 
 

@@ -82,9 +82,9 @@ class Sim(Struct, frozen=True, kw_only=True, omit_defaults=True, forbid_unknown_
     """How many tokens leave a decode's window between two frees. None is the engine's own."""
     output_window: bool = False
     """A `full` model's layers read the whole prompt, but only `sliding_window` of the answer."""
-    early_window_unlock: bool = False
+    early_window_unlock: bool | None = None
     """A request unlocks its prefix's window once it has decoded past it."""
-    host_only_states: bool = False
+    host_only_states: bool | None = None
     """A donated Mamba state is copied to the host cache, and keeps no slot on the device."""
     connector: Connector | None = None
     """The host cache, for an engine that has several to choose from."""

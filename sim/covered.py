@@ -8,6 +8,7 @@ from slotsim.backend.protocol import Engine
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.results import Moment, Result
 from slotsim.sim.runner import execute
+from slotsim.sim.workers.pulse import heartbeat
 
 
 class Seer(Protocol):
@@ -23,7 +24,8 @@ def covered(
     """The result, the points that its steps hit, and the observer that was made for it.
 
     The first run to need a module or a cached value runs code that no later one does. It is made
-    again, so that coverage depends on the scenario alone.
+    again for its points, so that those depend on the scenario alone. The result is the first's,
+    since a fault may be in just that code.
     """
     branches: set[int] = set()
     seer, watch = make(), the_watch()
@@ -41,10 +43,10 @@ def covered(
             in_part=True,
         )
 
-    with watch.on(engine.code):
+    with watch.on(engine.code, lambda: heartbeat(1)):
         result = attempt()
         if at_start != [watch.history()]:
             branches.clear()
             seer = make()
-            result = attempt()
+            attempt()
     return result, frozenset(branches), seer

@@ -14,7 +14,7 @@ GIVES_BACK = re.compile(r"_?(free|release|dec_\w*lock|unlock|relinquish)(_|$)")
 
 FUNCTIONS = (ast.FunctionDef, ast.AsyncFunctionDef)
 _CLAUSES = (ast.ExceptHandler, ast.match_case)
-_SKIPPING_DECORATORS = {"cache", "lru_cache", "jit", "compile", "script"}
+_SKIPPING_DECORATORS = {"cache", "lru_cache", "jit", "njit", "compile", "script"}
 """Such a body runs once in a process, or is read by a compiler."""
 _INDEX_BITS = 19
 

@@ -6,7 +6,7 @@ import functools
 import linecache
 import os
 import sys
-from collections.abc import Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
 from typing import Any
 
@@ -38,7 +38,10 @@ class Watch:
         self._way = Monitor(probes.hits, self._points_in) if has_monitoring else Probed(self._shown)
 
     @contextlib.contextmanager
-    def on(self, code: Code) -> Iterator[None]:
+    def on(self, code: Code, beat: Callable[[], object] = lambda: None) -> Iterator[None]:
+        """`beat` is called for each file that gets probes, since all of them take seconds."""
+        if isinstance(self._way, Probed):
+            self._way.beat = beat
         if code not in self._engines:
             self._engines.add(code)
             self._files |= {str(code.root / file): file for file in code.files()}

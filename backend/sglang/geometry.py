@@ -72,6 +72,7 @@ def _draw(draft: Draft) -> None:
 
 def _draw_one(draft: Draft) -> None:
     draft.go_together = _starts
+    features.draw_first(draft)
     draws.draw(draft, models=_MODELS, policies=_draw_policies)
     features.draw_last(draft)
 

@@ -35,7 +35,6 @@ def draw(draft: Draft, pools: Sequence[str]) -> None:
     """A held key that only a tier reads switches that tier on."""
     values = draft.values
     wants_store = any(key in values for key in (*STORE_KEYS, PREFETCH_POLICY))
-    wants_store |= values.get("hicache_host_memory_mode") == "buffer_only"
     wants_store = values.get("store", wants_store)
     if wants_store or any(key.startswith("hicache_") for key in values):
         draft.set(HOST_CACHE, lambda: True)

@@ -1,6 +1,8 @@
 """A user's engine with three give-backs, of which one never runs. A test copies it."""
 
-from engine import Engine
+from engine import Engine, here
+
+from slotsim.invariants.step import Crash, Step
 
 
 class Lending(Engine):
@@ -17,3 +19,15 @@ class Lending(Engine):
 
     def free_row(self, _):
         pass
+
+
+TABLE = None
+
+
+class FailsOnFirstUse(Lending):
+    def admit(self, request):
+        global TABLE
+        if TABLE is None:
+            TABLE = {}
+            return Step("admit", crash=Crash.of(KeyError("no table"), [here()], "no table"))
+        return super().admit(request)

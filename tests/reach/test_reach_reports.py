@@ -14,6 +14,7 @@ from slotsim.reports.reach import reach_json, reach_line
 from slotsim.sim.reach.sources import Sources
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
+from slotsim.sim.search.trials import DIFFERED
 from slotsim.sim.workers.kept import workers_for
 
 HERE = Path(__file__).parent
@@ -34,7 +35,7 @@ def test_a_users_backend_has_it_in_every_form_and_keeps_it_when_resumed(cli, tmp
     (tmp_path / "unused.py").write_text("def never(pool):\n    pool.free()\n")
     command = ("fuzz", "--backend", "lending:Lending", "--runs", 12, "--out", "night")
     first = cli(*command, "--keep-going", "--json", "--html", "page.html").json["code"]
-    assert (first["missed"], first["give_backs"]) == (["lending.py:10"], {"reached": 2, "total": 3})
+    assert (first["missed"], first["give_backs"]) == (["lending.py:12"], {"reached": 2, "total": 3})
     assert 0 < first["reached"] < first["total"]
     page = (tmp_path / "page.html").read_text()
     assert "<i " not in page and '# <i class="x">&' in html.unescape(page)
@@ -42,6 +43,13 @@ def test_a_users_backend_has_it_in_every_form_and_keeps_it_when_resumed(cli, tmp
     resumed = " ".join(cli(*command, "--keep-going").stdout.split())
     assert "resumed after 12 runs" in resumed
     assert f"ran 2 of 3 give-backs and {first['reached']} of {first['total']} lines" in resumed
+
+
+def test_a_crash_on_first_use_is_not_lost_when_the_run_is_made_again(cli, tmp_path):
+    shutil.copy(HERE.parent / "gate" / "small_engine.py", tmp_path / "engine.py")
+    shutil.copy(HERE / "lending.py", tmp_path)
+    done = cli("fuzz", "--backend", "lending:FailsOnFirstUse", "--runs", 1, "--json")
+    assert done.returncode and ("no table" in done.stdout or DIFFERED in done.stdout)
 
 
 @pytest.mark.parametrize("target", ENGINES)

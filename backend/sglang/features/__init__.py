@@ -8,6 +8,7 @@ A folder's `feature.py` has `FEATURE`. Its `__init__.py` imports no torch, and m
     THEMES                  the words by which code speaks of it, and what switches it on
     complete(sim, config)   the `[config]` with what its settings imply
     go_together(values)     whether it starts with these settings, of which some may be undrawn
+    draw_first(draft)       sets what a held setting of its own needs, before all else is drawn
     draw(draft)             draws its settings, before pages and sizes are drawn
     draw_last(draft)        draws those that depend on all the others
 """
@@ -69,6 +70,11 @@ def complete(sim: Sim, config: Mapping[str, Value]) -> Config:
 
 def go_together(values: Mapping[str, Any]) -> bool:
     return all(each(values) for each in _all("go_together"))
+
+
+def draw_first(draft: Draft) -> None:
+    for each in _all("draw_first"):
+        each(draft)
 
 
 def draw(draft: Draft) -> None:

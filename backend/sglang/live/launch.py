@@ -91,7 +91,7 @@ def variables_of(sim: Sim) -> dict[str, str]:
         **{name: ms and math.ceil(real_seconds(ms)) for name, ms in whole_waits.items()},
         "SGLANG_DISAGGREGATION_DEFERRED_DECODE_KV_RELEASE": sim.deferred_release,
         "SGLANG_OPT_MAMBA_SKIP_DECODE_LOCK": sim.skip_decode_lock or None,
-        **{names[0]: getattr(sim, key) or None for key, names in VARIABLES.items()},
+        **{names[0]: getattr(sim, key) for key, names in VARIABLES.items()},
         "SGLANG_SWA_EVICTION_INTERVAL": sim.window_free_interval,
         "SGLANG_UNIFIED_RADIX_TREE_CORE_BACKEND": sim.tree_core,
     }

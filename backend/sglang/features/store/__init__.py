@@ -22,9 +22,14 @@ SETTINGS: dict[str, Any] = {
 def go_together(values: Mapping[str, Any]) -> bool:
     """Of the zero-copy stores, SGLang lets only Mooncake share out its pages among ranks."""
     is_staged = values.get(MODE) == BUFFER_ONLY
-    if is_staged and values.get(WRITE_POLICY) == "write_back":
+    if is_staged and (values.get(WRITE_POLICY) == "write_back" or values.get("disaggregated")):
         return False
     return not ((values.get("store_zero_copy") or is_staged) and values.get("dcp_size", 1) > 1)
+
+
+def draw_first(draft: Draft) -> None:
+    if draft.values.get(MODE) == BUFFER_ONLY:
+        draft.set("store", lambda: True)
 
 
 def draw_last(draft: Draft) -> None:
@@ -33,8 +38,7 @@ def draw_last(draft: Draft) -> None:
         return
     # At SGLang's own interval, a drawn request seldom waits long enough to ask again.
     draft.sometimes(RETRY_INTERVAL, 30, (1, 2))
-    if not values.get("disaggregated"):
-        draft.sometimes(MODE, 40, (BUFFER_ONLY,))
+    draft.sometimes(MODE, 40, (BUFFER_ONLY,))
     if values.get(MODE) == BUFFER_ONLY and "max_total_tokens" in values:
         # A prefetch may pin only what the pool has beyond the longest request.
         draft.sometimes("context_length", 60, (values["max_total_tokens"] * 3 // 4,))

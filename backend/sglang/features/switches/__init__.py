@@ -3,8 +3,9 @@
 from collections.abc import Mapping
 from typing import Any
 
+from slotsim.backend.sglang.features.store import BUFFER_ONLY, MODE
 from slotsim.scenarios.generate.draft import Draft
-from slotsim.scenarios.settings import has_host_cache, pools_of
+from slotsim.scenarios.settings import HOST_CACHE, has_host_cache, pools_of
 
 EARLY_UNLOCK, HOST_ONLY = "early_window_unlock", "host_only_states"
 VARIABLES = {
@@ -18,12 +19,24 @@ VARIABLES = {
 
 
 def go_together(values: Mapping[str, Any]) -> bool:
-    return not (values.get(HOST_ONLY) and values.get("hicache_host_memory_mode") == "buffer_only")
+    pools = pools_of(values.get("model", "swa+mamba"))
+    lacks_host = values.get(HOST_CACHE) is False or values.get(MODE) == BUFFER_ONLY
+    is_barred = lacks_host or any(
+        map(values.get, ("enable_int8_mamba_checkpoint", "disaggregated"))
+    )
+    if values.get(HOST_ONLY) and (is_barred or "mamba" not in pools):
+        return False
+    return "swa" in pools or not values.get(EARLY_UNLOCK)
+
+
+def draw_first(draft: Draft) -> None:
+    if draft.values.get(HOST_ONLY):
+        draft.set(HOST_CACHE, lambda: True)
 
 
 def draw_last(draft: Draft) -> None:
-    values, pools = draft.values, pools_of(draft.values.get("model", "mamba"))
+    pools = pools_of(draft.values.get("model", "mamba"))
     if "swa" in pools:
         draft.sometimes(EARLY_UNLOCK, 25)
-    if "mamba" in pools and has_host_cache(values) and not values.get("disaggregated"):
+    if "mamba" in pools and has_host_cache(draft.values):
         draft.sometimes(HOST_ONLY, 15)

@@ -1,4 +1,4 @@
-"""Set those variables for a run. One that the user has exported stands unless the scenario asks."""
+"""Set those variables for a run. One that the user has exported stands unless the scenario says."""
 
 import os
 from typing import Any
@@ -20,14 +20,15 @@ class Switches(Feature):
     @staticmethod
     def prepare(sim: Sim) -> None:
         for key, names in VARIABLES.items():
+            asked = getattr(sim, key)
             if (variable := _variable(key)) is None:
-                if getattr(sim, key):
+                if asked:
                     message = f"{source.engine_name()} has no {names[0]}. Remove {key}."
                     raise Unsupported(message, ("sim", key))
-            elif value := getattr(sim, key) or _USERS_OWN.get(variable.name):
-                variable.set(value)
-            else:
+            elif (value := _USERS_OWN[variable.name] if asked is None else asked) is None:
                 variable.clear()
+            else:
+                variable.set(value)
 
 
 def _variable(key: str) -> Any:

@@ -49,7 +49,7 @@ def test_a_crash_on_first_use_is_not_lost_when_the_run_is_made_again(cli, tmp_pa
     shutil.copy(HERE.parent / "gate" / "small_engine.py", tmp_path / "engine.py")
     shutil.copy(HERE / "lending.py", tmp_path)
     done = cli("fuzz", "--backend", "lending:FailsOnFirstUse", "--runs", 1, "--json")
-    assert done.returncode and ("no table" in done.stdout or DIFFERED in done.stdout)
+    assert done.returncode == 2 and DIFFERED in done.stderr  # The first run is always checked so.
 
 
 @pytest.mark.parametrize("target", ENGINES)

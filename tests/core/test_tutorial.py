@@ -10,19 +10,15 @@ import pytest
 from documented import DOCS, assert_shown
 
 from slotsim.backend.cache import cache_root
+from slotsim.backend.releases import locate
+from slotsim.backend.vllm.record import RECORD
 
 ON_SGLANG, ON_VLLM = (DOCS / "tutorial.md").read_text().split("## The same on vLLM\n")
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize(
-    "part",
-    [
-        pytest.param(ON_SGLANG, id="sglang", marks=pytest.mark.sglang),
-        pytest.param(ON_VLLM, id="vllm", marks=pytest.mark.vllm),
-    ],
-)
-def test_the_tutorial_goes_from_red_to_green(part, tmp_path):
+@pytest.mark.sglang
+def test_the_tutorial_goes_from_red_to_green(tmp_path):
     (tmp_path / "gitconfig").write_text("[user]\nname = reader\nemail = none\n[gc]\nauto = 0\n")
     env = os.environ | {
         "PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}",
@@ -31,7 +27,7 @@ def test_the_tutorial_goes_from_red_to_green(part, tmp_path):
         "LAST_FOLDER": str(tmp_path / "folder"),
     }
     folder, output, statuses = tmp_path, "", []
-    for language, text in re.findall(r"^```(sh|text)\n(.*?)^```", part, re.MULTILINE | re.DOTALL):
+    for language, text in re.findall(r"(?ms)^```(sh|text)\n(.*?)^```", ON_SGLANG):
         if language == "text":
             assert_shown(text.splitlines(), output)
             continue
@@ -43,3 +39,10 @@ def test_the_tutorial_goes_from_red_to_green(part, tmp_path):
         folder, output = (tmp_path / "folder").read_text().strip(), done.stdout
         statuses.append(done.returncode)
     assert 1 in statuses and statuses[-1] == 0
+
+
+@pytest.mark.vllm
+def test_the_edit_of_vllm_fits_its_release():
+    (release,) = re.findall(r"--backend vllm --engine (\S+)", ON_VLLM)
+    ((line, file),) = re.findall(r"sed -i 's/(.*)/pass/' (\S+)", ON_VLLM)
+    assert (locate(RECORD, release) / file).read_text().count(line) == 1

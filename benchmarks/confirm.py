@@ -1,7 +1,7 @@
 """Which faults show on a whole SGLang server, and that nothing else does. Needs the confirm extra.
 
     python benchmarks/confirm.py first [NAME ...]    the first release's eleven findings
-    python benchmarks/confirm.py listed [NAME ...]   every other listed fault, on its own release
+    python benchmarks/confirm.py others [NAME ...]   every other known fault, on its own release
     python benchmarks/confirm.py clean [NAME ...]    the witnesses of fixed faults, on 1.0.1
 
 `first` also plays each on a copy of 1.0.1 with its curing edit, and runs its exported script
@@ -72,7 +72,7 @@ def first(names: list[str]) -> None:
                         cells.append(f"script exits {_script(python, report, server)}")
 
 
-def listed(names: list[str]) -> None:
+def others(names: list[str]) -> None:
     for name in names or [name for name in FAULTS if name not in FIRST]:
         _play(name, FAULTS[name].witness.replay.engine)
 
@@ -170,7 +170,7 @@ def _script(python: Path, report: Path, server: Booted) -> int:
 
 
 if __name__ == "__main__":
-    parts = {"first": first, "listed": listed, "clean": clean}
+    parts = {"first": first, "others": others, "clean": clean}
     if sys.argv[1:2] not in ([name] for name in parts):
         raise SystemExit(__doc__)
     processor_time.adopt_orphans()

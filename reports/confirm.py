@@ -12,7 +12,7 @@ from slotsim.reports.findings import headline
 from slotsim.sim.confirm.records import Confirmation
 
 _PURPOSES = {
-    "/slow_down": "only to hit the right turn",
+    "/slow_down": "only to hit the right round",
     "/flush_cache": "for a cold cache",
     "/reset_prefix_cache": "for a cold cache",
 }

@@ -12,10 +12,10 @@ from slotsim.scenarios.events import Event
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Value
 
-TURN_S = 0.3
-"""How long a slowed server sleeps in each turn, which is the time that a client has to act."""
-_TURN_MS = 4.0
-"""About what a turn with a forward takes on the virtual clock."""
+ROUND_S = 0.3
+"""How long a slowed server sleeps in each round, which is the time that a client has to act."""
+_ROUND_MS = 4.0
+"""About what a round with a forward takes on the virtual clock."""
 _LONGEST_WAIT_S = 60.0
 
 
@@ -71,8 +71,8 @@ class Expanded(str):
 
 
 def real_seconds(virtual_ms: float) -> float:
-    """A scenario's time as a slowed server feels it, so that a timeout lasts as many turns."""
-    return round(min(virtual_ms / _TURN_MS * TURN_S, _LONGEST_WAIT_S), 2)
+    """A scenario's time as a slowed server feels it, so that a timeout lasts as many rounds."""
+    return round(min(virtual_ms / _ROUND_MS * ROUND_S, _LONGEST_WAIT_S), 2)
 
 
 def command_line(variables: Mapping[str, object], words: Iterable[str]) -> str:

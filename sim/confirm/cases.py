@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from slotsim.backend.live.client.wire import Data
-from slotsim.backend.live.serving import TURN_S, Launch, Serving
+from slotsim.backend.live.serving import ROUND_S, Launch, Serving
 from slotsim.backend.protocol import Target
 from slotsim.errors import ScenarioError, SlotsimError
 from slotsim.scenarios.events import Injection, Submit
@@ -166,11 +166,11 @@ def _look(finding: Finding | None) -> tuple[str | None, ...]:
 
 
 def _timings(plan: Data) -> list[Data]:
-    """A miss may come from a slow machine, from dull tokens, or from a turn more or less."""
-    turn_count = sum(step.get("count", 0) for step in plan["steps"])
-    tries = [(1, 0), (4, 0), (1, -1), (1, 1)] if turn_count else [(1, 0), (4, 0)]
-    longest_s = round(_LONGEST_PLAY_S / max(turn_count, 1), 3)
+    """A miss may come from a slow machine, from dull tokens, or from a round more or less."""
+    round_count = sum(step.get("count", 0) for step in plan["steps"])
+    tries = [(1, 0), (4, 0), (1, -1), (1, 1)] if round_count else [(1, 0), (4, 0)]
+    longest_s = round(_LONGEST_PLAY_S / max(round_count, 1), 3)
     return [
-        {"turn_s": min(TURN_S * stretch, longest_s), "shift": shift, "seed": seed}
+        {"round_s": min(ROUND_S * stretch, longest_s), "shift": shift, "seed": seed}
         for seed, (stretch, shift) in enumerate(tries)
     ]

@@ -13,9 +13,9 @@ from slotsim.scenarios.options import TIMEOUTS
 from slotsim.sim.confirm.prompts import Piece, Texts, exchanges_of
 from slotsim.sim.confirm.rehearsal import Delivery, Rehearsal
 
-_PATIENCE_TURNS, _MOST_SILENT_TURNS = 25, 1000
+_PATIENCE_ROUNDS, _MOST_SILENT_ROUNDS = 25, 1000
 _PATIENCE_S, _PATIENCE_FOR_COPIES_S = 4, 60
-"""A copy, a store or another server takes its own time, however many turns go by."""
+"""A copy, a store or another server takes its own time, however many rounds go by."""
 _PRIMED_TOKENS = 8
 _NOT_FOR_A_CLIENT = ("do", "at", "prompt", "stop", "in_forward", "timeout_ms")
 _SHARED_BY_A_BATCH = ("priority", "cache_salt", "logprob_start")
@@ -34,7 +34,7 @@ def plan_of(rehearsal: Rehearsal, launch: Launch, title: str) -> Data:
     has_copies = rehearsal.scenario.has_host_cache or rehearsal.scenario.sim.disaggregated
     return {
         "title": title,
-        "patience_turns": _PATIENCE_TURNS + min(2 * rehearsal.silent_turns, _MOST_SILENT_TURNS),
+        "patience_rounds": _PATIENCE_ROUNDS + min(2 * rehearsal.silent_rounds, _MOST_SILENT_ROUNDS),
         "patience_s": _PATIENCE_FOR_COPIES_S if has_copies else _PATIENCE_S,
         "steps": [*writer.lessons(primers), *primers, *writer.steps],
     }
@@ -61,12 +61,12 @@ class _Writer:
         self._has_timeouts = any(timeouts + [getattr(e, "timeout_ms", 0) for e in scenario.events])
 
     def deliver(self, delivery: Delivery) -> None:
-        """At rest a client has all the time it wants. Otherwise it must hit one turn."""
+        """At rest a client has all the time it wants. Otherwise it must hit one round."""
         counts = delivery.token_counts
         first = {name: submit.samples[0].id for name, submit in self._sent.items()}
         self._token_counts = {name: counts[each] for name, each in first.items() if each in counts}
         if not delivery.is_at_rest:
-            self._wait_turns(delivery.forward_turns)
+            self._wait_rounds(delivery.forward_rounds)
         elif self.steps:
             self._wait_for([name for name, each in first.items() if each in delivery.ended])
             if self._has_timeouts:
@@ -91,7 +91,7 @@ class _Writer:
             self._wait_for([event.id])
         elif event.id in self._sent:
             self._token_counts[event.id] = self._token_counts.get(event.id, 0) + event.times
-            self._wait_turns(event.times)
+            self._wait_rounds(event.times)
 
     def _wait_for(self, names: list[str]) -> None:
         awaited = {name for step in self.steps for name in step.get("for", ())}
@@ -100,10 +100,10 @@ class _Writer:
         self.steps[-1]["for"] += [name for name in names if name not in awaited]
         self._last_rest = len(self.steps)
 
-    def _wait_turns(self, count: int) -> None:
+    def _wait_rounds(self, count: int) -> None:
         if self.steps[self._last_rest : self._last_rest + 1] != [{"do": "slow"}]:
             self.steps.insert(self._last_rest, {"do": "slow"})
-        self.steps.append({"do": "turns", "count": count, "tokens": dict(self._token_counts)})
+        self.steps.append({"do": "rounds", "count": count, "tokens": dict(self._token_counts)})
 
     def _send(self, message: Message, *, may_join: bool) -> None:
         fields: dict[str, Any] = msgspec.to_builtins(message)
@@ -175,6 +175,6 @@ def _sources(steps: list[Data]) -> Iterator[int | str]:
 
 
 def _fit_in_a_batch(first: Data, second: Data) -> bool:
-    """Only one message can bring an idle server several requests in one turn."""
+    """Only one message can bring an idle server several requests in one round."""
     is_plain = not {"session", "n"} & {*first, *second}
     return is_plain and all(first.get(key) == second.get(key) for key in _SHARED_BY_A_BATCH)

@@ -30,9 +30,9 @@ class Confirmation(Struct, frozen=True, kw_only=True):
     finding: Finding | None
     """What slotsim itself finds."""
     releases: tuple[str, ...]
-    """Those that have it, if it is a listed fault."""
+    """Those that have it, if it is a known fault."""
     cures: tuple[Edit, ...]
-    """The edits that end a listed fault on this version."""
+    """The edits that end a known fault on this version."""
     wire: type[Wire]
     case: Case
     played: Played | None = None

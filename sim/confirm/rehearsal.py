@@ -1,4 +1,4 @@
-"""Run a scenario in slotsim, to learn in which of the engine's turns each message arrives."""
+"""Run a scenario in slotsim, to learn in which of the engine's rounds each message arrives."""
 
 import functools
 from dataclasses import dataclass, field
@@ -19,12 +19,12 @@ from slotsim.sim.workers.protocol import Lost
 
 @dataclass
 class Delivery:
-    """The messages that one turn read, and what had happened since the last such turn."""
+    """The messages that one round read, and what had happened since the last such round."""
 
     messages: list[Message]
-    forward_turns: int
+    forward_rounds: int
     is_at_rest: bool
-    """The turn before ran no forward, or nothing was left to answer."""
+    """The round before ran no forward, or nothing was left to answer."""
     rested_ms: float
     ended: frozenset[str]
     token_counts: dict[str, int]
@@ -39,7 +39,7 @@ class Rehearsal:
     """A finding ends the run, so the events from here on were never reached."""
     ends: dict[str, str] = field(default_factory=dict)
     """How each request ended."""
-    silent_turns: int = 0
+    silent_rounds: int = 0
     """The most forwards in a row that sent no token, such as a prompt's chunks."""
     free_ids: dict[str, int] = field(default_factory=dict)
     """In each pool of the device, at the end."""
@@ -57,7 +57,7 @@ def _rehearse(scenario: Scenario, engine: Engine) -> Rehearsal:
 
 
 class _Notes:
-    """It sits in front of the first server, whose turns are the ones that a scenario counts."""
+    """It sits in front of the first server, whose rounds are the ones that a scenario counts."""
 
     def __init__(self, rehearsal: Rehearsal) -> None:
         self.rehearsal = rehearsal
@@ -66,7 +66,7 @@ class _Notes:
         self._server: Any = None
         self._sent: set[str] = set()
         self._token_counts: dict[str, int] = {}
-        self._forward_turns = self._silent_turns = 0
+        self._forward_rounds = self._silent_rounds = 0
         self._has_forward = self._had_forward = self._has_read = False
         self._now_ms = self._active_ms = 0.0
 
@@ -80,9 +80,9 @@ class _Notes:
         server: Server = self._server
         signal, self._now_ms = server.step(now_ms), now_ms
         if isinstance(signal, Turn):
-            self._forward_turns += self._has_forward
-            self._silent_turns += self._has_forward
-            self.rehearsal.silent_turns = max(self.rehearsal.silent_turns, self._silent_turns)
+            self._forward_rounds += self._has_forward
+            self._silent_rounds += self._has_forward
+            self.rehearsal.silent_rounds = max(self.rehearsal.silent_rounds, self._silent_rounds)
             self._had_forward, self._has_forward, self._has_read = self._has_forward, False, False
         elif isinstance(signal, Step) and signal.station in ("prefill", "decode"):
             self._has_forward |= not signal.partial
@@ -95,9 +95,9 @@ class _Notes:
             ended = frozenset(rehearsal.ends)
             is_at_rest = not self._had_forward or self._sent <= ended
             rested_ms, counts = self._now_ms - self._active_ms, dict(self._token_counts)
-            delivery = Delivery([], self._forward_turns, is_at_rest, rested_ms, ended, counts)
+            delivery = Delivery([], self._forward_rounds, is_at_rest, rested_ms, ended, counts)
             rehearsal.deliveries.append(delivery)
-            self._has_read, self._forward_turns, self._active_ms = True, 0, self._now_ms
+            self._has_read, self._forward_rounds, self._active_ms = True, 0, self._now_ms
         rehearsal.deliveries[-1].messages.append(message)
         rehearsal.events_done = max(rehearsal.events_done, self._places.get(id(message), -1) + 1)
         self._sent.update(sample.id for sample in getattr(message, "samples", ()))
@@ -106,7 +106,7 @@ class _Notes:
     def see(self, moment: Moment) -> None:
         for output in moment.step.outputs:
             count = self._token_counts.get(output.request, 0) + len(output.tokens)
-            self._token_counts[output.request], self._silent_turns = count, 0
+            self._token_counts[output.request], self._silent_rounds = count, 0
             if output.end:
                 self.rehearsal.ends[output.request] = output.end
         if moment.census:

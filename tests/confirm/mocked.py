@@ -32,9 +32,9 @@ def prepared(text=TWO_ALIKE, engine="sglang", symptoms="dead-server unanswered w
     case = replace(case, symptoms=symptoms.split())
     for attempt in case.attempts:
         del attempt["timings"][1:]
-        attempt["timings"][0]["turn_s"] = 0.01
+        attempt["timings"][0]["round_s"] = 0.01
         for plan in (attempt["plan"], attempt["control"]):
-            plan.update(patience_s=0.2, patience_turns=3)
+            plan.update(patience_s=0.2, patience_rounds=3)
     return Confirmation(
         source=Source("case.toml", scenario),
         target=Target(backend=engine),

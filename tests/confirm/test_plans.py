@@ -69,7 +69,7 @@ def test_an_answer_in_a_prompt_and_a_stop_token_become_the_real_models(monkeypat
     assert second["input_ids"][:10] == [*first["input_ids"], real]
 
 
-def test_only_a_message_to_a_busy_server_is_aimed_at_a_turn():
+def test_only_a_message_to_a_busy_server_is_aimed_at_a_round():
     def steps(wait):
         case = prepared(f"""expect = {{ kind = "crash" }}
         events = [
@@ -80,9 +80,9 @@ def test_only_a_message_to_a_busy_server_is_aimed_at_a_turn():
         ]""")
         return case.attempt["plan"]["steps"]
 
-    slow, batch, turns, _ = steps('{ do = "decode", id = "a", times = 3 }')
+    slow, batch, rounds, _ = steps('{ do = "decode", id = "a", times = 3 }')
     assert slow == {"do": "slow"} and [each["id"] for each in batch["requests"]] == ["a", "b"]
-    assert (turns["do"], turns["count"]) == ("turns", 4)
+    assert (rounds["do"], rounds["count"]) == ("rounds", 4)
     at_rest = steps('{ do = "finish", id = "a" }')
     assert [step["do"] for step in at_rest] == ["send", "wait", "send"]
 
@@ -97,7 +97,7 @@ def test_the_control_is_the_nearest_scenario_that_is_clean_and_an_inner_fault_ge
 
 
 @pytest.mark.parametrize("engine", ["sglang", "vllm"])
-def test_every_listed_faults_launch_command_has_only_the_engines_own_flags(engine):
+def test_every_known_faults_launch_command_has_only_the_engines_own_flags(engine):
     record = record_named(engine)
     table = (Path(record.faults).parents[1] / "dialect" / "flags.txt").read_text()
     known = {line.split()[1] for line in table.splitlines() if line.strip()}

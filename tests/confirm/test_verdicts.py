@@ -108,13 +108,13 @@ def test_no_proxy_is_used(monkeypatch):
 
 
 @pytest.mark.parametrize(("shift", "wait_count"), [(-1, 1), (0, 2), (1, 3)])
-def test_a_message_waits_for_its_turn(shift, wait_count):
+def test_a_message_waits_for_its_round(shift, wait_count):
     case = prepared(
         TWO_ALIKE.replace('"finish", id = "first"', '"decode", id = "first", times = 2').replace(
             "generate = 2", "generate = 9"
         )
     )
-    timing = case.attempt["timings"][0] | {"shift": shift, "turn_s": 6}
+    timing = case.attempt["timings"][0] | {"shift": shift, "round_s": 6}
     with MockServer({}) as server:
         Player(case.wire(server.url, KEY), case.attempt["plan"], timing).play()
         routes = [route for route, _ in server.seen]

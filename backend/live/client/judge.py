@@ -10,7 +10,7 @@ from slotsim.backend.live.client.wire import Call, CannotTell, Data, ServerDied,
 EXACT_MARGIN, ROUNDED_MARGIN = 0.02, 1.0
 """A token is wrong only if its logprob is this far below the best: in float32, and otherwise.
 Batching changes a GPU's rounding, which can swap tokens that are nearly tied."""
-IDLE_TURNS = 5
+IDLE_ROUNDS = 5
 
 
 @dataclasses.dataclass
@@ -112,7 +112,7 @@ class Judge:
         try:
             player.play()
             symptom = self._unanswered(player)
-            for _ in range(IDLE_TURNS):  # An engine checks its own pools while it is idle.
+            for _ in range(IDLE_ROUNDS):  # An engine checks its own pools while it is idle.
                 self._wire.round_trip()
             return symptom or self._wrong_tokens(player)
         except ServerDied:
@@ -122,8 +122,8 @@ class Judge:
                 player.let_go()
             raise
         finally:
-            if player.has_guessed_a_turn:
-                self._note("the server could not be slowed, so a message may have missed its turn")
+            if player.has_guessed_a_round:
+                self._note("the server could not be slowed, so a message may have missed its round")
 
     def _unanswered(self, player: Player) -> Symptom | None:
         while not player.wait_for(player.calls.values()):

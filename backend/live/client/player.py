@@ -29,11 +29,11 @@ def text_token(text: int, index: int, seed: int) -> int:
 class Player:
     def __init__(self, wire: Wire, plan: Data, timing: Data) -> None:
         self.calls: dict[str, Call] = {}
-        self.has_guessed_a_turn = False
+        self.has_guessed_a_round = False
         self._wire, self._plan, self._timing = wire, plan, timing
         self._sessions: dict[str, str] = {}
         self._turns: dict[str, list[Call]] = {}
-        self._is_paused = self._is_slow = self._is_in_turn = False
+        self._is_paused = self._is_slow = self._is_in_round = False
         self._started: list[Call] = []
         self._senders: list[threading.Thread] = []
         self._errors: list[Exception] = []
@@ -55,20 +55,20 @@ class Player:
         self._join()
 
     def wait(self, is_done: Callable[[], bool]) -> bool:
-        """Give up only once the scheduler has taken many turns in which no token came."""
-        seen, since, turns = -1, 0.0, 0
+        """Give up only once the scheduler has taken many rounds in which no token came."""
+        seen, since, rounds = -1, 0.0, 0
         while not is_done():
             self._raise_errors()
             progress = sum(call.progress for call in self._started)
             if progress != seen:
-                seen, since, turns = progress, time.monotonic(), 0
+                seen, since, rounds = progress, time.monotonic(), 0
             quiet_s = time.monotonic() - since
-            if turns >= self._plan["patience_turns"] and quiet_s > self._plan["patience_s"]:
+            if rounds >= self._plan["patience_rounds"] and quiet_s > self._plan["patience_s"]:
                 self._wire.round_trip()  # It may have died since the last.
                 return is_done()
-            if quiet_s > 1 and turns < self._plan["patience_turns"]:
+            if quiet_s > 1 and rounds < self._plan["patience_rounds"]:
                 self._wire.round_trip()
-                turns += 1
+                rounds += 1
             time.sleep(0.005)
         return True
 
@@ -80,11 +80,11 @@ class Player:
         accepted = threading.Event()
         self._started += calls
         self._aside(self._wire.generate, calls, accepted)
-        accepted.wait(self._timing["turn_s"] / 4 if self._is_slow else _REPLY_S)
-        time.sleep(self._timing["turn_s"] / 15)  # Two connections have no order of their own.
+        accepted.wait(self._timing["round_s"] / 4 if self._is_slow else _REPLY_S)
+        time.sleep(self._timing["round_s"] / 15)  # Two connections have no order of their own.
 
     def flush(self) -> None:
-        for _ in range(self._plan["patience_turns"]):
+        for _ in range(self._plan["patience_rounds"]):
             if self._wire.flush():
                 return
             time.sleep(0.1)
@@ -101,9 +101,9 @@ class Player:
             case "sleep":
                 time.sleep(step["seconds"])
             case "slow":
-                self._is_slow = self._wire.slow_down(self._timing["turn_s"])
-            case "turns":
-                self._count_turns(step)
+                self._is_slow = self._wire.slow_down(self._timing["round_s"])
+            case "rounds":
+                self._count_rounds(step)
             case "abort":
                 self._wire.abort(self.calls[step["id"]])
             case "forget":
@@ -143,29 +143,29 @@ class Player:
         elif step["do"] in ("pause", "resume"):
             self._is_paused = step["do"] == "pause"
         if self._is_slow and step["do"] in ("open", "flush"):
-            # These return only in the next turn, and the rest of this turn's must go before it.
+            # These return only in the next round, and the rest of this round's must go before it.
             self._senders.append(self._aside(self._wire.control, step))
-            self._senders[-1].join(self._timing["turn_s"] / 10)
+            self._senders[-1].join(self._timing["round_s"] / 10)
         else:
             self._wire.control(step)
 
-    def _count_turns(self, step: Data) -> None:
-        """A slowed server sleeps in each turn, and reads what came meanwhile in its next."""
-        shift = 0 if self._is_in_turn else self._timing["shift"]
+    def _count_rounds(self, step: Data) -> None:
+        """A slowed server sleeps in each round, and reads what came meanwhile in its next."""
+        shift = 0 if self._is_in_round else self._timing["shift"]
         if not self._is_slow:
-            self.has_guessed_a_turn = True
+            self.has_guessed_a_round = True
             due = [(self.calls[name], count + shift) for name, count in step["tokens"].items()]
             self.wait(lambda: all(call.has_ended or call.progress >= n for call, n in due))
             return
-        if not self._is_in_turn:
-            time.sleep(self._timing["turn_s"] / 5)  # It has begun the first by itself.
-        for _ in range(step["count"] - (not self._is_in_turn) + shift):
-            self._wire.slow_down(self._timing["turn_s"])
-        self._is_in_turn = True
+        if not self._is_in_round:
+            time.sleep(self._timing["round_s"] / 5)  # It has begun the first by itself.
+        for _ in range(step["count"] - (not self._is_in_round) + shift):
+            self._wire.slow_down(self._timing["round_s"])
+        self._is_in_round = True
 
     def _speed_up(self) -> None:
         if self._is_slow:
-            self._is_slow = self._is_in_turn = False
+            self._is_slow = self._is_in_round = False
             self._wire.slow_down(None)
 
     def _join(self) -> None:

@@ -61,7 +61,7 @@ class Wire(abc.ABC):
     key_variable: str
     """The environment variable that holds the key to the operator's routes."""
     round_trip_route: str
-    """A GET that only the scheduler's loop can answer, so each answer is one more of its turns."""
+    """A GET that only the scheduler's loop can answer, so each answer is one more of its rounds."""
 
     def __init__(self, url: str, key: str | None) -> None:
         if key and not (key.isascii() and key.isprintable()):
@@ -98,7 +98,7 @@ class Wire(abc.ABC):
         self.abort(call)
 
     def slow_down(self, seconds: float | None) -> bool:
-        """Have it sleep before each forward, if it can. This returns as its next turn begins."""
+        """Have it sleep before each forward, if it can. This returns as its next round begins."""
         return False
 
     def send(self, method: str, route: str, body: Data | None = None, streams: bool = False) -> Any:

@@ -147,7 +147,7 @@ def _probes_for(first: Rehearsal, launch: Launch) -> list[probes.Probe]:
 def _control(target: Target, first: Rehearsal, probe: probes.Probe, launch: Launch) -> Data | None:
     for words, control in controls_of(first.scenario, has_finding=first.finding is not None):
         clean = _showing(target, probe.added_to(control), None)
-        if clean and {"length", "stop"} & set(clean.ends.values()):
+        if clean and any(clean.token_counts.values()):
             return plan_of(clean, launch, words)
     return None
 

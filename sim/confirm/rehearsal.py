@@ -39,6 +39,7 @@ class Rehearsal:
     """A finding ends the run, so the events from here on were never reached."""
     ends: dict[str, str] = field(default_factory=dict)
     """How each request ended."""
+    token_counts: dict[str, int] = field(default_factory=dict)
     silent_rounds: int = 0
     """The most forwards in a row that sent no token, such as a prompt's chunks."""
     free_ids: dict[str, int] = field(default_factory=dict)
@@ -65,7 +66,7 @@ class _Notes:
         self._places = {id(event): at for at, event in enumerate(events) if event.at is None}
         self._server: Any = None
         self._sent: set[str] = set()
-        self._token_counts: dict[str, int] = {}
+        self._token_counts = rehearsal.token_counts
         self._forward_rounds = self._silent_rounds = 0
         self._has_forward = self._had_forward = self._has_read = False
         self._now_ms = self._active_ms = 0.0

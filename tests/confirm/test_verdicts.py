@@ -15,6 +15,7 @@ from slotsim.invariants.step import Raised
 from slotsim.reports.bug_report import SCRIPT, exported_files
 from slotsim.reports.confirm import confirmation_json, show_confirmation
 from slotsim.reports.console import plain_text
+from slotsim.reports.documents import json_text
 from slotsim.sim.confirm.servers import at_url, on_booted
 from slotsim.sim.results import Finding
 
@@ -35,7 +36,7 @@ def played(fault, case=None, **options):
 
 def outcome(*arguments, **options):
     document = confirmation_json(played(*arguments, **options))
-    assert_documented("confirm", {"format": 1, **document})
+    assert_documented("confirm", json.loads(json_text(document)))
     return document["confirmed"], document["symptom"], document["control"]
 
 

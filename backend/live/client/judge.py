@@ -158,7 +158,7 @@ class Judge:
                 if answer.end not in ("length", "stop", "abort"):
                     self._note(f"{name!r} was not served ({answer.end})")
                 elif not count:
-                    self._compared_count += call.is_served and not limit
+                    continue
                 elif length != len(call.context):
                     self._note(f"{name!r} followed {length} tokens, not {len(call.context)}")
                 elif right := self._cold_answer(player, name, call.context, answer.tokens):

@@ -14,7 +14,7 @@ import argparse
 import ast
 import json
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import msgspec
 from cover import Candidate, Pool, shorter
@@ -67,9 +67,13 @@ def search_into(pool: Pool, workers: Workers, start: list[Scenario], plan: Plan)
     print(f"Any run: {described(campaign.branches)}. Clean runs: {described(pool.branches)}.")
 
 
+def marked(workers: Workers, scenarios: list[Scenario]) -> Iterator[Trial]:
+    return try_each(workers, scenarios, explains=never, notes="marks")
+
+
 def is_clean(scenarios: list[Scenario], workers: Workers) -> bool:
     pool = Pool()
-    for count, trial in enumerate(try_each(workers, scenarios, explains=never), 1):
+    for count, trial in enumerate(marked(workers, scenarios), 1):
         if not pool.add(scenarios[count - 1], trial):
             ends = (*trial.result.findings, *trial.result.risks) if trial.result else ()
             print(f"scenario {count}: {trial.refusal or trial.trouble or ends[0].message}")
@@ -82,7 +86,7 @@ def is_clean(scenarios: list[Scenario], workers: Workers) -> bool:
 def minimised(pool: Pool, workers: Workers) -> list[Candidate]:
     by_cost = sorted(pool.cover(0), key=lambda each: each.cost)
     parts = [part for each in by_cost[len(by_cost) // 2 :] for part in shorter(each.scenario)]
-    for scenario, trial in zip(parts, try_each(workers, parts, explains=never), strict=True):
+    for scenario, trial in zip(parts, marked(workers, parts), strict=True):
         pool.add(scenario, trial)
     return pool.cover(EXTRA_COST)
 

@@ -11,6 +11,8 @@ from slotsim.sim.search.steering import Steering
 from slotsim.sim.search.yields import Yields
 
 MOST_KEPT = 4096
+FIRST_LEAD = 32
+"""How many runs may be under way at the start. With more, a short search would learn too late."""
 
 
 class Corpus(Struct):
@@ -31,4 +33,4 @@ class Corpus(Struct):
 
 def horizon(run: int) -> int:
     """How many runs must be merged before this one is drawn. The lead grows, for large clusters."""
-    return run - min(32 + run // 6, 8192)
+    return run - min(FIRST_LEAD + run // 6, 8192)

@@ -12,7 +12,7 @@ from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.results import leading
 from slotsim.sim.search.budget import Budget
 from slotsim.sim.search.campaign import Campaign, Discovery
-from slotsim.sim.search.corpus import horizon
+from slotsim.sim.search.corpus import FIRST_LEAD, horizon
 from slotsim.sim.search.events import Events, Judging, RunEnded, SearchEvent
 from slotsim.sim.search.feedback import Feedback
 from slotsim.sim.search.interrupts import uninterrupted
@@ -68,11 +68,11 @@ def _trials(
     source: ScenarioSource, oracle: Oracle, budget: Budget, workers: Workers, campaign: Campaign
 ) -> Generator[tuple[Scenario, Trial], None, None]:
     """Queue as many runs as the campaign's horizon allows, and as keep every worker busy."""
-    size, drawn = record_of(workers.target).runs_per_job, campaign.runs
+    size, drawn = min(record_of(workers.target).runs_per_job, FIRST_LEAD), campaign.runs
     # Against a broad change many runs end at an old fault, so the oracle picks those to explain.
     is_broad = campaign.comparison is not None and campaign.comparison.is_broad
     parcel_of = functools.partial(
-        Parcel, with_aims=not is_broad, explains=never if is_broad else always
+        Parcel, notes="marks" if is_broad else "aims", explains=never if is_broad else always
     )
     pending: deque[Parcel] = deque()
     try:

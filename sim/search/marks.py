@@ -60,6 +60,7 @@ class Path:
         self.with_aims = with_aims
         self.aims: dict[Aim, str] = {}
         self.details: list[str] = []
+        self.ran: set[Statement] = set()
         self._last: tuple[str, tuple[str, ...]] = ("", ())
         self._ways: set[tuple[object, ...]] = set()
         self._states: dict[str | None, frozenset[str]] = {}
@@ -76,6 +77,8 @@ class Path:
         self._last = kind
         self._branches_in[self._states.get(moment.server, frozenset())] |= moment.branches
         self._states[moment.server] = frozenset(_states_in(moment.census or Census(())))
+        if moment.number > 1:  # The first has the build's too, and some of those run only once.
+            self.ran |= moment.ran
         if not self.with_aims:
             return
         aims = [Aim(ran, each) for ran in sorted(moment.ran) for each in ("", *step.reached)]

@@ -1,6 +1,6 @@
 """An engine's starting corpus: a few scenarios that reach what a long search did.
 
-`benchmarks/starting_corpus.py` writes it. A campaign replays it between its own draws.
+`benchmarks/corpus/build.py` writes it. A campaign replays it between its own draws.
 """
 
 from collections import Counter
@@ -78,6 +78,9 @@ def _suited(scenario: Scenario, space: Space) -> Scenario | None:
     own, held = fitted(scenario, replace(space, held=laid_over)), fitted(scenario, space)
     if own is None or held is None or _settings_of(own, space) != _settings_of(held, space):
         return None
+    has = {"model", "latency_ms", *space.keys, *space.held} - space.absent
+    if not has.issuperset(msgspec.to_builtins(held.sim)):
+        return None  # It is about a feature that the engine, or the imitated server, lacks.
     return None if _starts(scenario, space) and not _starts(held, space) else held
 
 

@@ -3,6 +3,7 @@
 import functools
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
+from typing import Literal
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -31,6 +32,9 @@ DIFFERED = "the same scenario ran differently twice."
 Explains = Callable[[Result], bool]
 """Whether a failing run is worth explaining and naming, which takes several more. It pickles."""
 
+Notes = Literal["nothing", "marks", "aims"]
+"""What to bring back besides a run's result. Only a search needs marks, and a gate aims as well."""
+
 
 def always(_: Result) -> bool:
     return True
@@ -53,6 +57,8 @@ class Trial(Struct, frozen=True):
     """What went wrong on our side."""
     branches: frozenset[int] = frozenset()
     """The points of the engine's ownership code that the run hit."""
+    ran: frozenset[Statement] = frozenset()
+    """Those of the result's that run whatever the worker has run before."""
 
 
 class Parcel:
@@ -66,13 +72,13 @@ class Parcel:
         *,
         repeat: Sequence[int] = (),
         urgent: bool = False,
-        with_aims: bool = False,
+        notes: Notes = "nothing",
         explains: Explains = always,
     ) -> None:
         """The scenarios at the indices in `repeat` run a second time, to check determinism."""
         self.scenarios = scenarios
         self._workers, self._faults, self._repeat = workers, faults, repeat
-        self._with_aims, self._explains = with_aims, explains
+        self._notes, self._explains = notes, explains
         self._ticket = workers.submit(self._job(scenarios, repeat), urgent=urgent)
 
     def trials(self) -> Iterator[Trial]:
@@ -99,7 +105,7 @@ class Parcel:
 
     def _job(self, scenarios: Sequence[Scenario], repeat: Sequence[int]) -> Job[list[Trial]]:
         work = functools.partial(
-            _try_all, scenarios, repeat, self._faults, self._explains, self._with_aims
+            _try_all, scenarios, repeat, self._faults, self._explains, self._notes
         )
         return Job(work, max(map(time_limit_s, scenarios)))
 
@@ -109,12 +115,15 @@ def try_each(
     scenarios: Sequence[Scenario],
     faults: Sequence[KnownFault] = (),
     explains: Explains = always,
+    notes: Notes = "nothing",
 ) -> Iterator[Trial]:
     """In order, ahead of any search, and with few enough in hand that the caller may stop."""
     pending: deque[Parcel] = deque()
     try:
         for scenario in scenarios:
-            pending.append(Parcel(workers, [scenario], faults, urgent=True, explains=explains))
+            pending.append(
+                Parcel(workers, [scenario], faults, urgent=True, notes=notes, explains=explains)
+            )
             if len(pending) > workers.count:
                 yield next(pending.popleft().trials())
         while pending:
@@ -140,13 +149,13 @@ def _try_all(
     repeat: Sequence[int],
     faults: Sequence[KnownFault],
     explains: Explains,
-    with_aims: bool,
+    notes: Notes,
     engine: Engine,
 ) -> list[Trial]:
     trials, paths = [], []
     for index, scenario in enumerate(scenarios):
         tell(index)
-        trial, path = _try(engine, scenario, faults, explains, with_aims)
+        trial, path = _try(engine, scenario, faults, explains, notes)
         trials.append(trial)
         paths.append(path)
     for index in repeat:
@@ -174,15 +183,19 @@ def _try(
     scenario: Scenario,
     faults: Sequence[KnownFault],
     explains: Explains,
-    with_aims: bool,
+    notes: Notes,
 ) -> tuple[Trial, Path]:
-    path = Path(with_aims)
+    new_path = functools.partial(Path, with_aims=notes == "aims")
+    path, branches = new_path(), frozenset[int]()
     try:
-        result, branches, path = covered(scenario, engine, functools.partial(Path, with_aims))
+        if notes == "nothing":
+            result = execute(scenario, engine, in_part=True)
+        else:
+            result, branches, path = covered(scenario, engine, new_path)
         if path.with_aims and not result.ran <= _ran_before:
             # Some code runs once in a process, and must not make this scenario look special.
             _ran_before.update(result.ran)
-            _, _, path = covered(scenario, engine, functools.partial(Path, with_aims))
+            _, _, path = covered(scenario, engine, new_path)
         if explains(result):
             result = with_names(explained(result, scenario, engine), scenario, faults, engine)
         else:
@@ -191,5 +204,5 @@ def _try(
         if isinstance(error, ScenarioError) and not isinstance(error, Uncheckable):
             return Trial(refusal=str(error)), path
         return Trial(trouble=str(internal_error(error))), path
-    marks = path.marks(scenario, result)
-    return Trial(replace(result, outputs={}, skipped=()), marks, path.aims, branches=branches), path
+    result, marks = replace(result, outputs={}, skipped=()), path.marks(scenario, result)
+    return Trial(result, marks, path.aims, branches=branches, ran=frozenset(path.ran)), path

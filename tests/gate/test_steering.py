@@ -68,3 +68,13 @@ def test_a_long_list_of_kept_scenarios_leaves_room_to_search_and_is_replayed_who
     orders = [replayed(plan) for plan in (Plan(), Plan(seed=1), Plan(shard=(2, 2)))]
     assert all(sorted(order) == list(range(len(opening))) for order in orders)
     assert len({tuple(order) for order in orders}) == 3
+
+
+@pytest.mark.slow
+def test_a_changed_line_that_runs_once_in_a_process_does_not_steer(repo, cli):
+    """Else it would count once in each worker, and the search would depend on their number."""
+    cached = "import functools\n\n@functools.cache\ndef size():\n    return 8\n\nSLOTS = 8"
+    repo.edit_base(CURE, ("SLOTS = 8", cached), ("range(1, SLOTS + 1)", "range(1, size() + 1)"))
+    repo.edit(("return 8", "return 4 + 4"))
+    search = ("fuzz", *GATE, "--runs", 150, "--json", "--workers")
+    assert cli(*search, 1).json["digest"] == cli(*search, 2).json["digest"]

@@ -15,7 +15,7 @@ from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.corpus import Corpus
 from slotsim.sim.search.fuzz import fuzz
-from slotsim.sim.search.plan import Plan
+from slotsim.sim.search.plan import Plan, space_for
 from slotsim.sim.search.source import Draws
 from slotsim.sim.search.starting import read_shipped, start_with
 from slotsim.sim.search.trials import never, try_each
@@ -61,13 +61,24 @@ def test_it_is_for_the_newest_release_and_has_no_known_bugs_scenario(name):
 
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ENGINES)
-def test_its_scenarios_run_clean_on_the_newest_release(name):
+def test_its_scenarios_run_clean_and_leave_the_same_marks_later_in_a_worker(name):
     """The first few, and one in 12 of the rest. `benchmarks/corpus/build.py --check` runs all."""
     _, scenarios = read_shipped(record_named(name).corpus)
-    scenarios = scenarios[:12] + scenarios[12::12]
-    for index, trial in enumerate(try_each(workers_for(newest(name)), scenarios, explains=never)):
+    scenarios = scenarios[:12] + scenarios[12::12] + scenarios[:3]
+    trials = list(try_each(workers_for(newest(name)), scenarios, explains=never, notes="marks"))
+    assert all(trials[at].marks == trials[at - 3].marks != {} for at in range(3))
+    for index, trial in enumerate(trials):
         assert trial.result, (index, trial.refusal or trial.trouble)
         assert (index, trial.result.findings, trial.result.risks) == (index, (), ())
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("name", ENGINES)
+def test_all_of_it_suits_the_newest_release(name):
+    corpus, space = Corpus(), space_for(workers_for(newest(name)), Space())
+    start_with(corpus, record_named(name).corpus, Plan(), space, ())
+    shipped = read_shipped(record_named(name).corpus)[1]
+    assert [each.events for each in corpus.starting] == [each.events for each in shipped]
 
 
 @pytest.mark.sglang
@@ -136,6 +147,11 @@ def test_what_an_older_release_lacks_is_left_out():
     assert len(starting) == sum(not each.sim.disaggregated for each in SCENARIOS)
     assert any("enable_unified_memory" in each.config for each in SCENARIOS)
     assert not any("enable_unified_memory" in each.config for each in starting)
+
+
+def test_a_scenario_about_a_feature_that_the_imitated_server_lacks_is_not_replayed():
+    starting = started(space=replace(SPACE, keys=SPACE.keys - {"skip_decode_lock"})).starting
+    assert SCENARIOS != starting == [each for each in SCENARIOS if not each.sim.skip_decode_lock]
 
 
 def test_a_damaged_file_is_an_error_that_names_the_way_round(tmp_path):

@@ -132,7 +132,7 @@ def test_a_search_draws_two_servers_for_the_changed_lines_that_only_they_reach()
 
     def reach(run, is_pair):
         ran = frozenset({lines[run % 50].statement} if is_pair else ())
-        return Trial(replace(CLEAN, ran=ran), {} if is_pair else {2 * run: 16})
+        return Trial(CLEAN, {} if is_pair else {2 * run: 16}, ran=ran)
 
     assert share_of_pairs(reach, comparison) > 0.4 > 0.2 > share_of_pairs(reach)
 

@@ -59,7 +59,7 @@ def test_a_rename_is_green_though_old_stalls_show_under_the_new_name(cli, change
 
 
 def test_the_release_passes_with_its_listed_faults_allowed_and_names_them(cli):
-    done = fuzz(cli, "1.0.1", "--allow-known", runs=100)
+    done = fuzz(cli, "1.0.1", "--allow-known", "--no-corpus", runs=100)  # The corpus meets none.
     assert done.returncode == 0
     assert done.json["known"] and all(each["name"] for each in done.json["known"])
 

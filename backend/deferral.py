@@ -41,6 +41,11 @@ def waiting() -> frozenset[str]:
     return frozenset(_FINDER.packages)
 
 
+def finders_after(finder: Any) -> list[Any]:
+    """The earlier ones have had their turn, and one of them may be the caller."""
+    return sys.meta_path[sys.meta_path.index(finder) + 1 :]
+
+
 class _Name:
     """Stands for one name of a deferred module."""
 
@@ -142,7 +147,7 @@ class _Finder(importlib.abc.MetaPathFinder, importlib.abc.Loader):
         package = self.package_of(name)
         if package is None:
             return None
-        others = (each.find_spec(name, path) for each in sys.meta_path if each is not self)
+        others = (each.find_spec(name, path) for each in finders_after(self))
         if package == name and not any(others):
             return None
         return importlib.machinery.ModuleSpec(name, self, is_package=True)

@@ -15,6 +15,7 @@ from types import CodeType, ModuleType
 from typing import Any
 
 from slotsim.backend import probes
+from slotsim.backend.deferral import finders_after
 from slotsim.backend.protocol import File, Target
 from slotsim.errors import Unsupported
 
@@ -61,7 +62,7 @@ class _Finder(importlib.abc.MetaPathFinder):
         is_named = any(f"{known}.".startswith(f"{name}.") for known in self.texts)
         if not is_named and name.rpartition(".")[2] not in self.words:
             return None
-        others = (finder for finder in sys.meta_path if finder is not self)
+        others = finders_after(self)
         on_disk = next(filter(None, (finder.find_spec(name, path) for finder in others)), None)
         return (self._by_name if is_named else self._by_path)(name, path, on_disk)
 

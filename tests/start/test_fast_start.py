@@ -9,8 +9,8 @@ import pytest
 from start import probes
 from start.watcher import edit_unseen
 
-from slotsim.backend import bytecode, deferral
-from slotsim.backend.protocol import Target
+from slotsim.backend import bytecode, deferral, overlay
+from slotsim.backend.protocol import File, Target
 from slotsim.sim.workers.kept import perform, workers_for
 from slotsim.sim.workers.protocol import Job, call
 
@@ -55,6 +55,16 @@ def test_a_deferred_package_is_imported_by_its_first_use(folder, use):
     assert typing.get_args(user.Thing | None) and "heavy" in deferral.waiting()
     assert use(user) and "heavy" not in deferral.waiting()
     assert user.Thing is sys.modules["heavy"].Thing
+
+
+@pytest.mark.parametrize("overlay_first", [False, True])
+def test_a_deferred_package_that_a_change_edits_is_imported_as_edited(folder, overlay_first):
+    (folder / "heavy.py").write_text(HEAVY)
+    edited = File(str(folder / "heavy.py"), HEAVY.replace("3", "4"))
+    hooks = [lambda: deferral.defer(["heavy"]), lambda: overlay.install(Target(files=(edited,)))]
+    for install in hooks[:: -1 if overlay_first else 1]:
+        install()
+    assert importlib.import_module("heavy").LIMIT == 4
 
 
 def test_packages_that_go_together_are_imported_together(folder):

@@ -33,7 +33,7 @@ class SGLangWire(Wire):
 
     def _body(self, call: Call) -> Data:
         options = call.options
-        sampling = {key: options[key] for key in ("n", "ignore_eos") if key in options}
+        sampling: Data = {key: options[key] for key in ("n", "ignore_eos") if key in options}
         sampling |= {"max_new_tokens": options["generate"], "stop_token_ids": options.get("stop")}
         body: Data = {key: options[key] for key in ("priority", "cache_salt") if key in options}
         body |= {

@@ -20,7 +20,7 @@ _OPERATORS = {
     "fused_gdn_gating_cpu": states.gates,
     "fused_sigmoid_gating_delta_rule_update_cpu": states.decode,
 }
-_FUNCTIONS: dict[str, dict[str, source.Function]] = {
+_FUNCTIONS: dict[str, dict[str, Any]] = {
     "sgl_kernel": {
         "assign_req_to_token_pool_cpu": drafts.write_rows,
         "assign_extend_cache_locs_cpu": drafts.read_rows,
@@ -64,7 +64,7 @@ def _with_window_ids(real: source.Function, backend: Any, *arguments: Any, **nam
 
 
 def _replace_stubs() -> None:
-    kernels: dict[int, source.Function] = {}
+    kernels: dict[int, Any] = {}
     for module_name, functions in _FUNCTIONS.items():
         library = importlib.import_module(module_name)
         kernels |= {id(getattr(library, name)): each for name, each in functions.items()}

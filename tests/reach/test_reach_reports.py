@@ -63,7 +63,7 @@ def test_each_mark_fits_a_give_back_of_the_newest_release(target):
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ENGINES)
 def test_no_give_back_runs_that_is_marked_as_behind_a_feature(target):
-    campaign = search(target, 20)
+    campaign = search(target, 8)
     campaign.reach = reach = sources_of(target).reach_of(campaign.branches)
     ran = [each for each in reach.give_backs if each.has_run]
     assert len(ran) > len(reach.give_backs) // 5

@@ -1,6 +1,8 @@
 """How much longer a search's run takes with coverage than without, in processor time.
 
 python benchmarks/coverage_cost.py reference|sglang|vllm [RUNS]
+
+Run it with Python 3.11. From 3.12, `sys.monitoring` stays on for the plain runs too.
 """
 
 import sys

@@ -35,6 +35,11 @@ class OnDevice(Sequence[int]):
 class LastReading:
     """A copy of a free list, to compare the next reading with."""
 
+    _ids: IdArray
+    _bytes: bytes
+    _offset: int
+    """Where in `_bytes` the ids begin."""
+
     def __init__(self, free: Ids, first_id: int, size: int) -> None:
         self._first_id, self._size = first_id, size
         self._on_device = free.copy() if isinstance(free, OnDevice) else None

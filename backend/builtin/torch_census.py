@@ -15,7 +15,7 @@ def census_to_host(census: Census) -> Census:
     frees = [_without_transfer(pool.free) for pool in census.pools]
     for pool, free in zip(census.pools, frees, strict=True):
         tensors += [pool.free] if free is None else []
-        tensors += [each.ids for each in (*pool.entries, *pool.holds)]
+        tensors += [entry.ids for entry in pool.entries] + [hold.ids for hold in pool.holds]
         if pool.contents is not None:
             tensors += [pool.contents.ids, pool.contents.hashes]
     whole = torch.cat(tensors or [torch.empty(0)]).cpu().numpy()

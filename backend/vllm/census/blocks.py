@@ -60,7 +60,7 @@ def read_pool(
     blocks, entries, reported = pool.blocks, [], []
     stored = Stored(memory) if memory is not None else None
     moving = [block for hold in holds if hold.party == "transfer" for block in hold.ids]
-    some = touched and touched.take(moving, keep=memory is None)
+    some = touched.take(moving, keep=memory is None) if touched else None
     for key, block in cached(pool, some):
         promise = keys.promise_of(key)
         entries.append(Entry(promise.name if promise else "of no request", array("q", (block,))))

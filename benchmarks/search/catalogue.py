@@ -19,6 +19,7 @@ from switches import Fault, span_of
 
 RELEASE = "1.0.1"
 
+# Frozen with the split, whatever slotsim itself comes to call a give-back.
 _GIVES_BACK = re.compile(r"_?(free|release|dec_\w*lock|unlock|relinquish)(_|$)")
 _NOT_A_SLOT = re.compile(
     r"^release$|free_group|mm_inputs|features|proxies|occupation|layout|hisparse|host_resources"

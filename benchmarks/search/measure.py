@@ -60,11 +60,13 @@ def cache_for(faults: list[Fault]) -> Path:
     recipe = msgspec.json.encode(faults) + (HERE / "switches.py").read_bytes()
     cache = cache_root() / "search-benchmark" / hashlib.sha256(recipe).hexdigest()[:12]
     if not cache.exists():
-        copy = cache / release_folder().relative_to(cache_root())
+        draft = cache.with_suffix(f".{os.getpid()}")
+        copy = draft / release_folder().relative_to(cache_root())
         shutil.copytree(release_folder(), copy, copy_function=os.link)
         switches.install(faults)
         for file in {fault.file for fault in faults}:
             py_compile.compile(str(copy / "sglang/srt" / file), doraise=True)
+        draft.rename(cache)
     return cache
 
 
@@ -79,7 +81,7 @@ def run(job: Job, source: Path) -> None:
 
 
 def warm_up(job: Job, source: Path, path: Path) -> None:
-    """slotsim compiles its probes once and keeps them, which is no part of a search's time."""
+    """Bytecode and probes are compiled once and kept, which is no part of a search's time."""
     if not path.exists():
         short = {"path": str(path), "limit_s": 25, "faults": [], "is_real": False}
         run(msgspec.structs.replace(job, **short), source)
@@ -95,6 +97,7 @@ def parse() -> argparse.Namespace:
     parser.add_argument("--only", nargs="+", metavar="FAULT", help="these faults of the half")
     parser.add_argument("--tries", type=int, help="try each fault in at most this many runs")
     parser.add_argument("--harmless", action="store_true", help="try those labelled so as well")
+    parser.add_argument("--no-corpus", action="store_true", help="give it a folder of its own")
     parser.add_argument("--real", action="store_true", help="a real search for each of --only")
     options = parser.parse_args()
     if options.real and not options.only:
@@ -125,9 +128,9 @@ def main() -> None:
             limit_s=options.seconds,
             faults=names,
             most_tries=options.tries,
+            with_corpus=not options.no_corpus,
         )
-        if not options.first_release:
-            warm_up(job, source, options.folder / "warm-up.json")
+        warm_up(job, source, options.folder / f"warm-up-{side}.json")
         if not options.real:
             run(job, source)
         for name in names if options.real else ():

@@ -16,6 +16,7 @@ class Job(msgspec.Struct, frozen=True, kw_only=True):
     limit_s: float
     faults: list[str] = []
     most_tries: int | None = None
+    with_corpus: bool = True
     is_real: bool = False
     """Search with the fault on, in place of sifting."""
 

@@ -56,11 +56,14 @@ def show_table(title: str, sides: dict[str, list[Search]], names: set[str]) -> N
 
 
 def show_match(sides: dict[str, list[Search]], names: set[str]) -> None:
-    print("\n| First release's time | Found | This version's time | Ratio |\n|---|---|---|---|")
+    """The first release's time is when it got to its count, and not when it was stopped."""
+    print("\n| As many as the first release in | Faults | First release | This version | Ratio |")
+    print("|---|---|---|---|---|")
     for given_s in MARKS_S[1:]:
         count = mean(counts(sides["first"], names, given_s))
-        ours_s = time_to_match_s(sides["now"], names, count)
-        print(f"| {given_s} s | {count:.1f} | {ours_s:.1f} s | {ours_s / given_s:.2f} |")
+        theirs_s, ours_s = (time_to_match_s(sides[side], names, count) for side in ("first", "now"))
+        ratio = ours_s / theirs_s if count else math.nan
+        print(f"| {given_s} s | {count:.1f} | {theirs_s:.1f} s | {ours_s:.1f} s | {ratio:.2f} |")
 
 
 def show_slow(searches: list[Search], names: set[str], slow_s: float) -> None:
@@ -139,6 +142,8 @@ def main() -> None:
     panels = {"Reached by both": set.intersection(*reach), "All reached": set.union(*reach)}
     if len(sides) == 1:
         del panels["Reached by both"]
+    else:  # What the baseline has not tried to the end is not held against it.
+        panels["Reached by both"] -= set().union(*(untried(s, harmful) for s in sides["first"]))
     for title, names in panels.items():
         show_table(title, sides, names)
     if len(sides) > 1:

@@ -76,6 +76,8 @@ def search(job: Job, engine: Any, oracle: tuple[Any, ...], see: Callable[[Run, A
 
     trials._try = noting_try
     plan = Plan(seed=job.seed, runs=10**6, keep_going=True, shrink=False, out=None)
+    if not job.with_corpus:
+        plan = replace(plan, with_corpus=False)
     fuzz(InlineWorkers(TARGET, replace(engine, build=build)), plan, progress, *oracle)
 
 
@@ -83,7 +85,20 @@ def words(result: Any) -> frozenset[str]:
     return frozenset(f"{each.kind} {each.pool or ''}".strip() for each in result.findings)
 
 
-def attempt(engine: Any, run: Run, faults: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
+def unlisted(result: Any, scenario: Any, engine: Any, oracle: Any) -> Any:
+    """A fault that only moves the timing can bring out one that SGLang has anyway."""
+    from slotsim.sim.novelty.witnesses import with_names
+
+    listed = [replace(each, is_vouched_for=True) for each in oracle.faults]
+    named = with_names(result, scenario, listed, engine)
+    return replace(named, findings=tuple(each for each in named.findings if not each.name))
+
+
+def attempt(
+    engine: Any, run: Run, faults: Sequence[str], oracle: Any = None
+) -> tuple[frozenset[str], frozenset[str]]:
+    """With an oracle, its listed faults are no findings."""
+
     def hang(*_: object) -> None:
         raise _Hung
 
@@ -92,7 +107,11 @@ def attempt(engine: Any, run: Run, faults: Sequence[str]) -> tuple[frozenset[str
     signal.signal(signal.SIGPROF, hang)
     signal.setitimer(signal.ITIMER_PROF, HANG_S, 1)
     try:
-        findings = words(execute(scenario, engine))
+        result = execute(scenario, engine)
+        if oracle and words(result) - run.findings:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+            result = unlisted(result, scenario, engine, oracle)
+        findings = words(result)
     except _Hung:
         findings = frozenset({"hang"})
     except Exception as error:
@@ -112,9 +131,15 @@ def try_faults(job: Job) -> None:
         write(job.path, Search(runs))
     recorded = read(job.path)
     fates = {name: recorded.fates.setdefault(name, Fate()) for name in job.faults}
+
+    def judged(run: Run, faults: Sequence[str]) -> tuple[frozenset[str], frozenset[str]]:
+        """To name a finding takes more runs, so a fault that fails at its first try is spared."""
+        has_passed = len(faults) == 1 and fates[faults[0]].tries
+        return attempt(engine, run, faults, *(oracle if has_passed else ()))
+
     for number, run in enumerate(recorded.runs):
         if run.seconds <= job.limit_s:
-            sift(number, run, fates, lambda *each: attempt(engine, *each), job.most_tries)
+            sift(number, run, fates, judged, job.most_tries)
         if number % SAVE_EVERY_RUNS == 0:
             write(job.path, recorded)
     write(job.path, recorded)

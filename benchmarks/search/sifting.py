@@ -1,9 +1,10 @@
 """Find the first run of a recorded search that shows each fault, in as few runs as can be.
 
-Until a run reaches a fault's place, a search with the fault is the clean search. So only the
-recorded runs that reach that place are made again. Most faults show in the first of them, and are
-tried alone there. The rest are tried together, and a group that fails is halved. A fault is only
-ever called found by a run in which it alone was on.
+Until a run reaches a fault's place, a search with the fault is the clean search. After that its
+feedback may differ, so the recorded runs that reach the place only estimate what it would run.
+
+Most faults show in the first of those runs, and are tried alone there. The rest are tried together,
+and a group that fails is halved. A fault is only ever found by a run in which it alone was on.
 """
 
 from collections.abc import Callable, Mapping, Sequence

@@ -67,6 +67,7 @@ STATE_NOT_FREED = Edit(
     new="ids = host_frees.pop(ct); ct == 2 or self.components[ct].free_host_values(ids)",
 )
 LOCK_KEPT = Edit(file=TREE, old="self.dec_host_lock_ref(node, host_lock_params)", new="pass")
+LOCK_BACK_TWICE = Edit(file=TREE, old=LOCK_KEPT.old, new=f"{LOCK_KEPT.old}; {LOCK_KEPT.old}")
 LOCK_KEPT_IN_ADAPTER = Edit(
     file="sglang/srt/mem_cache/rust_tree_core/adapter.py",
     old="self._binding.dec_host_lock_ref(",
@@ -107,6 +108,7 @@ FAULTS = {
     ),
     "host lock kept": ([LOCK_KEPT], round_trip(), "lock", "host-kv"),
     "host lock kept, Rust": ([LOCK_KEPT_IN_ADAPTER], round_trip(sim=RUST), "lock", "host-kv"),
+    "host lock back twice, Rust": ([LOCK_BACK_TWICE], round_trip(sim=RUST), "crash", None),
     "wrong on the host": ([WRITTEN_BACKWARDS], with_host(*WARMED), "content", "host-kv"),
     "wrong on the device": ([LOADED_BACKWARDS], round_trip(), "content", "kv"),
     "no wait for a layer": ([NOT_WAITED_FOR], round_trip(), "race", "kv"),

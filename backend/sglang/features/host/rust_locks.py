@@ -8,6 +8,7 @@ from collections import Counter
 from typing import Any
 
 from slotsim.backend.sglang.census.pools.base import Survey
+from slotsim.backend.sglang.source import Function
 from slotsim.invariants.holds import Lock
 
 
@@ -17,6 +18,8 @@ class _Counting:
     def __init__(self, compiled: Any) -> None:
         self._compiled = compiled
         self.host_locks: Counter[int] = Counter()
+        self.inc_host_lock_ref = self._counted(compiled.inc_host_lock_ref, 1)
+        self.dec_host_lock_ref = self._counted(compiled.dec_host_lock_ref, -1)
 
     def __getattr__(self, name: str) -> Any:
         value = getattr(self._compiled, name)
@@ -24,17 +27,16 @@ class _Counting:
             setattr(self, name, value)  # The census calls the core for each node in each step.
         return value
 
-    def inc_host_lock_ref(self, node_id: int, *arguments: Any, **keywords: Any) -> Any:
-        taken = self._compiled.inc_host_lock_ref(node_id, *arguments, **keywords)
-        self.host_locks[node_id] += 1
-        return taken
+    def _counted(self, real: Function, change: int) -> Function:
+        # By this name `frames` knows that a panic of the core is the engine's, and not ours.
+        def wrapper(node_id: int, *arguments: Any, **keywords: Any) -> Any:
+            result = real(node_id, *arguments, **keywords)
+            self.host_locks[node_id] += change
+            if not self.host_locks[node_id]:
+                del self.host_locks[node_id]
+            return result
 
-    def dec_host_lock_ref(self, node_id: int, *arguments: Any, **keywords: Any) -> Any:
-        result = self._compiled.dec_host_lock_ref(node_id, *arguments, **keywords)
-        self.host_locks[node_id] -= 1
-        if not self.host_locks[node_id]:
-            del self.host_locks[node_id]
-        return result
+        return wrapper
 
     def reset(self) -> None:
         self._compiled.reset()

@@ -41,9 +41,13 @@ def main() -> None:
 def _import_sglang(model_module: str) -> None:
     machine.set_environment("cpu")
     warnings.simplefilter("ignore")
+    # FastAPI inspects the classes of the routes, so it must not be given placeholders.
+    vars(shortcuts)["DEFERRED"] = [each for each in shortcuts.DEFERRED if "openai" not in each]
     shortcuts.install("cpu")
     shortcuts.shorten_transformers()
     stubs.install("cpu")
+    # Older releases have a missing package's class as a field of one of their requests.
+    setattr(stubs.Stub, "__get_pydantic_core_schema__", lambda *_: {"type": "any"})  # noqa: B010
     from slotsim.backend.sglang.live import kernels, weights
 
     kernels.register_operators()

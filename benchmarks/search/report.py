@@ -136,8 +136,8 @@ def main() -> None:
             f"{len(reached(searches) & half)} of {len(half)} faults, of which "
             f"{len(reached(searches) & harmful)} do harm."
         )
-        if left := set().union(*(untried(search, harmful) for search in searches)):
-            print(f"NOT FINISHED: {len(left)} of those have runs in which they were not tried.")
+        if any(left := [len(untried(search, harmful)) for search in searches]):
+            print(f"NOT FINISHED: by seed, {left} of those have runs in which they were not tried.")
     reach = [reached(searches) & harmful for searches in sides.values()]
     panels = {"Reached by both": set.intersection(*reach), "All reached": set.union(*reach)}
     if len(sides) == 1:

@@ -192,7 +192,7 @@ def test_what_needs_a_tier_is_refused_without_it(case, words):
 @pytest.mark.slow
 def test_a_search_has_one_digest_in_any_process_and_with_any_number_of_workers(cli):
     search = ("fuzz", "--engine", "1.0.1", "--set", "store=true", "--set", "model=full", "--json")
-    search += ("--set", "enable_streaming_session=false", "--runs", 8, "--keep-going")
+    search += ("--set", "enable_streaming_session=false", "--runs", 8, "--allow-known")
     one, two = (
         cli(*search, "--workers", count, "--out", count, env={"PYTHONHASHSEED": str(count)}).json
         for count in (1, 2)

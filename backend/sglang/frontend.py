@@ -32,6 +32,9 @@ _OUR_ID = re.compile(r"\b[rs][0-9]{9}\b")
 
 
 class Frontend:
+    receives_kv = False
+    """Another server computes its prompts."""
+
     def __init__(self, server: Server, excuses: Excuses) -> None:
         self._server, self._excuses = server, excuses
         self._io = source.module("managers.io_struct")
@@ -42,6 +45,8 @@ class Frontend:
         self.live: dict[str, str] = {}
         """SGLang's id for each request that it has been sent and has not ended."""
         self.conversations: dict[str, Conversation] = {}
+        self.computed_prompts: dict[str, tuple[int, ...]] = {}
+        """By name, for a check that keeps them. Two servers share them."""
         self.paused = False
         self.reached: set[str] = set()
         """Situations for the next step."""

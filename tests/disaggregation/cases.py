@@ -126,6 +126,17 @@ CASES = {
         "a",
         since="0.5.20",
     ),
+    "a draft's KV that prefill's tree had from a longer prompt": Case(
+        (submit("a", "42*129", 1), finish("a"), submit("b", "42*128")),
+        "draft-kv-compared",
+        sim={"model": "mamba"},
+        since="1.0.1",
+        config={
+            "mamba_radix_cache_strategy": "extra_buffer",
+            "mamba_track_interval": 128,
+            "speculative_algorithm": "NEXTN",
+        },
+    ),
     "a hit on decode": Case(TRAFFIC, "decode-prefix-hit", config={"decode": RADIX}),
     "a hit in decode's host cache": Case(
         (A, finish("a"), event("wait", ms=100), event("evict", pool="kv", count=99), *GOES_ON[3:]),

@@ -19,6 +19,7 @@ class SideFrontend(Frontend):
     def __init__(self, router: Router, side: Side, server: Server, excuses: Excuses) -> None:
         super().__init__(server, excuses)
         self._router, self._side = router, side
+        self.receives_kv, self.computed_prompts = side == "decode", router.computed_prompts
         router.frontends[side] = self
 
     def live_of(self, event_id: str) -> list[Sent]:

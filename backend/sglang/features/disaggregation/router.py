@@ -28,6 +28,7 @@ class Router:
     def __init__(self, lanes: Lanes) -> None:
         self.causes = Causes(lanes)
         self.frontends: dict[Side, Frontend] = {}
+        self.computed_prompts: dict[str, tuple[int, ...]] = {}
         self._lanes = lanes
         self._rooms: dict[str, int] = {}
         self._sent_ms: dict[str, float] = {}

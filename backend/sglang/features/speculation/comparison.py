@@ -23,14 +23,12 @@ class DraftComparison:
         runner = stepper.scheduler.draft_worker.draft_worker.draft_runner
         self._draft: KeyValues = runner.attn_backend.kv
         self._page_tokens = stepper.reader.pools["kv"].unit
-        self._prompts: dict[str, Array] = {}
-        """The terms of every prompt so far, by its request's name."""
+        self._prompts = stepper.frontend.computed_prompts
 
     def before_forward(self) -> None:
         for name, request in self._stepper.requests.items():
             if self._has_states and name not in self._prompts:
-                tokens = np.array(request.origin_input_ids, dtype=np.int64)
-                self._prompts[name] = term(tokens, np.arange(len(tokens)))
+                self._prompts[name] = tuple(request.origin_input_ids)
 
     def before_verify(self, batch: Any) -> None:
         stepper, lengths = self._stepper, batch.seq_lens.tolist()
@@ -42,7 +40,9 @@ class DraftComparison:
             if (request := stepper.requests.get(name)) is not None:
                 stepper.reach({"draft-kv-compared": True, "draft-after-hit": request.cached_tokens})
                 cached = max(record_of(request).cache_protected_len, request.cached_tokens)
-                self._compare(name, slot_ids, token, cached)
+                # Prefill sends its tree's slots, and does not say which it had given to the tree.
+                from_tree = len(slot_ids) if stepper.frontend.receives_kv else cached
+                self._compare(name, slot_ids, token, from_tree)
 
     def _compare(self, name: str, slot_ids: Array, token: int, cached: int) -> None:
         terms = np.append(self._target.terms(slot_ids), term(token, len(slot_ids)))
@@ -62,8 +62,9 @@ class DraftComparison:
             self._stepper.attention.misread.append(found)
 
 
-def _forks(terms: Array, prompt: Array) -> list[int]:
+def _forks(terms: Array, tokens: tuple[int, ...]) -> list[int]:
     """The positions in `terms` after which a request with this prompt may have another token."""
+    prompt = term(np.array(tokens, dtype=np.int64), np.arange(len(tokens)))
     length = min(len(terms), len(prompt))
     if len(differing := np.flatnonzero(terms[:length] != prompt[:length])):
         return [int(differing[0]) - 1]

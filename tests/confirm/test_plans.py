@@ -134,6 +134,7 @@ def test_only_a_crash_in_the_engines_slot_code_is_the_engines():
     ours = Path(slotsim.__file__).parent / "backend/sglang/live/kernels/drafts.py"
     others = (ours, "/x/sglang/srt/model_executor/runner.py", "/x/triton/runtime/interpreter.py")
     logs = [crash_in(loop, cache, last) for last in others]
+    logs.append(crash_in(loop, cache, "/usr/lib/python3.11/dist-packages/slotsim/kernels.py"))
     logs.append(crash_in(loop, cache).replace("KeyError", "ModuleNotFoundError"))
     for log in logs:
         with pytest.raises(SlotsimError, match="says nothing"):

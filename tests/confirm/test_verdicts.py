@@ -101,6 +101,12 @@ def test_a_server_that_cannot_be_judged_is_an_error(fault, reach, words):
         played(fault, reach=reach)
 
 
+def test_an_answer_that_is_cut_short_is_noted():
+    assert played("says-nothing").played.verdict.notes == [
+        "'second' was ended after 0 of its 2 tokens"
+    ]
+
+
 def test_no_proxy_is_used(monkeypatch):
     with MockServer({}) as proxy:
         monkeypatch.setenv("http_proxy", proxy.url)

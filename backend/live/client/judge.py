@@ -155,6 +155,8 @@ class Judge:
                 if count > limit:
                     words = f"{name!r} asked for at most {limit} tokens and got {count}"
                     return Symptom("wrong-tokens", words)
+                if answer.end == "length" and count < limit:  # A small pool may rightly do that.
+                    self._note(f"{name!r} was ended after {count} of its {limit} tokens")
                 if answer.end not in ("length", "stop", "abort"):
                     self._note(f"{name!r} was not served ({answer.end})")
                 elif not count:

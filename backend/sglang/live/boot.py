@@ -18,7 +18,7 @@ from slotsim.scenarios.settings import AUTO, Config
 
 _HTTP_MODULES = ("aiohttp", "fastapi", "meteorjson", "python_multipart", "uvicorn", "uvloop")
 _SLOT_CODE = re.compile(r"/sglang/srt/(managers|mem_cache|session|speculative)/")
-_PASSES_ON = re.compile(r"/sglang/srt/utils/|/torch/|/lib/python[\d.]+/(?!site-packages/)")
+_PASSES_ON = re.compile(r"/sglang/srt/utils/|/torch/|/lib/python[\d.]+/(?!(site|dist)-packages/)")
 """Slot code may raise through these."""
 _OF_THE_MACHINE = re.compile(r"^\S*(Import|NotFound|Memory|OS|NotImplemented)Error|CUDA|Errno")
 

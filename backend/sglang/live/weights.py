@@ -25,6 +25,5 @@ def draw(model: torch.nn.Module, *_: object, **__: object) -> None:
                 dice = torch.Generator().manual_seed(zlib.crc32(name.encode()))
                 weight.normal_(0, _SPREAD, generator=dice)
             if name == "lm_head.weight":
-                weight[END_TOKEN] = (
-                    0  # So every answer runs to its limit, with no flag to force it.
-                )
+                # So every answer runs to its limit, with no flag to force it.
+                weight[END_TOKEN] = 0

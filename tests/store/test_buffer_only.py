@@ -6,7 +6,7 @@ import pytest
 from sglang_backend.edited import run_edited
 from sglang_backend.planted import NEWEST, in_worker
 from sglang_backend.traffic import finish, scenario, submit
-from store.cases import CASES, IN_READ, RETURNS, STORED, fail, with_store
+from store.cases import ABORT, CASES, IN_READ, RETURNS, STORED, fail, with_store
 
 from slotsim.backend.edits import Edit
 from slotsim.errors import Unsupported
@@ -38,6 +38,9 @@ PLANTED = {
     "self._cache.dec_lock_ref(snapshot.node_id, entry.lock_params)": "lock: ",
     "self._cache.tree_core.dec_full_pin(lock.node_id)": "lock: ",
     "cc.prefetch_tokens_occupied -= f.occupied_tokens": "counter: prefetch_tokens_occupied",
+    "self.write_staged_tokens_ -= entry.occupied_units": "counter: write_staged_tokens_",
+    "self.write_backlog_tokens_ -= span[1]": "counter: write_backlog_tokens_",
+    "self.anchor_locked_tokens_ -= lock.tokens": "counter: anchor_locked_tokens_",
 }
 
 
@@ -47,6 +50,17 @@ def test_a_give_back_that_is_dropped_is_red_and_the_control_is_green():
     for statement, words in PLANTED.items():
         result = in_worker(run_edited, [Edit(file=PIPELINE, old=statement, new="pass")], case)
         assert any(re.match(words, f"{f.kind}: {f.message}") for f in result.findings), statement
+
+
+def test_a_staged_read_that_an_abort_does_not_give_back_is_a_leak():
+    """The only row is taken, so the request still waits when its read has ended."""
+    ahead = (submit("ahead", "7*16", 60), {"do": "decode", "id": "ahead"})
+    events = (*STORED, *ahead, RETURNS, IN_READ, {"do": "wait", "ms": 40}, ABORT)
+    case = with_store(*events, config=STAGED | {"max_running_requests": 1})
+    assert run_on(NEWEST, case).findings == ()
+    statement = "self._free_staging_now(staged.host_indices, staged.aux_xfers)"
+    result = in_worker(run_edited, [Edit(file=PIPELINE, old=statement, new="pass")], case)
+    assert [(each.kind, each.pool) for each in result.findings] == [("leak", "host-kv")]
 
 
 def test_it_is_refused_without_a_store():

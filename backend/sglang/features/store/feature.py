@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Iterator
 from typing import Any
 
 from msgspec.structs import replace
@@ -114,7 +115,7 @@ class Store(Feature):
             return census
         if error := self._calls.own_error:
             raise gaps.unknown_layout(error) from error
-        if not (found := [*self._backups.overwritten(), *self._check_budget()]):
+        if not (found := [*self._backups.overwritten(), *self._check_budgets()]):
             return census
         pools = [
             replace(pool, reported=[*pool.reported, *(v for v in found if v.pool == pool.name)])
@@ -122,18 +123,20 @@ class Store(Feature):
         ]
         return replace(census, pools=pools)
 
-    def _check_budget(self) -> list[Violation]:
-        """SGLang declines every prefetch while this total is high, so a drift ends all reads."""
-        counted = self._controller.prefetch_tokens_occupied
-        asked = sum(len(entry[1]) for entry in self._cache.ongoing_prefetch.values())
-        if self._pipeline is not None:
-            asked = staging.occupied_tokens(self._pipeline, holds.live_prefetches(self._cache))
-        if counted == asked:
-            return []
-        message = (
-            f"prefetch_tokens_occupied is {counted:,}, but prefetches ask for {asked:,} tokens"
-        )
-        return [Violation("counter", "host-kv", (), message)]
+    def _check_budgets(self) -> Iterator[Violation]:
+        """SGLang declines reads, writes or pins while a total is high, so a drift ends them all."""
+        pipeline = self._pipeline
+        if pipeline is None:
+            asked = sum(len(entry[1]) for entry in self._cache.ongoing_prefetch.values())
+        else:
+            asked = staging.occupied_tokens(pipeline, holds.live_prefetches(self._cache))
+        totals = [(self._controller, "prefetch_tokens_occupied", "prefetches ask for", asked)]
+        if pipeline is not None:
+            totals += [(pipeline, *each) for each in staging.totals(pipeline)]
+        for keeper, name, whose, expected in totals:
+            if (counted := getattr(keeper, name)) != expected:
+                message = f"{name} is {counted:,}, but {whose} {expected:,} tokens"
+                yield Violation("counter", "host-kv", (), message)
 
     def _ingest(self, real: Function, *arguments: Any) -> Any:
         stepper = self.stepper

@@ -53,6 +53,18 @@ def occupied_tokens(pipeline: Any, prefetches: list[Any]) -> int:
     return int(reading + sum(each.occupied_tokens for each in staged))
 
 
+def totals(pipeline: Any) -> Iterator[tuple[str, str, int]]:
+    """Its other budgets: each one's name, who is counted in it, and what it should be."""
+    writes = (*pipeline.ongoing_write_through.values(), *pipeline.ongoing_backup.values())
+    yield "write_staged_tokens_", "writes stage", sum(each.occupied_units for each in writes)
+    # A node has a queued write for each of its pools, and counts once.
+    snapshots = (each.snapshot for each in pipeline.pending_write_queue)
+    spans = {(each.node_id, len(each.key)) for each in snapshots}
+    yield "write_backlog_tokens_", "queued writes span", sum(length for _, length in spans)
+    pinned = sum(lock.tokens for lock in pipeline.anchor_locks.values())
+    yield "anchor_locked_tokens_", "prefetches pin", pinned
+
+
 def _stagers(pipeline: Any, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
     yield from (("write-through", each) for each in pipeline.ongoing_write_through.values())
     yield from (("backup", each) for each in pipeline.ongoing_backup.values())

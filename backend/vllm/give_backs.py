@@ -6,8 +6,8 @@ _IMAGES, _SCHEDULER = "images", "sched/scheduler.py"
 _MANAGERS = "single_type_kv_cache_manager.py"
 
 GIVE_BACKS = GiveBacks(
-    # Locks of threads, a transport's handles, and a policy's own books.
-    other_calls=r"^release$|handle|_release_(step|running|deferred_remote)",
+    # Locks of threads, a transport's handles, a policy's own books, and the GPU's memory itself.
+    other_calls=r"^release$|handle|_release_(step|running|deferred_remote)|kv_cache_memory",
     lacks=(
         Lack(_IMAGES, "encoder_cache_manager.py"),
         Lack(
@@ -17,6 +17,8 @@ GIVE_BACKS = GiveBacks(
         Lack("offloading to a tier past the host", "tiering/manager.py"),
         Lack("a client's hints on retention", "cpu/retention.py"),
         Lack("HiSparse", _MANAGERS, ("HiSparseSourceManager", "HiSparseResidentManager")),
+        # Its one give-back hands on another pool's block, and only HiSparse mixes two pools.
+        Lack("HiSparse", "core/block_pool.py", ("BlockPool.free_blocks",)),
         Lack("DFlash drafts", _MANAGERS, ("DFlashSlidingWindowManager",)),
     ),
 )

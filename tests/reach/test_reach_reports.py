@@ -60,6 +60,15 @@ def test_each_mark_fits_a_give_back_of_the_newest_release(target):
         assert any(lack.covers(each.file, each.function, each.guards) for each in sites), lack
 
 
+@pytest.mark.vllm
+def test_vllms_give_backs_that_no_search_can_reach_are_marked_or_left_out():
+    sites = sources_of(Target(backend="vllm", engine="0.35.0")).reach_of(set()).give_backs
+    behind = {each.function: each.behind for each in sites}
+    assert behind["BlockPool.free_blocks"] == "HiSparse"
+    assert behind["KVCacheManager.free"] is None
+    assert "EngineCore._finish_pause" not in behind
+
+
 @pytest.mark.slow
 @pytest.mark.parametrize("target", ENGINES)
 def test_no_give_back_runs_that_is_marked_as_behind_a_feature(target):

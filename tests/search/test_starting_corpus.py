@@ -50,13 +50,29 @@ def newest(name):
     return Target(backend=name, engine=record_named(name).releases[-1])
 
 
+def contains(scenario, known):
+    """Its model, its settings and its events in order, under any names and among any others."""
+
+    def traffic(each):
+        return [(one.do, getattr(one, "prompt", None)) for one in each.events if one.do != "wait"]
+
+    if scenario.sim.model != known.sim.model or not known.config.items() <= scenario.config.items():
+        return False
+    rest = iter(traffic(scenario))
+    return all(event in rest for event in traffic(known))
+
+
 @pytest.mark.parametrize("name", ["sglang", "vllm"])
 def test_it_is_for_the_newest_release_and_has_no_known_bugs_scenario(name):
     shipped, scenarios = read_shipped(record_named(name).corpus)
     known = [read_specimen(each).scenario for each in specimen_names()]
     known += [fault.witness for fault in published_faults(newest(name))]
     assert shipped.release == newest(name).engine and len(scenarios) > 20
-    assert not {each.events for each in scenarios} & {each.events for each in known}
+    for bug in known:
+        assert not any(contains(each, bug) for each in scenarios), bug.title
+        renamed = [replace(one, id="x") if hasattr(one, "id") else one for one in bug.events]
+        padded = tuple(one for event in renamed for one in (MESSAGES[0], event))
+        assert contains(replace(bug, events=padded), bug)
 
 
 @pytest.mark.slow

@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 from slotsim.invariants.accesses import Race
 from slotsim.invariants.holds import Ids
+from slotsim.invariants.step import Crash
 from slotsim.scenarios.scenario import Kind
 
 
@@ -24,6 +25,8 @@ class Violation(Struct, frozen=True):
     requests: tuple[str, ...] = ()
     """Who is affected, where that is not simply the step's requests."""
     race: Race | None = None
+    crash: Crash | None = None
+    """What the engine raised, where that was in a census and not in the step."""
 
 
 _NO_IDS = np.empty(0, dtype=np.int64)

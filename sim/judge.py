@@ -11,7 +11,7 @@ from msgspec.structs import replace
 
 from slotsim.backend import probes
 from slotsim.backend.operations import Operation
-from slotsim.backend.operations.races import Races
+from slotsim.backend.operations.races import Races, Work
 from slotsim.backend.protocol import Server
 from slotsim.invariants.drained import check_drained
 from slotsim.invariants.holds import Census
@@ -86,6 +86,10 @@ class Judge:
         for checked in self._servers.values():
             checked.readings.see_launch(operation)
 
+    def see_touch(self, work: Work) -> None:
+        for checked in self._servers.values():
+            checked.readings.see_touch(work)
+
     def see(self, step: Step, time_ms: float, server: str | None) -> None:
         self.step_count += 1
         branches = probes.take_hits()
@@ -146,7 +150,7 @@ class Judge:
         checked = self._servers.get(server, self._first)
         step = checked.step
         for violation in sorted(violations, key=lambda each: _GRAVEST_FIRST.index(each.kind)):
-            crash = step.crash if violation.kind == "crash" else None
+            crash = (violation.crash or step.crash) if violation.kind == "crash" else None
             frames = crash.frames if crash else ()
             site = frames[-1] if frames else step.site
             if violation.race:

@@ -10,7 +10,7 @@ from collections.abc import Callable, Collection, Iterator
 import numpy as np
 
 from slotsim.backend.operations import Operation
-from slotsim.backend.operations.races import Races
+from slotsim.backend.operations.races import Races, Work
 from slotsim.backend.protocol import Server
 from slotsim.invariants.census import as_holds
 from slotsim.invariants.checker import Checker
@@ -42,9 +42,14 @@ class Readings:
         """All of its nodes, while only the holders are a crowd."""
         self._operations: list[Operation] = []
         """Those that may have written since the last step."""
+        self._touches: list[Work] = []
+        """Parts of operations that have written since then, such as a forward's early stages."""
 
     def see_launch(self, operation: Operation) -> None:
         self._operations.append(operation)
+
+    def see_touch(self, work: Work) -> None:
+        self._touches.append(work)
 
     def take(self, step: Step, unanswered_count: int) -> list[Violation]:
         """Read and check it after this step."""
@@ -57,6 +62,7 @@ class Readings:
         else:
             found = self._take_whole(unanswered_count)
         self._operations = [each for each in self._operations if not each.done]
+        self._touches.clear()
         return found
 
     def complete(self) -> list[Violation]:
@@ -98,9 +104,9 @@ class Readings:
         self._small_tree = nodes if len(nodes) <= CROWD else None
 
     def _written(self) -> Iterator[tuple[str, IdArray]]:
-        for operation in self._operations:
-            for access in operation.writes:
-                if self._name in (None, access.server or operation.server):
+        for work in (*(each.work for each in self._operations), *self._touches):
+            for access in work.writes:
+                if self._name in (None, access.server or work.actor.server):
                     space = self._races.space_of(access, self._name)
                     yield space.pool, np.asarray(access.ids, np.int64) // space.unit
 

@@ -94,6 +94,7 @@ class _Run:
         self._clients = self._progress.clients
         self._beat = heartbeat(most_steps(scenario))
         lanes.on_launch.append(self._judge.see_launch)
+        lanes.on_touch = self._judge.see_touch
         lanes.on_crash = self._see_crash
 
     @property

@@ -71,8 +71,10 @@ class Lanes:
         """The `fail` events that wait for their calls. One that is left is reported as skipped."""
         self.on_switch: Callable[[str | None], None] = lambda _: None
         """Told the server of each thread that is about to run, for an engine with globals."""
-        # The runner listens at these three.
+        # The runner listens at these four.
         self.on_launch: list[Callable[[Operation], None]] = []
+        self.on_touch: Callable[[Work], None] = lambda _: None
+        """Told of each touch that is a part of an operation."""
         self.on_complete: Callable[[Operation], None] = lambda _: None
         self.on_crash: Callable[[str | None, Crash], None] = lambda *_: None
         self._latencies: dict[Lane, Iterator[float]] = {

@@ -139,7 +139,10 @@ class Stream(Series):
 
         `lane` says that it is a part of an operation, and not the scheduler's own.
         """
-        self.lanes.races.see(self._next(self._touches, reads, writes, lane))
+        work = self._next(self._touches, reads, writes, lane)
+        self.lanes.races.see(work)
+        if lane is not None:
+            self.lanes.on_touch(work)
 
     def place(self, reads: Iterable[Access], writes: Iterable[Access], lane: Lane | None) -> Work:
         """A touch in its place in the order. Show it to `lanes.races` once its ids are known."""

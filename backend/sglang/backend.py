@@ -57,7 +57,7 @@ def engine(device: str, *, has_plugins: bool) -> Engine:
 
 
 def _explain(error: BaseException) -> Crash:
-    """What ended a thread, unless the error is ours."""
+    """What SGLang raised outside its loop, as in a thread, unless the error is ours."""
     if frames.raised_by_adapter(error):
         raise gaps.unknown_layout(error) from error
     return frames.crash_of(error)

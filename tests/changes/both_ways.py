@@ -103,6 +103,26 @@ def with_leaves_forgotten(scenario, engine):
         return tampered(scenario, engine, steps - 2, forget)
 
 
+def with_last_check_failing(cause, scenario, engine):
+    """Only the check that was put off fails, so the replay is clean. `cause` is "engine", or an
+    error that our own code raises."""
+    from slotsim.backend.sglang.features.checks.feature import OwnChecks
+
+    real = OwnChecks.amend
+
+    def amend(self, census):
+        if cause is None or not self._is_put_off or census.part or self.stepper.requests:
+            return real(self, census)
+        if cause == "engine":
+            self.stepper.reader.tree.cache.tree_core.evictable_device_leaves.clear()
+        else:
+            self._check_tree = mock.Mock(side_effect=cause)
+        return real(self, census)
+
+    with as_if_crowded(), mock.patch.object(OwnChecks, "amend", amend):
+        return execute(scenario, engine)
+
+
 def with_lists_on_the_device(fault, scenario, engine):
     from sglang_backend.planted import FAULTS, edited
 

@@ -20,6 +20,7 @@ from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.edits import Edit
 from slotsim.backend.operations import Access, Stream
 from slotsim.backend.protocol import Target
+from slotsim.errors import SlotsimError
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim import readings
 from slotsim.sim.runner import execute
@@ -139,6 +140,18 @@ def test_a_node_that_an_operation_writes_to_is_read_at_once():
     assert (result.findings[0].kind, stops) == ("content", [LATE_STEP, LATE_STEP])
 
 
+@pytest.mark.parametrize("spoils", [True, False])
+def test_so_is_one_that_an_early_stage_of_a_forward_writes_to(spoils):
+    def tamper(backend):
+        page = spoil_a_cached_page(backend) if spoils else backend.cache.tree.nodes()[5].pages[0]
+        Stream(backend.lanes, "stray").touch(writes=[Access("kv", [page])], lane="forward")
+
+    scenario = crowd(crowds.nodes(150), {"races": False})
+    result, stops = ways.tampered(scenario, built_in(), LATE_STEP, tamper)
+    assert [finding.kind for finding in result.findings] == ["content"] * spoils
+    assert stops == ([LATE_STEP, LATE_STEP] if spoils else [result.steps])
+
+
 @pytest.mark.parametrize("count", [150, 280], ids=["at the end", "in its turn"])
 def test_a_whole_reading_finds_what_no_step_touched_and_the_replay_names_the_step(count):
     def tamper(backend):
@@ -219,6 +232,20 @@ def test_both_ways_are_equal_on_sglang(core):
 def test_sglangs_own_check_sees_the_tree_that_a_crowded_run_ends_with():
     result, stops = planted.in_worker(ways.with_leaves_forgotten, crowd(crowds.nodes(4)))
     assert (result.findings[0].kind, len(stops)) == ("crash", 2)
+
+
+@pytest.mark.sglang
+def test_a_check_that_was_put_off_is_the_engines_crash_only_if_the_engine_raised():
+    def run(cause):
+        return planted.in_worker(ways.with_last_check_failing, cause, crowd(crowds.nodes(4)))
+
+    assert run(None).findings == ()
+    (crash,) = run("engine").findings
+    assert (crash.raised.type, crash.function) == ("AssertionError", "sanity_check")
+    with pytest.raises(SlotsimError, match="ValueError: ours"):
+        run(ValueError("ours"))
+    with pytest.raises(SlotsimError, match=r"^ours$"):
+        run(SlotsimError("ours"))
 
 
 @pytest.mark.slow

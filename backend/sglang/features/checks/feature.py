@@ -73,10 +73,12 @@ class OwnChecks(Feature):
             with stepper.reader.tree.quiet():
                 check([], [])
         except BaseException as error:
-            if not isinstance(error, Exception) and type(error).__name__ != "PanicException":
+            panicked = type(error).__name__ == "PanicException"
+            if isinstance(error, SlotsimError) or not (panicked or isinstance(error, Exception)):
                 raise
+            crash = stepper.device.lanes.explain(error)
             first, *rest = census.pools
-            failure = Violation("crash", None, (), f"{type(error).__name__}: {error}")
+            failure = Violation("crash", None, (), crash.message, crash=crash)
             return replace(
                 census, pools=[replace(first, reported=[*first.reported, failure]), *rest]
             )

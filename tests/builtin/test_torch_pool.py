@@ -140,7 +140,9 @@ def run_on_meta(scenario, memory_type=TorchMemory):
                     reached.update(signal.reached)
             if message is not None:
                 backend.send(message)
-        take_census(backend.cache, backend.scheduler.queues)
+        cache, queues = backend.cache, backend.scheduler.queues
+        requests = queues.running + queues.waiting
+        take_census(cache, cache.tree.nodes(), requests, queues.sessions.values())
     return reached, watch.operations
 
 

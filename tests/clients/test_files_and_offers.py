@@ -7,12 +7,13 @@ from toy_backend import Toy
 
 import slotsim
 from slotsim.backend.builtin.admission import Admission
-from slotsim.backend.protocol import Features
+from slotsim.backend.protocol import Features, Target
 from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.scenarios import fitted
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.options import options_of
 from slotsim.scenarios.simpler import PASSES, size_of
+from slotsim.sim.dispatch import run_on
 
 SUBMIT = '{do="submit", id="a", prompt="42", generate=1'
 
@@ -120,7 +121,7 @@ def test_shrinking_keeps_only_the_options_that_a_finding_needs(monkeypatch):
             each
             for candidates in PASSES
             for each in candidates(scenario, Space())
-            if size_of(each) < size_of(scenario) and slotsim.run(each).findings
+            if size_of(each) < size_of(scenario) and run_on(Target(), each).findings
         ),
         None,
     ):

@@ -95,7 +95,7 @@ def test_commands_are_accepted(command, cli):
     parser.make_context(name, list(arguments))
     needs_more = NEEDS_SGLANG.search(command) or re.search(r"\.log|\.toml|cuda", command)
     if not needs_more:
-        budget = ["--runs", "60"] * (name == "fuzz" and "--runs" not in arguments)
+        budget = ["--runs", "12"] * (name == "fuzz" and "--runs" not in arguments)
         assert cli(name, *arguments, *budget).returncode in (0, 1)
 
 

@@ -25,6 +25,7 @@ SINCE_SUPPORTED = {
     "disaggregation_decode_polling_interval",
     "disaggregation_decode_radix_cache_prompt_only",
     "enable_hierarchical_cache",
+    "enable_session_radix_cache",
     "enable_unified_memory",
     "hicache_io_backend",
     "hicache_mem_layout",

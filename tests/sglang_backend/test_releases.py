@@ -5,7 +5,9 @@ from host.returns import assert_comes_back, round_trip, with_host
 from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, finish, scenario, submit
 
 import slotsim
+from slotsim.backend.protocol import Target
 from slotsim.backend.sglang.record import RECORD
+from slotsim.sim.dispatch import run_on
 from slotsim.tokens import continuation
 
 pytestmark = pytest.mark.sglang
@@ -40,7 +42,7 @@ def since(release, first):
 
 @pytest.mark.parametrize("name", LAST_RED)
 def test_a_specimen_is_red_until_its_fix_and_green_after(release, name):
-    result = slotsim.run(name, engine=release)
+    result = run_on(Target(backend="sglang", engine=release), slotsim.load(name))
     assert result.info.engine == f"SGLang {release}"
     if not (since(release, FIRST_RED.get(name, "0.5.18")) and since(LAST_RED[name], release)):
         assert result.findings == ()

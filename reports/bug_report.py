@@ -10,6 +10,7 @@ from slotsim.backend.live.client import judge, player, script, wire
 from slotsim.reports.confirm import facts_of
 from slotsim.reports.console import visible
 from slotsim.reports.findings import headline
+from slotsim.reports.markdown import fenced
 from slotsim.scenarios.writer import dumps
 from slotsim.sim.confirm.records import Confirmation
 
@@ -47,16 +48,16 @@ def _report(confirmation: Confirmation) -> str:
         *_cause(confirmation),
         _plain(affected),
         "## To reproduce",
-        _fenced("sh", "\n".join(launch.commands)),
+        fenced("sh", "\n".join(launch.commands)),
         _plain(" ".join(launch.notes)),
-        _fenced("sh", f"pip install requests\npython {SCRIPT} {launch.url}"),
+        fenced("sh", f"pip install requests\npython {SCRIPT} {launch.url}"),
         "The script exits 1 if the fault shows, and 0 if not. It plays a control first. "
         "It empties the server's cache, and the fault may kill the server.",
         "## What was seen",
         _plain(seen),
         "\n".join(f"- {label}: {_plain(words)}" for label, words in facts_of(confirmation)),
         "<details><summary>The scenario, for <code>slotsim run</code></summary>",
-        _fenced("toml", dumps(scenario).strip()),
+        fenced("toml", dumps(scenario).strip()),
         "</details>",
         MARK,
     ]
@@ -76,13 +77,13 @@ def _cause(confirmation: Confirmation) -> list[str]:
     paragraphs = [
         *filter(None, [_plain(finding.about)]),
         f"slotsim, which runs the scheduler of {engine} with a stand-in model, reports:",
-        _fenced("text", "\n".join(map(visible, lines))),
+        fenced("text", "\n".join(map(visible, lines))),
     ]
     if confirmation.cures:
         paragraphs.append("This edit ends it. It shows the place, and is not a proposed fix:")
     for cure in confirmation.cures:
         added = "".join(f"\n+{line}" for line in cure.new.strip("\n").splitlines())
-        paragraphs.append(_fenced("diff", f"--- {cure.file}\n-{cure.old}{added}"))
+        paragraphs.append(fenced("diff", f"--- {cure.file}\n-{cure.old}{added}"))
     return paragraphs
 
 
@@ -90,11 +91,6 @@ def _plain(words: str) -> str:
     """On one line, and with nothing that Markdown or a tracker would act on."""
     escaped = re.sub(r"[\\`*\[\]<>&#|~$!]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", visible(words))
     return re.sub(r"@|:(?=//)|(?<=www)\.", "\\g<0>\u200b", escaped)
-
-
-def _fenced(language: str, body: str) -> str:
-    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", body))])
-    return f"{fence}{language}\n{body}\n{fence}"
 
 
 def _script(confirmation: Confirmation) -> str:

@@ -14,6 +14,7 @@ from msgspec import Struct
 
 from slotsim.invariants.accesses import Race
 from slotsim.invariants.violation import ranges
+from slotsim.reports import markdown
 from slotsim.reports.console import count, visible
 from slotsim.reports.hunks import diff_lines, guilty_sentence
 from slotsim.reports.races import race_lines
@@ -220,21 +221,16 @@ def _line(words: str) -> str:
     return line if len(line) <= MOST_CHARACTERS else f"{line[:MOST_CHARACTERS]}..."
 
 
-def _ticks(words: str, least: int) -> str:
-    """More backticks than the words have in a row, so that the words cannot close the code."""
-    return "`" * max([least, *(len(run) + 1 for run in re.findall("`+", words))])
-
-
 def _code(words: str) -> str:
     line = _line(words)
-    ticks, gap = _ticks(line, 1), " " * ("`" in line)
+    ticks, gap = markdown.ticks(line, 1), " " * ("`" in line)
     return f"{ticks}{gap}{line}{gap}{ticks}"
 
 
 def _fenced(lines: Sequence[str], language: str = "") -> str:
     shown = [*map(_line, lines[:MOST_SHOWN]), *[_more(lines)] * (len(lines) > MOST_SHOWN)]
     body = "\n".join(shown)
-    return body and f"{_ticks(body, 3)}{language}\n{body}\n{_ticks(body, 3)}"
+    return body and markdown.fenced(language, body)
 
 
 def _bullets(items: Sequence[str]) -> str:

@@ -39,7 +39,7 @@ setup: $(VENV)/installed
 # The pins are for this environment only. Users keep their own torch and transformers.
 $(VENV)/installed: pyproject.toml
 	$(PYTHON) -m venv $(VENV)
-	$(BIN)/pip install --quiet torch==2.13.0 transformers==5.19.0 openai==3.76.1 -e '.[sglang,vllm,ray,dev]'
+	$(BIN)/pip install --quiet $(PIP_FLAGS) torch==2.13.0 transformers==5.19.0 openai==3.76.1 -e '.[sglang,vllm,ray,dev]'
 	touch $@
 
 -include gpu.mk

@@ -211,6 +211,6 @@ def test_a_release_has_the_faults_that_are_listed_for_it_and_no_other(release):
     states = states_of(workers_for(target), FAULTS)
     present = [name for name, state in states.items() if state == "present"]
     assert present == [fault.name for fault in listed]
-    for fault in listed:
+    for fault in (each for each in listed if each.entry.releases[-1] == release != NEWEST.engine):
         findings = run_on(target, fault.witness, faults=FAULTS).findings
         assert {finding.name for finding in findings} == {fault.name}

@@ -42,6 +42,7 @@ def words_of(command):
     return shlex.split(command.replace("\\\n", " "), comments=True)[1:]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("code", blocks("python"))
 def test_python_examples_run(code, tmp_path):
     (tmp_path / "test_example.py").write_text(f"{code}\n\ndef test_it_was_imported(): ...\n")
@@ -86,6 +87,7 @@ def test_the_readme_maps_every_page():
     assert [page.name for page in pages if f"(docs/{page.name})" not in PAGES[readme]] == []
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("command", cases(r"^ {4}(slotsim (?:[^\n]*\\\n)*[^\n]*)$"))
 def test_commands_are_accepted(command, cli):
     name, *arguments = words_of(command)

@@ -32,6 +32,7 @@ def test_a_function_takes_what_it_took_and_needs_no_more(name):
     assert all(kind == "KEYWORD_ONLY" and not is_needed for _, kind, is_needed in added)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", FIRST["json"])
 def test_a_command_keeps_its_exit_code_and_json_keys(name):
     before, now = FIRST["json"][name], surface.json_keys(surface.COMMANDS[name])

@@ -26,6 +26,7 @@ def essence(done):
     return done.json["digest"], done.json["steps"], done.json["reached"], findings
 
 
+@pytest.mark.slow
 def test_the_number_of_workers_changes_nothing(cli):
     one, three = (cli("fuzz", *LEAKY, "--runs", 250, "--workers", count) for count in (1, 3))
     assert essence(one) == essence(three)

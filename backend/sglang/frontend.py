@@ -11,6 +11,7 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.clock import CLOCK
 from slotsim.backend.sglang.excuses import Excuses, timeout_in
 from slotsim.backend.sglang.launch import Server
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.backend.sglang.sent import Conversation, Sent
 from slotsim.invariants.step import Output
 from slotsim.scenarios import events
@@ -45,8 +46,8 @@ class Frontend:
         self.live: dict[str, str] = {}
         """SGLang's id for each request that it has been sent and has not ended."""
         self.conversations: dict[str, Conversation] = {}
-        self.computed_prompts: dict[str, tuple[int, ...]] = {}
-        """By name, for a check that keeps them. Two servers share them."""
+        self.computed_prompts: dict[str, Array] = {}
+        """The terms of each, by name, for a check that keeps them. Two servers share them."""
         self.paused = False
         self.reached: set[str] = set()
         """Situations for the next step."""

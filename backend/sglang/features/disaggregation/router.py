@@ -14,6 +14,7 @@ from slotsim.backend.operations import Flag, Lanes
 from slotsim.backend.sglang.features.disaggregation.causes import Causes
 from slotsim.backend.sglang.features.disaggregation.wire import Wire
 from slotsim.backend.sglang.frontend import Frontend
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.invariants.step import Excuse, Output
 from slotsim.invariants.violation import Violation
 from slotsim.scenarios import events
@@ -28,7 +29,7 @@ class Router:
     def __init__(self, lanes: Lanes) -> None:
         self.causes = Causes(lanes)
         self.frontends: dict[Side, Frontend] = {}
-        self.computed_prompts: dict[str, tuple[int, ...]] = {}
+        self.computed_prompts: dict[str, Array] = {}
         self._lanes = lanes
         self._rooms: dict[str, int] = {}
         self._sent_ms: dict[str, float] = {}

@@ -28,7 +28,8 @@ class DraftComparison:
     def before_forward(self) -> None:
         for name, request in self._stepper.requests.items():
             if self._has_states and name not in self._prompts:
-                self._prompts[name] = tuple(request.origin_input_ids)
+                tokens = np.array(request.origin_input_ids, dtype=np.int64)
+                self._prompts[name] = term(tokens, np.arange(len(tokens)))
 
     def before_verify(self, batch: Any) -> None:
         stepper, lengths = self._stepper, batch.seq_lens.tolist()
@@ -62,9 +63,8 @@ class DraftComparison:
             self._stepper.attention.misread.append(found)
 
 
-def _forks(terms: Array, tokens: tuple[int, ...]) -> list[int]:
+def _forks(terms: Array, prompt: Array) -> list[int]:
     """The positions in `terms` after which a request with this prompt may have another token."""
-    prompt = term(np.array(tokens, dtype=np.int64), np.arange(len(tokens)))
     length = min(len(terms), len(prompt))
     if len(differing := np.flatnonzero(terms[:length] != prompt[:length])):
         return [int(differing[0]) - 1]

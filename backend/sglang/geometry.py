@@ -7,9 +7,11 @@ from typing import Any
 from msgspec.structs import replace
 
 from slotsim.backend.sglang import features, split
+from slotsim.backend.sglang.features import sessions
 from slotsim.backend.sglang.features.speculation import has_draft_model
 from slotsim.backend.shared import draws, geometry, pairs
 from slotsim.scenarios.generate.draft import Draft
+from slotsim.scenarios.generate.geometry import Shape
 from slotsim.scenarios.settings import AUTO, Config, Sim, pools_of
 
 _MODELS = (*draws.MODELS, "mla", *("swa+mamba", "mla+mamba") * 3)
@@ -43,6 +45,11 @@ def _draw_sizing(draft: Draft) -> None:
         draft.sometimes("disable_radix_cache", 8)
     if "swa" in pools:
         draft.sometimes("swa_full_tokens_ratio", 20, (0.25, 0.1))
+
+
+def _shape(sim: Sim, config: Config) -> Shape:
+    shape = geometry.shape(sim, config)
+    return replace(shape, favoured=sessions.favoured(config))
 
 
 def _tighter(sim: Sim, config: Config, held: Set[str]) -> Iterator[Config]:
@@ -80,6 +87,7 @@ def _draw_one(draft: Draft) -> None:
 _OF_ONE = replace(
     geometry.GEOMETRY,
     draw=_draw,
+    shape=_shape,
     complete=features.complete,
     tighter=_tighter,
     go_together=_go_together,

@@ -43,6 +43,8 @@ class Shape(Struct, frozen=True, kw_only=True):
     """How many tokens fit in the decode server's pool, if there are two servers."""
     lacks: frozenset[str] = frozenset()
     """Events and options that the engine takes, but not under these settings."""
+    favoured: frozenset[str] = frozenset()
+    """Options without which one of these settings does nothing."""
 
 
 class Theme(Struct, frozen=True):

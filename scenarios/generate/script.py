@@ -25,6 +25,8 @@ class Script:
         self._shape = space.geometry.shape_of(sim, config)
         if lacks := self._shape.lacks:
             space = replace(space, events=space.events - lacks, options=space.options - lacks)
+        if favoured := self._shape.favoured:
+            space = replace(space, favoured=space.favoured | favoured)
         self._dice, self._space = dice, space
         self._prompts = Prompts(dice, space, self._shape)
         self._names = {getattr(event, key, "") for event in taken for key in ("id", "session")}

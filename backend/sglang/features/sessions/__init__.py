@@ -17,5 +17,9 @@ def go_together(values: Mapping[str, Any]) -> bool:
 
 
 def draw_last(draft: Draft) -> None:
-    if draft.values.get("enable_streaming_session"):
-        draft.sometimes(AWARE, 15)
+    draft.sometimes(AWARE, 8)
+
+
+def favoured(config: Mapping[str, Any]) -> frozenset[str]:
+    """The tree takes references only for plain sessions."""
+    return frozenset({"streaming=false"} if config.get(AWARE) else ())

@@ -40,9 +40,14 @@ class Monitor:
         monitoring.set_events(self._tool, events.PY_START)
         atexit.register(monitoring.set_events, self._tool, 0)  # Our modules are then taken apart.
 
-    def look_again(self) -> None:
+    def look_again(self, beat: Callable[[], object]) -> None:
         """At the functions that were passed over, since more code is now covered."""
         self._monitoring.restart_events()
+
+    def switch_on(self) -> None:
+        """The events are never off, since the code that they watch is as it was imported."""
+
+    switch_off = switch_on
 
     def _see_start(self, code: CodeType, _offset: int) -> Any:
         if id(code) not in self._tables and (points := self._points_in(code)):

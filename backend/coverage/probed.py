@@ -18,11 +18,10 @@ class Probed:
     def __init__(self, shown: Callable[[str], str | None]) -> None:
         """`shown` gives the short name of a file that is covered."""
         self._shown = shown
-        self.beat: Callable[[], object] = lambda: None
         self._codes: dict[str, dict[tuple[str, int], tuple[CodeType, CodeType]]] = {}
         self._swaps: dict[FunctionType, tuple[CodeType, CodeType]] = {}
 
-    def look_again(self) -> None:
+    def look_again(self, beat: Callable[[], object]) -> None:
         """Find the functions of the modules that have been imported since the last call."""
         functions = defaultdict(list)
         for function in edits.all_functions():
@@ -30,7 +29,7 @@ class Probed:
         for filename in functions.keys() - self._codes.keys():
             if (file := self._shown(filename)) is None:
                 continue
-            self.beat()
+            beat()
             names = [each.__globals__ for each in functions[filename]]
             own = next((each for each in names if each.get("__file__") == filename), {})
             codes = self._codes[filename] = _codes_of(own, file) if own else {}

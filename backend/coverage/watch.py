@@ -8,7 +8,7 @@ import os
 import sys
 from collections.abc import Callable, Iterator, Mapping
 from types import CodeType
-from typing import Any
+from typing import Any, Protocol
 
 from slotsim.backend import edits, probes
 from slotsim.backend.code import Code
@@ -19,6 +19,15 @@ from slotsim.backend.coverage.probed import Probed
 _CACHE = type(functools.cache(len))
 _MOST_ENTRIES = 64
 """A table that grows past this may grow in every run, and is no longer a reason to repeat one."""
+
+
+class Way(Protocol):
+    def look_again(self, beat: Callable[[], object]) -> None:
+        """More files are covered or imported. `beat` is called often if that takes seconds."""
+
+    def switch_on(self) -> None: ...
+
+    def switch_off(self) -> None: ...
 
 
 class Watch:
@@ -34,31 +43,31 @@ class Watch:
         self._globals: dict[tuple[str, str], tuple[dict[str, Any], int]] = {}
         """Those that may be filled on first use, each with its module's and its greatest size."""
         self._points: dict[str, Mapping[int, Point]] = {}
-        has_monitoring = sys.version_info >= (3, 12)
-        self._way = Monitor(probes.hits, self._points_in) if has_monitoring else Probed(self._shown)
+        self._beat: Callable[[], object] = lambda: None
+        self._way: Way = (
+            Monitor(probes.hits, self._points_in)
+            if sys.version_info >= (3, 12)
+            else Probed(self._shown)
+        )
 
     @contextlib.contextmanager
     def on(self, code: Code, beat: Callable[[], object] = lambda: None) -> Iterator[None]:
-        """`beat` is called for each file that gets probes, since all of them take seconds."""
-        if isinstance(self._way, Probed):
-            self._way.beat = beat
+        self._beat = beat
         if code not in self._engines:
             self._engines.add(code)
             self._files |= {str(code.root / file): file for file in code.files()}
             self._modules, self._module_count = set(), 0
-            self._way.look_again()
+            self._way.look_again(beat)
         try:
             self._see_imports()
-            if isinstance(self._way, Probed):
-                self._way.switch_on()
+            self._way.switch_on()
             yield
         finally:
-            if isinstance(self._way, Probed):
-                self._way.switch_off()
+            self._way.switch_off()
 
     def history(self) -> tuple[int, ...]:
         """It differs after a run that has imported ownership code, or filled one of its caches."""
-        if self._see_imports() and isinstance(self._way, Probed):
+        if self._see_imports():
             self._way.switch_on()
         for place, (names, size) in self._globals.items():
             self._globals[place] = names, max(size, _size_of(names.get(place[1])))
@@ -78,8 +87,8 @@ class Watch:
                 for name, value in names.items():
                     if value is None or type(value) in (bool, dict, set):
                         self._globals[path, name] = names, 0
-        if len(self._modules) > count and isinstance(self._way, Probed):
-            self._way.look_again()
+        if len(self._modules) > count:
+            self._way.look_again(self._beat)
         return len(self._modules) > count
 
     def _shown(self, filename: str) -> str | None:

@@ -1,6 +1,6 @@
 """Draw a scenario's `[sim]` and `[config]`: the engine's geometry first, and then what is ours."""
 
-from msgspec.structs import asdict, replace
+from msgspec.structs import replace
 
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.draft import Draft
@@ -31,7 +31,7 @@ def with_drawn_core(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     if len(space.tree_cores) == 1 or "tree_core" in space.held or "tree_core" not in space.keys:
         return scenario
     sim = replace(scenario.sim, tree_core=dice.pick(_cores(space)))
-    starts = space.geometry.go_together(asdict(sim) | scenario.config)
+    starts = space.geometry.starts_with(sim, scenario.config)
     return replace(scenario, sim=sim) if starts else scenario
 
 

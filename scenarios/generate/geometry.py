@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence, Set
 from typing import Any
 
-from msgspec import Struct
+from msgspec import Struct, to_builtins
 
 from slotsim.scenarios.events import PoolName
 from slotsim.scenarios.generate.draft import Draft
@@ -103,3 +103,7 @@ class Geometry(Struct, frozen=True, kw_only=True):
 
     def shape_of(self, sim: Sim, config: Mapping[str, Value]) -> Shape:
         return self.shape(sim, self.complete(sim, config))
+
+    def starts_with(self, sim: Sim, config: Config) -> bool:
+        """By the generator's rules, which are stricter than the engine's. Defaults ask nothing."""
+        return self.go_together({"model": sim.model, **to_builtins(sim), **config})

@@ -81,13 +81,8 @@ def _suited(scenario: Scenario, space: Space) -> Scenario | None:
     has = {"model", "latency_ms", *space.keys, *space.held} - space.absent
     if not has.issuperset(msgspec.to_builtins(held.sim)):
         return None  # It is about a feature that the engine, or the imitated server, lacks.
-    return None if _starts(scenario, space) and not _starts(held, space) else held
-
-
-def _starts(scenario: Scenario, space: Space) -> bool:
-    """By the generator's rules, which are stricter than the engine's."""
-    ours = {"model": scenario.sim.model, **msgspec.to_builtins(scenario.sim)}
-    return space.geometry.go_together(ours | scenario.config)
+    started, starts = (space.geometry.starts_with(one.sim, one.config) for one in (scenario, held))
+    return None if started and not starts else held
 
 
 def _settings_of(scenario: Scenario, space: Space) -> tuple[Sim, Config]:

@@ -8,10 +8,11 @@ import slotsim
 from slotsim.backend.builtin.record import REFERENCE
 from slotsim.backend.sglang.record import RECORD
 from slotsim.backend.shared.defaults import slots_per_request, state_count
-from slotsim.scenarios.generate.configs import draw_settings
+from slotsim.scenarios.generate.configs import draw_settings, with_drawn_core
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.space import Space
-from slotsim.scenarios.settings import Model
+from slotsim.scenarios.scenario import Scenario
+from slotsim.scenarios.settings import Model, Sim
 from slotsim.scenarios.simpler import PASSES, size_of
 from slotsim.scenarios.validate import SIM_KEYS, scenario_from
 
@@ -39,6 +40,17 @@ def test_sglang_gets_every_model_both_sizings_ranks_and_mostly_the_rust_core():
     assert all(
         RECORD.geometry.go_together({"model": s.model, **c}) for s, c in draws if "dcp_size" in c
     )
+
+
+@pytest.mark.parametrize("model", Model.__args__)
+def test_a_variation_gets_either_core_unless_its_settings_rule_one_out(model):
+    def cores(**config):
+        scenario = Scenario(events=(), sim=Sim(model=model), config=config)
+        redrawn = (with_drawn_core(seeded(0, run), space_of(RECORD), scenario) for run in range(20))
+        return {each.sim.tree_core for each in redrawn}
+
+    assert cores() == {"python", "rust"}
+    assert cores(disable_radix_cache=True) == {"python"}
 
 
 def test_the_built_in_engine_gets_only_what_every_backend_has():

@@ -178,7 +178,9 @@ class Wire(Script):
         """What clients or an operator do next, while that request's write may still be pending."""
         dice = self._dice
         self._linger()
-        way = dice.weighted({"fill": 5, "flood": 2, "send": 1, "operate": 4, "evict": 1, "none": 1})
+        way = dice.weighted({"fill": 11, "flood": 3, "operate": 5, "none": 1})
+        if way != "operate" and dice.chance(15):
+            self._add_one_of({ev.Evict(dice.pick(self._shape.pools), 4096): 1})
         if way == "fill":  # Freed slots go to the back of the line, so it takes nearly all.
             spare = self._shape.page_tokens * 2 + dice.between(4, 12)
             self._send(
@@ -187,12 +189,8 @@ class Wire(Script):
         elif way == "flood":
             for _ in range(dice.pick((2, 2, 3))):
                 self._send(prompt=self._prompts.flood()[0], is_brief=True)
-        elif way == "send":
-            self._send()
         elif way == "operate":
             self._operate(request)
-        elif way == "evict":
-            self._add_one_of({ev.Evict(dice.pick(self._shape.pools), 4096): 1})
 
     def _operate(self, request: str) -> None:
         """An operator sees the answers, not the writes, and acts once the servers look idle."""

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from slotsim.scenarios.generate.scenarios import with_events
 from slotsim.scenarios.scenario import Scenario
-from slotsim.sim.search.marks import cost_of
+from slotsim.sim.search.marks import EFFECT_WEIGHT, cost_of
 from slotsim.sim.search.trials import Trial
 
 
@@ -45,11 +45,12 @@ class Pool:
         return sum(1 << self.places[mark] for mark in marks)
 
     def cover(self, extra_cost: int) -> list[Candidate]:
-        """All branches, and as many of the other marks as that cost allows. The best come first."""
-        branches, everything = self.bits(self.branches), (1 << len(self.places)) - 1
-        needed = list(self.greedy(self.candidates, branches))
-        for each in needed[::-1]:  # Those that were chosen after it may have all of its branches.
-            if not branches & ~_union(other for other in needed if other is not each):
+        """All branches and heavy marks, and as many others as that cost allows, the best first."""
+        heavy = sum(bits for weight, bits in self._weighing.items() if weight >= EFFECT_WEIGHT)
+        wanted, everything = self.bits(self.branches) | heavy, (1 << len(self.places)) - 1
+        needed = list(self.greedy(self.candidates, wanted))
+        for each in needed[::-1]:  # Those that were chosen after it may have all that it has.
+            if not wanted & ~_union(other for other in needed if other is not each):
                 needed.remove(each)
         for each in self.greedy(self.candidates, everything & ~_union(needed)):
             if (extra_cost := extra_cost - each.cost) < 0:

@@ -26,6 +26,9 @@ _STATE_SAMPLE = 16
 many is marked with each state."""
 _GIVE_BACK_WEIGHT, _GIVE_BACK_STATE_WEIGHT = 256, 16
 """One branch in about sixty gives back, and most faults of ownership are at or near one."""
+EFFECT_WEIGHT = 64
+"""For a give-back in a step that freed ids of a pool, or unlocked some. Many calls have nothing to
+give back, and to drop or repeat one of those shows nothing."""
 _SHORT_SHARE = 16
 """A pool is short once no more than one id in this many is free."""
 _USUAL_HOLDS = {("request", "exclusive"), ("request", "shared"), ("extra", "exclusive")}
@@ -66,6 +69,9 @@ class Path:
         self._states: dict[str | None, frozenset[str]] = {}
         """How each server's last step left it."""
         self._branches_in: defaultdict[frozenset[str], set[int]] = defaultdict(set)
+        self._levels: dict[tuple[str | None, str], int] = {}
+        self._branches_that: defaultdict[str, set[int]] = defaultdict(set)
+        """By what their steps did."""
 
     def see(self, moment: Moment) -> None:
         step = moment.step
@@ -76,7 +82,12 @@ class Path:
             self._ways.add((kind, step.reached, _spare_states(moment)))
         self._last = kind
         self._branches_in[self._states.get(moment.server, frozenset())] |= moment.branches
-        self._states[moment.server] = frozenset(_states_in(moment.census or Census(())))
+        census = moment.census or Census(())
+        self._states[moment.server] = frozenset(_states_in(census))
+        for effect, level in _levels_in(census):
+            if level > self._levels.get((moment.server, effect), level):
+                self._branches_that[effect] |= moment.branches
+            self._levels[moment.server, effect] = level
         if moment.number > 1:  # The first has the build's too, and some of those run only once.
             self.ran |= moment.ran
         if not self.with_aims:
@@ -100,6 +111,9 @@ class Path:
             shift, weight = mark_of(state), _STATE_WEIGHT if state else BRANCH_WEIGHT
             heavy = _GIVE_BACK_STATE_WEIGHT if state else _GIVE_BACK_WEIGHT
             marks |= {each + shift: heavy if is_give_back(each) else weight for each in branches}
+        for effect, branches in self._branches_that.items():
+            shift = mark_of(effect)
+            marks |= {each + shift: EFFECT_WEIGHT for each in filter(is_give_back, branches)}
         return marks
 
 
@@ -115,6 +129,13 @@ def _states_in(census: Census) -> Iterator[str]:
         for hold in pool.holds:
             if (hold.party, hold.mode) not in _USUAL_HOLDS and hold.mode != "pin":
                 yield f"{hold.party} {hold.mode}"
+
+
+def _levels_in(census: Census) -> Iterator[tuple[str, int]]:
+    """What giving back can do to each pool, with a number that then rises."""
+    for pool in census.pools:
+        yield f"frees {pool.name}", len(pool.free)
+        yield f"unlocks {pool.name}", -sum(lock.count for lock in pool.locks)
 
 
 def _spare_states(moment: Moment) -> int:

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from slotsim.backend.code import Code
 from slotsim.backend.coverage.watch import the_watch
 from slotsim.backend.sglang.record import RECORD
-from slotsim.invariants.holds import Census, Hold, Pool
+from slotsim.invariants.holds import Census, Hold, Lock, Pool
 from slotsim.invariants.step import Step
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.features import features_of
@@ -74,6 +74,20 @@ def test_an_old_branch_is_new_with_an_empty_pool_or_a_transfer_in_flight():
     copying = marks_after(replace(held, holds=[Hold("transfer", "a", [1], "read")]))
     assert 32 in usual and usual == marks_after(replace(held, free=[3, 4]))
     assert usual < empty and usual < copying and empty != copying
+
+
+def test_a_give_back_is_new_once_its_step_has_freed_or_unlocked_something():
+    locked = Pool("kv", 4, free=[1, 2], locks=[Lock("n1", 1, ("request a",))])
+
+    def marks_of(branch, **after):
+        path, census = Path(with_aims=False), Census([replace(locked, **after)])
+        path.see(Moment(1, 0.0, Step("idle"), Census([locked])))
+        path.see(Moment(2, 1.0, Step("idle"), census, branches=frozenset({branch})))
+        return path.marks(Scenario(events=()), CLEAN).keys()
+
+    idle, frees, unlocks = marks_of(33), marks_of(33, free=[1, 2, 3]), marks_of(33, locks=[])
+    assert idle < frees and idle < unlocks and frees != unlocks
+    assert marks_of(33, free=[1]) == idle and marks_of(34, free=[1, 2, 3]) == marks_of(34)
 
 
 def learned(*runs):

@@ -11,12 +11,13 @@ from msgspec.structs import replace
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import Holder, record_of
-from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.base import Feature, reporting
+from slotsim.backend.sglang.features.hoard.locks import WindowLocks
 from slotsim.backend.sglang.features.hoard.windows import INTERVAL_VARIABLE, Windows
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
 from slotsim.backend.sglang.stations.stepper import Stepper
-from slotsim.invariants.holds import Need
+from slotsim.invariants.holds import Census, Need
 from slotsim.scenarios.settings import Sim
 
 _BATCH = "managers.schedule_batch:ScheduleBatch"
@@ -44,6 +45,9 @@ class Hoard(Feature):
         self._windows = (
             Windows(scheduler, sim.sliding_window, self._page_tokens) if "swa" in pools else None
         )
+        has_tree = stepper.reader.tree.enabled
+        locks = WindowLocks(stepper, self._windows) if self._windows and has_tree else None
+        self._locks = locks if locks and locks.is_due_early else None
         table = scheduler.req_to_token_pool
         is_lazy = "mamba" in pools and getattr(table, "enable_mamba_extra_buffer_lazy", False)
         self._lazy_interval = scheduler.server_args.mamba_track_interval if is_lazy else 0
@@ -58,6 +62,8 @@ class Hoard(Feature):
                 name = sessions[request.session.session_id]
                 self._longest[name] = max(self._longest.get(name, 0), _length(request))
                 turns[record_of(request).req_pool_idx] = request
+        if self._locks is not None:
+            self._locks.see(others, turns)
         holders = []
         for each in others:
             if each.record is None or each.party not in ("request", "session"):
@@ -66,6 +72,9 @@ class Hoard(Feature):
                 request = requests[each.name] if each.party == "request" else turns.get(each.row)
                 holders.append(replace(each, needs=self._needs(each, request)))
         return holders
+
+    def amend(self, census: Census) -> Census:
+        return census if self._locks is None else reporting(census, self._locks.findings(census))
 
     def _needs(self, holder: Holder, request: Any) -> dict[str, Need]:
         """`request` is None for a session between its turns."""
@@ -104,7 +113,7 @@ class Hoard(Feature):
                 if prefills and request not in (batch.decoding_reqs or ()):
                     self._windows.see_chunk(request, batch.prefix_lens[index], is_cached=is_cached)
                 else:
-                    self._windows.see_decode(request, _length(request))
+                    self._windows.see_decode(request, _length(request), is_mixed=prefills)
         return real(scheduler, batch, **keywords)
 
     def _trigger(self, real: Function, *arguments: Any, **keywords: Any) -> Any:

@@ -28,6 +28,8 @@ class _Slide:
 
     retraction_count: int
     chunk_count: int = 0
+    decode_count: int = 0
+    """Those in a mixed chunk are left out."""
     due: int = 0
     """The position before which pages are to be freed by its next forward."""
     gone: int = 0
@@ -39,7 +41,7 @@ class Windows:
         cache = scheduler.tree_cache
         self.tokens = window_tokens
         self.interval = _interval()
-        self._kept = max(window_tokens, getattr(cache, "swa_retain_window", None) or 0)
+        self.kept = max(window_tokens, getattr(cache, "swa_retain_window", None) or 0)
         """A draft model's window may be longer."""
         self._page_tokens = page_tokens
         self._lag = max(scheduler.chunked_prefill_size or 0, 0)
@@ -50,7 +52,11 @@ class Windows:
         """The position before which the request should have no window pages of its own."""
         return self._slide(request).gone
 
-    def see_decode(self, request: Any, length: int) -> None:
+    def decode_count(self, request: Any) -> int:
+        return self._slide(request).decode_count
+
+    def see_decode(self, request: Any, length: int, *, is_mixed: bool) -> None:
+        self._slide(request).decode_count += not is_mixed
         self._advance(request, length, self.interval)
 
     def see_chunk(self, request: Any, start: int, *, is_cached: bool) -> None:
@@ -67,7 +73,7 @@ class Windows:
         frontier = length - max(interval, 2 * self._page_tokens)
         if checkpoint is not None:
             frontier = min(frontier, checkpoint)
-        slide, due = self._slide(request), max(frontier - self._kept - 1, 0)
+        slide, due = self._slide(request), max(frontier - self.kept - 1, 0)
         slide.gone, slide.due = min(slide.due, due), due
 
     def _slide(self, request: Any) -> _Slide:

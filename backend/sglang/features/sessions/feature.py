@@ -4,11 +4,15 @@ from collections.abc import Mapping
 from typing import Any
 
 from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
+from slotsim.backend.sglang.census.tree import UnifiedTree
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.base import Feature, reporting
+from slotsim.backend.sglang.features.sessions import AWARE
+from slotsim.backend.sglang.features.sessions.references import stale_references
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations import hooks
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
+from slotsim.invariants.holds import Census
 from slotsim.scenarios.events import Event, Open
 from slotsim.scenarios.settings import Config, Sim
 
@@ -36,6 +40,11 @@ class Sessions(Feature):
         super().__init__(stepper, sim)
         self._deferred_closes: dict[str, bool] = {}
         """For each session whose close SGLang put off, whether its reaper has had time to run."""
+        tree = stepper.reader.tree
+        is_aware = getattr(tree.cache, AWARE, False)
+        self._aware_tree = tree if isinstance(tree, UnifiedTree) and is_aware else None
+        self._closed: set[str] = set()
+        """Those closed before this step, since the close's caller may be the one to release."""
 
     def holders(self, others: list[Holder]) -> list[Holder]:
         """A turn and its session have the same slots, which count for only one of them."""
@@ -54,6 +63,13 @@ class Sessions(Feature):
             is_copied = holder.record is slot and holder.row in rows
             holders.append(holder.with_lock_only() if is_copied else holder)
         return holders
+
+    def amend(self, census: Census) -> Census:
+        if self._aware_tree is None or census.part:
+            return census
+        ids = self._closed - self.stepper.scheduler.session_controller.sessions.keys()
+        closed = {each: self.stepper.frontend.session_names[each] for each in ids}
+        return reporting(census, stale_references(self._aware_tree, closed))
 
     def at_admission(self, request: Any) -> tuple[str, str] | None:
         has_row = record_of(request).req_pool_idx is not None
@@ -101,6 +117,8 @@ class Sessions(Feature):
             self._deferred_closes.pop(session_id, None)
         if not (deferred and asked_before):
             self.stepper.emit(visit, partial=deferred)
+        if not deferred:
+            self._closed.add(session_id)
 
     stations = (
         Hook(_enqueue, hooks.ENQUEUE),

@@ -15,13 +15,13 @@ _USERS_OWN = {name: os.environ.get(name) for names in VARIABLES.values() for nam
 class Switches(Feature):
     @staticmethod
     def lacked_keys() -> set[str]:
-        return {key for key in VARIABLES if _variable(key) is None}
+        return {key for key in VARIABLES if variable_of(key) is None}
 
     @staticmethod
     def prepare(sim: Sim) -> None:
         for key, names in VARIABLES.items():
             asked = getattr(sim, key)
-            if (variable := _variable(key)) is None:
+            if (variable := variable_of(key)) is None:
                 if asked:
                     message = f"{source.engine_name()} has no {names[0]}. Remove {key}."
                     raise Unsupported(message, ("sim", key))
@@ -31,7 +31,7 @@ class Switches(Feature):
                 variable.set(value)
 
 
-def _variable(key: str) -> Any:
+def variable_of(key: str) -> Any:
     envs = source.find("environ:envs")
     return next((getattr(envs, name) for name in VARIABLES[key] if hasattr(envs, name)), None)
 

@@ -56,6 +56,14 @@ def test_an_unlock_that_is_a_little_late_is_no_finding():
     assert run("managers/schedule_batch", due, f"{due} + 1", case) == ()
 
 
+def test_an_unlock_that_comes_too_soon_is_found_with_no_eviction():
+    case = long_answer(early_window_unlock=True, sliding_window=8)
+    assert run_on(NEWEST, case).findings == ()
+    (found,) = run("managers/schedule_batch", "req.decode_batch_idx >= retain_window", "True", case)
+    assert (found.kind, found.pool) == ("lock", "swa")
+    assert found.message.startswith("request b has unlocked swa slots")
+
+
 def test_a_decode_server_unlocks_the_window_of_a_hit():
     case = pair(
         *(submit("a", "42*64", 1), finish("a"), submit("b", "42*64 43*32", 1)),

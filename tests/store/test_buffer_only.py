@@ -40,6 +40,7 @@ PLANTED = {
     "cc.prefetch_tokens_occupied -= f.occupied_tokens": "counter: prefetch_tokens_occupied",
     "self.write_staged_tokens_ -= entry.occupied_units": "counter: write_staged_tokens_",
     "self.write_backlog_tokens_ -= span[1]": "counter: write_backlog_tokens_",
+    "pools.discard(pool)": "leak: tree node .* is marked as being written",
     "self.anchor_locked_tokens_ -= lock.tokens": "counter: anchor_locked_tokens_",
 }
 

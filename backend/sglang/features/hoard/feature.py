@@ -46,8 +46,7 @@ class Hoard(Feature):
             Windows(scheduler, sim.sliding_window, self._page_tokens) if "swa" in pools else None
         )
         has_tree = stepper.reader.tree.enabled
-        locks = WindowLocks(stepper, self._windows) if self._windows and has_tree else None
-        self._locks = locks if locks and locks.is_due_early else None
+        self._locks = WindowLocks(stepper, self._windows) if self._windows and has_tree else None
         table = scheduler.req_to_token_pool
         is_lazy = "mamba" in pools and getattr(table, "enable_mamba_extra_buffer_lazy", False)
         self._lazy_interval = scheduler.server_args.mamba_track_interval if is_lazy else 0

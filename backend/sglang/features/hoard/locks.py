@@ -1,14 +1,15 @@
 """When SGLang's design has a request give up its lock on the window of its prefix in the tree.
 
-| The request                                                  | Unlocks it                      |
-|--------------------------------------------------------------|---------------------------------|
-| decodes, with the early unlock on                            | after a window's worth of those |
-| waits on a decode server that is sent its window, from 0.5.19 | as it is given its slots        |
+| The request                                       | Unlocks it                        |
+|---------------------------------------------------|-----------------------------------|
+| decodes, with the early unlock on                 | after a window's worth of decodes |
+| waits on a decode server that is sent its window  | as it is given its slots          |
 
 A lock that stays is given back when its request ends, but until then nobody can evict those slots.
+One that goes too soon does harm only if an eviction then comes, which few runs have.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
 from slotsim.backend.sglang.census.holders import WINDOW, Holder, Receipt
@@ -21,13 +22,16 @@ from slotsim.invariants.holds import Census, holder_name
 from slotsim.invariants.violation import Violation, slots
 
 _ADVICE = "If this engine keeps the lock on purpose, nothing is lost but room"
+_LENGTH_LAG = 2
+"""With overlap, the token that a forward takes is not in its request's answer yet."""
 
 
-class _Kept(NamedTuple):
+class _Wrong(NamedTuple):
     holder: Holder
     node_id: int
-    request: str
-    why: str
+    request: Any
+    note: str
+    is_kept: bool
 
 
 class WindowLocks:
@@ -40,49 +44,57 @@ class WindowLocks:
         can_unlock = self._unlocks_turns or hasattr(cache, "dec_swa_lock_only")
         self._switch = switch.name if can_unlock and switch is not None and switch.get() else None
         self._queues = Queues(scheduler, "decode") if _is_sent_windows(scheduler) else None
-        self.is_due_early = bool(self._switch or self._queues)
         self._taken: dict[str, tuple[object, int]] = {}
         """Each request's latest lock, and how many decodes it had when that was first seen."""
-        self._kept: _Kept | None = None
+        self._wrong: _Wrong | None = None
 
     def see(self, holders: Sequence[Holder], turns: Mapping[int, Any]) -> None:
         """`turns` are the requests of sessions, by their rows."""
-        self._kept = next(self._overdue(holders, turns), None)
-
-    def findings(self, census: Census) -> list[Violation]:
-        if (kept := self._kept) is None or not (ids := self._window_at(kept.node_id, census)):
-            return []
-        holder = holder_name(kept.holder.party, kept.holder.name)
-        message = f"{holder} goes on locking {slots('swa', ids)} in the tree, which it cannot use"
-        return [Violation("hoard", "swa", ids, message, f"{kept.why}. {_ADVICE}", (kept.request,))]
-
-    def _overdue(self, holders: Sequence[Holder], turns: Mapping[int, Any]) -> Iterator[_Kept]:
-        awaited = self._awaited()
+        self._wrong, requests = None, self._stepper.view.requests
+        awaited = () if self._queues is None else _awaited(self._queues)
+        may_be_due = bool(self._switch or awaited)
         for holder in holders:
-            receipt = holder.receipt
-            if receipt is None or WINDOW in receipt.skipped_components:
+            if (receipt := holder.receipt) is None:
+                continue
+            is_kept = WINDOW not in receipt.skipped_components
+            if is_kept and not may_be_due:
                 continue
             if holder.party == "session":
-                request = turns.get(holder.row) if holder.row is not None else None
+                request = None if holder.row is None else turns.get(holder.row)
             else:
-                is_request = holder.party == "request"
-                request = self._stepper.view.requests.get(holder.name) if is_request else None
+                request = requests.get(holder.name) if holder.party == "request" else None
             if request is None:
                 continue
-            if request.rid in awaited:
-                why = "A decode server is sent a prompt's window, and unlocks the one in its tree"
-            elif not (why := self._outlived(request, receipt)):
-                continue
-            yield _Kept(holder, receipt.node_id, self._stepper.names([request])[0], why)
+            if not is_kept:
+                note = self._still_read(request, holder)
+            elif request.rid in awaited:
+                note = "A decode server is sent a prompt's window, and unlocks the one in its tree"
+            else:
+                note = self._outlived(request, receipt)
+            if note:
+                self._wrong = _Wrong(holder, receipt.node_id, request, note, is_kept)
+                return
 
-    def _awaited(self) -> set[str]:
-        """One that loads a part from the host takes over the load's lock, which is whole."""
-        records = self._queues.records("transfer") if self._queues is not None else ()
-        return {
-            each.req.rid
-            for each in records
-            if each.prefix_match is not None and not each.prefix_match.needs_local_restore
-        }
+    def findings(self, census: Census) -> list[Violation]:
+        if (wrong := self._wrong) is None or not (ids := self._window_at(wrong.node_id, census)):
+            return []
+        holder, pages = holder_name(wrong.holder.party, wrong.holder.name), slots("swa", ids)
+        requests = self._stepper.names([wrong.request])
+        if wrong.is_kept:
+            message = f"{holder} goes on locking {pages} in the tree, which it cannot use"
+            return [Violation("hoard", "swa", ids, message, f"{wrong.note}. {_ADVICE}", requests)]
+        message = f"{holder} has unlocked {pages} in the tree, though its window is not past them"
+        return [Violation("lock", "swa", ids, message, wrong.note, requests)]
+
+    def _still_read(self, request: Any, holder: Holder) -> str:
+        length = len(request.origin_input_ids) + len(request.output_ids)
+        start = length + _LENGTH_LAG - self._windows.tokens
+        if request.finished() or holder.borrowed_tokens <= max(start, 0):
+            return ""
+        return (
+            f"Its window is the last {self._windows.tokens:,} of {length:,} tokens, and the first "
+            f"{holder.borrowed_tokens:,} are the tree's, which may evict them now"
+        )
 
     def _outlived(self, request: Any, receipt: Receipt) -> str:
         # A prefix that is shorter than the window has no mark, and SGLang leaves its lock alone.
@@ -116,6 +128,15 @@ class WindowLocks:
             ids += map(int, entries.get(prefix.name, ()))
             index, rest = prefix.parent, rest - len(prefix.tokens)
         return tuple(sorted(ids))
+
+
+def _awaited(queues: Queues) -> Collection[str]:
+    """One that loads a part from the host takes over the load's lock, which is whole."""
+    return {
+        each.req.rid
+        for each in queues.records("transfer")
+        if each.prefix_match is not None and not each.prefix_match.needs_local_restore
+    }
 
 
 def _is_sent_windows(scheduler: Any) -> bool:

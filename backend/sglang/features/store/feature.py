@@ -137,6 +137,11 @@ class Store(Feature):
             if (counted := getattr(keeper, name)) != expected:
                 message = f"{name} is {counted:,}, but {whose} {expected:,} tokens"
                 yield Violation("counter", "host-kv", (), message)
+        if pipeline is not None and (stale := staging.stale_marks(pipeline)):
+            node = self.stepper.reader.tree.name_of(stale[0])
+            message = f"tree node {node} is marked as being written, but no write of it is left"
+            note = "SGLang will not write it again, and is not idle while it has the mark"
+            yield Violation("leak", "host-kv", (), message, note)
 
     def _ingest(self, real: Function, *arguments: Any) -> Any:
         stepper = self.stepper

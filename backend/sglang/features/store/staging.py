@@ -65,6 +65,16 @@ def totals(pipeline: Any) -> Iterator[tuple[str, str, int]]:
     yield "anchor_locked_tokens_", "prefetches pin", pinned
 
 
+def stale_marks(pipeline: Any) -> list[int]:
+    """The nodes that are marked as being written, with no write that would take the mark off."""
+    if not (marks := pipeline.inflight_backup_pools):
+        return []
+    writes = (*pipeline.ongoing_write_through.values(), *pipeline.ongoing_backup.values())
+    intents = (*pipeline.pending_write_queue, *(each.intent for each in writes))
+    written = {(each.snapshot.node_id, each.pool) for each in intents}
+    return [node for node in marks if any((node, pool) not in written for pool in marks[node])]
+
+
 def _stagers(pipeline: Any, names: Mapping[str, str]) -> Iterator[tuple[str, Any]]:
     yield from (("write-through", each) for each in pipeline.ongoing_write_through.values())
     yield from (("backup", each) for each in pipeline.ongoing_backup.values())

@@ -21,7 +21,8 @@ def stale_references(tree: UnifiedTree, closed: Mapping[str, str]) -> list[Viola
     for node in nodes:
         nodes += node.children.values()
     for component, key in tree.components.items():
-        pool, marked = _POOLS[component], set()
+        pool = _POOLS[component]
+        marked: set[int] = set()
         for node in reversed(nodes):
             data = node.component_data[key]
             if data.session_ids or node.id in marked:

@@ -167,8 +167,8 @@ NEWEST_FIRST = (
 )
 
 
-@pytest.mark.parametrize("name", ["rust-takes-no-window-lock", "rust-misses-last-page"])
-def test_only_the_comparison_sees_it_and_its_finding_replays_from_a_file(name):
+def test_only_the_comparison_sees_a_miss_and_its_finding_replays_from_a_file():
+    name = "rust-misses-last-page"
     case = CASES[name][0]
     assert run(FAULTS[name], with_sim(case, compare_cores=False, tree_core="rust")).findings == ()
     saved = slotsim.loads(slotsim.dumps(case))

@@ -82,6 +82,7 @@ class Traffic(Tiers, Wire):
         dice = self._dice
         if self._paused and dice.chance(50):
             self.add(ev.Resume())
+            self._refuse_a_return()
             return
         name = dice.weighted(self._weights)
         self.actions[name]()
@@ -172,7 +173,11 @@ class Traffic(Tiers, Wire):
                 self._send()
         if dice.chance(15):
             self.add(ev.Prefill(request))
-        self.add(ev.Refuse(request, dice.pick(self._space.refusal_exits)))  # type: ignore[arg-type]
+        self._add_refusal(request)
+
+    def _add_refusal(self, request: str) -> None:
+        exits = self._space.refusal_exits
+        self.add(ev.Refuse(request, self._dice.pick(exits)))  # type: ignore[arg-type]
 
     def _evict(self) -> None:
         dice, pools = self._dice, self._shape.pools
@@ -186,6 +191,12 @@ class Traffic(Tiers, Wire):
         if not self._paused and self._dice.chance(70):
             self.add(ev.Decode(self._someone()))
         self.add(ev.Retract())
+        self._refuse_a_return()
+
+    def _refuse_a_return(self) -> None:
+        """What has made an engine retract a request often keeps it from coming back at once."""
+        if "refuse" in self._swarm and self._live and self._dice.chance(40):
+            self._add_refusal(self._live[-1])
 
     def _pause(self) -> None:
         if not self._paused:

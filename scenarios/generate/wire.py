@@ -159,12 +159,17 @@ class Wire(Script):
             self.add(ev.Decode(self._live[-1]))
             prompt += f" 45*{max(length, 1)}"
         again = self._prompts.returning() if way == "another" else f"{prompt} 43"
-        self._send(prompt=again, is_brief=True)
+        if dice.chance(35):  # Its end must give back what decode has locked and loaded for it.
+            request = self._send_watched(dice.pick(("slow", "miss")), again)
+            self.add(ev.Transfer(request))
+            self._add_one_of({ev.Abort(request): 1})
+        else:
+            self._send(prompt=again, is_brief=True)
 
-    def _send_watched(self, how: ev.Failure | None) -> str:
+    def _send_watched(self, how: ev.Failure | None, prompt: str | None = None) -> str:
         """Send a request, ahead of which its write may be doomed."""
         dice = self._dice
-        submit = self._send()
+        submit = self._send(prompt=prompt)
         request = submit.id
         if submit.generate == 1 and dice.chance(75):  # Only a second token uses what was written.
             self.events[-1] = replace(submit, generate=2)

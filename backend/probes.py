@@ -4,7 +4,8 @@ A tracer would see the same. But before Python 3.12 any tracer slows all of the 
 and a search under coverage.py makes a third of the runs. A probe costs only where it stands.
 
 A comparison of two whole numbers in such a statement also says how close they were. An error of
-one shows only where they meet, and a near miss is the best scenario to vary.
+one shows only where they meet, and a near miss is the best scenario to vary. A term of an `and` or
+an `or` in its test counts as a statement of its own, which runs when that term decides.
 
 The gate's probes name their statements. Those of `coverage/` are many more, and only set a number.
 """
@@ -105,6 +106,31 @@ def can_be_probed(statement: ast.stmt) -> bool:
     return not (isinstance(statement, ast.ImportFrom) and statement.module == "__future__")
 
 
+def terms_of(statement: ast.AST) -> Iterator[tuple[ast.BoolOp, int]]:
+    """Each term of a test's `and` and `or`, by its index. Only their truth is used."""
+    pending = [statement.test] if isinstance(statement, ast.If | ast.While) else []
+    while pending:
+        node = pending.pop()
+        if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
+            pending.append(node.operand)
+        elif isinstance(node, ast.BoolOp):
+            pending += node.values
+            yield from ((node, index) for index in range(len(node.values)))
+
+
+def deciding(path: str, term: ast.expr) -> Statement:
+    return f"{path}#{term.col_offset}-{term.end_lineno}.{term.end_col_offset}", term.lineno
+
+
+def _told_if_deciding(path: str, term: ast.expr, operator: ast.boolop) -> ast.expr:
+    """The probe gives None, so the truth is the term's, which is still asked for only once."""
+    probe = _call(term, _NAME, deciding(path, term))
+    if isinstance(operator, ast.And):
+        return ast.copy_location(ast.BoolOp(ast.Or(), [term, probe]), term)
+    negated = ast.copy_location(ast.UnaryOp(ast.Not(), probe), term)
+    return ast.copy_location(ast.BoolOp(ast.And(), [term, negated]), term)
+
+
 def _above_expressions(node: ast.AST) -> Iterator[ast.AST]:
     """Most nodes are in expressions, and no statement is."""
     yield node
@@ -123,6 +149,8 @@ def _probed(
         key = (place, test.col_offset)
         test.left = _call(test, _LEFT, key, test.left)
         test.comparators = [_call(test, _RIGHT, key, test.comparators[0])]
+    for joined, index in list(terms_of(statement)) if with_gaps else ():
+        joined.values[index] = _told_if_deciding(path, joined.values[index], joined.op)
     return [ast.copy_location(ast.Expr(_call(statement, _NAME, place)), statement), statement]
 
 

@@ -9,7 +9,7 @@ import msgspec
 from slotsim.backend.probes import Statement
 from slotsim.invariants.violation import ranges
 from slotsim.reports.console import count
-from slotsim.sim.gate.comparison import Comparison, Side
+from slotsim.sim.gate.comparison import Comparison, NewTerm, Side
 from slotsim.sim.novelty.listing import Listing
 from slotsim.sim.results import Finding
 
@@ -62,12 +62,18 @@ def comparison_warnings(comparison: Comparison, ran: Collection[Statement]) -> l
         f"{file}:{ranges(sorted(each.line for each in lines), 12)}" for file, lines in by_file
     ]
     warnings = [f"never ran: {place}" for place in _first(missed)]
+    warnings += map(_never_decided, comparison.undecided(ran)[:FILES_SHOWN])
     for label, files in (
         ("changed, but its lines are not followed", comparison.unwatched),
         ("not compared, since both sides use this checkout's", comparison.uncompared),
     ):
         warnings += [f"{label}: {', '.join(_first(files))}"] * bool(files)
     return warnings
+
+
+def _never_decided(term: NewTerm) -> str:
+    truth = str(term.decides_if).lower()
+    return f"never made a difference: {term.at} ran, but `{term.text}` was never {truth} there"
 
 
 def listing_warnings(listing: Listing) -> list[str]:
@@ -117,6 +123,9 @@ def comparison_json(comparison: Comparison | None, ran: Collection[Statement]) -
             key: [str(line) for line in comparison.lines if (line.statement in ran) == has_run]
             for key, has_run in lines.items()
         },
+        "undecided_terms": [
+            {"site": str(term.at), "term": term.text} for term in comparison.undecided(ran)
+        ],
         "unwatched_files": comparison.unwatched,
         "uncompared_files": comparison.uncompared,
     }

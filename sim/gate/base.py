@@ -1,5 +1,6 @@
 """Find the base that `--base` names, and how the engine under test differs from it."""
 
+import ast
 import contextlib
 import filecmp
 import importlib.util
@@ -11,7 +12,7 @@ from pathlib import Path
 from msgspec import Struct
 from msgspec.structs import replace
 
-from slotsim.backend import registry
+from slotsim.backend import probes, registry
 from slotsim.backend.code import Code, code_of
 from slotsim.backend.protocol import File, Target
 from slotsim.backend.releases import is_release, release_named
@@ -21,8 +22,8 @@ from slotsim.errors import SlotsimError
 from slotsim.scenarios.generate.geometry import Geometry
 from slotsim.scenarios.generate.themes import shares_in, themes_in
 from slotsim.sim.gate import git
-from slotsim.sim.gate.comparison import ChangedFile, ChangedLine, Comparison, Side
-from slotsim.sim.gate.lines import changed_lines, code_around
+from slotsim.sim.gate.comparison import ChangedFile, ChangedLine, Comparison, NewTerm, Side
+from slotsim.sim.gate.lines import changed_lines, code_around, new_terms
 from slotsim.sim.mutation.modules import is_test
 
 _NEAR_PERCENT, _FAR_PERCENT = 65, 30
@@ -107,6 +108,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         base=difference.side,
         change=_side(os.path.normpath(target.engine or code.root), code),
         lines=tuple(lines),
+        terms=() if is_broad else tuple(_terms_on(lines, texts)),
         unwatched=tuple(unwatched),
         uncompared=tuple(os.path.relpath(path, code.root) for path in difference.others),
         is_broad=is_broad,
@@ -121,6 +123,14 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
         python_core_only=shares_build
         and any(p.name.endswith(_COMPILED) for p in difference.others),
     )
+
+
+def _terms_on(lines: Sequence[ChangedLine], files: Sequence[ChangedFile]) -> Iterator[NewTerm]:
+    for file in files:
+        own = {line.line: line for line in lines if line.file == file.shown}
+        for term, truth in new_terms(file.before or "", file.after or "") if own else ():
+            if at := own.get(term.lineno):
+                yield NewTerm(at, ast.unparse(term), truth, probes.deciding(file.path, term))
 
 
 def _only_on(lines: Sequence[ChangedLine], files: Sequence[File]) -> list[File]:

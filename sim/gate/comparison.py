@@ -26,6 +26,16 @@ class ChangedLine(Struct, frozen=True):
         return f"{self.file}:{self.line}"
 
 
+class NewTerm(Struct, frozen=True):
+    """A term that the change has added to an `and` or an `or`."""
+
+    at: ChangedLine
+    text: str
+    decides_if: bool
+    deciding: Statement
+    """This has run if the term has decided."""
+
+
 class ChangedFile(Struct, frozen=True):
     """A Python file that differs. A side that lacks it has None."""
 
@@ -40,6 +50,7 @@ class Comparison(Struct, frozen=True, kw_only=True):
     change: Side
     lines: tuple[ChangedLine, ...] = ()
     """The changed lines of ownership code."""
+    terms: tuple[NewTerm, ...] = ()
     unwatched: tuple[str, ...] = ()
     """The other Python files that differ. Each side runs its own, but no line is followed."""
     uncompared: tuple[str, ...] = ()
@@ -52,3 +63,9 @@ class Comparison(Struct, frozen=True, kw_only=True):
 
     def missed(self, ran: Collection[Statement]) -> list[ChangedLine]:
         return [line for line in self.lines if line.statement not in ran]
+
+    def undecided(self, ran: Collection[Statement]) -> list[NewTerm]:
+        """Their lines have run, but always as they would have without them."""
+        return [
+            term for term in self.terms if term.at.statement in ran and term.deciding not in ran
+        ]

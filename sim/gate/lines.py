@@ -2,9 +2,10 @@
 
 import ast
 import difflib
+import itertools
 from collections.abc import Collection, Iterator, Sequence
 
-from slotsim.backend.probes import can_be_probed
+from slotsim.backend.probes import can_be_probed, terms_of
 from slotsim.sim.mutation.functions import Definition, functions_in, last_line, span
 
 _LEAD_LINES = 4
@@ -34,6 +35,19 @@ def changed_lines(before: str, after: str) -> tuple[dict[int, tuple[int, str]], 
     near = {line: name for name, lines in functions if changed.keys() & lines for line in lines}
     probed = frozenset(statements[line] for line in (*changed, *near) if line in statements)
     return {line: (first, near.get(line, "")) for line, first in changed.items()}, probed
+
+
+def new_terms(before: str, after: str) -> Iterator[tuple[ast.expr, bool]]:
+    """Those that their function lacked, each with the truth at which it decides."""
+
+    def terms_in(text: str) -> Iterator[tuple[tuple[str, str], ast.expr, bool]]:
+        for name, function in functions_in(_parsed(text)):
+            for joined, index in itertools.chain.from_iterable(map(terms_of, ast.walk(function))):
+                if not isinstance(term := joined.values[index], ast.BoolOp):
+                    yield (name, ast.unparse(term)), term, isinstance(joined.op, ast.Or)
+
+    old = {key for key, _, _ in terms_in(before)}
+    yield from ((term, truth) for key, term, truth in terms_in(after) if key not in old)
 
 
 def code_around(text: str, changed: Collection[int]) -> tuple[str, str]:

@@ -138,9 +138,11 @@ class Campaign(Struct, kw_only=True):
 
     @property
     def changed(self) -> frozenset[Statement]:
-        """The statements that differ from the base."""
-        lines = self.comparison.lines if self.comparison else ()
-        return frozenset(line.statement for line in lines)
+        """The statements that differ from the base, and the decisions of its new terms."""
+        if self.comparison is None:
+            return frozenset()
+        deciding = (term.deciding for term in self.comparison.terms)
+        return frozenset((*(line.statement for line in self.comparison.lines), *deciding))
 
     @property
     def new(self) -> list[Discovery]:

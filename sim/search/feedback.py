@@ -55,7 +55,7 @@ class Coverage:
         corpus, is_clean = self._corpus, result.is_clean
         features, cost = features_of(scenario), cost_of(scenario, result)
         marks = trial.marks | {mark_of(f"has {each}"): BRANCH_WEIGHT for each in features}
-        marks.update(self._changed_marks[each] for each in trial.ran & self._changed)
+        marks.update(self._changed_marks[each] for each in trial.ran & self._changed_marks.keys())
         corpus.yields.see(marks, features, cost if is_clean else cost * _FAILURE_TIMES)
         index = len(corpus.scenarios) if len(corpus.scenarios) < MOST_KEPT else -1
         is_wanted = corpus.steering.see_aims(trial.aims, self._changed, index, is_clean=is_clean)

@@ -94,3 +94,32 @@ def test_probes_see_the_statements_that_coverage_sees_and_change_nothing(tmp_pat
 def test_only_the_chosen_statements_are_probed():
     result_of(probes.plant(ast.parse(SAMPLE), "sample.py", {15, 16}), "sample.py", 1)
     assert probes.take() == {("sample.py", 15)}
+
+
+def test_a_term_is_told_when_it_decides_and_its_truth_is_asked_for_once():
+    class Truth:
+        def __init__(self, value):
+            self.value = value
+
+        def __bool__(self):
+            asked.append(self)
+            return self.value
+
+    source = "def main(a, b, c):\n    if not (a or b) and c:\n        return 1"
+    names, terms = [{}, {}], {}
+    for joined, index in probes.terms_of(ast.parse(source).body[0].body[0]):
+        terms[probes.deciding("t.py", joined.values[index])] = ast.unparse(joined.values[index])
+    exec(source, names[0])
+    exec(compile(probes.plant(ast.parse(source), "t.py", {2}), "t.py", "exec"), names[1])
+    for values, deciders in [
+        ((True, True, True), {"a", "not (a or b)"}),
+        ((False, True, True), {"b", "not (a or b)"}),
+        ((False, False, False), {"c"}),
+        ((False, False, True), set()),
+    ]:
+        given, outcomes = list(map(Truth, values)), []
+        for each in names:
+            asked = []
+            outcomes.append((each["main"](*given), asked))
+        assert outcomes[0] == outcomes[1]
+        assert {terms[each] for each in probes.take() & terms.keys()} == deciders

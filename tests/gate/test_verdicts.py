@@ -176,6 +176,18 @@ def test_a_pass_says_first_which_changed_lines_never_ran(repo, cli):
         assert "pass, but 1 of 2 changed lines never ran" in (repo.path / "page.html").read_text()
 
 
+def test_a_pass_names_a_new_term_that_never_decided(repo, cli):
+    guard = "if (request.generate < 0 or slots) and request.generate < 10**6 and not request:"
+    repo.edit(("self.free += slots", f"{guard}\n            pass\n        self.free += slots"))
+    site = repo.place_of("10**6")
+    for command in (("fuzz", "--runs", 10), ("run", "plain.toml")):
+        done = cli(*command, *GATE, "--json")
+        terms = [each["term"] for each in done.json["undecided_terms"] if each["site"] == site]
+        assert done.returncode == 0
+        assert sorted(terms) == ["request.generate < 0", "request.generate < 10 ** 6"]
+    assert "`request.generate < 0` was never true there" in cli(*command, *GATE).stdout
+
+
 def test_changed_lines_are_counted_over_all_the_scenarios_of_a_run(repo, cli):
     repo.edit(CURE, SLOWER)
     done = cli("run", "abort.toml", "plain.toml", *GATE)

@@ -38,6 +38,10 @@ class CensusReader:
         self.whole_count = 0
         """How often it has read all of the tree."""
         self._unwatched: Sequence[Holder] | None = None
+        self._nodes: list[Node] = []
+        self._names: list[str] = []
+        self._prefixes: list[Prefix] = []
+        """All three are of the latest reading of the tree."""
         self._is_on_cpu = scheduler.req_to_token_pool.req_to_token.is_cpu
 
     @functools.cached_property
@@ -79,7 +83,8 @@ class CensusReader:
             torch.cuda.synchronize()
 
     def _read(self, nodes: list[Node], holders: Sequence[Holder], idle: bool) -> Census:
-        names = [self.tree.name_of(node.id) for node in nodes]
+        if nodes != self._nodes:
+            self._note_nodes(nodes)
         needs: dict[str, list[Need]] = {}
         holds: dict[str, list[Hold]] = {}
         for holder in holders:
@@ -87,14 +92,24 @@ class CensusReader:
                 needs.setdefault(name, []).append(need)
             for name, own in holder.holds.items():
                 holds.setdefault(name, []).extend(own)
-        survey = Survey(self.tree, nodes, names, holders, idle, needs, holds)
+        survey = Survey(self.tree, self._nodes, self._names, holders, idle, needs, holds)
         pools = [pool.read(survey) for pool in self.pools.values()]
         if self.reported:
             pools[0] = replace(pools[0], reported=[*pools[0].reported, *self.reported])
-        prefixes = [
-            Prefix(n, node.parent, node.tokens) for n, node in zip(names, nodes, strict=True)
-        ]
-        return Census(pools, prefixes)
+        return Census(pools, self._prefixes)
+
+    def _note_nodes(self, nodes: list[Node]) -> None:
+        """To compare a node's tokens with last time's is far quicker than to make their tuple."""
+        known = {
+            node.id: (node.tokens, prefix.tokens)
+            for node, prefix in zip(self._nodes, self._prefixes, strict=True)
+        }
+        self._nodes, self._names, self._prefixes = nodes, [], []
+        for node in nodes:
+            before, tokens = known.get(node.id, (None, ()))
+            self._names.append(name := self.tree.name_of(node.id))
+            tokens = tokens if node.tokens == before else tuple(node.tokens)
+            self._prefixes.append(Prefix(name, node.parent, tokens))
 
 
 def _tree_of(scheduler: Any) -> Tree:

@@ -56,19 +56,20 @@ class RustHostTree(RustTree):
             slots, host = {}, HostSide({}, {})
             for component, key in self.components.items():
                 if (ids := self._core.get_component_device_value(node_id, key)) is not None:
-                    slots[component] = self._ids(ids)
+                    slots[component] = self._copy(ids)
             if (backup := self._core.build_storage_backup_spec(node_id, False)) is not None:
-                host.slots[FULL] = self._ids(backup.host_value)
+                host.slots[FULL] = self._copy(backup.host_value)
                 if node_id not in self._keys:  # It came from the store, and no insert has seen it.
                     above = self._keys.get(place.parent_id, array("q"))[: place.start]
                     self._keys[node_id] = above + backup.token_ids[: place.end - place.start]
             for component, transfer in self._beside_kv(node_id, backup):
-                host.slots[component] = self._ids(transfer.host_indices)
+                host.slots[component] = self._copy(transfer.host_indices)
             indices[node_id] = len(found)
-            tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
+            tokens = self._keys[node_id][place.start : place.end]
             parent = indices.get(place.parent_id, -1)
-            found.append(Node(node_id, parent, tokens, slots, None, None, host))
-        self._forget_keys(len(found))
+            counts = self._lock_counts(node_id)
+            found.append(Node(node_id, parent, tokens, slots, counts, None, host))
+        self._keep_views_for(len(found))
         return found
 
     def _beside_kv(self, node_id: int, backup: Any) -> Iterator[tuple[int, Any]]:

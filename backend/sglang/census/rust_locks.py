@@ -51,12 +51,15 @@ class RustLocks:
         self._core, self._components = adapter._binding, components
         self._receipt_kind = adapter._bindings.DecLockRefParamsBinding
         self._text, self._lines = b"", list[tuple[bytes, bytes, bytes, bytes]]()
+        self._counts: tuple[object, dict[int, int]] = None, {}
         self._prints_counts = True
         self._prints_counts = bool(self.kv_counts())
 
     def kv_counts(self) -> dict[int, int]:
         """By node id, the root's too."""
-        return {int(node): int(count) for _, node, _, count in self.printed()}
+        if (lines := self.printed()) is not self._counts[0]:
+            self._counts = lines, {int(node): int(count) for _, node, _, count in lines}
+        return self._counts[1]
 
     def printed(self) -> list[tuple[bytes, bytes, bytes, bytes]]:
         """Each node's indent, id, length and KV lock count, with its subtree after it. A core that

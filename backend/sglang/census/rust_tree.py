@@ -1,6 +1,6 @@
 """The nodes of the Rust tree core, which is what servers run."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager
 from typing import Any
 
@@ -52,12 +52,18 @@ class RustTree(UnifiedTree):
         key = self.components[component]
         return self._core.component_evictable_size(key), self._core.component_protected_size(key)
 
-    def lock_count(self, node: Node, component: int, implied: int) -> int | None:
-        if component == STATE and implied and STATE in node.slots:
-            return implied if self._locks.is_state_locked(node.id) else 0
+    def asked_lock_counts(
+        self, nodes: Sequence[Node], component: int, lockers: Mapping[int, Sequence[str]]
+    ) -> dict[int, int]:
+        if component == STATE and lockers:
+            return {
+                node.id: len(lockers[node.id]) if self._locks.is_state_locked(node.id) else 0
+                for node in nodes
+                if node.id in lockers and STATE in node.slots
+            }
         if component == FULL and not self.shows_locks:
-            return implied
-        return self._kv_counts.get(node.id) if component == FULL else None
+            return {node_id: len(names) for node_id, names in lockers.items()}
+        return {}
 
     def quiet(self) -> AbstractContextManager[object]:
         return self._locks.output.diverted(STDOUT, STDERR)
@@ -80,7 +86,7 @@ class RustTree(UnifiedTree):
             raise source.unknown_layout("its Rust tree core does not number its nodes in order")
         self.shows_locks, self._kv_counts = True, self._locks.kv_counts() if self._places else {}
         found = self._read_each(self._places, values)
-        self._forget_keys(len(found))
+        self._keep_views_for(len(found))
         return found
 
     def some_nodes(self, node_ids: Collection[int]) -> list[Node]:
@@ -100,14 +106,19 @@ class RustTree(UnifiedTree):
         indices: dict[int, int] = {}
         others = [each for each in self.components.items() if each[0] != FULL]
         for node_id in node_ids:
-            slots, place = {FULL: values[node_id]}, self._places[node_id]
+            slots, place = {FULL: values[node_id].tobytes()}, self._places[node_id]
             for component, key in others:
                 if (value := self._core.get_component_device_value(node_id, key)) is not None:
-                    slots[component] = self._ids(value)
+                    slots[component] = self._copy(value)
             indices[node_id] = len(found)
-            tokens = self._tokens(node_id, self._keys[node_id][place.start : place.end])
-            found.append(Node(node_id, indices.get(place.parent_id, -1), tokens, slots, None))
+            tokens = self._keys[node_id][place.start : place.end]
+            parent = indices.get(place.parent_id, -1)
+            found.append(Node(node_id, parent, tokens, slots, self._lock_counts(node_id)))
         return found
+
+    def _lock_counts(self, node_id: int) -> dict[int, int]:
+        count = self._kv_counts.get(node_id) if self.shows_locks else None
+        return {} if count is None else {FULL: count}
 
     def _catch_up(self, inserted_id: int = -1, key: Any = None) -> None:
         """Place the new nodes, each by itself where that gives it a parent and its tokens."""
@@ -158,9 +169,10 @@ class RustTree(UnifiedTree):
 
     def _slots(self, node_id: int) -> Array | None:
         try:
-            return self._ids(self._core.get_component_device_value(node_id, self.components[FULL]))
+            ids = self._core.get_component_device_value(node_id, self.components[FULL])
         except KeyError:
             return None
+        return self._views.of(ids)
 
     def _place(self, living: dict[int, Array]) -> None:
         paths = {

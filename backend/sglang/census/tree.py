@@ -1,7 +1,7 @@
 """The radix tree's nodes, in one shape for each kind of tree that SGLang has."""
 
 from array import array
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -9,7 +9,12 @@ from msgspec import Struct
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, WINDOW, Holder, component_of
-from slotsim.backend.sglang.model.storage import Array, on_host
+from slotsim.backend.sglang.model.storage import Views
+
+Slots = bytes
+"""A copy of some int64 slot ids. Unlike arrays, two readings of these can be compared."""
+SLOT_BYTES = 8
+_SPARE_VIEWS = 64
 
 _BOOKS = (
     "queued_backups",
@@ -24,21 +29,23 @@ _BOOKS = (
 class HostSide(Struct, frozen=True, gc=False):
     """What a node has in the host cache. Each is by component."""
 
-    slots: dict[int, Array]
+    slots: dict[int, Slots]
     lock_counts: dict[int, int]
     """Empty where the tree does not show them."""
     marks: dict[int, object] = {}
 
 
 class Node(Struct, frozen=True, gc=False):
+    """A copy of what was read, which no later step changes."""
+
     id: int
     parent: int
     """An earlier index in the list of nodes, or -1 under the root."""
-    tokens: tuple[int, ...]
-    slots: dict[int, Array]
+    tokens: "array[int]"
+    slots: dict[int, Slots]
     """By component, for those that it has."""
-    lock_counts: dict[int, int] | None
-    """By component. None where the tree does not show them."""
+    lock_counts: dict[int, int]
+    """By component, for those that the tree shows."""
     window_mark: object = None
     host: HostSide | None = None
     """None without a host cache."""
@@ -59,8 +66,7 @@ class Tree:
         self.enabled = not getattr(cache, "disable", True)
         self.has_host = getattr(cache, "cache_controller", None) is not None
         self._first_id = self.root_id()
-        self._tuples: dict[int, tuple[bytes, tuple[int, ...]]] = {}
-        self._views: dict[object, Array] = {}
+        self._views = Views(_SPARE_VIEWS)
         self._inserted: list[Any] = []
         """The last node of each insert since the last reading."""
 
@@ -86,9 +92,11 @@ class Tree:
         """The engine's own totals of unlocked and of locked slots."""
         return self.cache.evictable_size(), self.cache.protected_size()
 
-    def lock_count(self, node: Node, component: int, implied: int) -> int | None:
-        """The node's own count, or None if the tree does not show it."""
-        return None if node.lock_counts is None else node.lock_counts[component]
+    def asked_lock_counts(
+        self, nodes: Sequence[Node], component: int, lockers: Mapping[int, Sequence[str]]
+    ) -> dict[int, int]:
+        """By node id, the counts that the nodes do not show but that their lockers lead to."""
+        return {}
 
     def window_locked(self, nodes: Sequence[Node], holders: Sequence[Holder]) -> tuple[int, int]:
         """The least and the most window slots that the holders' locks can cover.
@@ -107,7 +115,7 @@ class Tree:
                 is_skipped = node.id in receipt.skipped_nodes.get(WINDOW, ())
                 needed[index] = max(needed.get(index, 0), 0 if is_skipped else rest)
                 index, rest = node.parent, rest - len(node.tokens)
-        sizes = {index: len(nodes[index].slots.get(WINDOW, ())) for index in needed}
+        sizes = {index: len(nodes[index].slots.get(WINDOW, b"")) // SLOT_BYTES for index in needed}
         return sum(min(sizes[index], needed[index]) for index in needed), sum(sizes.values())
 
     def transfers(self) -> list[tuple[str, object]]:
@@ -126,27 +134,11 @@ class Tree:
     def note_eviction(self) -> None:
         """SGLang is about to evict."""
 
-    def _tokens(self, node_id: int, key: "array[int]") -> tuple[int, ...]:
-        """Comparing a key's bytes with last time's is far quicker than making its tuple again."""
-        raw, known = key.tobytes(), self._tuples.get(node_id)
-        if known is None or known[0] != raw:
-            known = self._tuples[node_id] = raw, tuple(key)
-        return known[1]
+    def _copy(self, ids: Any) -> Slots:
+        return self._views.of(ids).tobytes()
 
-    def _ids(self, tensor: Any) -> Array:
-        """A view shows every later write, and keeps its address from being used again."""
-        if not tensor.is_cpu:
-            return on_host(tensor)
-        place = tensor.data_ptr(), tensor.numel(), tensor.stride(), tensor.dtype
-        if (view := self._views.get(place)) is None:
-            view = self._views[place] = on_host(tensor)
-        return view
-
-    def _forget_keys(self, node_count: int) -> None:
-        if len(self._tuples) > 2 * node_count + 16:
-            self._tuples.clear()
-        if len(self._views) > 8 * node_count + 16:
-            self._views.clear()
+    def _keep_views_for(self, node_count: int) -> None:
+        self._views.most = 8 * node_count + _SPARE_VIEWS
 
 
 class LinkedTree(Tree):
@@ -166,9 +158,10 @@ class LinkedTree(Tree):
         stack = [(child, -1) for child in self.cache.root_node.children.values()]
         while stack:
             node, parent = stack.pop()
-            stack += [(child, len(found)) for child in node.children.values()]
+            for child in node.children.values():
+                stack.append((child, len(found)))
             found.append(self._see(node, parent))
-        self._forget_keys(len(found))
+        self._keep_views_for(len(found))
         return found
 
     def some_nodes(self, node_ids: Collection[int]) -> list[Node]:
@@ -200,15 +193,15 @@ class LinkedTree(Tree):
 
     def _see(self, node: Any, parent: int) -> Node:
         self._seen[node.id] = node
-        return self._read(node, parent, self._tokens(node.id, node.key.token_ids[: len(node.key)]))
+        return self._read(node, parent, node.key.token_ids[: len(node.key)])
 
-    def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
+    def _read(self, node: Any, parent: int, tokens: "array[int]") -> Node:
         if not self.has_host:
             return Node(
-                node.id, parent, tokens, {FULL: self._ids(node.value)}, {FULL: node.lock_ref}
+                node.id, parent, tokens, {FULL: self._copy(node.value)}, {FULL: node.lock_ref}
             )
         slots, host_slots = (
-            {} if ids is None else {FULL: self._ids(ids)} for ids in (node.value, node.host_value)
+            {} if ids is None else {FULL: self._copy(ids)} for ids in (node.value, node.host_value)
         )
         host = HostSide(host_slots, {FULL: node.host_ref_counter})
         return Node(node.id, parent, tokens, slots, {FULL: node.lock_ref}, None, host)
@@ -238,13 +231,13 @@ class UnifiedTree(LinkedTree):
     def _is_attached(self, node: Any) -> bool:
         return node.parent is not None and self._find(node.id) is node
 
-    def _read(self, node: Any, parent: int, tokens: tuple[int, ...]) -> Node:
+    def _read(self, node: Any, parent: int, tokens: "array[int]") -> Node:
         slots, lock_counts, window_mark = {}, {}, None
         for component, key in self.components.items():
             data = node.component_data[key]
             lock_counts[component] = data.lock_ref
             if data.value is not None:
-                slots[component] = self._ids(data.value)
+                slots[component] = self._copy(data.value)
             if component == WINDOW:
                 window_mark = data.metadata.get("uuid")
         host = self._host_side(node) if self.has_host else None
@@ -257,5 +250,5 @@ class UnifiedTree(LinkedTree):
             side.lock_counts[component] = data.host_lock_ref
             side.marks[component] = data.metadata.get("host_uuid")
             if data.host_value is not None:
-                side.slots[component] = self._ids(data.host_value)
+                side.slots[component] = self._copy(data.host_value)
         return side

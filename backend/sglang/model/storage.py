@@ -20,6 +20,28 @@ def on_host(tensor: torch.Tensor) -> Array:
     return tensor.numpy() if tensor.is_cpu else tensor.numpy(force=True)
 
 
+class Views:
+    """`on_host` for tensors of ids that are read again and again, since `numpy()` is slow.
+
+    A view shows every later write, and keeps its address from being used again.
+    """
+
+    def __init__(self, most: int = 1) -> None:
+        self.most = most
+        """How many it keeps."""
+        self._by_place: dict[object, Array] = {}
+
+    def of(self, ids: torch.Tensor) -> Array:
+        if ids.dtype is not torch.int64 or not ids.is_cpu:
+            return on_host(ids).astype(np.int64, copy=False)
+        place = ids.data_ptr(), ids.numel(), ids.stride()
+        if (view := self._by_place.get(place)) is None:
+            if len(self._by_place) >= self.most:
+                self._by_place.clear()
+            view = self._by_place[place] = ids.numpy()
+        return view
+
+
 class Cells:
     """A tensor with one row for each slot, read and written by slot id from the host."""
 

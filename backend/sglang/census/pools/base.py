@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -11,8 +11,8 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.extras import DECLARED, extra_holds
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.locks import implied_locks
-from slotsim.backend.sglang.census.tree import Node, Tree
-from slotsim.backend.sglang.model.storage import Array
+from slotsim.backend.sglang.census.tree import SLOT_BYTES, HostSide, Node, Tree
+from slotsim.backend.sglang.model.storage import Array, Views
 from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Need, Pool, Tier
 from slotsim.invariants.violation import Violation
 
@@ -34,6 +34,23 @@ class Survey(Struct, frozen=True, gc=False):
     """Both are the holders' own, by the pool's name."""
 
 
+class Locking(Struct, frozen=True, gc=False):
+    """What is known of one component's locks besides the counts that nodes show. By node id."""
+
+    lockers: Mapping[int, Sequence[str]]
+    asked_counts: Mapping[int, int] = {}
+
+
+class _Cached(NamedTuple):
+    entries: Sequence[Entry]
+    locks: Sequence[Lock]
+    spans: Sequence[tuple[int, int]]
+    slot_ids: Array
+    """Of all entries, with one for each token."""
+    ids: Array
+    """The pool's id for each of those."""
+
+
 class EnginePool(ABC):
     """One pool of a running scheduler."""
 
@@ -50,6 +67,7 @@ class EnginePool(ABC):
         """SGLang's object."""
         self.unit = 1
         """How many tokens one id stands for."""
+        self.free_list = Views()
         self.measure()
 
     def measure(self) -> None:
@@ -129,6 +147,9 @@ class TreePool(EnginePool):
     """A pool whose slots the tree's nodes can hold, as one of their components."""
 
     component: ClassVar[int]
+    _reading: tuple[Sequence[Node], Locking] | None = None
+    """All that `_cached` was worked out from."""
+    _cached: _Cached
 
     @abstractmethod
     def hashes(self, slot_ids: Array) -> Array:
@@ -153,29 +174,45 @@ class TreePool(EnginePool):
         return counters
 
     def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
-        tree, names, component, unit = survey.tree, survey.names, self.component, self.unit
-        if not self.is_cached_in(tree):
+        """Most steps leave the tree alone. Then only what its slots hold is new."""
+        if not self.is_cached_in(survey.tree):
             return (), (), None
-        implied = implied_locks(component, survey.nodes, survey.holders, tree.root_id())
-        knows_locks = self.knows_locks(tree)
-        entries, locks, spans, stored = [], [], [], []
+        reading = survey.nodes, self.locking(survey)
+        if reading != self._reading:
+            self._reading, self._cached = reading, self._work_out(survey, reading[1])
+        entries, locks, spans, slot_ids, ids = self._cached
+        return entries, locks, Contents(spans, ids, self.hashes(slot_ids)) if spans else None
+
+    def locking(self, survey: Survey) -> Locking:
+        tree, nodes = survey.tree, survey.nodes
+        lockers = implied_locks(self.component, nodes, survey.holders, tree.root_id())
+        return Locking(lockers, tree.asked_lock_counts(nodes, self.component, lockers))
+
+    def _work_out(self, survey: Survey, locking: Locking) -> _Cached:
+        component, unit, knows_locks = self.component, self.unit, self.knows_locks(survey.tree)
+        sides = self.sides_of(survey.nodes)
+        stored = [side.slots.get(component) for side in sides]
+        slot_ids = np.frombuffer(b"".join(filter(None, stored)), np.int64)
+        ids = slot_ids if unit == 1 else slot_ids // unit
+        entries, locks, spans, end = [], [], [], 0
+        implied = dict(locking.lockers)
         for index, node in enumerate(survey.nodes):
-            lockers = implied.pop(node.id, ())
-            shown = tree.lock_count(node, component, len(lockers))
+            name, lockers = survey.names[index], implied.pop(node.id, ())
+            shown = locking.asked_counts.get(node.id, sides[index].lock_counts.get(component))
             count = len(lockers) if shown is None else shown
             if (count or lockers) and shown is not None:
-                locks.append(Lock(names[index], count, tuple(lockers)))
-            if (ids := node.slots.get(component)) is not None:
-                pages = ids if unit == 1 else ids[::unit] // unit
-                entries.append(Entry(names[index], pages, knows_locks and count > 0))
-                spans.append((index, len(ids)))
-                stored.append(ids)
+                locks.append(Lock(name, count, tuple(lockers)))
+            if (slots := stored[index]) is not None:
+                start, end = end, end + len(slots) // SLOT_BYTES
+                entries.append(Entry(name, ids[start:end:unit], knows_locks and count > 0))
+                spans.append((index, end - start))
         for node_id, lockers in implied.items():
-            locks.append(Lock(f"{tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
-        if not stored:
-            return entries, locks, None
-        ids = stored[0] if len(stored) == 1 else np.concatenate(stored)
-        return entries, locks, Contents(spans, ids if unit == 1 else ids // unit, self.hashes(ids))
+            locks.append(Lock(f"{survey.tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
+        return _Cached(entries, locks, spans, slot_ids, ids)
+
+    def sides_of(self, nodes: Sequence[Node]) -> Sequence[Node | HostSide]:
+        """What has each node's slots and lock counts on this pool's tier."""
+        return nodes
 
     def knows_locks(self, tree: Tree) -> bool:
         """Whether the holders' receipts tell which of its slots are locked."""

@@ -12,7 +12,7 @@ from slotsim.backend.sglang.census.holders import FULL, Holder
 from slotsim.backend.sglang.census.pools import queues
 from slotsim.backend.sglang.census.pools.base import TreePool
 from slotsim.backend.sglang.model.layout import layout_of
-from slotsim.backend.sglang.model.storage import Array, Cells, on_host
+from slotsim.backend.sglang.model.storage import Array, Cells
 from slotsim.invariants.holds import Hold, Ids
 from slotsim.invariants.violation import Violation
 
@@ -61,7 +61,11 @@ class PagedPool(TreePool):
         if not lists:
             return ()
         free = lists[0] if len(lists) == 1 else torch.cat(lists)
-        return device_ids.DeviceIds(free) if device_ids.is_left_in_place(free) else on_host(free)
+        return (
+            device_ids.DeviceIds(free)
+            if device_ids.is_left_in_place(free)
+            else self.free_list.of(free)
+        )
 
     def deferred(self, queued_above: list[Array]) -> list[Hold]:
         queued = queued_above + queues.queued_pages(self.allocator)

@@ -9,13 +9,16 @@ import torch
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, STATE, WINDOW
-from slotsim.backend.sglang.census.pools.base import Survey, TreePool
+from slotsim.backend.sglang.census.pools.base import Locking, Survey, TreePool
+from slotsim.backend.sglang.census.tree import HostSide, Node
 from slotsim.backend.sglang.features.host.locks import implied_host_locks
 from slotsim.backend.sglang.features.host.rust_locks import counted_host_locks
 from slotsim.backend.sglang.features.mamba.storage import ConvStates, States
 from slotsim.backend.sglang.model.storage import Array, on_host
 from slotsim.invariants.holds import Contents, Counter, Entry, Ids, Lock
 from slotsim.invariants.violation import joined
+
+_NOT_ON_HOST = HostSide({}, {})
 
 
 def controller_of(scheduler: Any) -> Any:
@@ -78,39 +81,31 @@ class HostPool(TreePool):
 
     def free_ids(self) -> Ids:
         real = self.allocator
-        lists = [on_host(ids) for ids in (real.free_slots, *getattr(real, "release_slots", ()))]
+        lists = [
+            self.free_list.of(real.free_slots),
+            *map(on_host, getattr(real, "release_slots", ())),
+        ]
         return self._pages(lists[0] if len(lists) == 1 else joined(lists))
 
     def counters(self, survey: Survey) -> list[Counter]:
         return self.free_totals()
 
     def cached(self, survey: Survey) -> tuple[Sequence[Entry], Sequence[Lock], Contents | None]:
-        component, names = self.component, survey.names
-        if component in survey.tree.hidden_on_host:
+        if self.component in survey.tree.hidden_on_host:
             is_taken = np.ones(self.size + 1, np.bool_)
             is_taken[np.asarray(self.free_ids()).clip(-1, self.size)] = False
             return [Entry("(hidden)", np.flatnonzero(is_taken[:-1]))], (), None
-        implied = implied_host_locks(component, survey) if survey.tree.core == "python" else {}
-        locks = (
-            counted_host_locks(survey) if (survey.tree.core, component) == ("rust", FULL) else []
-        )
-        entries, spans, stored = [], [], []
-        for index, node in enumerate(survey.nodes):
-            if node.host is None:
-                continue
-            count, lockers = node.host.lock_counts.get(component), implied.pop(node.id, ())
-            if count is not None and (count or lockers):
-                locks.append(Lock(names[index], count, tuple(lockers)))
-            if (ids := node.host.slots.get(component)) is not None:
-                entries.append(Entry(names[index], self._pages(ids), bool(count)))
-                spans.append((index, len(ids)))
-                stored.append(ids)
-        for node_id, lockers in implied.items():
-            locks.append(Lock(f"{survey.tree.name_of(node_id)} (evicted)", 0, tuple(lockers)))
-        if not stored:
-            return entries, locks, None
-        ids = np.concatenate(stored)
-        return entries, locks, Contents(spans, ids // self.unit, self.hashes(ids))
+        entries, locks, contents = super().cached(survey)
+        if (survey.tree.core, self.component) == ("rust", FULL):
+            locks = counted_host_locks(survey)
+        return entries, locks, contents
+
+    def locking(self, survey: Survey) -> Locking:
+        is_python = survey.tree.core == "python"
+        return Locking(implied_host_locks(self.component, survey) if is_python else {})
+
+    def sides_of(self, nodes: Sequence[Node]) -> Sequence[HostSide]:
+        return [node.host or _NOT_ON_HOST for node in nodes]
 
     def _pages(self, slot_ids: Array) -> Array:
         return slot_ids if self.unit == 1 else slot_ids[:: self.unit] // self.unit

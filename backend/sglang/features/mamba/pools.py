@@ -23,7 +23,7 @@ class _SlotPool(TreePool):
         super().measure()
 
     def free_ids(self) -> Ids:
-        return on_host(self.allocator.free_slots)
+        return self.free_list.of(self.allocator.free_slots)
 
     def set_aside(self) -> list[Hold]:
         if getattr(self.allocator, "_alloc_iter", None) is None:

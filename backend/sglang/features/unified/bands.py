@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.model.storage import Array, on_host
+from slotsim.backend.sglang.model.storage import Array, Views, on_host
 from slotsim.invariants.violation import joined
 
 UNBOUND = -1
@@ -36,6 +36,7 @@ class Band:
     def __init__(self, real: Any) -> None:
         self.real = real
         self._tables = getattr(real, "ids", real)
+        self._views = Views(8)
         self.first_page: int = real.min_page_index
         """Those below are the sink, where the writes of padding go."""
         self.page_count: int = real.num_pages - real.min_page_index
@@ -44,10 +45,10 @@ class Band:
         return self._tables.virtual_to_physical
 
     def page_of_id(self) -> Array:
-        return on_host(self._tables.virtual_to_physical)
+        return self._views.of(self._tables.virtual_to_physical)
 
     def id_of_page(self) -> Array:
-        return on_host(self._tables.physical_to_virtual)
+        return self._views.of(self._tables.physical_to_virtual)
 
     def bound_ids(self) -> Array:
         return np.flatnonzero(self.page_of_id()[1:] != UNBOUND) + 1
@@ -66,7 +67,7 @@ class Band:
         return start * self.real.entry_bytes_per_page, end * self.real.entry_bytes_per_page
 
     def holes(self) -> Array:
-        return on_host(self.real._free_phys_pages)
+        return self._views.of(self.real._free_phys_pages)
 
     def pending(self) -> Array:
         real = self.real

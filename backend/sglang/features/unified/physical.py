@@ -12,7 +12,7 @@ import numpy as np
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.features.unified.bands import UNBOUND, Band, real_bands
-from slotsim.backend.sglang.model.storage import Array, on_host
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.invariants.holds import Counter, Hold, Ids
 from slotsim.invariants.violation import Violation, joined, ranges, slots
 
@@ -67,7 +67,7 @@ class PhysicalPool(EnginePool):
         return "no id" if virtual_id == UNBOUND else f"{self.virtual} id {virtual_id}"
 
     def free_virtual_ids(self) -> Array:
-        return on_host(self.allocator.free_virtual_ids)
+        return self.free_list.of(self.allocator.free_virtual_ids)
 
     def _bound_though_free(self) -> Iterator[Violation]:
         """The id's next allocation binds it anew, and nothing ever frees the page that it had."""
@@ -126,7 +126,7 @@ class PhysicalWindowPool(PhysicalPool):
     name, virtual = "swa-physical", "swa"
 
     def free_virtual_ids(self) -> Array:
-        return on_host(
+        return self.free_list.of(
             self.scheduler.token_to_kv_pool_allocator.full_attn_allocator.free_virtual_ids
         )
 

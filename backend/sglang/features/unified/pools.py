@@ -15,7 +15,7 @@ from slotsim.backend.sglang.census.pools.queues import queued, refuse_unknown_qu
 from slotsim.backend.sglang.features.mamba.pools import StatePool
 from slotsim.backend.sglang.features.unified.bands import UNBOUND, Band, real_bands
 from slotsim.backend.sglang.features.window.pool import WindowPool
-from slotsim.backend.sglang.model.storage import Array, on_host
+from slotsim.backend.sglang.model.storage import Array
 from slotsim.invariants.holds import Counter, Hold, Ids, Pool
 
 _OF_BOTH = ("free_group", "free_page_reps_group")
@@ -49,7 +49,7 @@ class VirtualKvPool(KvPool):
         return int(self.scheduler.max_total_num_tokens)
 
     def free_ids(self) -> Ids:
-        return on_host(self.allocator.free_virtual_ids)
+        return self.free_list.of(self.allocator.free_virtual_ids)
 
     def free_totals(self) -> list[Counter]:
         return []
@@ -108,7 +108,7 @@ class VirtualStatePool(StatePool):
         self.first_id, self.size = self._band.first_page, self._band.page_count
 
     def free_ids(self) -> Ids:
-        return on_host(self._band.real.free_virtual_ids)
+        return self.free_list.of(self._band.real.free_virtual_ids)
 
     def free_totals(self) -> list[Counter]:
         return []

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 from slotsim.invariants.answers import Answers
 from slotsim.invariants.content import RightHashes, check_contents, check_reads
 from slotsim.invariants.counters import check_counters
-from slotsim.invariants.free_lists import IdArray, OnDevice
+from slotsim.invariants.free_lists import IdArray, is_on_device
 from slotsim.invariants.hoard import check_hoard
 from slotsim.invariants.holds import Census, Part, Pool, Scope
 from slotsim.invariants.ledger import Ledger
@@ -15,6 +15,7 @@ from slotsim.invariants.locks import check_locks
 from slotsim.invariants.partition import check_partition
 from slotsim.invariants.rejections import Rejections
 from slotsim.invariants.sharing import check_sharing
+from slotsim.invariants.snapshot import Snapshot, bytes_of, is_plain, snapshot_of
 from slotsim.invariants.step import Output
 from slotsim.invariants.violation import Violation
 from slotsim.invariants.wellformed import refuse_malformed
@@ -32,6 +33,8 @@ class Checker:
         self._right = RightHashes()
         self._rejections = Rejections()
         self._ledgers: dict[str, Ledger] = {}
+        self._sound: dict[str, tuple[object, Snapshot]] = {}
+        """For each plain pool without a ledger, the latest free list and snapshot found sound."""
 
     def expect(self, message: Message) -> None:
         """Take note of what a client has sent."""
@@ -51,11 +54,14 @@ class Checker:
         self._right.update(census.prefixes)
         found, ledgers, self._ledgers = [], self._ledgers, {}
         for pool in census.pools:
-            is_large = pool.size >= LARGE_POOL_SIZE and not isinstance(pool.free, OnDevice)
+            is_on_host = not is_on_device(pool.free)
+            is_large = pool.size >= LARGE_POOL_SIZE and is_on_host
             is_followed = (is_large or before_parts) and Ledger.can_follow(pool)
             ledger = ledgers.get(pool.name) if is_followed and not before_parts else None
             if ledger is not None and ledger.vouches_for(pool):
                 self._ledgers[pool.name] = ledger
+            elif is_on_host and not is_followed and is_plain(pool):
+                found += self._check_if_changed(pool)
             elif broken := _check_ownership(pool):
                 found += broken
             elif is_followed:
@@ -108,6 +114,15 @@ class Checker:
     def forget(self) -> None:
         """The next census is checked from nothing."""
         self._ledgers = {}
+
+    def _check_if_changed(self, pool: Pool) -> list[Violation]:
+        free = pool.free[:] if type(pool.free) is list else bytes_of(pool.free)
+        reading = free, snapshot_of(pool)
+        if reading == self._sound.get(pool.name):
+            return []
+        if not (broken := _check_ownership(pool)):
+            self._sound[pool.name] = reading
+        return broken
 
     def _check_use(self, pool: Pool, census: Census) -> list[Violation]:
         """These need only the nodes and holders that they are about."""

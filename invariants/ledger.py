@@ -12,11 +12,13 @@ import numpy as np
 
 from slotsim.invariants.counters import check_counters
 from slotsim.invariants.free_lists import IdArray, LastReading
-from slotsim.invariants.holds import MAY_REST, Ids, Part, Pool, Scope
+from slotsim.invariants.holds import MAY_REST, Part, Pool, Scope
+from slotsim.invariants.snapshot import Snapshot, is_plain, snapshot_of
 from slotsim.invariants.violation import joined
 
 _FREE = 0
 """In `_owners`. An entry's number is above it, and a holder's below."""
+_ID_BYTES = 8
 
 
 class Ledger:
@@ -43,13 +45,14 @@ class Ledger:
         self._came: list[tuple[int, IdArray]] = []
         """Both are since the pool was last sound. Each arrival is with its new owner."""
         self._loans: list[tuple[int, IdArray]] = []
-        self._enter(pool, (), (), shows_locks=True)
+        self._whole: Snapshot | None = snapshot_of(pool)
+        """Of the latest census, if that was whole and sound."""
+        self._enter(self._whole, (), (), shows_locks=True)
         self._settle()
 
     @staticmethod
     def can_follow(pool: Pool) -> bool:
-        is_plain = pool.rule == "one-owner" and not pool.aliases and pool.references is None
-        return is_plain and pool.first_id >= 0
+        return is_plain(pool) and pool.first_id >= 0
 
     def locked_by(self, holders: Iterable[str]) -> list[str]:
         return [node for each in (*holders, *self._restless) for node in self._locks.get(each, ())]
@@ -61,17 +64,31 @@ class Ledger:
 
     def vouches_for(self, pool: Pool) -> bool:
         """Whether a whole pool's ownership, locks and counters are sound."""
+        before, now = self._whole, snapshot_of(pool)
+        self._see_free_list(pool)
+        if now == before and not (self._left or self._came):
+            return True
         holders = {*self._owned, *self._borrowed, *self._locks}
-        return self.follow(pool, Part({*self._cached, *self._lockers}, holders)) is True
+        is_sound = self._follow(pool, now, Part({*self._cached, *self._lockers}, holders)) is True
+        self._whole = now if is_sound else None
+        return is_sound
 
     def follow(self, pool: Pool, part: Part) -> bool | Scope:
         """Whether it is sound, or else who must be read too. After False, the ledger is spent."""
-        if (pool.first_id, pool.first_id + pool.size) != (self._first_id, self._end_id):
-            return False
+        self._whole = None
+        self._see_free_list(pool)
+        return self._follow(pool, snapshot_of(pool), part)
+
+    def _see_free_list(self, pool: Pool) -> None:
         left, came = self._free.move_to(pool.free)
         self._left += left
-        self._came += [(_FREE, ids) for ids in came]
-        nodes, holders, relocked = self._enter(pool, part.nodes, part.holders, part.shows_locks)
+        for ids in came:
+            self._came.append((_FREE, ids))
+
+    def _follow(self, pool: Pool, now: Snapshot, part: Part) -> bool | Scope:
+        if (pool.first_id, pool.first_id + pool.size) != (self._first_id, self._end_id):
+            return False
+        nodes, holders, relocked = self._enter(now, part.nodes, part.holders, part.shows_locks)
         if (strays := self._strays()) is not None:
             owners = self.owners_of(strays)
             unread = Scope(relocked.union(owners.nodes) - nodes, set(owners.holders) - holders)
@@ -89,37 +106,36 @@ class Ledger:
         )
 
     def _enter(
-        self, pool: Pool, nodes: Collection[str], holders: Collection[str], shows_locks: bool
+        self, now: Snapshot, nodes: Collection[str], holders: Collection[str], shows_locks: bool
     ) -> tuple[set[str], set[str], set[str]]:
         """Give the nodes and the holders that were read, and the nodes whose lockers changed."""
         owned: dict[str, bytes] = {}
         borrowed: dict[str, bytes] = {}
-        for hold in pool.holds:
-            if hold.mode != "read" and hold.mode != "write":
-                book = owned if hold.mode == "exclusive" else borrowed
-                holder = f"{hold.party} {hold.name}"
-                book[holder] = book.get(holder, b"") + _bytes_of(hold.ids)
+        for party, name, mode, _, ids in now.holds:
+            if mode != "read" and mode != "write":
+                book, holder = owned if mode == "exclusive" else borrowed, f"{party} {name}"
+                book[holder] = book.get(holder, b"") + ids
         locks: dict[str, list[str]] = {}
-        for lock in pool.locks:
-            for holder in lock.holders:
-                locks.setdefault(holder, []).append(lock.node)
+        for node, _, lockers in now.locks:
+            for holder in lockers:
+                locks.setdefault(holder, []).append(node)
         present = {*owned, *borrowed, *locks}
         read, relocked = present.union(holders, self._restless), set[str]()
         self._restless = {each for each in present if not each.startswith(MAY_REST)}
         for holder in read:
             self._enter_holder(holder, owned.get(holder, b""), borrowed.get(holder, b""))
-            before, now = self._locks.pop(holder, []), locks.get(holder, [])
-            if now:
-                self._locks[holder] = now
-            if before != now:
-                relocked.update(before, now)
-                self._lockers.update(now)
+            before, after = self._locks.pop(holder, []), locks.get(holder, [])
+            if after:
+                self._locks[holder] = after
+            if before != after:
+                relocked.update(before, after)
+                self._lockers.update(after)
                 self._lockers.subtract(before)
         for node in relocked:
             if not self._lockers[node]:
                 del self._lockers[node]
-        nodes = [*nodes, *(lock.node for lock in pool.locks)]
-        return self._enter_entries(pool, nodes, shows_locks), read, relocked
+        nodes = [*nodes, *(node for node, _, _ in now.locks)]
+        return self._enter_entries(now, nodes, shows_locks), read, relocked
 
     def _enter_holder(self, holder: str, owned: bytes, borrowed: bytes) -> None:
         if owned != self._owned.get(holder, b""):
@@ -132,13 +148,12 @@ class Ledger:
             left, came = _exchange(self._borrowed, holder, borrowed)
             self._loans += [(-1, left), (1, came)]
 
-    def _enter_entries(self, pool: Pool, nodes: Collection[str], shows_locks: bool) -> set[str]:
+    def _enter_entries(self, now: Snapshot, nodes: Collection[str], shows_locks: bool) -> set[str]:
         cached, locked = dict.fromkeys(nodes, b""), dict[str, int]()
-        for entry in pool.entries:
-            name = entry.name
-            cached[name] = cached.get(name, b"") + _bytes_of(entry.ids)
-            if entry.locked or (not shows_locks and self._lockers[name]):
-                locked[name] = locked.get(name, 0) + len(entry.ids)
+        for name, is_locked, ids in now.entries:
+            cached[name] = cached.get(name, b"") + ids
+            if is_locked or (not shows_locks and self._lockers[name]):
+                locked[name] = locked.get(name, 0) + len(ids) // _ID_BYTES
         for name, ids in cached.items():
             if ids != self._cached.get(name, b""):
                 left, came = _exchange(self._cached, name, ids)
@@ -201,10 +216,6 @@ class Ledger:
 
     def _is_inside(self, ids: IdArray) -> bool:
         return not len(ids) or (self._first_id <= ids.min() and ids.max() < self._end_id)
-
-
-def _bytes_of(ids: Ids) -> bytes:
-    return np.asarray(ids, np.int64).tobytes()
 
 
 def _exchange(book: dict[str, bytes], name: str, now: bytes) -> tuple[IdArray, IdArray]:

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from slotsim.invariants.free_lists import OnDevice
+from slotsim.invariants.free_lists import is_on_device
 from slotsim.invariants.holds import Ids, Pool
 from slotsim.invariants.owners import Stake, distinct, keeping, named, owners, totals
 from slotsim.invariants.violation import Violation, joined, slots
@@ -22,7 +22,7 @@ def check_partition(pool: Pool) -> list[Violation]:
         parts = [hold.ids for hold in pool.holds if hold.mode == "exclusive"]
         for entry in pool.entries:
             parts.append(entry.ids)
-    if isinstance(pool.free, OnDevice):
+    if is_on_device(pool.free):
         held = joined(parts)
         is_sound = len(held) + len(pool.free) == pool.size
         is_sound = is_sound and pool.free.completes(held, pool.first_id)

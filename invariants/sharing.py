@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from numpy.typing import NDArray
 
-from slotsim.invariants.free_lists import OnDevice
+from slotsim.invariants.free_lists import is_on_device
 from slotsim.invariants.holds import Hold, Pool, holder_name
 from slotsim.invariants.owners import Stake, distinct, guests, named, stake_of, times_in
 from slotsim.invariants.partition import check_inside, free_while_held
@@ -65,7 +65,7 @@ def _check_not_free(pool: Pool, holds: Sequence[Hold]) -> list[Violation]:
 
 def _may_be_free(pool: Pool, ids: NDArray[np.int64]) -> bool:
     """A table of marks takes a tenth of the calls of `isin`. Its ends stand for all foreign ids."""
-    if isinstance(pool.free, OnDevice):
+    if is_on_device(pool.free):
         return pool.free.has_any(ids)
     marked = np.zeros(max(pool.first_id + pool.size, 0) + 1, dtype=np.bool_)
     marked.put(ids, True, mode="clip")

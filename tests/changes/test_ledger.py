@@ -1,6 +1,8 @@
 """To follow a pool's changes gives the verdict of counting all its ids, whatever is done to it."""
 
+import collections
 import random
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -10,9 +12,11 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from slotsim.backend.device_ids import DeviceIds
+from slotsim.invariants import free_lists
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.holds import Census, Counter, Entry, Hold, Lock, Pool
 from slotsim.invariants.ledger import Ledger
+from slotsim.invariants.violation import joined
 
 SIZE = 12
 NODES, REQUESTS = ("n1", "n2", "n3"), ("a", "b")
@@ -89,14 +93,99 @@ def on(device, pool):
 @given(seed=st.integers(0, 2**32))
 def test_every_way_of_checking_gives_the_same_verdict(device, seed):
     engine = Engine(random.Random(seed))
-    ledger = Ledger(on(device, engine.pool()))
+    ledger, checker = Ledger(on(device, engine.pool())), Checker()
     for is_last in (False, False, False, True):
         engine.move()
         pool = spoiled(engine.pool(), engine.dice) if is_last else engine.pool()
         found = Checker().check_census(Census([pool]))
         assert is_last or not found
         assert ledger.vouches_for(on(device, pool)) == (not found)
-        assert Checker().check_census(Census([on(device, pool)])) == found
+        assert checker.check_census(Census([on(device, pool)])) == found
+
+
+def sound_pool():
+    """Its ids are lists and arrays that the engine goes on writing to."""
+    return Pool(
+        "kv",
+        6,
+        np.array([5, 6]),
+        [Entry("n1", np.array([1, 2]), locked=True)],
+        [Hold("request", "a", [1, 2], "shared"), Hold("request", "a", [3, 4])],
+        [Lock("n1", 1, ["request a"])],
+        [Counter("locked", 2, "locked")],
+    )
+
+
+def written(part, value):
+    return lambda pool: part(pool).__setitem__(0, value)
+
+
+WRITES = {
+    "free list": written(lambda pool: pool.free, 6),
+    "entry": written(lambda pool: pool.entries[0].ids, 3),
+    "borrowed ids": written(lambda pool: pool.holds[0].ids, 5),
+    "own ids": written(lambda pool: pool.holds[1].ids, 4),
+    "mode": written(lambda pool: pool.holds, Hold("request", "a", [1, 2])),
+    "locked": written(lambda pool: pool.entries, Entry("n1", [1, 2])),
+    "lock count": written(lambda pool: pool.locks, Lock("n1", 2, ("request a",))),
+    "lockers": lambda pool: pool.locks[0].holders.clear(),
+    "counter": written(lambda pool: pool.counters, Counter("locked", 3, "locked")),
+}
+
+
+@pytest.mark.parametrize("large_from", [0, 100], ids=["large", "small"])
+@pytest.mark.parametrize("write", WRITES.values(), ids=WRITES)
+def test_a_write_in_place_to_a_pool_that_was_long_unchanged_is_found(write, large_from):
+    checker, census = Checker(), Census([pool := sound_pool()])
+    with mock.patch("slotsim.invariants.checker.LARGE_POOL_SIZE", large_from):
+        assert not any(checker.check_census(census) for _ in range(3))
+        write(pool)
+        found = checker.check_census(census)
+        assert found == checker.check_census(census) == Checker().check_census(census) != []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        {"first_id": 0},
+        {"size": 7},
+        {"references": [0] * 6},
+        {"holds": [*sound_pool().holds, Hold("transfer", "copy", [5], "write")]},
+    ],
+    ids=lambda change: next(iter(change)),
+)
+def test_a_pool_with_the_same_ids_is_checked_again_if_anything_else_differs(change):
+    unprotected = Hold("transfer", "copy", [5], "write", protected=False)
+    checker, pool = Checker(), replace(sound_pool(), holds=[*sound_pool().holds, unprotected])
+    assert not checker.check_census(Census([pool]))
+    assert checker.check_census(Census([replace(pool, **change)]))
+
+
+@settings(max_examples=300)
+@given(seed=st.integers(0, 2**32))
+def test_the_changes_to_a_long_list_are_exact_wherever_its_run_is_broken(seed):
+    dice, ids = random.Random(seed), list(range(1, 41))
+    with mock.patch.object(free_lists, "LONG_LIST", 1):
+        last = free_lists.LastReading(ids, 1, 40)
+        for _ in range(5):
+            gains = collections.Counter({each: -ids.count(each) for each in ids})
+            start = dice.choice([0, len(ids), dice.randrange(len(ids) + 1)])
+            near = [start + dice.randrange(-2, 5) for _ in range(dice.randrange(3))]
+            ids[start : start + dice.choice([len(near), dice.randrange(9)])] = near
+            left, came = last.move_to(ids)
+            gains.update(ids + joined(left).tolist())
+            assert +gains == collections.Counter(joined(came).tolist())
+            assert not -gains
+
+
+def test_a_draw_from_a_long_list_changes_only_the_ids_that_were_drawn():
+    size = free_lists.LONG_LIST + 100
+    free = np.concatenate([[9, 3], np.arange(11, size + 1), [7, 1]])
+    last = free_lists.LastReading(free, 1, size)
+    assert [joined(ids).tolist() for ids in last.move_to(free[4:])] == [[9, 3, 11, 12], []]
+    free[50_000] += 1
+    left, came = map(joined, last.move_to(free[4:]))
+    assert (np.setdiff1d(left, came).tolist(), len(left) - len(came)) == ([50_009], 0)
 
 
 @pytest.mark.parametrize("device", ["cpu", ON_A_GPU])

@@ -47,6 +47,9 @@ def new_terms(before: str, after: str) -> Iterator[tuple[ast.expr, bool]]:
                     yield (name, ast.unparse(term)), term, isinstance(joined.op, ast.Or)
 
     old = {key for key, _, _ in terms_in(before)}
+    for name, function in functions_in(_parsed(before)):  # A whole test may become a term.
+        tests = (node.test for node in ast.walk(function) if isinstance(node, ast.If | ast.While))
+        old.update((name, ast.unparse(test)) for test in tests)
     yield from ((term, truth) for key, term, truth in terms_in(after) if key not in old)
 
 

@@ -17,6 +17,7 @@ from gate.checkouts import (
 )
 
 from slotsim.backend.record import BROAD_LINES
+from slotsim.sim.gate.lines import new_terms
 
 
 def functions(report, key):
@@ -186,6 +187,11 @@ def test_a_pass_names_a_new_term_that_never_decided(repo, cli):
         assert done.returncode == 0
         assert sorted(terms) == ["request.generate < 0", "request.generate < 10 ** 6"]
     assert "`request.generate < 0` was never true there" in cli(*command, *GATE).stdout
+
+
+def test_the_condition_that_a_term_is_added_to_is_not_new():
+    before, after = (f"def f(a, b):\n    if {test}:\n        pass" for test in ("a", "a and b"))
+    assert [(term.id, truth) for term, truth in new_terms(before, after)] == [("b", False)]
 
 
 def test_changed_lines_are_counted_over_all_the_scenarios_of_a_run(repo, cli):

@@ -131,11 +131,11 @@ class WindowLocks:
 
 
 def _awaited(queues: Queues) -> Collection[str]:
-    """One that loads a part from the host takes over the load's lock, which is whole."""
+    """Those with a hit. One that loads a part from the host takes over the load's whole lock."""
     return {
         each.req.rid
         for each in queues.records("transfer")
-        if each.prefix_match is not None and not each.prefix_match.needs_local_restore
+        if (hit := each.prefix_match) and hit.l1_prefix_len and not hit.needs_local_restore
     }
 
 

@@ -1,5 +1,6 @@
 """Turn frames and tracebacks into sites, with paths that read the same on any machine."""
 
+import dis
 import functools
 import inspect
 import itertools
@@ -12,6 +13,7 @@ from pathlib import Path
 from types import CodeType, TracebackType
 
 from slotsim.backend import registry
+from slotsim.errors import Uncheckable
 from slotsim.invariants.step import Crash, Site
 
 _LIBRARIES = [Path(sysconfig.get_path(name)).resolve() for name in ("stdlib", "purelib", "platlib")]
@@ -56,6 +58,27 @@ def crash_of(error: Exception, package: str) -> Crash:
         raise error
     ours = (each for each, owner in zip(frames, owners, strict=True) if owner == package)
     return crash_at(error, [site_at(frame.f_code, line) for frame, line in ours])
+
+
+def is_deliberate(error: BaseException, is_engine_file: Callable[[str], bool]) -> bool:
+    """Whether it comes from the engine's own `raise` or `assert`, and not from what it called."""
+    last = error.__traceback__
+    while last and last.tb_next:
+        last = last.tb_next
+    if last is None or not is_engine_file(last.tb_frame.f_code.co_filename):
+        return False
+    return last.tb_frame.f_code.co_code[last.tb_lasti] == dis.opmap["RAISE_VARARGS"]
+
+
+def failed_start(engine_name: str, error: BaseException) -> Uncheckable:
+    """No refusal: a search that drew other settings would pass without the ones that need this."""
+    site = site_at(*frames_of(error.__traceback__)[-1])
+    text = " ".join(str(error).split())[:400]
+    return Uncheckable(
+        f"slotsim could not start {engine_name} here: {type(error).__name__}: {text} "
+        f"({site}). The engine did not refuse the settings, so look to the "
+        "installed packages, to an edit of its start-up code, or to slotsim."
+    )
 
 
 def is_library(filename: str) -> bool:

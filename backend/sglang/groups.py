@@ -7,7 +7,7 @@ at once and bring nothing, which is what the first rank sees of scheduler messag
 import importlib
 import os
 import sys
-from typing import Any, ClassVar
+from typing import Any, ClassVar, NoReturn
 
 from slotsim.backend.sglang import source
 from slotsim.scenarios.settings import Config
@@ -20,6 +20,8 @@ class _Groups:
 
     layout: ClassVar[tuple[object, object] | None] = None
     made: ClassVar[set[str]] = set()
+    is_half_made: ClassVar[bool] = False
+    """A start failed while it made them, and SGLang will not make them over what is left."""
 
 
 def install(device: str) -> None:
@@ -32,17 +34,21 @@ def install(device: str) -> None:
 def arrange(config: Config) -> None:
     """Call before an engine publishes its arguments, since taking groups down clears its ranks."""
     layout = (config.get("tp_size", 1), config.get("dcp_size", 1))
-    if _Groups.layout not in (None, layout):
+    if _Groups.is_half_made or _Groups.layout not in (None, layout):
         source.find(f"{_STATE}:destroy_model_parallel")()
         source.find(f"{_STATE}:destroy_distributed_environment")()
         _Groups.made.clear()
-    _Groups.layout = layout
+    _Groups.layout, _Groups.is_half_made = layout, False
 
 
 def _once_for_a_layout(place: str) -> None:
     def around(real: source.Function, *arguments: Any, **keywords: Any) -> None:
         if place not in _Groups.made:
-            real(*arguments, **keywords)
+            try:
+                real(*arguments, **keywords)
+            except BaseException:
+                _Groups.is_half_made = True
+                raise
             _Groups.made.add(place)
 
     source.wrap(place, around=around, required=False)
@@ -66,6 +72,12 @@ def _fake_the_other_ranks() -> None:
     # It compares two readings of this machine's free memory, which other programs change.
     source.replace("distributed.bootstrap:_check_tp_memory_balance", lambda **_: None)
     source.wrap(f"{_STATE}:initialize_model_parallel", around=_allow_dcp)
+    source.replace("distributed.device_communicators.pynccl:NCCLLibrary", _no_nccl)
+
+
+def _no_nccl(*_: object) -> NoReturn:
+    """SGLang takes a missing NCCL to mean that there is no GPU, but PyPI's torch brings one."""
+    raise OSError("slotsim uses no NCCL on a CPU")
 
 
 def _allow_dcp(real: source.Function, *arguments: Any, **keywords: Any) -> Any:

@@ -12,10 +12,11 @@ import msgspec
 
 from slotsim.backend.sglang import features, groups, log, source, variables
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.sglang.frames import raised_by_adapter
+from slotsim.backend.sglang.frames import is_engine_file, raised_by_adapter
 from slotsim.backend.sglang.machine import Socket
 from slotsim.backend.sglang.model.configs import model_folder, scratch_folder
 from slotsim.backend.shared.defaults import row_count
+from slotsim.backend.sites import failed_start, is_deliberate
 from slotsim.errors import ConfigRefused, SlotsimError, Unsupported
 from slotsim.scenarios import limits
 from slotsim.scenarios.settings import AUTO, CONFIG_TYPES, Config, Sim
@@ -180,6 +181,8 @@ def _explain(error: Exception, sim: Sim, config: Config) -> SlotsimError:
             f'({text[:200]}). Use "python", or install the torch that this SGLang asks for.',
             ("sim", "tree_core"),
         )
+    if not is_deliberate(error, is_engine_file):
+        return failed_start(source.engine_name(), error)
     if not text:
         text = "it requires " + _failed_line(error).removeprefix("assert ")
     named = [key for key in config if key in text.replace("-", "_")]

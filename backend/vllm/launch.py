@@ -7,10 +7,12 @@ import traceback
 from pathlib import Path
 from typing import Any
 
+from pydantic import ValidationError
 from vllm.config import KVTransferConfig
 from vllm.engine.arg_utils import EngineArgs
 from vllm.v1.engine.core import EngineCore, EngineCoreProc
 
+from slotsim.backend.sites import failed_start, is_deliberate
 from slotsim.backend.vllm import log, machine, source
 from slotsim.backend.vllm.settings import (
     ARGUMENTS,
@@ -60,7 +62,9 @@ def launch(sim: Sim, config: Config, runner: Runner, watcher: Watcher) -> Core:
     except (AttributeError, TypeError, KeyError, ImportError) as error:
         raise source.unknown_layout(error) from error
     except Exception as error:
-        raise _refusal(error, config) from error
+        if isinstance(error, ValidationError) or is_deliberate(error, source.is_engine_file):
+            raise _refusal(error, config) from error
+        raise failed_start(source.NAME, error) from error
 
 
 def _arguments(sim: Sim, config: Config) -> dict[str, Any]:
@@ -98,9 +102,9 @@ def _speculation(config: Config) -> dict[str, Any]:
 
 
 def _refusal(error: Exception, config: Config) -> ConfigRefused:
-    problems = getattr(error, "errors", None)  # pydantic's text would list every argument.
-    text = " ".join((problems()[0]["msg"] if callable(problems) else str(error)).split())
-    text = text.removeprefix("Value error, ")
+    # pydantic's text would list every argument.
+    text = error.errors()[0]["msg"] if isinstance(error, ValidationError) else str(error)
+    text = " ".join(text.split()).removeprefix("Value error, ")
     if not text:
         line = traceback.extract_tb(error.__traceback__)[-1].line or "what it does not say"
         text = f"it requires {line.removeprefix('assert ')}"

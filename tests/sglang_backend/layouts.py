@@ -1,8 +1,10 @@
 """What the tests of models, ranks and pages run in the worker that has SGLang loaded."""
 
 import random
+from unittest import mock
 
 from editing import planted
+from sglang_backend.planted import edited as edited_in_place
 
 from slotsim.backend.edits import Edit
 from slotsim.sim.runner import execute
@@ -71,3 +73,23 @@ def inkling_tracking_beside_sglangs(engine):
                 )
                 pairs.append((layer.tracked(batch, [run])[0][0], int(theirs)))
     return pairs
+
+
+def with_nccl_installed(cases, engine):
+    """As with PyPI's torch on a machine with no GPU. Each case makes its groups anew."""
+    from sglang.srt.distributed.device_communicators.pynccl_wrapper import NCCLLibrary, ncclUniqueId
+
+    with mock.patch.multiple(
+        NCCLLibrary,
+        __init__=lambda *_: None,
+        ncclGetRawVersion=lambda _: 23007,
+        ncclGetUniqueId=lambda _: ncclUniqueId(),
+    ):
+        return [execute(case, engine).findings for case in cases]
+
+
+def with_torch_failing(case, engine):
+    """Torch's own error comes while the groups are half made."""
+    place = "distributed.parallel_state:GroupCoordinator.__init__"
+    with edited_in_place(place, r"self\.ca_comm: Optional\[Any\] = None", "torch.device('?')"):
+        return execute(case, engine)

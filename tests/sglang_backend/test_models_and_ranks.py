@@ -10,6 +10,7 @@ from sglang_backend.traffic import EXPECTED_SITUATIONS, every_event, finish, sce
 
 import slotsim
 from slotsim.backend.sglang.record import RECORD
+from slotsim.errors import Uncheckable
 from slotsim.tokens import continuation
 
 pytestmark = pytest.mark.sglang
@@ -55,6 +56,18 @@ def test_a_report_says_that_only_one_rank_ran():
     for settings, count in (({}, 0), ({"tp_size": 2}, 1), ({"dcp_size": 2}, 1)):
         unchecked = run(scenario(HIT[0]), **settings).info.unchecked
         assert sum("only one rank ran" in each for each in unchecked) == count
+
+
+def test_several_ranks_start_where_torch_has_nccl_and_no_gpu():
+    cases = [scenario(HIT[0]), scenario(HIT[0], tp_size=2), scenario(HIT[0], dcp_size=2)]
+    assert in_worker(layouts.with_nccl_installed, cases) == [(), (), ()]
+
+
+def test_a_librarys_error_at_the_start_is_no_refusal_and_the_next_start_works():
+    case = scenario(HIT[0], tp_size=6)
+    with pytest.raises(Uncheckable, match=r"could not start SGLang 1\.0\.1 here: RuntimeError"):
+        in_worker(layouts.with_torch_failing, case)
+    assert run(case).findings == ()
 
 
 @pytest.mark.parametrize("tp_size", [3, 16])

@@ -98,6 +98,15 @@ def places_of(old: str, text: str) -> list[re.Match[str]]:
     return list(re.finditer(r"\s+".join(map(re.escape, old.split())), text))
 
 
+def in_whole_lines(edit: Edit, text: str) -> Edit | None:
+    """The same edit as a diff would show it, if it fits the text."""
+    if len(found := places_of(edit.old, text)) != 1:
+        return None
+    head = text[: found[0].start()].rpartition("\n")[2]
+    tail = text[found[0].end() :].partition("\n")[0]
+    return Edit(file=edit.file, old=head + found[0][0] + tail, new=head + edit.new.strip() + tail)
+
+
 def nested(code: CodeType) -> Iterator[CodeType]:
     for constant in code.co_consts:
         if isinstance(constant, CodeType):

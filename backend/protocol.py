@@ -63,6 +63,8 @@ class Info(Struct, frozen=True, kw_only=True):
     version: str = ""
     """The release alone, by which its listed faults are known."""
     tree_core: str = "python"
+    has_tree: bool = True
+    """Without one, only JSON names a tree core."""
     device: str = "cpu"
     config: Mapping[str, Value] = {}
     """The effective `[config]`. A scenario with it runs the same after defaults change."""

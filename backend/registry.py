@@ -5,6 +5,7 @@ import functools
 import importlib.metadata
 import pkgutil
 from collections.abc import Iterator
+from pathlib import Path
 
 from slotsim.backend.factory import record_of_factory
 from slotsim.backend.protocol import Target
@@ -63,6 +64,14 @@ def dialects(tested: str | None = None) -> list[Dialect]:
     """The tested engine's is first, and then the default's. The first reads a log in doubt."""
     ordered = sorted(records(), key=lambda record: (record.name != tested, record.name != DEFAULT))
     return [record.dialect for record in ordered if record.dialect]
+
+
+def witnesses() -> dict[str, Path]:
+    """The scenario of each published fault, which is beside its list and named after it."""
+    lists = (record.faults for record in records() if record.faults)
+    return {
+        path.stem: path for each in lists for path in each.parent.glob("*.toml") if path != each
+    }
 
 
 @functools.cache

@@ -30,7 +30,7 @@ def check_write(
                     "double-owner", pool, stray, message, "nothing cancels a write", (request,)
                 )
             ]
-        message = f"{what}, which were freed when their hold of {outlasted_ms / 1000:g} s ran out"
+        message = f"{what}, freed when a hold of {outlasted_ms / 1000:g} s ran out"
         note = "the engine accepts this, so that a dead peer cannot keep its memory for good"
         return [Violation("risk", pool, stray, message, note, (request,))]
     return []

@@ -47,7 +47,8 @@ def show_bisect(releases: Sequence[Release]) -> Group:
             rows.add_row(name, verdict(True))
     results = [release.result for release in releases if release.result]
     info = results[-1].info
-    tested = f"backend {info.backend}, tree core {info.tree_core}, device {info.device}"
+    core = f", tree core {info.tree_core}" * info.has_tree
+    tested = f"backend {info.backend}{core}, device {info.device}"
     summary = [text(line, "bold") for line in summary_of(releases)]
     return Group(rows, Text(), text(tested, "dim"), *summary)
 

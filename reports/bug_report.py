@@ -33,9 +33,11 @@ def exported_files(confirmation: Confirmation) -> dict[str, str]:
 
 
 def _report(confirmation: Confirmation) -> str:
-    finding, played, engine = confirmation.finding, confirmation.played, confirmation.info.engine
+    finding, played, engine = confirmation.finding, confirmation.played, confirmation.engine
     scenario, launch = confirmation.source.scenario, confirmation.case.launch
-    title = scenario.title or (headline(finding) if finding else "A scenario with no finding")
+    title = scenario.title or (headline(finding) if finding else "a scenario")
+    if not (finding or confirmation.is_confirmed):
+        title = f"Nothing found: {title}"
     if played is None:
         seen = "It has not been tried on a whole server yet."
     else:
@@ -51,7 +53,8 @@ def _report(confirmation: Confirmation) -> str:
         fenced("sh", "\n".join(launch.commands)),
         _plain(" ".join(launch.notes)),
         fenced("sh", f"pip install requests\npython {SCRIPT} {launch.url}"),
-        "The script exits 1 if the fault shows, and 0 if not. It plays a control first. "
+        "The script exits 1 if the fault shows, and 0 if not. It plays a control first, and its "
+        "last line starts with `pass` only if nothing went wrong in either. "
         "It empties the server's cache, and the fault may kill the server.",
         "## What was seen",
         _plain(seen),
@@ -65,7 +68,7 @@ def _report(confirmation: Confirmation) -> str:
 
 
 def _cause(confirmation: Confirmation) -> list[str]:
-    finding, engine = confirmation.finding, _plain(confirmation.info.engine)
+    finding, engine = confirmation.finding, _plain(confirmation.engine)
     if finding is None:
         return [f"slotsim finds nothing wrong in this scenario on {engine}."]
     lines = [headline(finding), *filter(None, [finding.note])]
@@ -82,8 +85,9 @@ def _cause(confirmation: Confirmation) -> list[str]:
     if confirmation.cures:
         paragraphs.append("This edit ends it. It shows the place, and is not a proposed fix:")
     for cure in confirmation.cures:
-        added = "".join(f"\n+{line}" for line in cure.new.strip("\n").splitlines())
-        paragraphs.append(fenced("diff", f"--- {cure.file}\n-{cure.old}{added}"))
+        diff = [f"--- {cure.file}", *(f"-{line}" for line in cure.old.split("\n"))]
+        diff += [f"+{line}" for line in cure.new.split("\n")]
+        paragraphs.append(fenced("diff", "\n".join(diff)))
     return paragraphs
 
 

@@ -167,11 +167,12 @@ def warnings_of(campaign: Campaign) -> list[str]:
     for each in (*campaign.having("inherited"), *campaign.having("known")):
         about = f". {each.finding.about}" if each.finding.about and not comparison else ""
         title, why = gate.title_of(each.finding), f" ({each.why})" if each.why else ""
-        warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{why}{about}")
+        replay = f". To replay it: {command_for(each, campaign.target)}" if each.path else ""
+        warnings.append(f"{each.standing}: {title}, {count(each.hits, 'run')}{why}{about}{replay}")
         warnings += [f"warning: {gate.hidden_warning(each.finding)}"] * each.is_hidden
     if risk := campaign.first_risk:
         ended = f"{count(campaign.risky_runs, 'run')}, the first as {risk.message}"
-        warnings.append(f"accepted risk: {ended}. {TO_FAIL_ON_RISKS}")
+        warnings.append(f"accepted risk: {ended}. No bug: {risk.note}. {TO_FAIL_ON_RISKS}")
     for each in campaign.having("unjudged"):
         title, runs = gate.title_of(each.finding), count(each.hits, "run")
         warnings.append(f"not judged: {title}, {runs} ({each.why}; {each.path or 'not saved'})")

@@ -34,7 +34,7 @@ def show_confirmation(confirmation: Confirmation) -> Group:
         verdict = text(f"not confirmed on {played.server}", "bold green")
     else:
         verdict = text("not tried on a server", "bold yellow")
-    found = headline(finding) if finding else f"nothing on {confirmation.info.engine}"
+    found = headline(finding) if finding else f"nothing on {confirmation.engine}"
     named = [("fault", f"{finding.name}: {finding.about}")] if finding and finding.name else []
     rows = [("slotsim finds", found), *named, *facts_of(confirmation)]
     rows += [("wrote", path) for path in confirmation.exported]

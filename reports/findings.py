@@ -35,7 +35,7 @@ def describe_engine(info: Info, target: Target) -> str:
     parts = [
         f"backend {info.backend}",
         f"engine {info.engine}",
-        f"tree core {info.tree_core}",
+        *[f"tree core {info.tree_core}"] * info.has_tree,
         f"device {info.device}",
     ]
     if target.fault:

@@ -11,9 +11,19 @@ from rich.spinner import Spinner
 from slotsim.reports.console import console, count, text
 from slotsim.reports.gate import title_of
 from slotsim.sim.search.campaign import Campaign
-from slotsim.sim.search.events import Blaming, Found, Judging, RunEnded, SearchEvent, Shrinking
+from slotsim.sim.search.events import (
+    Blaming,
+    Found,
+    Judging,
+    RunEnded,
+    SearchEvent,
+    Shrinking,
+    Surveying,
+)
 
 LINE_EVERY_S = 10
+_STAGES = (Shrinking, Blaming, Surveying)
+"""Each may be long and has no events of its own, so its start always gets a line."""
 
 
 @contextlib.contextmanager
@@ -30,11 +40,11 @@ def search_progress() -> Iterator[Callable[[Campaign, SearchEvent], None]]:
                 errors.print(text(f"found {title_of(found.finding)}, saved as {found.path}"))
             elif found.why_unsaved:
                 errors.print(text(f"found {title_of(found.finding)}, but {found.why_unsaved}"))
-        elif not isinstance(event, RunEnded | Judging | Shrinking | Blaming):
+        elif not isinstance(event, (RunEnded, Judging, *_STAGES)):
             return
         elif errors.is_terminal:
             spinner.update(text=text(_status(campaign, event)))
-        elif isinstance(event, Shrinking) or time.monotonic() - last_line > LINE_EVERY_S:
+        elif isinstance(event, _STAGES) or time.monotonic() - last_line > LINE_EVERY_S:
             last_line = time.monotonic()
             errors.print(text(_status(campaign, event)))
 
@@ -48,7 +58,9 @@ def _status(campaign: Campaign, event: SearchEvent) -> str:
         done = sum(discovery.shrunk for discovery in campaign.new)
         return f"shrinking finding {done + 1} of {len(campaign.new)}"
     if isinstance(event, Blaming):
-        return f"looking for the suspects of {title_of(event.discovery.finding)}"
+        return f"looking for the cause of {title_of(event.discovery.finding)}"
+    if isinstance(event, Surveying):
+        return "checking whether the change fixes a known fault"
     judging = ", judging another" if isinstance(event, Judging) else ""
     return (
         f"{campaign.seconds:.0f} s: {count(campaign.runs, 'run')}, "

@@ -4,7 +4,7 @@ import bisect
 import contextlib
 import re
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,14 +42,16 @@ def read_specimen(name: str) -> Source:
     return parse(read_text(SPECIMENS / f"{name.lower()}.toml"), name.lower())
 
 
-def read_one(name: str) -> Source:
-    """The scenario in a file, or the specimen of this name."""
+def read_one(name: str, witnesses: Callable[[], Mapping[str, Path]] = dict) -> Source:
+    """The scenario in a file, or else the specimen or the known fault's witness of this name."""
     if _exists(name):
         return parse(read_text(Path(name)), name)
     if name.lower() in specimen_names():
         return read_specimen(name)
+    if witness := witnesses().get(name.lower()):
+        return parse(read_text(witness), name.lower())
     nearby = [str(path) for path in Path(name[:200]).parent.glob("*.toml")]
-    advice = suggest(name, [*nearby, *specimen_names()])
+    advice = suggest(name, {*nearby, *specimen_names(), *witnesses()})
     raise SlotsimError(f"{name!r} is neither a file nor a specimen. {advice}")
 
 

@@ -15,6 +15,7 @@ from msgspec.structs import replace
 
 from slotsim.backend import targets
 from slotsim.backend.protocol import Target
+from slotsim.backend.registry import witnesses
 from slotsim.backend.settings import check_safe
 from slotsim.backend.variables import Choice, with_variables
 from slotsim.errors import SlotsimError
@@ -51,8 +52,8 @@ class CheckFailed(AssertionError):
 
 
 def load(path: str | os.PathLike[str]) -> Scenario:
-    """The scenario in a file, or the specimen of this name."""
-    return _safe(read_one(os.fspath(path)))
+    """The scenario in a file, or the specimen or known fault of this name."""
+    return _safe(read_one(os.fspath(path), witnesses))
 
 
 def loads(text: str) -> Scenario:
@@ -165,7 +166,7 @@ def _safe(source: Source) -> Scenario:
 
 def _source_of(scenario: ScenarioLike, settings: Mapping[str, Any] | None) -> Source:
     if isinstance(scenario, str | os.PathLike):
-        source = read_one(os.fspath(scenario))
+        source = read_one(os.fspath(scenario), witnesses)
     elif isinstance(scenario, Scenario | Mapping):
         # A struct's constructor checks nothing, so it goes through the reader as well.
         document = msgspec.to_builtins(scenario) if isinstance(scenario, Scenario) else scenario

@@ -45,7 +45,13 @@ class VLLMBackend:
         config = complete(scenario.sim, scenario.config)
         support.check(scenario, config)
         log.start(replay=record)
-        self.info = Info(backend="vllm", engine=source.NAME, version=source.VERSION, config=config)
+        self.info = Info(
+            backend="vllm",
+            engine=source.NAME,
+            version=source.VERSION,
+            has_tree=False,
+            config=config,
+        )
         self.lanes = Lanes(scenario.sim.latency_ms, pause=lambda awaited: _pause(Await(awaited)))
         self.lanes.races.is_engine_file = source.is_engine_file
         self._runner, frontend = Runner(scenario.sim, self.lanes), Frontend(config)

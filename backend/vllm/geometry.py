@@ -16,6 +16,7 @@ from slotsim.backend.vllm.settings import (
     MATCH_UNIT,
     REQUESTS,
     RETENTION,
+    SIZED_BY,
 )
 from slotsim.backend.vllm.translation import (
     blocks_for,
@@ -87,6 +88,10 @@ def _fixed(config: Config, held: Set[str]) -> set[str]:
     return {*held, *by_tokens, *(key for key, _ in implied(config).values())}
 
 
+def argument_of(key: str, value: Any) -> str:
+    return SIZED_BY.get(key) or implied({key: value}).get(key, (key, value))[0]
+
+
 GEOMETRY = Geometry(
     draw=draws.draw,
     complete=complete,
@@ -98,4 +103,5 @@ GEOMETRY = Geometry(
     aimed_at=(BLOCK, LENGTH, "scheduling_policy"),
     themes=draws.THEMES,
     go_together=draws.go_together,
+    argument_of=argument_of,
 )

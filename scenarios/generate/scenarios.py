@@ -106,11 +106,16 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
     ):
         return None
     core = scenario.sim.tree_core if scenario.sim.tree_core in space.tree_cores else "python"
+    argument_of = space.geometry.argument_of
+    taken = {argument_of(key, value) for key, value in space.held.items()}
     plain = Scenario(
         events=scenario.events,
         sim=replace(scenario.sim, tree_core=core),
         config={
-            key: value for key, value in scenario.config.items() if split_key(key)[1] in space.keys
+            key: value
+            for key, value in scenario.config.items()
+            if split_key(key)[1] in space.keys
+            and (key in space.held or argument_of(key, value) not in taken)
         },
     )
     held = with_events(with_settings(plain, space.held), scenario.events)

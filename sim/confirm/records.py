@@ -8,6 +8,7 @@ from slotsim.backend.live.client.wire import Data, Wire
 from slotsim.backend.protocol import Info, Target
 from slotsim.scenarios.reader import Source
 from slotsim.sim.confirm.cases import Case
+from slotsim.sim.gate.comparison import Side
 from slotsim.sim.results import Finding
 
 
@@ -27,17 +28,28 @@ class Confirmation(Struct, frozen=True, kw_only=True):
     source: Source
     target: Target
     info: Info
+    checkout: Side | None = None
+    """None for a published release."""
     finding: Finding | None
     """What slotsim itself finds."""
     releases: tuple[str, ...]
     """Those that have it, if it is a known fault."""
     cures: tuple[Edit, ...]
-    """The edits that end a known fault on this version."""
+    """The edits that end a known fault on this version, in whole lines of its files."""
     wire: type[Wire]
     case: Case
     played: Played | None = None
     """None where a report was only exported."""
     exported: tuple[str, ...] = ()
+
+    @property
+    def engine(self) -> str:
+        """A checkout has its release's number, which must not take the blame for an edit."""
+        if self.checkout is None:
+            return self.info.engine
+        commit = f" at commit {self.checkout.commit[:12]}" if self.checkout.commit else ""
+        edits = ", with uncommitted edits" * self.checkout.edited
+        return f"{self.info.engine} (a checkout{commit}{edits})"
 
     @property
     def attempt(self) -> Data:

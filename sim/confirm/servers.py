@@ -7,13 +7,14 @@ from collections.abc import Callable
 from msgspec.structs import replace
 
 from slotsim.backend import registry
-from slotsim.backend.edits import Edit, places_of
+from slotsim.backend.code import code_of
+from slotsim.backend.edits import Edit, in_whole_lines
 from slotsim.backend.live.client.judge import Judge
 from slotsim.backend.live.client.wire import CannotTell
 from slotsim.backend.live.process import Booted, booted, tail_of
 from slotsim.backend.live.serving import Booter, Serving
 from slotsim.backend.protocol import Target
-from slotsim.backend.releases import locate
+from slotsim.backend.releases import is_release, locate
 from slotsim.errors import SlotsimError, require_extra
 from slotsim.files import read_text
 from slotsim.scenarios.reader import Source, located
@@ -22,6 +23,8 @@ from slotsim.sim.blame.jobs import blamed
 from slotsim.sim.confirm.cases import case_of, check_sendable
 from slotsim.sim.confirm.records import Confirmation, Played
 from slotsim.sim.dispatch import run_on
+from slotsim.sim.gate.base import side_of
+from slotsim.sim.gate.comparison import Side
 from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.workers.kept import workers_for
 
@@ -56,6 +59,7 @@ def prepare(source: Source, target: Target, *, blames: bool = False) -> Confirma
         source=source,
         target=target,
         info=result.info,
+        checkout=_checkout(target),
         finding=finding,
         releases=listed.releases if listed else (),
         cures=_fitting(listed.cure, target) if listed else (),
@@ -68,7 +72,15 @@ def _fitting(cures: tuple[Edit, ...], target: Target) -> tuple[Edit, ...]:
     folder = locate(registry.record_of(target), target.engine)
     files = {cure: folder / cure.file for cure in cures} if folder else {}
     texts = {cure: read_text(file) for cure, file in files.items() if file.is_file()}
-    return tuple(cure for cure, text in texts.items() if len(places_of(cure.old, text)) == 1)
+    return tuple(filter(None, (in_whole_lines(cure, text) for cure, text in texts.items())))
+
+
+def _checkout(target: Target) -> Side | None:
+    """The installed engine is one too, if git tracks it."""
+    if is_release(target.engine or ""):
+        return None
+    side = side_of(target.engine or "installed", code_of(target))
+    return side if target.engine or side.commit else None
 
 
 def booter_for(target: Target, scenario: Scenario) -> Booter:
@@ -111,7 +123,7 @@ def on_booted(prepared: Confirmation, booter: Booter, server: Booted, say: Say) 
     raised = prepared.finding.raised if prepared.finding else None
     if verdict.symptom and raised and not re.match(rf"(\w+\.)*{raised.type}\b", crash or ""):
         verdict.symptom, verdict.other_symptom = None, verdict.symptom
-    words = f"a whole {prepared.info.engine} server, on a CPU with a tiny random model"
+    words = f"a whole {prepared.engine} server, on a CPU with a tiny random model"
     return replace(prepared, played=replace(played, server=words, crash=crash))
 
 

@@ -106,7 +106,7 @@ def find_sides(asked: str, target: Target, *, follow: bool = True) -> Sides:
     shares_build = difference.engine is None
     comparison = Comparison(
         base=difference.side,
-        change=_side(os.path.normpath(target.engine or code.root), code),
+        change=side_of(os.path.normpath(target.engine or code.root), code),
         lines=tuple(lines),
         terms=() if is_broad else tuple(_terms_on(lines, texts)),
         unwatched=tuple(unwatched),
@@ -228,7 +228,7 @@ def _from_folder(name: str, target: Target, code: Code) -> _Difference:
         for each in sorted(ours | old)
         if each not in both or not filecmp.cmp(roots[0] / each, roots[1] / each, False)
     }
-    return _Difference(_side(name, theirs), before, (), engine)
+    return _Difference(side_of(name, theirs), before, (), engine)
 
 
 def _copy_in(folder: Path, code: Code) -> Code:
@@ -251,7 +251,7 @@ def _python_files(root: Path, package: str, is_a_side: Callable[[Path], bool]) -
         yield from (path.relative_to(root) for path in found if path.is_file())
 
 
-def _side(name: str, code: Code) -> Side:
+def side_of(name: str, code: Code) -> Side:
     """A folder's commit is worth naming only if the engine is part of that commit."""
     try:
         is_tracked = not is_release(name) and git.paths(code.root, "ls-files", "-z", code.entry)

@@ -177,6 +177,12 @@ class _Campaign:
             self._progress("missing tests", done, len(survivors))
             if found := tested_from(next(results)).value:
                 self.rows[index] = self._saved(self.rows[index], found)
+        rows = (self.rows[index] for index, _ in survivors)
+        if missed := [f"#{row.number}" for row in rows if not row.missing_finding]:
+            self._note(
+                f"a search of {seconds:g} s each found no test that catches {', '.join(missed)}. "
+                "That does not show that a survivor is harmless: read it, or raise --hunt."
+            )
 
     def _saved(self, row: Row, found: Discovery) -> Row:
         scenario = store.as_saved(found.scenario, self._suite.target, found.result, found.finding)

@@ -11,6 +11,8 @@ from slotsim.backend.builtin.faults import FAULTS
 from slotsim.backend.protocol import Target
 from slotsim.scenarios.logs import Reading
 from slotsim.scenarios.reader import read_specimen, specimen_names
+from slotsim.sim.novelty.known import published_faults
+from slotsim.sim.novelty.likeness import with_cause
 from slotsim.sim.repro.evidence import doubt, weigh
 from slotsim.sim.repro.hunt import hunt
 from slotsim.sim.repro.records import Repro, Reproduction
@@ -23,6 +25,7 @@ from slotsim.sim.search.consumers import Progress
 from slotsim.sim.search.grouping import blame
 from slotsim.sim.search.plan import DEFAULT_SECONDS, Plan
 from slotsim.sim.search.store import save_discovery
+from slotsim.sim.search.trials import try_each
 from slotsim.sim.workers.inline import InlineWorkers
 from slotsim.sim.workers.protocol import Workers
 from slotsim.sim.workers.start import start_workers
@@ -60,6 +63,7 @@ def reproduce(
                 setting = _settled(reading, workers, settings)
             campaigns[one.fault], shown = hunt(workers, boot, setting, share, progress, first=first)
             for each in () if built_in or campaigns[one.fault].interrupted else shown:
+                _name(each, workers)
                 blame(each, workers)
         found = [replace(each, clues=judge(boot, each)) for each in shown]
         reproductions += sorted(found, key=_rank)[:1] if built_in else found
@@ -74,6 +78,15 @@ def reproduce(
         campaigns=campaigns,
         reproductions=tuple(sorted(reproductions, key=_rank) if built_in else reproductions),
     )
+
+
+def _name(found: Reproduction, workers: Workers) -> None:
+    """The search asks only for the symptom, and has not looked whether it is a known fault."""
+    if found.finding.station is None:  # The run hung or died.
+        return
+    (trial,) = try_each(workers, [found.scenario], published_faults(workers.target))
+    if trial.result and (named := with_cause(found.finding, trial.result.findings)):
+        found.finding, found.result = named, trial.result
 
 
 def _settled(reading: Reading, workers: Workers, forced: Mapping[str, Any]) -> Setting:

@@ -80,3 +80,6 @@ def saving(events: Events, campaign: Campaign, target: Target, out: Path | None)
         raise
     finally:
         save(*campaign.discoveries, standings=["unjudged"])
+        for old in campaign.having("inherited"):
+            if not old.finding.name:  # A listed one is replayed by its name.
+                store.save_discovery(old, target, out, folder="inherited")

@@ -48,5 +48,9 @@ class Blaming(Struct, frozen=True):
     discovery: Discovery
 
 
-SearchEvent = Judging | Found | Simplified | Troubled | RunEnded | Shrinking | Blaming
+class Surveying(Struct, frozen=True):
+    """The known faults' witnesses are about to run on both sides of a gate."""
+
+
+SearchEvent = Judging | Found | Simplified | Troubled | RunEnded | Shrinking | Blaming | Surveying
 Events = Generator[SearchEvent, None, None]

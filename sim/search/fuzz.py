@@ -7,7 +7,7 @@ from slotsim.sim.novelty.oracle import Oracle
 from slotsim.sim.search.budget import Budget
 from slotsim.sim.search.campaign import Campaign, new_campaign
 from slotsim.sim.search.consumers import Progress, consume, saving, shrinking
-from slotsim.sim.search.events import Events
+from slotsim.sim.search.events import Events, Surveying
 from slotsim.sim.search.feedback import Coverage
 from slotsim.sim.search.grouping import grouping
 from slotsim.sim.search.loop import search
@@ -48,6 +48,8 @@ def fuzz(
 def _with_listing(events: Events, campaign: Campaign, workers: Workers, oracle: Oracle) -> Events:
     yield from events
     if campaign.info:
+        if oracle.comparison and oracle.faults:
+            yield Surveying()
         listing = oracle.listing(workers, campaign.info)
         # A fault that was met has only moved, although its witness passes.
         met = {found.finding.name for found in campaign.discoveries}

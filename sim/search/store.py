@@ -38,14 +38,16 @@ def save_scenario(scenario: Scenario, folder: Path, earlier_path: str | None = N
     return str(path)
 
 
-def save_discovery(discovery: Discovery, target: Target, out: Path) -> Scenario:
+def save_discovery(
+    discovery: Discovery, target: Target, out: Path, *, folder: str = "findings"
+) -> Scenario:
     """Write its scenario, over the larger one that it had before. Gives what is to be written.
 
     A full disk must not lose a finding, so the discovery then only notes the cause.
     """
     saved = as_saved(discovery.scenario, target, discovery.result, discovery.finding)
     try:
-        discovery.path = save_scenario(saved, out / "findings", discovery.path)
+        discovery.path = save_scenario(saved, out / folder, discovery.path)
         discovery.why_unsaved = ""
     except SlotsimError as error:
         discovery.path, discovery.why_unsaved = None, str(error)

@@ -18,7 +18,7 @@ from slotsim.cli.shared.publish import Forms, publish
 from slotsim.errors import SlotsimError
 from slotsim.files import check_writable, read_text, write_text
 from slotsim.reports.console import console, note, text
-from slotsim.scenarios.scenario import Replay
+from slotsim.scenarios.scenario import Replay, Scenario
 
 if TYPE_CHECKING:
     from slotsim.sim.confirm.records import Confirmation
@@ -60,6 +60,14 @@ def command(
         warning = f"A confirmed crash will kill the server at {url}, and its cache will be emptied."
         console(sys.stderr).print(text(warning, "bold yellow"))
     confirmation = servers.prepare(source, target, blames=export is not None)
+    if confirmation.finding is None and _is_from_a_checkout(engine, source.scenario):
+        advice = (
+            f"{source.name} names no release, and slotsim finds nothing in it on "
+            f"{confirmation.engine}. If it was found in a checkout, add --engine PATH."
+        )
+        if export is not None and url is None:
+            raise SlotsimError(advice)
+        note(advice)
     errors: list[str] = []
     try:
         if url is not None:
@@ -91,6 +99,13 @@ def _target(engine: EngineFlags, replay: Replay, *, needs_boot: bool) -> Target:
         newest = record.releases[-1] if record.releases else None
         return Target(backend=record.name, engine=newest)
     return replace(target, device="cpu")
+
+
+def _is_from_a_checkout(engine: EngineFlags, scenario: Scenario) -> bool:
+    """A saved finding cannot name a path, so without the flag another version is tried."""
+    replay = scenario.replay
+    is_saved = scenario.expect is not None and replay.backend not in (None, *registry.BUILT_IN)
+    return is_saved and not (replay.engine or engine.choice.engine)
 
 
 def _check_url(url: str) -> None:

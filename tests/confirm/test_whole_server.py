@@ -76,6 +76,7 @@ def test_a_fault_shows_in_all_three_ways_and_not_once_it_is_cured(cli, tmp_path)
 
     cured = cured_copy(tmp_path / "cured")
     prepared = servers.prepare(SOURCE, Target(backend="sglang", engine=str(cured)))
+    assert prepared.engine == "SGLang 1.0.1 (a checkout)"
     with booted(BOOTER, SOURCE.scenario, cured) as server:
         played = servers.on_booted(prepared, BOOTER, server, print)
         assert (played.is_confirmed, played.control) == (False, "pass")

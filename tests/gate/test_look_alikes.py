@@ -1,5 +1,8 @@
 """A new bug beside an old one with the same keys, in a change that also moves timing."""
 
+import re
+import shlex
+
 import pytest
 from gate.checkouts import BACKEND, BROAD, CURE, GATE, LOOK_ALIKE, SCENARIOS, SLOWER
 
@@ -76,6 +79,7 @@ def test_an_old_faults_cure_does_not_claim_a_new_listed_one_in_a_broad_search(re
     done = cli("fuzz", *GATE, "--runs", 300, "--seed", 1)
     assert done.returncode == 1 and "the known fault new" in done.stdout
     assert "inherited: old" in done.stdout and "Add --keep-going" in done.stdout
+    assert "looking for the cause of new" in done.stderr and "fixes a known fault" in done.stderr
 
 
 def test_a_broad_search_does_not_call_a_fault_fixed_that_it_has_met(repo, cli):
@@ -160,3 +164,11 @@ def test_a_listed_fault_is_still_known_when_other_timing_lets_its_witness_pass(r
     assert cli("run", "abort.toml", *BACKEND).returncode == 0
     report = cli("run", "long.toml", *GATE, "--json").json
     assert [each["name"] for each in report["inherited"]] == ["abort-leak"]
+
+
+def test_an_inherited_finding_with_no_name_says_how_to_replay_it(repo, cli):
+    repo.edit(SLOWER)
+    done = cli("fuzz", *GATE, "--runs", 20)
+    (command,) = re.findall(r"inherited: leak.*To replay it: slotsim (.*)", done.stdout)
+    assert done.returncode == 0 and ".slotsim/inherited/" in command
+    assert cli(*shlex.split(command)).returncode == 1

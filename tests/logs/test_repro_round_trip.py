@@ -28,6 +28,7 @@ def test_a_pool_that_runs_out(cli, tmp_path):
     assert report["config"]["mamba_radix_cache_strategy"] == "extra_buffer_lazy"
     assert (finding["kind"], finding["station"]) == ("crash", "donate")
     assert "components/mamba.py:" in finding["site"]
+    assert finding["name"] == "lazy-donation-starved"
 
 
 @pytest.mark.slow

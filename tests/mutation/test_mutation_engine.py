@@ -95,7 +95,10 @@ def test_a_survivor_gets_the_test_that_kills_it(cli, tmp_path):
         if each["change"].endswith("session is None") and each["operator"] == "drop-term"
     )
     alone = (target, f"--shard={number}/{len(every)}", "--json")
+    (note,) = cli("mutate", "refusal-leak", *alone, "--hunt=0.000001").json["notes"]
+    assert f"found no test that catches #{number}." in note
     weak = cli("mutate", "refusal-leak", *alone, "--hunt=300")
+    assert not weak.json["notes"]
     (survivor,) = weak.json["mutants"]
     assert (weak.returncode, survivor["outcome"]) == (1, "survived")
     assert len(slotsim.load(tmp_path / survivor["missing_test"]).events) <= 8

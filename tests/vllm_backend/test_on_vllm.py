@@ -6,6 +6,7 @@ from vllm_backend.cases import scenario, served, submit, until
 
 import slotsim
 from slotsim.errors import ConfigRefused, Unsupported
+from slotsim.reports.findings import describe_engine
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.novelty.witnesses import survey
@@ -178,6 +179,11 @@ def test_stores_with_idle_steps_between_them_are_no_stall():
 def test_vllm_refuses_a_pool_that_is_too_small_in_its_own_words():
     with pytest.raises(ConfigRefused, match=r"vLLM 0\.35\.0 will not start: To serve"):
         cases.run(scenario(submit("a", "42", 1), max_model_len=1000))
+
+
+def test_a_report_names_no_tree_core():
+    info = cases.run(scenario(submit("a", "42", 1))).info
+    assert describe_engine(info, cases.NEWEST) == "backend vllm, engine vLLM 0.35.0, device cpu"
 
 
 def test_each_listed_fault_is_there_and_its_cure_ends_it():

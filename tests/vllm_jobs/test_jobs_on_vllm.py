@@ -11,9 +11,13 @@ from slotsim.backend.protocol import File, Target
 from slotsim.backend.releases import locate
 from slotsim.backend.vllm.record import RECORD
 from slotsim.invariants.step import Raised, Site
+from slotsim.scenarios.generate.scenarios import fitted
+from slotsim.scenarios.generate.space import Space
+from slotsim.scenarios.reader import specimen_names
+from slotsim.scenarios.settings import Sim
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.novelty import learn
-from slotsim.sim.novelty.known import Entry
+from slotsim.sim.novelty.known import Entry, published_faults
 from slotsim.sim.repro.symptom import resembles
 from slotsim.sim.workers.local import LocalWorkers
 
@@ -42,6 +46,27 @@ def test_a_fault_can_be_listed_although_every_scenario_sets_the_pool_s_size(monk
     with LocalWorkers(Target(backend="vllm", engine="0.35.0", files=(leaky,)), 1) as workers:
         entry = learn.learn(workers, scenario, Entry(kind="leak", name="a", witness="w.toml")).entry
     assert entry.function and "num_gpu_blocks_override" not in entry.needs
+
+
+def test_a_held_argument_takes_the_place_of_a_specimens_other_name_for_it():
+    config = {"max_mamba_cache_size": 9, "page_size": 8, "max_running_requests": 2}
+    specimen = replace(slotsim.load("refusal-leak"), config=config)
+    held = {"num_gpu_blocks_override": 40, "block_size": 4}
+    space = Space(geometry=RECORD.geometry, held=held, keys=frozenset({*config, *held}))
+    assert fitted(replace(specimen, sim=Sim(), events=specimen.events[:1]), space).config == {
+        "max_running_requests": 2,
+        **held,
+    }
+
+
+def test_a_known_fault_is_loaded_and_offered_by_its_name():
+    for target in (Target(backend="vllm"), Target(backend="sglang")):
+        for fault in published_faults(target):
+            assert slotsim.load(fault.name).events == fault.witness.events or (
+                fault.name in specimen_names()
+            )
+    with pytest.raises(slotsim.SlotsimError, match="Did you mean 'preempted-after-scheduling'"):
+        slotsim.load("gone/known/preempted-after-scheduling.toml")
 
 
 def test_another_assertion_of_the_same_function_is_another_symptom(tmp_path):

@@ -8,6 +8,7 @@ from typing import Annotated, Any
 import typer
 from msgspec.structs import replace
 
+from slotsim.backend.registry import witnesses
 from slotsim.backend.settings import check_safe
 from slotsim.cli.shared.flags import option, text_option
 from slotsim.errors import SlotsimError
@@ -18,7 +19,10 @@ from slotsim.sim.like.server import Server, read_server
 from slotsim.sim.ran import NotRun
 
 OneScenario = Annotated[
-    str, typer.Argument(metavar="SCENARIO", help="A file, a specimen, or - for standard input.")
+    str,
+    typer.Argument(
+        metavar="SCENARIO", help="A file, a specimen, a known fault, or - for standard input."
+    ),
 ]
 Log = Annotated[str, typer.Argument(metavar="LOG", help="A server's log, or - for standard input.")]
 Logs = Annotated[
@@ -69,7 +73,10 @@ def piped(what: str, errors: str = "strict") -> str:
 
 def read_scenario(name: str, settings: Mapping[str, Any]) -> Source:
     """A stranger's dangerous key is refused here, before an engine is fetched to say so."""
-    source = parse(piped("a scenario"), STANDARD_INPUT) if name == "-" else read_one(name)
+    if name == "-":
+        source = parse(piped("a scenario"), STANDARD_INPUT)
+    else:
+        source = read_one(name, witnesses)
     with located(source.name, source.text):
         check_safe(source.scenario.config)
     return replace(source, scenario=with_settings(source.scenario, settings))

@@ -14,6 +14,7 @@ from documented import assert_documented, assert_shown, json_example
 
 import slotsim
 from slotsim.cli import app
+from slotsim.invariants.situations import SITUATIONS
 from slotsim.sim.project import Project, read_project
 
 ROOT = Path(__file__).resolve().parents[2]
@@ -80,6 +81,11 @@ def test_an_example_that_differs_from_the_output_is_noticed():
     for real in ({"known": []}, shown | {"new": 1}, shown | {"known": [{}]}, shown | {"known": 1}):
         with pytest.raises(AssertionError):
             assert_documented("known list", real)
+
+
+def test_every_situation_is_defined():
+    rows = re.findall(r"^\| `([\w-]+)` \| [^|]+ \|$", PAGES[ROOT / "docs/passes.md"], re.MULTILINE)
+    assert sorted(rows) == sorted(SITUATIONS)
 
 
 def test_the_readme_maps_every_page():

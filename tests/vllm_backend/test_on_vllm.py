@@ -5,7 +5,8 @@ from vllm_backend import cases
 from vllm_backend.cases import scenario, served, submit, until
 
 import slotsim
-from slotsim.errors import ConfigRefused, Unsupported
+from slotsim.backend.edits import Edit
+from slotsim.errors import ConfigRefused, Uncheckable, Unsupported
 from slotsim.reports.findings import describe_engine
 from slotsim.scenarios.validate import scenario_from
 from slotsim.sim.novelty.known import published_faults
@@ -179,6 +180,13 @@ def test_stores_with_idle_steps_between_them_are_no_stall():
 def test_vllm_refuses_a_pool_that_is_too_small_in_its_own_words():
     with pytest.raises(ConfigRefused, match=r"vLLM 0\.35\.0 will not start: To serve"):
         cases.run(scenario(submit("a", "42", 1), max_model_len=1000))
+
+
+def test_a_librarys_error_at_the_start_is_no_refusal():
+    old = "self.log_stats = log_stats"
+    edit = Edit(file="vllm/v1/core/sched/scheduler.py", old=old, new="int('no number')")
+    with pytest.raises(Uncheckable, match=r"could not start vLLM 0\.35\.0 here: ValueError"):
+        cases.in_worker(cases.examine_with, edit, scenario(submit("a", "42", 1)))
 
 
 def test_a_report_names_no_tree_core():

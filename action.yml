@@ -142,4 +142,5 @@ runs:
           ${{ steps.search.outputs.folder }}/summary.md
           ${{ steps.search.outputs.folder }}/report.*
           ${{ steps.search.outputs.folder }}/findings
+          ${{ steps.search.outputs.folder }}/inherited
           ${{ steps.search.outputs.folder }}/troubles

@@ -183,7 +183,7 @@ def test_vllm_refuses_a_pool_that_is_too_small_in_its_own_words():
 
 
 def test_a_librarys_error_at_the_start_is_no_refusal():
-    old = "self.log_stats = log_stats"
+    old = "self.cache_config = vllm_config.cache_config"
     edit = Edit(file="vllm/v1/core/sched/scheduler.py", old=old, new="int('no number')")
     with pytest.raises(Uncheckable, match=r"could not start vLLM 0\.35\.0 here: ValueError"):
         cases.in_worker(cases.examine_with, edit, scenario(submit("a", "42", 1)))

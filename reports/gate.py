@@ -62,7 +62,7 @@ def comparison_warnings(comparison: Comparison, ran: Collection[Statement]) -> l
         f"{file}:{ranges(sorted(each.line for each in lines), 12)}" for file, lines in by_file
     ]
     warnings = [f"never ran: {place}" for place in _first(missed)]
-    warnings += map(_never_decided, comparison.undecided(ran)[:FILES_SHOWN])
+    warnings += _first([*map(_never_decided, comparison.undecided(ran))], "term")
     for label, files in (
         ("changed, but its lines are not followed", comparison.unwatched),
         ("not compared, since both sides use this checkout's", comparison.uncompared),
@@ -136,6 +136,6 @@ def _side(side: Side) -> str:
     return f"{side.name}{commit}{' with uncommitted edits' * side.edited}"
 
 
-def _first(items: Sequence[str]) -> list[str]:
+def _first(items: Sequence[str], noun: str = "file") -> list[str]:
     more = len(items) - FILES_SHOWN
-    return [*items[:FILES_SHOWN], *[f"{count(more, 'more file')} (see --json)"] * (more > 0)]
+    return [*items[:FILES_SHOWN], *[f"{count(more, f'more {noun}')} (see --json)"] * (more > 0)]

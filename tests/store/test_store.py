@@ -4,6 +4,7 @@ import re
 from pathlib import Path
 
 import pytest
+from sglang_backend import layouts
 from sglang_backend.edited import run_edited
 from sglang_backend.planted import NEWEST, in_worker
 from sglang_backend.traffic import finish, scenario, submit
@@ -199,3 +200,29 @@ def test_a_search_has_one_digest_in_any_process_and_with_any_number_of_workers(c
     )
     assert one["runs"] == 8 and one["reached"]["store-read"]
     assert (one["digest"], one["reached"]) == (two["digest"], two["reached"])
+
+
+def test_the_scheduler_waits_for_a_store_call_before_it_compacts_a_unified_host_pool():
+    """The call holds a lease on the pool's layout, which is its own thread's alone."""
+    lengths = {
+        "a": ("51*192 44", 1),
+        "b": ("52*153", 12),
+        "c": ("50*65 42", 4),
+        "d": ("54*307", 12),
+    }
+    sim = {"model": "swa", "sliding_window": 16, "store": True, "prefetch_threshold": 64}
+    case = scenario(
+        *(submit(name, *each) for name, each in lengths.items()),
+        sim=sim | {"window_free_interval": 4, "early_window_unlock": True},
+        chunked_prefill_size=64,
+        enable_unified_memory=True,
+        hicache_ratio=0.25,
+        hicache_write_policy="write_back",
+        max_running_requests=2,
+        max_total_tokens=384,
+    )
+    assert run_on(NEWEST, case).findings == ()
+    file = "sglang/srt/mem_cache/kv/memory/host_backing.py"
+    old = "while self._layout_users: self._layout_condition.wait()"
+    waits = {"file": file, "old": old, "new": "assert not self._layout_users, 'it would wait'"}
+    assert "it would wait" in in_worker(layouts.edited, [waits], case).findings[0].message

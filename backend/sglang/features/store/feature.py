@@ -28,6 +28,7 @@ from slotsim.scenarios.settings import HOST_CACHE, Config, Sim
 _CONTROLLER = "managers.cache_controller"
 _HYBRID_CONTROLLER = "mem_cache.hybrid_cache.hybrid_cache_controller"
 _TREES = ("mem_cache.unified_radix_cache:UnifiedRadixCache", "mem_cache.hiradix_cache:HiRadixCache")
+_HOST_BACKINGS = ("mem_cache.kv.memory.host_backing", "mem_cache.pool_host.unified")
 _STAND_INS = {
     f"{_CONTROLLER}:threading": threads.Threading(),
     f"{_CONTROLLER}:Queue": threads.Queue,
@@ -44,6 +45,10 @@ class Store(Feature):
     def install() -> None:
         for place, stand_in in _STAND_INS.items():
             source.replace(place, stand_in)
+        for module in _HOST_BACKINGS:
+            leases = f"{module}:_SharedPageEnvelopeHostBacking._LayoutLeaseState"
+            source.replace(leases, threads.LeaseDepths)
+            source.replace(f"{module}:threading", threads.Threading())
 
     @staticmethod
     def lacked_keys() -> set[str]:

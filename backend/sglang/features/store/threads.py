@@ -135,10 +135,49 @@ class _ItemOrStop(operations.Waitable):
         return self._items.done or any(event.done for event in Event.of_run)
 
 
+class Condition:
+    """It needs no lock, since a thread runs until it blocks."""
+
+    def __init__(self, _lock: object = None) -> None:
+        self._waiting: list[operations.Flag] = []
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, *_: object) -> None:
+        pass
+
+    def wait(self) -> None:
+        self._waiting.append(notified := operations.Flag(device.current().lanes))
+        notified.wait()
+
+    def notify_all(self) -> None:
+        while self._waiting:
+            self._waiting.pop().set()
+
+
+class LeaseDepths:
+    """How many leases each thread has on a unified host pool's layout, as across a store call.
+
+    SGLang keeps that in a `threading.local`, which all greenlets would share.
+    """
+
+    def __init__(self) -> None:
+        self._depths: dict[Thread | None, int] = {}
+
+    @property
+    def depth(self) -> int:
+        return self._depths.get(Thread.running(), 0)
+
+    @depth.setter
+    def depth(self, count: int) -> None:
+        self._depths[Thread.running()] = count
+
+
 class Threading:
     """Takes the place of the module. A lock stays real, since no thread blocks while it has one."""
 
-    Thread, Event = Thread, Event
+    Thread, Event, Condition = Thread, Event, Condition
 
     def __getattr__(self, name: str) -> Any:
         return getattr(threading, name)

@@ -68,12 +68,11 @@ class LastReading:
                 return free.changes_since(earlier, self._first_id, self._size)
             self._on_device = None
             self._keep(np.asarray(earlier))
+        if not self._run:  # To lose or gain a run changes every id, so a lost one is not sought.
+            return self._move_others_to(np.ascontiguousarray(free, np.int64))
         before, (self._run, others) = self._run, _split(free)
         left, came = self._move_others_to(others)
-        if before != self._run:
-            left += _outside(before, self._run)
-            came += _outside(self._run, before)
-        return left, came
+        return left + _outside(before, self._run), came + _outside(self._run, before)
 
     def _move_others_to(self, new: IdArray) -> Changes:
         old = self._ids
@@ -100,17 +99,17 @@ class LastReading:
 
 
 def _split(free: Ids) -> tuple[range, IdArray]:
-    """The run of consecutive ids at a long list's middle, and all the other ids."""
+    """The run of consecutive ids that is nearly all of a long list, and the other ids."""
     ids = np.ascontiguousarray(free, np.int64)
     if len(ids) < LONG_LIST:
         return range(0), ids
-    view, middle = ids.data, len(ids) // 2
+    view, middle, margin = ids.data, len(ids) // 2, len(ids) // 16
 
     def lead(place: int) -> int:
         return view[place] - place
 
-    if lead(middle) not in (lead(middle // 2), lead(middle + middle // 2)):
-        return range(0), ids  # The run is too short to pay for the search.
+    if not lead(margin) == lead(middle) == lead(len(ids) - 1 - margin):
+        return range(0), ids  # With more of the others, a whole copy is quicker.
     # This reads every id. Each place at which the ids stop rising is marked, and so is the last.
     stops = bytearray(b"\1") * len(ids)
     np.less_equal(ids[1:], ids[:-1], out=np.frombuffer(stops, np.bool_)[:-1])

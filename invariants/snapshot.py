@@ -6,11 +6,12 @@ Most steps leave most pools alone, and to compare two copies takes a fraction of
 import numpy as np
 from msgspec import Struct
 
+from slotsim.errors import SlotsimError
 from slotsim.invariants.holds import Counter, Ids, Mode, Party, Pool
 
 
 class Snapshot(Struct, frozen=True, gc=False):
-    """Beside a plain pool's free list, all that its partition, locks, sharing and counters are."""
+    """All that the checks of ownership read of a plain pool, except its free list."""
 
     first_id: int
     size: int
@@ -38,4 +39,9 @@ def snapshot_of(pool: Pool) -> Snapshot:
 
 
 def bytes_of(ids: Ids) -> bytes:
-    return np.asarray(ids, np.int64).tobytes()
+    try:
+        return np.asarray(ids, np.int64).tobytes()
+    except (TypeError, ValueError):
+        raise SlotsimError(
+            f"the backend's census has the ids {ids!r:.60}. Give a list of whole numbers."
+        ) from None

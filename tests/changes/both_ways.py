@@ -1,6 +1,7 @@
 """Run a scenario as if its engine were crowded and large, and again with plain whole checks."""
 
 import contextlib
+import functools
 from collections import Counter
 from unittest import mock
 
@@ -90,6 +91,36 @@ def overwrite_first_row(backend):
 def with_row_overwritten(scenario, step_number, engine):
     with as_if_crowded():
         return tampered(scenario, engine, step_number, overwrite_first_row)
+
+
+def write_in_place(target, backend):
+    """To SGLang's oldest node, which no request has touched for many steps, or its free list."""
+    from slotsim.backend.sglang.census.holders import FULL
+
+    reader = backend._stepper.reader
+    core, kv = reader.tree.cache.tree_core, reader.pools["kv"]
+    node_id, key = min(node.id for node in reader.tree.nodes()), reader.tree.components[FULL]
+    if reader.tree.core == "rust":
+        slots = core.get_component_device_value(node_id, key).numpy()
+    else:
+        node = core.node_by_id(node_id)
+        slots = node.component_data[key].value.numpy()
+    match target:
+        case "slots":
+            slots[0] = slots[-1]
+        case "lock":
+            node.component_data[key].lock_ref += 1
+        case "tokens":
+            node.key.token_ids[0] += 1
+        case "hash":
+            kv._contents.keys.write(slots[:1], [7])
+        case "free list":
+            kv.allocator.free_pages.numpy()[-1] = kv.allocator.free_pages[-2]
+
+
+def with_writes_in_place(scenario, step_number, targets, engine):
+    writes = (functools.partial(write_in_place, target) for target in targets)
+    return [tampered(scenario, engine, step_number, write)[0].findings[:1] for write in writes]
 
 
 def with_leaves_forgotten(scenario, engine):

@@ -12,6 +12,7 @@ from hypothesis import strategies as st
 from msgspec.structs import replace
 
 from slotsim.backend.device_ids import DeviceIds
+from slotsim.errors import SlotsimError
 from slotsim.invariants import free_lists
 from slotsim.invariants.checker import Checker
 from slotsim.invariants.holds import Census, Counter, Entry, Hold, Lock, Pool
@@ -161,14 +162,20 @@ def test_a_pool_with_the_same_ids_is_checked_again_if_anything_else_differs(chan
     assert checker.check_census(Census([replace(pool, **change)]))
 
 
+def test_ids_in_a_set_are_refused():
+    with pytest.raises(SlotsimError, match=r"has the ids \{1, 2\}. Give a list"):
+        Checker().check_census(Census([Pool("kv", 2, {1, 2})]))
+
+
 @settings(max_examples=300)
 @given(seed=st.integers(0, 2**32))
 def test_the_changes_to_a_long_list_are_exact_wherever_its_run_is_broken(seed):
-    dice, ids = random.Random(seed), list(range(1, 41))
+    dice, ids = random.Random(seed), list(range(1, 201))
     with mock.patch.object(free_lists, "LONG_LIST", 1):
-        last = free_lists.LastReading(ids, 1, 40)
-        for _ in range(5):
-            gains = collections.Counter({each: -ids.count(each) for each in ids})
+        last = free_lists.LastReading(ids, 1, 200)
+        for _ in range(3):
+            gains = collections.Counter()
+            gains.subtract(ids)
             start = dice.choice([0, len(ids), dice.randrange(len(ids) + 1)])
             near = [start + dice.randrange(-2, 5) for _ in range(dice.randrange(3))]
             ids[start : start + dice.choice([len(near), dice.randrange(9)])] = near

@@ -199,6 +199,19 @@ def test_a_write_to_a_resting_sessions_row_is_caught_at_once(core):
 
 
 @pytest.mark.sglang
+@pytest.mark.parametrize("core", ["python", "rust"])
+def test_a_write_in_place_to_a_tree_that_has_long_been_unchanged_is_caught_at_once(core):
+    kinds = {"slots": "double-owner", "hash": "content", "free list": "double-free"}
+    if core == "python":
+        kinds |= {"lock": "lock", "tokens": "content"}
+    events = [crowds.submit("a", "100*40", 1), crowds.submit("b", "101*40", 12)]
+    scenario, step = crowd(events, {"tree_core": core}, max_total_tokens=512), 18
+    clean, *found = planted.in_worker(ways.with_writes_in_place, scenario, step, [None, *kinds])
+    assert clean == ()
+    assert [(each.kind, each.step) for (each,) in found] == [(k, step) for k in kinds.values()]
+
+
+@pytest.mark.sglang
 @pytest.mark.parametrize("fault", ["tail-freed-twice", None])
 def test_sglangs_free_lists_are_checked_as_if_on_a_device(fault):
     scenario = in_sglang.scenario(*in_sglang.HIT)

@@ -42,6 +42,8 @@ class Locking(Struct, frozen=True, gc=False):
 
 
 class _Cached(NamedTuple):
+    """Successive censuses share these, so nothing may write to them."""
+
     entries: Sequence[Entry]
     locks: Sequence[Lock]
     spans: Sequence[tuple[int, int]]

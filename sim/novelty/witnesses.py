@@ -91,20 +91,26 @@ def _fault_of(
     pairs = itertools.combinations(curable if all_pass or len(curable) <= _FEW_CURES else (), 2)
     if pair := next(filter(passes, pairs), None):
         return pair[0]
-    if all_pass:
-        needed = (fault for fault in curable if not passes([f for f in curable if f != fault]))
+
+    def first_needed(others: Sequence[KnownFault] = ()) -> KnownFault:
+        needed = (
+            one for one in curable if not passes([*(f for f in curable if f != one), *others])
+        )
         return next(needed, curable[0])
+
+    if all_pass:
+        return first_needed()
     # A cure can turn the run towards a fault of another kind, which ends it too soon to tell.
-    for fault in curable:
-        cured = _with_cures([fault], scenario, engine)
+    for tried in [[fault] for fault in curable] + [curable] * (len(curable) > 1):
+        cured = _with_cures(tried, scenario, engine)
         if cured is None or not cured.findings:
             continue
         if (cured.digest, cured.findings[0].cause) != (result.digest, finding.cause):
             met = _likely(faults, cured.findings[0], cured, scenario, engine)
             others = [other for other in met if other.entry.cure and other not in curable]
-            together = ([fault, *others], [*curable, *others])
+            together = ([*tried, *others], [*curable, *others])
             if others and any(map(passes, together)) and not passes(others):
-                return fault
+                return tried[0] if len(tried) == 1 else first_needed(others)
     return None
 
 

@@ -71,6 +71,25 @@ def test_a_stall_is_named_although_its_cure_leads_to_another_stall():
     assert finding.name == "own-prefix-fills-window"
 
 
+@pytest.mark.slow
+def test_a_stall_is_named_although_its_two_cures_lead_to_a_third_fault():
+    case = scenario(
+        submit("warm", "42*64 44", 1),
+        {"do": "finish", "id": "warm"},
+        {"do": "wait", "rounds": 4},
+        {"do": "evict", "pool": "kv", "count": 4096, "side": "decode"},
+        submit("hit", "42*64 43*57", 3),
+        sim={"model": "swa", "disaggregated": True},
+        page_size=64,
+        prefill={"max_total_tokens": 1920, "swa_full_tokens_ratio": 0.1},
+        decode={"disaggregation_decode_enable_radix_cache": True},
+    )
+    cures = [*cure_of("own-prefix-fills-window"), *cure_of("no-chunk-fits-window")]
+    assert in_worker(run_with_edits, cures, case).findings[0].kind == "content"
+    (finding,) = run_on(NEWEST, case, faults=FAULTS).findings
+    assert (finding.kind, finding.name) == ("stall", "own-prefix-fills-window")
+
+
 LOOK_ALIKES = {
     # It has all that checkpoint-off-page needs.
     "overshot-state-keyed-short": scenario(

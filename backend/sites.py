@@ -62,6 +62,8 @@ def crash_of(error: Exception, package: str) -> Crash:
 
 def is_deliberate(error: BaseException, is_engine_file: Callable[[str], bool]) -> bool:
     """Whether it comes from the engine's own `raise` or `assert`, and not from what it called."""
+    if error.__cause__ and not is_deliberate(error.__cause__, is_engine_file):
+        return False
     last = error.__traceback__
     while last and last.tb_next:
         last = last.tb_next

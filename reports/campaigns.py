@@ -172,7 +172,7 @@ def warnings_of(campaign: Campaign) -> list[str]:
         warnings += [f"warning: {gate.hidden_warning(each.finding)}"] * each.is_hidden
     if risk := campaign.first_risk:
         ended = f"{count(campaign.risky_runs, 'run')}, the first as {risk.message}"
-        warnings.append(f"accepted risk: {ended}. No bug: {risk.note}. {TO_FAIL_ON_RISKS}")
+        warnings.append(f"accepted risk: {ended} ({risk.note}). {TO_FAIL_ON_RISKS}")
     for each in campaign.having("unjudged"):
         title, runs = gate.title_of(each.finding), count(each.hits, "run")
         warnings.append(f"not judged: {title}, {runs} ({each.why}; {each.path or 'not saved'})")

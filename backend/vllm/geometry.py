@@ -88,8 +88,15 @@ def _fixed(config: Config, held: Set[str]) -> set[str]:
     return {*held, *by_tokens, *(key for key, _ in implied(config).values())}
 
 
-def argument_of(key: str, value: Any) -> str:
-    return SIZED_BY.get(key) or implied({key: value}).get(key, (key, value))[0]
+def displaced(config: Config, held: Mapping[str, Any]) -> Iterator[str]:
+    """Two keys that size one pool go together, but neither does with the pool's own argument."""
+    own, theirs = (
+        {key: implied(each).get(key, (key,))[0] for key in each} for each in (config, held)
+    )
+    taken = {*theirs.values(), *(SIZED_BY[key] for key in held if key in SIZED_BY)}
+    for key in config.keys() - held.keys():
+        if own[key] in taken or SIZED_BY.get(key) in held:
+            yield key
 
 
 GEOMETRY = Geometry(
@@ -103,5 +110,5 @@ GEOMETRY = Geometry(
     aimed_at=(BLOCK, LENGTH, "scheduling_policy"),
     themes=draws.THEMES,
     go_together=draws.go_together,
-    argument_of=argument_of,
+    displaced=displaced,
 )

@@ -68,10 +68,6 @@ def _as_given(_: Sim, config: Mapping[str, Value]) -> Config:
     return dict(config)
 
 
-def _same_name(key: str, _: Any) -> str:
-    return key
-
-
 def _plain_shape(*_: object) -> Shape:
     return Shape()
 
@@ -102,8 +98,8 @@ class Geometry(Struct, frozen=True, kw_only=True):
     themes: Mapping[str, Theme] = {}
     go_together: Callable[[Mapping[str, Any]], bool] = _always
     """Whether the engine starts with the settings of several themes at once."""
-    argument_of: Callable[[str, Any], str] = _same_name
-    """Which of the engine's arguments a key with this value sets. Several keys may set one."""
+    displaced: Callable[[Config, Mapping[str, Any]], Iterable[str]] = _nothing
+    """The keys of a `[config]` that set, under another name, what the held keys set."""
     two_server_keys: str = ""
     """A pattern for the keys of `[config]` that only two servers read."""
 

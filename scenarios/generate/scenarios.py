@@ -106,17 +106,11 @@ def fitted(scenario: Scenario, space: Space) -> Scenario | None:
     ):
         return None
     core = scenario.sim.tree_core if scenario.sim.tree_core in space.tree_cores else "python"
-    argument_of = space.geometry.argument_of
-    taken = {argument_of(key, value) for key, value in space.held.items()}
+    keys = space.keys.difference(space.geometry.displaced(scenario.config, space.held))
     plain = Scenario(
         events=scenario.events,
         sim=replace(scenario.sim, tree_core=core),
-        config={
-            key: value
-            for key, value in scenario.config.items()
-            if split_key(key)[1] in space.keys
-            and (key in space.held or argument_of(key, value) not in taken)
-        },
+        config={key: value for key, value in scenario.config.items() if split_key(key)[1] in keys},
     )
     held = with_events(with_settings(plain, space.held), scenario.events)
     return held if held.events else None

@@ -5,7 +5,7 @@ import functools
 from collections.abc import Sequence
 
 from slotsim.backend.protocol import Engine
-from slotsim.errors import ScenarioError
+from slotsim.errors import ScenarioError, Uncheckable
 from slotsim.scenarios.generate.scenarios import fitted
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
@@ -34,6 +34,6 @@ def _is_refused(scenario: Scenario, engine: Engine) -> bool:
     with contextlib.suppress(Exception, SystemExit):  # The run itself will report these.
         try:
             engine.build(scenario, record=False).close()
-        except ScenarioError:
-            return True
+        except ScenarioError as error:
+            return not isinstance(error, Uncheckable)
     return False

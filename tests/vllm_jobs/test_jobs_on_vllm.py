@@ -57,6 +57,10 @@ def test_a_held_argument_takes_the_place_of_a_specimens_other_name_for_it():
         "max_running_requests": 2,
         **held,
     }
+    config = {"max_mamba_cache_size": 9, "num_gpu_blocks_override": 40}
+    assert [*RECORD.geometry.displaced(config, {"max_total_tokens": 64})] == [
+        "num_gpu_blocks_override"
+    ]
 
 
 def test_a_known_fault_is_loaded_and_offered_by_its_name():

@@ -48,7 +48,7 @@ class Store(Feature):
         for module in _HOST_BACKINGS:
             leases = f"{module}:_SharedPageEnvelopeHostBacking._LayoutLeaseState"
             source.replace(leases, threads.LeaseDepths)
-            source.replace(f"{module}:threading", threads.Threading())
+            source.replace(f"{module}:threading", threads.BackingThreading())
 
     @staticmethod
     def lacked_keys() -> set[str]:

@@ -177,10 +177,17 @@ class LeaseDepths:
 class Threading:
     """Takes the place of the module. A lock stays real, since no thread blocks while it has one."""
 
-    Thread, Event, Condition = Thread, Event, Condition
+    Thread, Event = Thread, Event
 
     def __getattr__(self, name: str) -> Any:
         return getattr(threading, name)
+
+
+class BackingThreading(Threading):
+    """For a unified host pool. The scheduler waits while it has the pool's lock, which blocks no
+    greenlet, since it is an `RLock` and they are all one thread to it."""
+
+    Condition = Condition
 
 
 def restart() -> None:

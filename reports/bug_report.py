@@ -53,8 +53,8 @@ def _report(confirmation: Confirmation) -> str:
         fenced("sh", "\n".join(launch.commands)),
         _plain(" ".join(launch.notes)),
         fenced("sh", f"pip install requests\npython {SCRIPT} {launch.url}"),
-        "The script exits 1 if the fault shows, and 0 if not. It plays a control first, and its "
-        "last line starts with `pass` only if nothing went wrong in either. "
+        "The script exits 1 if the fault shows, 0 if not, and 2 if it cannot tell, as when the "
+        "control that it plays first fails. "
         "It empties the server's cache, and the fault may kill the server.",
         "## What was seen",
         _plain(seen),

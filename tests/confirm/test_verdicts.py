@@ -189,7 +189,7 @@ def test_the_script_judges_alike_without_slotsim_and_keeps_text_as_text(engine, 
         with MockServer(case.case.launch.settings, fault) as server:
             assert run_script(tmp_path, server.url, KEY) == (status, words)
     with MockServer(case.case.launch.settings, "overruns", reach=0) as server:
-        assert run_script(tmp_path, server.url, KEY) == (0, "NOT ")  # Its control fails.
+        assert run_script(tmp_path, server.url, KEY) == (2, "CANN")  # Its control fails.
     assert not (tmp_path / "made").exists()
     report = files["report.md"]
     assert report.splitlines()[0].endswith("\\`\\`\\` \\<b\\>@\u200byou\\</b\\>")

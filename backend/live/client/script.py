@@ -24,10 +24,10 @@ def main(kind: type[Wire], case: Data) -> int:
     for note in verdict.notes:
         print(f"note: {note}")
     if verdict.control_symptom:
-        print(f"NOT CONFIRMED, and no pass: even in the control, {verdict.control_symptom.text}.")
-    elif verdict.other_symptom and not verdict.symptom:
-        other = verdict.other_symptom.text
-        print(f"NOT CONFIRMED, and no pass: {other}, which this fault would not cause.")
-    else:
-        print(f"FAIL: {verdict.symptom.text}." if verdict.symptom else "pass: no symptom.")
+        print(f"CANNOT TELL: even in the control, {verdict.control_symptom.text}.")
+        return 2
+    if verdict.other_symptom and not verdict.symptom:
+        print(f"CANNOT TELL: {verdict.other_symptom.text}, which this fault would not cause.")
+        return 2
+    print(f"FAIL: {verdict.symptom.text}." if verdict.symptom else "pass: no symptom.")
     return 1 if verdict.symptom else 0

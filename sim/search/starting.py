@@ -25,6 +25,8 @@ from slotsim.sim.search.corpus import Corpus
 from slotsim.sim.search.plan import Plan
 
 _LIMIT_BYTES = 1 << 26
+MOST_URGENT = 120
+"""Later ones add about one branch each, which is too little to keep a search from its own draws."""
 _LAID_OVER = {"races", "fail_on_risks", "idle_check", "own_checks", "compare_cores", "tree_core"}
 """These say how a scenario is run or judged, so any scenario can take them."""
 
@@ -59,7 +61,8 @@ def start_with(
     part, parts = plan.shard
     own = [pair for pair in usable[part - 1 :: parts] if pair[1] not in corpus.opening]
     corpus.starting = [scenario for _, scenario in own]
-    corpus.urgent_count = sum(not nearness or nearness[index] > 0 for index, _ in own)
+    near_count = sum(not nearness or nearness[index] > 0 for index, _ in own)
+    corpus.urgent_count = min(near_count, MOST_URGENT)
 
 
 def _nearness(shipped: Shipped, changed: Sequence[ChangedLine]) -> Counter[int]:

@@ -112,9 +112,10 @@ def test_a_search_replays_it_unless_told_not_to_and_resumes_within_it(tmp_path):
 
 def test_it_is_replayed_once_and_in_order_between_draws_and_what_a_folder_has_kept():
     opening = [SCENARIOS[1], *(replace(SCENARIOS[0], title=str(each)) for each in range(9))]
-    runs = 2 * len(SCENARIOS) + 20
+    runs = 4 * len(SCENARIOS)
     assert list(replays_of(started(), runs).values()) == SCENARIOS
-    assert list(replays_of(started(), 9)) == [1, 2, 3, 5, 6, 7]
+    places = list(replays_of(started(), runs))
+    assert places[:6] == [1, 2, 3, 5, 6, 7] and places[-1] - places[-2] == 4
     replayed = replays_of(started(opening=opening), runs).values()
     assert [each for each in replayed if each not in opening] == [SCENARIOS[0], *SCENARIOS[2:]]
     assert len(replayed) == len(SCENARIOS) + 9

@@ -2,7 +2,7 @@
 
 import ast
 import difflib
-import itertools
+from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 
 from slotsim.backend.probes import can_be_probed, terms_of
@@ -38,19 +38,21 @@ def changed_lines(before: str, after: str) -> tuple[dict[int, tuple[int, str]], 
 
 
 def new_terms(before: str, after: str) -> Iterator[tuple[ast.expr, bool]]:
-    """Those that their function lacked, each with the truth at which it decides."""
+    """Those that their function now tests more often, each with the truth at which it decides."""
+    old, new = list(_tested_in(before)), list(_tested_in(after))
+    added = Counter(key for key, _, _ in new) - Counter(key for key, _, _ in old)
+    return ((term, truth) for key, term, truth in new if truth is not None and key in added)
 
-    def terms_in(text: str) -> Iterator[tuple[tuple[str, str], ast.expr, bool]]:
-        for name, function in functions_in(_parsed(text)):
-            for joined, index in itertools.chain.from_iterable(map(terms_of, ast.walk(function))):
+
+def _tested_in(text: str) -> Iterator[tuple[tuple[str, str], ast.expr, bool | None]]:
+    """With the whole tests, which have no such truth, since one may become a term."""
+    for name, function in functions_in(_parsed(text)):
+        for node in ast.walk(function):
+            if isinstance(node, ast.If | ast.While):
+                yield (name, ast.unparse(node.test)), node.test, None
+            for joined, index in terms_of(node):
                 if not isinstance(term := joined.values[index], ast.BoolOp):
                     yield (name, ast.unparse(term)), term, isinstance(joined.op, ast.Or)
-
-    old = {key for key, _, _ in terms_in(before)}
-    for name, function in functions_in(_parsed(before)):  # A whole test may become a term.
-        tests = (node.test for node in ast.walk(function) if isinstance(node, ast.If | ast.While))
-        old.update((name, ast.unparse(test)) for test in tests)
-    yield from ((term, truth) for key, term, truth in terms_in(after) if key not in old)
 
 
 def code_around(text: str, changed: Collection[int]) -> tuple[str, str]:

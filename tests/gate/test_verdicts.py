@@ -192,6 +192,8 @@ def test_a_pass_names_a_new_term_that_never_decided(repo, cli):
 def test_the_condition_that_a_term_is_added_to_is_not_new():
     before, after = (f"def f(a, b):\n    if {test}:\n        pass" for test in ("a", "a and b"))
     assert [(term.id, truth) for term, truth in new_terms(before, after)] == [("b", False)]
+    before, after = (f"{each}\n    if b: pass" for each in (before, after))
+    assert [(term.id, truth) for term, truth in new_terms(before, after)] == [("b", False)]
 
 
 def test_changed_lines_are_counted_over_all_the_scenarios_of_a_run(repo, cli):

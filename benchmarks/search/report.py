@@ -136,6 +136,8 @@ def main() -> None:
             f"{len(reached(searches) & half)} of {len(half)} faults, of which "
             f"{len(reached(searches) & harmful)} do harm."
         )
+        ran = [sum(name.startswith("drop ") for name in reached([each])) for each in searches]
+        print(f"Give-backs of either half that ran, by seed: {ran}")
         if any(left := [len(untried(search, harmful)) for search in searches]):
             print(f"NOT FINISHED: by seed, {left} of those have runs in which they were not tried.")
     reach = [reached(searches) & harmful for searches in sides.values()]

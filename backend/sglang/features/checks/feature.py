@@ -6,10 +6,8 @@ such as the order of eviction, and the idle one can kill a real server by being 
 
 from typing import Any
 
-from msgspec.structs import replace
-
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.features.base import Feature
+from slotsim.backend.sglang.features.base import Feature, reporting
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.errors import SlotsimError
@@ -77,11 +75,8 @@ class OwnChecks(Feature):
             if isinstance(error, SlotsimError) or not (panicked or isinstance(error, Exception)):
                 raise
             crash = stepper.device.lanes.explain(error)
-            first, *rest = census.pools
             failure = Violation("crash", None, (), crash.message, crash=crash)
-            return replace(
-                census, pools=[replace(first, reported=[*first.reported, failure]), *rest]
-            )
+            return reporting(census, [failure])
         return census
 
     def _check(self, real: Function, *arguments: Any, **keywords: Any) -> None:

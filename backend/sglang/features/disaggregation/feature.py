@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from slotsim.backend.operations import Access, Stream
 from slotsim.backend.sglang import gaps
 from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
+from slotsim.backend.sglang.features.base import reporting
 from slotsim.backend.sglang.features.disaggregation import MODE, backups, settings
 from slotsim.backend.sglang.features.disaggregation.addresses import Addresses
 from slotsim.backend.sglang.features.disaggregation.arrivals import Arrivals
@@ -108,10 +109,7 @@ class Disaggregation(Passes):
         if error := self.wire.own_error or Calls.newest.own_error:
             raise gaps.unknown_layout(error) from error
         found = self.arrivals.strays() + (self.offload.overwritten() if self.offload else [])
-        if not found:
-            return census
-        first, *rest = census.pools
-        return replace(census, pools=[replace(first, reported=[*first.reported, *found]), *rest])
+        return reporting(census, found)
 
     def _records(self) -> Mapping[str, Any]:
         """Those that may have a metadata entry, by name.

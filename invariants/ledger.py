@@ -13,12 +13,11 @@ import numpy as np
 from slotsim.invariants.counters import check_counters
 from slotsim.invariants.free_lists import IdArray, LastReading
 from slotsim.invariants.holds import MAY_REST, Part, Pool, Scope
-from slotsim.invariants.snapshot import Snapshot, is_plain, snapshot_of
+from slotsim.invariants.snapshot import ID_BYTES, Snapshot, is_plain, snapshot_of
 from slotsim.invariants.violation import joined
 
 _FREE = 0
 """In `_owners`. An entry's number is above it, and a holder's below."""
-_ID_BYTES = 8
 
 
 class Ledger:
@@ -153,7 +152,7 @@ class Ledger:
         for name, is_locked, ids in now.entries:
             cached[name] = cached.get(name, b"") + ids
             if is_locked or (not shows_locks and self._lockers[name]):
-                locked[name] = locked.get(name, 0) + len(ids) // _ID_BYTES
+                locked[name] = locked.get(name, 0) + len(ids) // ID_BYTES
         for name, ids in cached.items():
             if ids != self._cached.get(name, b""):
                 left, came = _exchange(self._cached, name, ids)

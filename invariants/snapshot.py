@@ -9,6 +9,8 @@ from msgspec import Struct
 from slotsim.errors import SlotsimError
 from slotsim.invariants.holds import Counter, Ids, Mode, Party, Pool
 
+ID_BYTES = 8
+
 
 class Snapshot(Struct, frozen=True, gc=False):
     """All that the checks of ownership read of a plain pool, except its free list."""

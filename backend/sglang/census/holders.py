@@ -58,6 +58,10 @@ def record_of(owner: Any) -> Any:
     return owner.kv if hasattr(owner.kv, "req_pool_idx") else owner
 
 
+def length_of(request: Any) -> int:
+    return len(request.origin_input_ids) + len(request.output_ids)
+
+
 def request_holders(requests: Mapping[str, Any], admitted: Collection[str]) -> list[Holder]:
     """`requests` are by the scenario's names. The `admitted` have a lock, but no row yet."""
     holders = []

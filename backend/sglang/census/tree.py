@@ -10,10 +10,10 @@ from msgspec import Struct
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import FULL, WINDOW, Holder, component_of
 from slotsim.backend.sglang.model.storage import Views
+from slotsim.invariants.snapshot import ID_BYTES
 
 Slots = bytes
 """A copy of some int64 slot ids. Unlike arrays, two readings of these can be compared."""
-SLOT_BYTES = 8
 _SPARE_VIEWS = 64
 
 _BOOKS = (
@@ -115,7 +115,7 @@ class Tree:
                 is_skipped = node.id in receipt.skipped_nodes.get(WINDOW, ())
                 needed[index] = max(needed.get(index, 0), 0 if is_skipped else rest)
                 index, rest = node.parent, rest - len(node.tokens)
-        sizes = {index: len(nodes[index].slots.get(WINDOW, b"")) // SLOT_BYTES for index in needed}
+        sizes = {index: len(nodes[index].slots.get(WINDOW, b"")) // ID_BYTES for index in needed}
         return sum(min(sizes[index], needed[index]) for index in needed), sum(sizes.values())
 
     def transfers(self) -> list[tuple[str, object]]:

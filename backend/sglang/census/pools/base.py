@@ -11,9 +11,10 @@ from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.extras import DECLARED, extra_holds
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.locks import implied_locks
-from slotsim.backend.sglang.census.tree import SLOT_BYTES, HostSide, Node, Tree
+from slotsim.backend.sglang.census.tree import HostSide, Node, Tree
 from slotsim.backend.sglang.model.storage import Array, Views
 from slotsim.invariants.holds import Contents, Counter, Entry, Hold, Ids, Lock, Need, Pool, Tier
+from slotsim.invariants.snapshot import ID_BYTES
 from slotsim.invariants.violation import Violation
 
 _NAMING_ORDER = ("free",)
@@ -205,7 +206,7 @@ class TreePool(EnginePool):
             if (count or lockers) and shown is not None:
                 locks.append(Lock(name, count, tuple(lockers)))
             if (slots := stored[index]) is not None:
-                start, end = end, end + len(slots) // SLOT_BYTES
+                start, end = end, end + len(slots) // ID_BYTES
                 entries.append(Entry(name, ids[start:end:unit], knows_locks and count > 0))
                 spans.append((index, end - start))
         for node_id, lockers in implied.items():

@@ -10,7 +10,7 @@ from typing import Any
 from msgspec.structs import replace
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.census.holders import Holder, record_of
+from slotsim.backend.sglang.census.holders import Holder, length_of, record_of
 from slotsim.backend.sglang.features.base import Feature, reporting
 from slotsim.backend.sglang.features.hoard.locks import WindowLocks
 from slotsim.backend.sglang.features.hoard.windows import INTERVAL_VARIABLE, Windows
@@ -59,7 +59,7 @@ class Hoard(Feature):
         for request in requests.values():
             if request.session is not None:
                 name = sessions[request.session.session_id]
-                self._longest[name] = max(self._longest.get(name, 0), _length(request))
+                self._longest[name] = max(self._longest.get(name, 0), length_of(request))
                 turns[record_of(request).req_pool_idx] = request
         if self._locks is not None:
             self._locks.see(others, turns)
@@ -88,13 +88,13 @@ class Hoard(Feature):
         elif request.session is not None:
             length = self._longest[self.stepper.frontend.session_names[request.session.session_id]]
         else:
-            length = _length(request)
+            length = length_of(request)
         usable = -(-length // page)
         needs = {"kv": Need(party, name, usable, -(-self._ahead // page), "its tokens")}
         if request is None:
             return needs
         if self._windows is not None and (gone := self._windows.gone(request)):
-            first = max(_length(request) - self._windows.tokens - 1, gone) // page
+            first = max(length_of(request) - self._windows.tokens - 1, gone) // page
             usable, slack = -(-holder.allocated_tokens // page) - first, first - gone // page
             needs["swa"] = Need(party, name, usable, slack, "its window", spent_first=True)
         if self._lazy_interval and request.session is None:
@@ -112,7 +112,7 @@ class Hoard(Feature):
                 if prefills and request not in (batch.decoding_reqs or ()):
                     self._windows.see_chunk(request, batch.prefix_lens[index], is_cached=is_cached)
                 else:
-                    self._windows.see_decode(request, _length(request), is_mixed=prefills)
+                    self._windows.see_decode(request, length_of(request), is_mixed=prefills)
         return real(scheduler, batch, **keywords)
 
     def _trigger(self, real: Function, *arguments: Any, **keywords: Any) -> Any:
@@ -141,10 +141,6 @@ def _ahead(arguments: Any, page_tokens: int) -> int:
     branch = (arguments.speculative_num_steps or 1) + 2 * page_tokens
     branches = arguments.speculative_eagle_topk or 1
     return 2 * max(arguments.speculative_num_draft_tokens or 1, branches * branch)
-
-
-def _length(request: Any) -> int:
-    return len(request.origin_input_ids) + len(request.output_ids)
 
 
 FEATURE = Hoard

@@ -12,7 +12,7 @@ One that goes too soon does harm only if an eviction then comes, which few runs 
 from collections.abc import Collection, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from slotsim.backend.sglang.census.holders import WINDOW, Holder, Receipt
+from slotsim.backend.sglang.census.holders import WINDOW, Holder, Receipt, length_of
 from slotsim.backend.sglang.features.disaggregation.queues import Queues
 from slotsim.backend.sglang.features.hoard.windows import Windows
 from slotsim.backend.sglang.features.switches import EARLY_UNLOCK
@@ -87,7 +87,7 @@ class WindowLocks:
         return [Violation("lock", "swa", ids, message, wrong.note, requests)]
 
     def _still_read(self, request: Any, holder: Holder) -> str:
-        length = len(request.origin_input_ids) + len(request.output_ids)
+        length = length_of(request)
         start = length + _LENGTH_LAG - self._windows.tokens
         if request.finished() or holder.borrowed_tokens <= max(start, 0):
             return ""

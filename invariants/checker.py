@@ -104,12 +104,15 @@ class Checker:
                 return False
             if verdict is not True:
                 lacking.append(verdict)
+        # The next round may no longer show what this step has written.
+        self._right.update(census.prefixes)
+        if any(self._check_use(pool, census) for pool in census.pools):
+            return False
         if lacking:
             holders = {*part.holders, *(each for scope in lacking for each in scope.holders)}
             nodes = {*part.nodes, *(each for scope in lacking for each in scope.nodes)}
             return self.scope_of(holders, nodes)
-        self._right.update(census.prefixes)
-        return not any(self._check_use(pool, census) for pool in census.pools)
+        return True
 
     def forget(self) -> None:
         """The next census is checked from nothing."""

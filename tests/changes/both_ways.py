@@ -9,6 +9,7 @@ from editing import planted
 from msgspec.structs import replace
 
 from slotsim.invariants import checker
+from slotsim.invariants.holds import Scope
 from slotsim.invariants.step import Step
 from slotsim.sim import readings
 from slotsim.sim.runner import execute
@@ -152,6 +153,29 @@ def with_last_check_failing(cause, scenario, engine):
 
     with as_if_crowded(), mock.patch.object(OwnChecks, "amend", amend):
         return execute(scenario, engine)
+
+
+def spoil_a_cached_block(backend):
+    from slotsim.backend.vllm.census.blocks import cached, free_ids
+
+    pool = backend._reader.block_pool
+    blocks = {block for _, block in cached(pool)}.intersection(free_ids(pool))
+    backend._runner.model.memory.write(min(blocks), 0, 0, [12345])
+
+
+def with_a_write_at_a_second_round(scenario, engine):
+    """To vLLM, at the last step whose part had to be asked for twice. Gives that step too."""
+    real, steps, asked_twice = checker.Checker.check_part, [], []
+
+    def check_part(*arguments):
+        if isinstance(verdict := real(*arguments), Scope):
+            asked_twice.append(len(steps) + 1)
+        return verdict
+
+    with as_if_crowded():
+        with mock.patch.object(checker.Checker, "check_part", check_part):
+            assert not execute(scenario, engine, observers=[steps.append], in_part=True).findings
+        return asked_twice[-1], *tampered(scenario, engine, asked_twice[-1], spoil_a_cached_block)
 
 
 def with_lists_on_the_device(fault, scenario, engine):

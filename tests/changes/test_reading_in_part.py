@@ -293,3 +293,12 @@ def test_both_ways_are_equal_on_vllm():
         assert_seen_by_a_part(in_part, in_full, counts)
         assert in_full[0]
     assert_equal_and_mostly_in_part(outcomes)
+
+
+@pytest.mark.vllm
+def test_a_write_shows_at_a_step_whose_part_is_asked_for_twice():
+    """An eviction from the host cache makes that step, and vLLM shows a write only once."""
+    events = [each for n in range(8) for each in on_vllm.served(f"r{n}", f"{100 + n}*13")]
+    case = on_vllm.scenario(*events, sim={"connector": "offloading"}, num_cpu_blocks=8)
+    step, result, stops = on_vllm.in_worker(ways.with_a_write_at_a_second_round, case)
+    assert ([each.kind for each in result.findings], stops) == (["content"], [step, step])

@@ -3,6 +3,7 @@
 Each check compares DEVICE with something that needs no GPU. In a dry run DEVICE is the CPU.
 """
 
+import itertools
 import json
 import sys
 from collections import Counter
@@ -19,12 +20,14 @@ from msgspec.structs import replace
 from slotsim.backend.protocol import Target
 from slotsim.backend.shared.geometry import GEOMETRY
 from slotsim.errors import ScenarioError, SlotsimError, Uncheckable
+from slotsim.scenarios.events import Submit
 from slotsim.scenarios.generate.dice import seeded
 from slotsim.scenarios.generate.scenarios import draw_scenario
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.reader import planted_specimen_names, read_specimen
 from slotsim.scenarios.scenario import Scenario
 from slotsim.sim.dispatch import run_on
+from slotsim.sim.readings import CROWD
 from slotsim.sim.results import Result
 from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
@@ -117,17 +120,19 @@ def against_cpu(name: str, target: Target, scenarios: dict[str, Scenario]) -> Ch
 
 
 def large_pools(device: str) -> Check:
-    """On a GPU these free lists stay there. One run is sound, and one frees a cached state."""
+    """On a GPU these free lists stay there. Each scenario runs sound, and with a fault."""
     fault = "donate-and-free"
     specimen = read_specimen(fault).scenario
     sizes = {"max_total_tokens": 758_528, "max_mamba_cache_size": 8192}
-    scenario, problems = replace(specimen, config={**specimen.config, **sizes}), []
-    for planted in (None, fault):
+    alone = replace(specimen, config={**specimen.config, **sizes})
+    others = (Submit(f"crowd{n}", f"{100 + n}*2", 1) for n in range(CROWD + 20))
+    crowded, problems = replace(alone, events=(*others, *alone.events)), []
+    for scenario, planted in itertools.product((alone, crowded), (None, fault)):
         right = run_on(Target(fault=planted), scenario)
         tested = run_on(Target(backend="torch", device=device, fault=planted), scenario)
         if _outcome(tested) != _outcome(right) or bool(right.findings) != bool(planted):
             problems.append(f"{_outcome(tested)}, and {_outcome(right)} on reference")
-    return check("large pools", "758,528 slots, with and without a fault", problems)
+    return check("large pools", "758,528 slots, crowded or not, with a fault or none", problems)
 
 
 def _syncs(result: Result) -> Counter[str]:

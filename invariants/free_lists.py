@@ -66,8 +66,10 @@ class LastReading:
             if is_on_device(free):
                 self._on_device = free.copy()
                 return free.changes_since(earlier, self._first_id, self._size)
-            self._on_device = None
+            self._on_device, self._run = None, range(0)
             self._keep(np.asarray(earlier))
+        elif is_on_device(free):  # It has grown long enough to stay there.
+            self._on_device = free.copy()
         if not self._run:  # To lose or gain a run changes every id, so a lost one is not sought.
             return self._move_others_to(np.ascontiguousarray(free, np.int64))
         before, (self._run, others) = self._run, _split(free)

@@ -195,14 +195,25 @@ def test_a_draw_from_a_long_list_changes_only_the_ids_that_were_drawn():
     assert (np.setdiff1d(left, came).tolist(), len(left) - len(came)) == ([50_009], 0)
 
 
+class Guarded(DeviceIds):
+    def __array__(self, *_, **__):
+        raise AssertionError("the free list came to the host")
+
+    __iter__ = __getitem__ = __array__
+
+
+@pytest.mark.parametrize("device", ["cpu", ON_A_GPU])
+def test_a_list_that_was_short_stays_on_the_device_once_it_is_long_again(device):
+    ids = torch.arange(1, 10, device=device)
+    last = free_lists.LastReading(DeviceIds(ids), 1, 9)
+    readings = [[8, 9], DeviceIds(ids[4:]), Guarded(ids[5:]), [9]]
+    changes = ([set(joined(each).tolist()) for each in last.move_to(free)] for free in readings)
+    net = [(sorted(left - came), sorted(came - left)) for left, came in changes]
+    assert net == [([1, 2, 3, 4, 5, 6, 7], []), ([], [5, 6, 7]), ([5], []), ([6, 7, 8], [])]
+
+
 @pytest.mark.parametrize("device", ["cpu", ON_A_GPU])
 def test_only_the_verdict_leaves_the_device(device):
-    class Guarded(DeviceIds):
-        def __array__(self, *_, **__):
-            raise AssertionError("the free list came to the host")
-
-        __iter__ = __getitem__ = __array__
-
     size = 758_528
     free = torch.arange(101, size + 1, device=device)
     holds = [Hold("request", "a", np.arange(1, 101)), Hold("transfer", "copy", [7], "write")]

@@ -226,3 +226,5 @@ def test_the_scheduler_waits_for_a_store_call_before_it_compacts_a_unified_host_
     old = "while self._layout_users: self._layout_condition.wait()"
     waits = {"file": file, "old": old, "new": "assert not self._layout_users, 'it would wait'"}
     assert "it would wait" in in_worker(layouts.edited, [waits], case).findings[0].message
+    reworded = "assert self._layout_condition.wait_for(lambda: not self._layout_users, 60)"
+    assert in_worker(layouts.edited, [waits | {"new": reworded}], case).findings == ()

@@ -9,7 +9,7 @@ from typing import Any
 import torch
 import zmq
 
-from slotsim.backend.sglang import device, source
+from slotsim.backend.sglang import device, signals, source
 from slotsim.backend.sglang.features.disaggregation import control, engine, threads
 from slotsim.backend.sglang.features.disaggregation.threads import Over
 from slotsim.backend.sglang.features.disaggregation.wire import BOOTSTRAP_PORT, HOSTS
@@ -30,7 +30,7 @@ def install() -> None:
     )
     shared = {
         "threading": Over(
-            threading, Thread=threads.Thread, Event=threads.Event, Condition=threads.Condition
+            threading, Thread=threads.Thread, Event=signals.Event, Condition=signals.Condition
         ),
         "concurrent": SimpleNamespace(futures=futures),
         "zmq": Over(zmq, Context=control.Socket),

@@ -55,39 +55,6 @@ class Thread:
         self._thread.join(None if timeout is None else 1000 * timeout)
 
 
-class Event(operations.Flag):
-    def __init__(self) -> None:
-        super().__init__(device.current().lanes)
-
-    def is_set(self) -> bool:
-        return self.done
-
-    def wait(self, timeout: float | None = None) -> bool:
-        return super().wait(None if timeout is None else 1000 * timeout)
-
-
-class Condition:
-    """No thread blocks while it has a lock, so there is none here."""
-
-    def __init__(self) -> None:
-        self._notice = Event()
-
-    def __enter__(self) -> None:
-        return
-
-    def __exit__(self, *_: object) -> None:
-        return
-
-    def notify(self, _: int = 1) -> None:
-        self._notice.set()
-
-    notify_all = notify
-
-    def wait(self, timeout: float | None = None) -> bool:
-        self._notice.clear()
-        return self._notice.wait(timeout)
-
-
 class Future(concurrent.futures.Future[Any]):
     """The real one would block the process, in which its job has yet to run."""
 

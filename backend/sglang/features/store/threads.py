@@ -9,14 +9,14 @@ from typing import Any, ClassVar
 import greenlet
 
 from slotsim.backend import operations
-from slotsim.backend.sglang import device
+from slotsim.backend.sglang import device, signals
 
 
-class Event(operations.Flag):
+class Event(signals.Event):
     of_run: ClassVar["list[Event]"] = []
 
     def __init__(self) -> None:
-        super().__init__(device.current().lanes)
+        super().__init__()
         Event.of_run.append(self)
 
     def is_set(self) -> bool:
@@ -135,27 +135,6 @@ class _ItemOrStop(operations.Waitable):
         return self._items.done or any(event.done for event in Event.of_run)
 
 
-class Condition:
-    """It needs no lock, since a thread runs until it blocks."""
-
-    def __init__(self, _lock: object = None) -> None:
-        self._waiting: list[operations.Flag] = []
-
-    def __enter__(self) -> None:
-        pass
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
-    def wait(self) -> None:
-        self._waiting.append(notified := operations.Flag(device.current().lanes))
-        notified.wait()
-
-    def notify_all(self) -> None:
-        while self._waiting:
-            self._waiting.pop().set()
-
-
 class LeaseDepths:
     """How many leases each thread has on a unified host pool's layout, as across a store call.
 
@@ -187,7 +166,7 @@ class BackingThreading(Threading):
     """For a unified host pool. The scheduler waits while it has the pool's lock, which blocks no
     greenlet, since it is an `RLock` and they are all one thread to it."""
 
-    Condition = Condition
+    Condition = signals.Condition
 
 
 def restart() -> None:

@@ -94,9 +94,7 @@ class CensusReader:
                 holds.setdefault(name, []).extend(own)
         survey = Survey(self.tree, self._nodes, self._names, holders, idle, needs, holds)
         pools = [pool.read(survey) for pool in self.pools.values()]
-        if self.reported:
-            pools[0] = replace(pools[0], reported=[*pools[0].reported, *self.reported])
-        return Census(pools, self._prefixes)
+        return reporting(Census(pools, self._prefixes), self.reported)
 
     def _note_nodes(self, nodes: list[Node]) -> None:
         """To compare a node's tokens with last time's is far quicker than to make their tuple."""
@@ -110,6 +108,14 @@ class CensusReader:
             self._names.append(name := self.tree.name_of(node.id))
             tokens = tokens if node.tokens == before else tuple(node.tokens)
             self._prefixes.append(Prefix(name, node.parent, tokens))
+
+
+def reporting(census: Census, found: Sequence[Violation]) -> Census:
+    """The census, with what a feature has found wrong by itself."""
+    if not found:
+        return census
+    first, *rest = census.pools
+    return replace(census, pools=[replace(first, reported=[*first.reported, *found]), *rest])
 
 
 def _tree_of(scheduler: Any) -> Tree:

@@ -3,15 +3,12 @@
 from collections.abc import Iterable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, ClassVar
 
-from msgspec.structs import replace
-
 from slotsim.backend.sglang.census.holders import Holder
 from slotsim.backend.sglang.census.pools.base import EnginePool
 from slotsim.backend.sglang.model.configs import ModelKind
 from slotsim.backend.sglang.model.layers import Layer
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.invariants.holds import Census
-from slotsim.invariants.violation import Violation
 from slotsim.scenarios.events import Event
 from slotsim.scenarios.settings import Config, Sim
 
@@ -84,11 +81,3 @@ class Feature:
     def at_idle(self, on_idle: Function) -> bool:
         """Whether it still had work at the end of an idle turn, and gave a step for that."""
         return False
-
-
-def reporting(census: Census, found: Sequence[Violation]) -> Census:
-    """The census, with what a feature has found wrong by itself."""
-    if not found:
-        return census
-    first, *rest = census.pools
-    return replace(census, pools=[replace(first, reported=[*first.reported, *found]), *rest])

@@ -7,7 +7,8 @@ such as the order of eviction, and the idle one can kill a real server by being 
 from typing import Any
 
 from slotsim.backend.sglang import source
-from slotsim.backend.sglang.features.base import Feature, reporting
+from slotsim.backend.sglang.census.reader import reporting
+from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.source import Function, Hook
 from slotsim.backend.sglang.stations.stepper import Stepper, Visit
 from slotsim.errors import SlotsimError

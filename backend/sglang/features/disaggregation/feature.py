@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from slotsim.backend.operations import Access, Stream
 from slotsim.backend.sglang import gaps
 from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
-from slotsim.backend.sglang.features.base import reporting
+from slotsim.backend.sglang.census.reader import reporting
 from slotsim.backend.sglang.features.disaggregation import MODE, backups, settings
 from slotsim.backend.sglang.features.disaggregation.addresses import Addresses
 from slotsim.backend.sglang.features.disaggregation.arrivals import Arrivals

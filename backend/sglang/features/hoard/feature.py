@@ -11,7 +11,8 @@ from msgspec.structs import replace
 
 from slotsim.backend.sglang import source
 from slotsim.backend.sglang.census.holders import Holder, length_of, record_of
-from slotsim.backend.sglang.features.base import Feature, reporting
+from slotsim.backend.sglang.census.reader import reporting
+from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.hoard.locks import WindowLocks
 from slotsim.backend.sglang.features.hoard.windows import INTERVAL_VARIABLE, Windows
 from slotsim.backend.sglang.source import Function, Hook

@@ -46,11 +46,11 @@ class WindowLocks:
         self._queues = Queues(scheduler, "decode") if _is_sent_windows(scheduler) else None
         self._taken: dict[str, tuple[object, int]] = {}
         """Each request's latest lock, and how many decodes it had when that was first seen."""
-        self._wrong: _Wrong | None = None
+        self._wrong: list[_Wrong] = []
 
     def see(self, holders: Sequence[Holder], turns: Mapping[int, Any]) -> None:
         """`turns` are the requests of sessions, by their rows."""
-        self._wrong, requests = None, self._stepper.view.requests
+        self._wrong, requests = [], self._stepper.view.requests
         awaited = () if self._queues is None else _awaited(self._queues)
         may_be_due = bool(self._switch or awaited)
         for holder in holders:
@@ -72,19 +72,23 @@ class WindowLocks:
             else:
                 note = self._outlived(request, receipt)
             if note:
-                self._wrong = _Wrong(holder, receipt.node_id, request, note, is_kept)
-                return
+                self._wrong.append(_Wrong(holder, receipt.node_id, request, note, is_kept))
 
     def findings(self, census: Census) -> list[Violation]:
-        if (wrong := self._wrong) is None or not (ids := self._window_at(wrong.node_id, census)):
-            return []
+        """One is enough, but a node may have no window pages left to be wrong about."""
+        for wrong in self._wrong:
+            if ids := self._window_at(wrong.node_id, census):
+                return [self._describe(wrong, ids)]
+        return []
+
+    def _describe(self, wrong: _Wrong, ids: tuple[int, ...]) -> Violation:
         holder, pages = holder_name(wrong.holder.party, wrong.holder.name), slots("swa", ids)
         requests = self._stepper.names([wrong.request])
         if wrong.is_kept:
             message = f"{holder} goes on locking {pages} in the tree, which it cannot use"
-            return [Violation("hoard", "swa", ids, message, f"{wrong.note}. {_ADVICE}", requests)]
+            return Violation("hoard", "swa", ids, message, f"{wrong.note}. {_ADVICE}", requests)
         message = f"{holder} has unlocked {pages} in the tree, though its window is not past them"
-        return [Violation("lock", "swa", ids, message, wrong.note, requests)]
+        return Violation("lock", "swa", ids, message, wrong.note, requests)
 
     def _still_read(self, request: Any, holder: Holder) -> str:
         length = length_of(request)

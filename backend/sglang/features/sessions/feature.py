@@ -4,9 +4,10 @@ from collections.abc import Mapping
 from typing import Any
 
 from slotsim.backend.sglang.census.holders import Holder, holder_of, record_of
+from slotsim.backend.sglang.census.reader import reporting
 from slotsim.backend.sglang.census.tree import UnifiedTree
 from slotsim.backend.sglang.clock import CLOCK
-from slotsim.backend.sglang.features.base import Feature, reporting
+from slotsim.backend.sglang.features.base import Feature
 from slotsim.backend.sglang.features.sessions import AWARE
 from slotsim.backend.sglang.features.sessions.references import stale_references
 from slotsim.backend.sglang.source import Function, Hook

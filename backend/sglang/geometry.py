@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from slotsim.backend.sglang import features, split
+from slotsim.backend.sglang import features, split, tuning
 from slotsim.backend.sglang.features import sessions
 from slotsim.backend.sglang.features.speculation import has_draft_model
 from slotsim.backend.shared import draws, geometry, pairs
@@ -87,11 +87,12 @@ def _draw_one(draft: Draft) -> None:
 _OF_ONE = replace(
     geometry.GEOMETRY,
     draw=_draw,
+    tune=tuning.draw,
     shape=_shape,
     complete=features.complete,
     tighter=_tighter,
     go_together=_go_together,
-    themes={**geometry.GEOMETRY.themes, **features.themes(), **split.THEMES},
+    themes={**geometry.GEOMETRY.themes, **features.themes(), **split.THEMES, **tuning.THEMES},
     retimed=functools.partial(geometry.retimed, policies=_RETIMING),
     two_server_keys=split.OWN_KEYS,
 )

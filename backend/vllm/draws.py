@@ -95,6 +95,17 @@ def draw(draft: Draft) -> None:
         del draft.values[key]
 
 
+def tune(draft: Draft) -> None:
+    values = draft.values
+    if values.get("cache_aware_admission_window"):
+        draft.sometimes("cache_aware_admission_threshold", 40, (0.0,))
+    least = values.get(REQUESTS, 4) * (values.get(DRAFTS, 0) + 1)
+    if (fewer := values.get(BATCH, 0) * 3 // 4) > least:
+        draft.sometimes("max_num_scheduled_tokens", 4, (fewer,))
+    if values.get("model") == "swa" and not values.get(RETENTION):
+        draft.sometimes("disable_hybrid_kv_cache_manager", 10)
+
+
 def _draw_model(draft: Draft) -> None:
     pools = pools_of(draft.choose("model", _MODELS) or "mamba")
     block = draft.choose(BLOCK, (4, 4, 4, 8, 8, 16, 2)) or 16

@@ -101,6 +101,7 @@ def displaced(config: Config, held: Mapping[str, Any]) -> Iterator[str]:
 
 GEOMETRY = Geometry(
     draw=draws.draw,
+    tune=draws.tune,
     complete=complete,
     shape=shape,
     sizes=(BLOCK, BLOCKS),

@@ -1,5 +1,6 @@
 """Draw a scenario's `[sim]` and `[config]`: the engine's geometry first, and then what is ours."""
 
+from msgspec import to_builtins
 from msgspec.structs import replace
 
 from slotsim.scenarios.generate.dice import Dice
@@ -8,6 +9,7 @@ from slotsim.scenarios.generate.servers import is_for_two_servers
 from slotsim.scenarios.generate.space import Space
 from slotsim.scenarios.scenario import Scenario
 from slotsim.scenarios.settings import Config, Sim
+from slotsim.scenarios.sides import split_key
 from slotsim.scenarios.validate import SIM_KEYS
 
 
@@ -33,6 +35,15 @@ def with_drawn_core(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     sim = replace(scenario.sim, tree_core=dice.pick(_cores(space)))
     starts = space.geometry.starts_with(sim, scenario.config)
     return replace(scenario, sim=sim) if starts else scenario
+
+
+def with_drawn_tuning(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
+    had = to_builtins(scenario.sim) | scenario.config
+    # A key that one of two servers has is left alone for both.
+    draft = draft_in(dice, space).branch(had, without={split_key(key)[1] for key in had})
+    space.geometry.tune(draft)
+    drawn = {key: value for key, value in draft.values.items() if key not in had}
+    return replace(scenario, config=scenario.config | drawn)
 
 
 def _cores(space: Space) -> tuple[str, ...]:

@@ -81,6 +81,8 @@ class Geometry(Struct, frozen=True, kw_only=True):
 
     draw: Callable[[Draft], object] = _nothing
     """Draw settings that the engine starts with. Tight pools take the paths that go wrong."""
+    tune: Callable[[Draft], object] = _nothing
+    """Draw the rare keys of `[config]` that no traffic depends on. A variation can gain them."""
     complete: Callable[[Sim, Mapping[str, Value]], Config] = _as_given
     """The `[config]` with every default filled in."""
     shape: Callable[[Sim, Config], Shape] = _plain_shape

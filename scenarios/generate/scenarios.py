@@ -5,7 +5,12 @@ from collections.abc import Iterable
 from msgspec.structs import replace
 
 from slotsim.scenarios import events as ev
-from slotsim.scenarios.generate.configs import draft_in, draw_settings, with_drawn_core
+from slotsim.scenarios.generate.configs import (
+    draft_in,
+    draw_settings,
+    with_drawn_core,
+    with_drawn_tuning,
+)
 from slotsim.scenarios.generate.dice import Dice
 from slotsim.scenarios.generate.options import with_drawn_timeouts
 from slotsim.scenarios.generate.servers import may_split
@@ -28,10 +33,10 @@ _TWO_SERVERS_PERCENT = 12
 
 def draw_scenario(dice: Dice, space: Space) -> Scenario:
     scenario = _draw(dice, space)
-    # It is the last choice, so a seed's scenarios for one server are the same with it and without.
+    # It comes late, so a seed's traffic for one server is the same with it and without.
     if may_split(space) and draft_in(dice, space).wants("disaggregated", _TWO_SERVERS_PERCENT):
-        return _draw(dice, replace(space, held={**space.held, "disaggregated": True}))
-    return scenario
+        scenario = _draw(dice, replace(space, held={**space.held, "disaggregated": True}))
+    return with_drawn_tuning(dice, space, scenario)
 
 
 def _draw(dice: Dice, space: Space) -> Scenario:
@@ -51,7 +56,8 @@ def vary(dice: Dice, space: Space, scenario: Scenario) -> Scenario:
     for _ in range(dice.pick((1, 1, 2, 3))):
         change = dice.weighted({_insert: 5, _new_ending: 3, _delete: 2, _nudge: 3, _reconfigure: 2})
         scenario = change(dice, space, scenario) if scenario.events else scenario
-    return with_drawn_core(dice, space, with_events(scenario, scenario.events[:MOST_EVENTS]))
+    scenario = with_drawn_core(dice, space, with_events(scenario, scenario.events[:MOST_EVENTS]))
+    return with_drawn_tuning(dice, space, scenario)
 
 
 def vary_around(dice: Dice, space: Space, scenario: Scenario, request: str) -> Scenario:

@@ -127,10 +127,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("engine", choices=[each.name for each in records() if each.corpus])
     parser.add_argument("--runs", type=int, default=0)
-    parser.add_argument("--check", action="store_true")
     parser.add_argument("--seed", type=int, default=1000, help="not one that a user would pick")
     parser.add_argument("--workers", type=int, default=1)
-    parser.add_argument("--afresh", action="store_true")
+    either = parser.add_mutually_exclusive_group()
+    either.add_argument("--afresh", action="store_true")
+    either.add_argument("--check", action="store_true")
     parser.add_argument("--set", action="append", help="hold this in the new draws")
     asked = parser.parse_args()
     record, pool, start, runs = record_named(asked.engine), Pool(), [], asked.runs

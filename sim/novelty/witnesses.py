@@ -108,7 +108,7 @@ def _fault_of(
         if (cured.digest, cured.findings[0].cause) != (result.digest, finding.cause):
             met = _likely(faults, cured.findings[0], cured, scenario, engine)
             others = [other for other in met if other.entry.cure and other not in curable]
-            together = ([*tried, *others], [*curable, *others])
+            together = [[*tried, *others]] + [[*curable, *others]] * (tried != curable)
             if others and any(map(passes, together)) and not passes(others):
                 return tried[0] if len(tried) == 1 else first_needed(others)
     return None

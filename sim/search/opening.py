@@ -4,6 +4,8 @@ import contextlib
 import functools
 from collections.abc import Sequence
 
+from msgspec import to_builtins
+
 from slotsim.backend.protocol import Engine
 from slotsim.errors import ScenarioError, Uncheckable
 from slotsim.scenarios.generate.scenarios import fitted
@@ -23,6 +25,7 @@ def open_with(corpus: Corpus, kept: Sequence[Scenario], workers: Workers, space:
     Such scenarios were kept under other held settings, or for another version of the engine.
     """
     fitting = [each for scenario in kept if (each := fitted(scenario, space))]
+    fitting = [each for each in fitting if space.absent.isdisjoint(to_builtins(each.sim))]
     first, later = fitting[:FIRST_REPLAYS], fitting[FIRST_REPLAYS:]
     jobs = (Job(functools.partial(_is_refused, each), time_limit_s(each)) for each in first)
     answers = zip(first, in_order(workers, jobs), strict=True)

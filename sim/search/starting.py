@@ -61,7 +61,7 @@ def start_with(
     part, parts = plan.shard
     own = [pair for pair in usable[part - 1 :: parts] if pair[1] not in corpus.opening]
     corpus.starting = [scenario for _, scenario in own]
-    near_count = sum(not nearness or nearness[index] > 0 for index, _ in own)
+    near_count = sum(not changed or nearness[index] > 0 for index, _ in own)
     corpus.urgent_count = min(near_count, MOST_URGENT)
 
 

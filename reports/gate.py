@@ -62,7 +62,7 @@ def comparison_warnings(comparison: Comparison, ran: Collection[Statement]) -> l
         f"{file}:{ranges(sorted(each.line for each in lines), 12)}" for file, lines in by_file
     ]
     warnings = [f"never ran: {place}" for place in _first(missed)]
-    warnings += _first([*map(_never_decided, comparison.undecided(ran))], "term")
+    warnings += _first([*map(_never_decided, comparison.undecided(ran))], "undecided term")
     for label, files in (
         ("changed, but its lines are not followed", comparison.unwatched),
         ("not compared, since both sides use this checkout's", comparison.uncompared),

@@ -15,6 +15,7 @@ from slotsim.sim.novelty.known import published_faults
 from slotsim.sim.search.campaign import Campaign
 from slotsim.sim.search.corpus import Corpus
 from slotsim.sim.search.fuzz import fuzz
+from slotsim.sim.search.opening import open_with
 from slotsim.sim.search.plan import Plan, space_for
 from slotsim.sim.search.source import Draws
 from slotsim.sim.search.starting import read_shipped, start_with
@@ -138,6 +139,8 @@ def test_with_a_base_what_covers_the_changed_function_comes_first_and_the_rest_l
     assert sorted(order) == list(range(len(SCENARIOS))) and max(replays) > 3 * len(SCENARIOS)
     unknown = started(changed=[ChangedLine(file, 1, (file, 1), "a_new_function")])
     assert unknown.starting[0].sim.disaggregated and not SCENARIOS[0].sim.disaggregated
+    far = started(changed=[ChangedLine("new.py", 1, ("new.py", 1), "a_new_function")])
+    assert list(replays_of(far, 12)) == [3, 7, 11]
 
 
 @pytest.mark.parametrize(
@@ -169,6 +172,15 @@ def test_what_an_older_release_lacks_is_left_out():
 def test_a_scenario_about_a_feature_that_the_imitated_server_lacks_is_not_replayed():
     starting = started(space=replace(SPACE, keys=SPACE.keys - {"skip_decode_lock"})).starting
     assert SCENARIOS != starting == [each for each in SCENARIOS if not each.sim.skip_decode_lock]
+
+
+def test_nor_is_one_that_an_earlier_campaign_has_kept():
+    plain = read_specimen("refusal-leak").scenario
+    kept = [replace(plain, sim=replace(plain.sim, skip_decode_lock=True)), plain]
+    workers = workers_for(Target())
+    for absent, count in (((), 2), (("skip_decode_lock",), 1)):
+        open_with(corpus := Corpus(), kept, workers, space_for(workers, Space(absent={*absent})))
+        assert [each.sim for each in corpus.opening] == [each.sim for each in kept[-count:]]
 
 
 def test_a_damaged_file_is_an_error_that_names_the_way_round(tmp_path):

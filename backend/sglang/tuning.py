@@ -1,5 +1,6 @@
 """The arguments that few servers set, and that change only an order, a delay or a limit."""
 
+from slotsim.backend.sglang.features.mamba import NO_TRACKING
 from slotsim.backend.sglang.features.sessions import AWARE
 from slotsim.backend.sglang.features.speculation import ALGORITHM, TOKENS
 from slotsim.backend.sglang.features.store import RETRIES
@@ -21,16 +22,18 @@ THEMES = {
 
 
 def draw(draft: Draft) -> None:
-    _draw_order(draft)
+    # The newer policies came in the same release as this argument.
+    has_newer = draft.can_draw(_AGING) or _AGING in draft.values
+    _draw_order(draft, has_newer=has_newer)
     _draw_batches(draft)
-    _draw_cache(draft)
+    _draw_cache(draft, has_newer=has_newer)
 
 
-def _draw_order(draft: Draft) -> None:
+def _draw_order(draft: Draft, *, has_newer: bool) -> None:
     values = draft.values
     has_priorities = values.get(_PRIORITIES)
-    policies = ["lof", "lpm" if has_priorities else "dfs-weight"]
-    if draft.can_draw(_AGING) and not any(map(values.get, _MAY_LACK_TREE)):
+    policies = ["lof", *(["lpm"] * has_newer if has_priorities else ["dfs-weight"])]
+    if has_newer and not any(map(values.get, _MAY_LACK_TREE)):
         policies.append(_SHORTEST)
     draft.sometimes("schedule_policy", 4, policies)
     if values.get("schedule_policy") == _SHORTEST:
@@ -50,14 +53,16 @@ def _draw_batches(draft: Draft) -> None:
         draft.sometimes("prefill_decode_interval_min_bs", 30, (2,))
 
 
-def _draw_cache(draft: Draft) -> None:
+def _draw_cache(draft: Draft, *, has_newer: bool) -> None:
     values, pools = draft.values, pools_of(draft.values.get("model", "mamba"))
     policies = ["slru", "priority"]
-    policies += ["state_cost"] * ("mamba" in pools and not values.get(AWARE))
-    policies += ["joint_lru"] * ("swa" in pools and bool(values.get("enable_unified_memory")))
+    if has_newer and "mamba" in pools and not values.get(AWARE):
+        policies.append("state_cost")
+    if has_newer and "swa" in pools and values.get("enable_unified_memory"):
+        policies.append("joint_lru")
     draft.sometimes("radix_eviction_policy", 4, policies)
     if "mamba" in pools and not any(map(values.get, (TOKENS, ALGORITHM, "disaggregated"))):
-        draft.sometimes("disable_mamba_decode_tracking", 2)
+        draft.sometimes(NO_TRACKING, 2)
     states = values.get("max_mamba_cache_size", AUTO)
     if values.get("enable_int8_mamba_checkpoint") and states != AUTO:
         # Half the default. SGLang starts with any size, but asserts if all checkpoints are locked.

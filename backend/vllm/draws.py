@@ -96,10 +96,13 @@ def draw(draft: Draft) -> None:
 
 
 def tune(draft: Draft) -> None:
-    values = draft.values
+    values = draft.values | dict(implied(draft.values).values())
     if values.get("cache_aware_admission_window"):
         draft.sometimes("cache_aware_admission_threshold", 40, (0.0,))
     least = values.get(REQUESTS, 4) * (values.get(DRAFTS, 0) + 1)
+    if "mamba" in pools_of(values.get("model", "mamba")):
+        # 0.26.0 needs room for a whole block, and checks that only of the batch's own limit.
+        least = max(least, values.get(BLOCK, USUAL_BLOCK_TOKENS))
     if (fewer := values.get(BATCH, 0) * 3 // 4) > least:
         draft.sometimes("max_num_scheduled_tokens", 4, (fewer,))
     if values.get("model") == "swa" and not values.get(RETENTION):

@@ -11,6 +11,7 @@ import pytest
 from confirm.mock_server import KEY, MockServer, next_token
 from confirm.mocked import prepared
 from hypothesis import strategies
+from msgspec.structs import replace
 
 import slotsim
 from slotsim.backend.live import process
@@ -106,6 +107,15 @@ def test_every_known_faults_launch_command_has_only_the_engines_own_flags(engine
     servers = [command for command in commands if "launch_router" not in command]
     flags = {word for command in servers for word in shlex.split(command) if word[:2] == "--"}
     assert len(flags) > 10 and flags <= known
+
+
+def test_an_argument_that_has_no_flag_is_a_note_and_keeps_a_cpu_from_booting():
+    key, serving = "disable_mamba_decode_tracking", record_named("sglang").serving()
+    plain = slotsim.load("lazy-donation-starved")
+    scenario = replace(plain, config=plain.config | {key: True})
+    assert serving.launch(scenario).commands == serving.launch(plain).commands
+    assert key in serving.launch(scenario).notes[-1] and key in serving.booter.obstacle(scenario)
+    assert serving.booter.obstacle(plain) is None
 
 
 def test_the_shell_fills_the_gaps_in_a_commands_json():

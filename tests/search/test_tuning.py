@@ -39,6 +39,17 @@ def test_a_search_draws_every_argument_but_those_that_the_manual_names(name):
     assert [key for key in left if not re.fullmatch(UNDRAWN[name], key)] == []
 
 
+@pytest.mark.vllm
+def test_vllms_step_keeps_room_for_a_mamba_block():
+    def limits(space, model, **config):
+        scenario = Scenario(events=(), sim=Sim(model=model), config=config)
+        tuned = (with_drawn_tuning(seeded(0, run), space, scenario) for run in range(100))
+        return {each.config.get("max_num_scheduled_tokens") for each in tuned}
+
+    space, sizes = space_of("vllm"), {"page_size": 8, "max_num_batched_tokens": 8}
+    assert (limits(space, "full", **sizes), limits(space, "mamba", **sizes)) == ({None, 6}, {None})
+
+
 @pytest.mark.sglang
 def test_none_is_drawn_that_is_absent_or_that_one_of_two_servers_has():
     def drawn_keys(space, config):

@@ -9,6 +9,7 @@ from pathlib import Path
 from slotsim.backend.cache import cache_root
 from slotsim.backend.live.process import LOOPBACK, free_port, tail_of
 from slotsim.backend.live.serving import Boot, Booter, flags_of
+from slotsim.backend.sglang.features.mamba import NO_TRACKING
 from slotsim.backend.sglang.features.speculation import ALGORITHM, has_draft_model
 from slotsim.backend.sglang.live import models
 from slotsim.backend.sglang.live.launch import arguments_of, variables_of
@@ -32,6 +33,7 @@ def _obstacle(scenario: Scenario) -> str | None:
         "a host cache": scenario.has_host_cache,
         "several ranks": full.get("tp_size", 1) != 1,
         "a draft model": has_draft_model(full),
+        f"{NO_TRACKING}, which has no flag": full.get(NO_TRACKING),
         "unified memory": full.get("enable_unified_memory"),
         "a state pool that is sized by a GPU's memory": "mamba" in sim.pools
         and full.get("max_mamba_cache_size", AUTO) == AUTO,

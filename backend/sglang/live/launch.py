@@ -5,6 +5,7 @@ import math
 
 from slotsim.backend.live.serving import Expanded, Launch, command_line, flags_of, real_seconds
 from slotsim.backend.sglang import features
+from slotsim.backend.sglang.features.mamba import NO_TRACKING
 from slotsim.backend.sglang.features.speculation import ALGORITHM, TOKENS, has_draft_model
 from slotsim.backend.sglang.features.switches import VARIABLES
 from slotsim.backend.shared.defaults import page_tokens
@@ -34,6 +35,8 @@ def launch(scenario: Scenario) -> Launch:
     ]
     if any(map(has_draft_model, scenario.server_configs)):
         notes.append("DRAFT_MODEL is a draft model for it.")
+    if any(config.get(NO_TRACKING) for config in scenario.server_configs):
+        notes.append(f"{NO_TRACKING} has no flag. Make True its default in your SGLang.")
     if not sim.disaggregated:
         arguments = arguments_of(sim, scenario.config)
         return Launch(
@@ -109,4 +112,5 @@ def _command(sim: Sim, arguments: Config) -> str:
     if has_draft_model(arguments):
         named["speculative_draft_model_path"] = Expanded('"$DRAFT_MODEL"')
     key = {"admin_api_key": Expanded('"$SGLANG_ADMIN_API_KEY"')}
-    return command_line(variables_of(sim), [*_START, *flags_of(named | arguments | key)])
+    flagged = {name: value for name, value in arguments.items() if name != NO_TRACKING}
+    return command_line(variables_of(sim), [*_START, *flags_of(named | flagged | key)])

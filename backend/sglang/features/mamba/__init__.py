@@ -6,8 +6,10 @@ from slotsim.scenarios.generate.draft import Draft
 from slotsim.scenarios.setting_types import Count, CountOrNoLimit, Factor, Size
 
 POOLS = ("mamba", "checkpoint")
+NO_TRACKING = "disable_mamba_decode_tracking"
+"""It has no flag. Only a program that starts SGLang from Python can set it."""
 SETTINGS: dict[str, Any] = {
-    "disable_mamba_decode_tracking": bool,
+    NO_TRACKING: bool,
     "hybrid_cache_checkpoints_level": Count,
     "int8_mamba_ckpt_size": Size,
     "mamba_full_memory_ratio": Factor,

@@ -96,7 +96,7 @@ def draw(draft: Draft) -> None:
 
 
 def tune(draft: Draft) -> None:
-    values = draft.values | dict(implied(draft.values).values())
+    values: dict[str, Any] = draft.values | dict(implied(draft.values).values())
     if values.get("cache_aware_admission_window"):
         draft.sometimes("cache_aware_admission_threshold", 40, (0.0,))
     least = values.get(REQUESTS, 4) * (values.get(DRAFTS, 0) + 1)

@@ -64,6 +64,26 @@ def test_a_staged_read_that_an_abort_does_not_give_back_is_a_leak():
     assert [(each.kind, each.pool) for each in result.findings] == [("leak", "host-kv")]
 
 
+def test_a_window_may_be_evicted_while_it_is_loaded_since_the_streams_keep_the_order():
+    """SGLang has a switch for this edit. The request's lock then moves on before the copy ends."""
+    stored = submit("a", "50*32", 1), finish("a"), {"do": "wait", "ms": 19}, {"do": "flush"}
+    sim = {"model": "swa", "store": True, "prefetch_threshold": 32, "latency_ms": {"store": 2.0}}
+    case = scenario(
+        *stored,
+        submit("b", "50*114", 1),
+        sim=sim,
+        enable_hierarchical_cache=True,
+        hicache_host_memory_mode="buffer_only",
+        max_running_requests=1,
+        max_total_tokens=192,
+        swa_full_tokens_ratio=0.5,
+    )
+    old = "not is_finished and envs.SGLANG_OPT_UNIFIED_CACHE_FREE_OUT_OF_WINDOW_SLOTS.get()"
+    edit = Edit(file="sglang/srt/mem_cache/unified_radix_cache.py", old=old, new="False")
+    result = in_worker(run_edited, [edit], case)
+    assert result.findings == () and result.reached["load-back"] and result.reached["eviction-swa"]
+
+
 def test_it_is_refused_without_a_store():
     with pytest.raises(Unsupported, match="needs store = true"):
         run_on(NEWEST, scenario(RETURNS, enable_hierarchical_cache=True, **STAGED))

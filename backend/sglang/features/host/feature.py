@@ -55,6 +55,8 @@ class Host(Feature):
         self._is_trees = pools.tree_controller_of(stepper.scheduler) is not None
         if controller is not None and not self._is_trees:
             self._transfers.write_name = "offload"
+        if getattr(self._cache, "buffer_pipeline", None) is not None:
+            self._transfers.locks_loads = False  # Only the request's lock covers them.
         if self._is_trees and stepper.reader.tree.core == "rust":
             count_host_locks(self._cache)
         self._pools = [pool for pool in stepper.reader.pools.values() if pool.tier == "host"]

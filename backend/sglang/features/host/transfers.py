@@ -41,6 +41,8 @@ class Transfers:
         self.write_name = (
             "write-back" if controller.write_policy == "write_back" else "write-through"
         )
+        self.locks_loads = True
+        """Whether a load-back has a lock of its own on the device's pages."""
         self._backed: dict[int, str] = {}
         """By the identity of each of SGLang's host pools: the name of what it backs."""
         self._launched: list[tuple[Operation, Holder]] = []
@@ -91,7 +93,8 @@ class Transfers:
         # A write-back locks nothing, and may leave it to the streams to keep its slots from reuse.
         # A state is loaded into a request's own slot too, which no lock keeps from being freed.
         is_locked = name not in ("write-back", BACKUP)
-        is_locked_on_device = is_locked and not (loads and part.pool == "mamba")
+        is_unlocked_load = loads and (part.pool == "mamba" or not self.locks_loads)
+        is_locked_on_device = is_locked and not is_unlocked_load
         device_ids = self._pages(on_device, part.device_ids)
         if on_device == "swa" and self._window is not None:
             pages = np.unique(on_host(part.device_ids) // rows_per_page(self._window))

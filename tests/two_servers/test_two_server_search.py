@@ -4,6 +4,7 @@ import collections
 from functools import partial
 
 import pytest
+from msgspec.structs import replace
 from sglang_backend.planted import NEWEST
 from sglang_backend.traffic import scenario, submit
 from two_servers.shrinking import shrunk, shrunk_without_unlock
@@ -44,7 +45,11 @@ def drawn(space, count):
 
 
 def test_a_default_search_has_some_pairs_and_its_other_scenarios_stay_as_they_were():
-    both = zip(drawn(space_of(), 150), drawn(space_of(disaggregated=False), 150), strict=True)
+    untuned = replace(RECORD.geometry, tune=lambda _: None)  # That is drawn after the pair.
+    spaces = (
+        replace(each, geometry=untuned) for each in (space_of(), space_of(disaggregated=False))
+    )
+    both = zip(*(drawn(space, 150) for space in spaces), strict=True)
     singles = [(free, held) for free, held in both if not free.sim.disaggregated]
     assert 120 < len(singles) < 142
     for free, held in singles:

@@ -1,5 +1,17 @@
-"""`python -m slotsim`."""
+"""The `slotsim` command, and `python -m slotsim`."""
 
-from slotsim.cli import main
+import gc
 
-main()
+
+def main() -> None:
+    # What the imports make lives to the end, and to collect among it takes a fifth of the start.
+    gc.disable()
+    from slotsim import cli
+
+    gc.freeze()
+    gc.enable()
+    cli.main()
+
+
+if __name__ == "__main__":
+    main()

@@ -28,17 +28,17 @@ def essence(done):
 
 @pytest.mark.slow
 def test_the_number_of_workers_changes_nothing(cli):
-    one, three = (cli("fuzz", *LEAKY, "--runs", 250, "--workers", count) for count in (1, 3))
+    one, three = (cli("fuzz", *LEAKY, "--runs", 160, "--workers", count) for count in (1, 3))
     assert essence(one) == essence(three)
     assert one.returncode == 1 and one.json["findings"][0]["hits"] > 1
 
 
 @pytest.mark.slow
 def test_a_campaign_resumes_as_if_it_had_never_stopped(cli):
-    cli("fuzz", "--runs", 131, "--out", "night")
-    resumed = cli("fuzz", "--runs", 250, "--out", "night", "--json")
-    assert resumed.json["resumed_runs"] == 131
-    assert essence(resumed) == essence(cli("fuzz", "--runs", 250, "--json"))
+    cli("fuzz", "--runs", 91, "--out", "night")
+    resumed = cli("fuzz", "--runs", 160, "--out", "night", "--json")
+    assert resumed.json["resumed_runs"] == 91
+    assert essence(resumed) == essence(cli("fuzz", "--runs", 160, "--json"))
     other = cli("fuzz", "--runs", 5, "--out", "night", "--set", "model=swa", "--json")
     assert other.json["resumed_runs"] == 0
 

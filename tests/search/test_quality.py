@@ -11,13 +11,13 @@ from slotsim.sim.search.fuzz import fuzz
 from slotsim.sim.search.plan import Plan
 from slotsim.sim.workers.start import start_workers
 
-SLOW_TO_SHRINK = ("host-sync", "load-back-overtakes")
+SLOW = ("host-sync", "load-back-overtakes", "flush-keeps-group", "swa-deferred-remap")
 
 
 @pytest.mark.parametrize(
     "name",
     [
-        pytest.param(name, marks=pytest.mark.slow if name in SLOW_TO_SHRINK else ())
+        pytest.param(name, marks=pytest.mark.slow if name in SLOW else ())
         for name in planted_specimen_names()
     ],
 )

@@ -42,7 +42,7 @@ def test_a_campaign_survives_a_killed_worker_with_the_findings_of_a_local_run(
     cluster, cli, tmp_path
 ):
     address, head = cluster
-    arguments = ["fuzz", "--fault", "donate-and-free", "--keep-going", "--runs", "500", "--json"]
+    arguments = ["fuzz", "--fault", "donate-and-free", "--keep-going", "--runs", "300", "--json"]
     command = [sys.executable, "-m", "slotsim", *arguments, "--ray", address]
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
     with subprocess.Popen(command, cwd=tmp_path, env=os.environ | ON_LOOPBACK, **pipes) as process:

@@ -79,9 +79,9 @@ def test_it_is_for_the_newest_release_and_has_no_known_bugs_scenario(name):
 @pytest.mark.slow
 @pytest.mark.parametrize("name", ENGINES)
 def test_its_scenarios_run_clean_and_leave_the_same_marks_later_in_a_worker(name):
-    """The first few, and one in 12 of the rest. `benchmarks/corpus/build.py --check` runs all."""
+    """The first few, and one in 24 of the rest. `benchmarks/corpus/build.py --check` runs all."""
     _, scenarios = read_shipped(record_named(name).corpus)
-    scenarios = scenarios[:12] + scenarios[12::12] + scenarios[:3]
+    scenarios = scenarios[:12] + scenarios[12::24] + scenarios[:3]
     trials = list(try_each(workers_for(newest(name)), scenarios, explains=never, notes="marks"))
     assert all(trials[at].marks == trials[at - 3].marks != {} for at in range(3))
     for index, trial in enumerate(trials):

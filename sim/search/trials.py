@@ -187,15 +187,19 @@ def _try(
 ) -> tuple[Trial, Path]:
     new_path = functools.partial(Path, with_aims=notes == "aims")
     path, branches = new_path(), frozenset[int]()
+
+    def has_news(result: Result) -> bool:
+        """Some code runs once in a process, and must not make this scenario look special."""
+        if notes != "aims" or result.ran <= _ran_before:
+            return False
+        _ran_before.update(result.ran)
+        return True
+
     try:
         if notes == "nothing":
             result = execute(scenario, engine, in_part=True)
         else:
-            result, branches, path = covered(scenario, engine, new_path)
-        if path.with_aims and not result.ran <= _ran_before:
-            # Some code runs once in a process, and must not make this scenario look special.
-            _ran_before.update(result.ran)
-            _, _, path = covered(scenario, engine, new_path)
+            result, branches, path = covered(scenario, engine, new_path, has_news)
         if explains(result):
             result = with_names(explained(result, scenario, engine), scenario, faults, engine)
         else:

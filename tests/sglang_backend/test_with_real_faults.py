@@ -162,6 +162,19 @@ BESIDE_A_CURE = {
             chunked_prefill_size=60,
         ),
     ),
+    "a host-only checkpoint evicts nothing": (
+        edits.Edit(
+            file="sglang/srt/mem_cache/unified_cache/components/mamba.py",
+            old="self.cache.evict_host(1, ComponentType.MAMBA) host_indices = host_pool.alloc(1)"
+            " if host_indices is None: raise",
+            new="raise",
+        ),
+        scenario(
+            *(submit(prompt, prompt, 1) for prompt in ("51", "52", "53")),
+            sim={"host_only_states": True},
+            **WITNESSES["host-state-never-waits"].config,
+        ),
+    ),
     "an unchunked first turn is charged two spare pages": (
         edits.Edit(
             file="sglang/srt/mem_cache/prefill_budget.py",

@@ -82,6 +82,9 @@ def test_a_window_may_be_evicted_while_it_is_loaded_since_the_streams_keep_the_o
     edit = Edit(file="sglang/srt/mem_cache/unified_radix_cache.py", old=old, new="False")
     result = in_worker(run_edited, [edit], case)
     assert result.findings == () and result.reached["load-back"] and result.reached["eviction-swa"]
+    wait = "device_module.current_stream().wait_event(self.load_events[layer_index])"
+    unordered = Edit(file="sglang/srt/managers/cache_controller.py", old=wait, new="pass")
+    assert "race" in [each.kind for each in in_worker(run_edited, [edit, unordered], case).findings]
 
 
 def test_it_is_refused_without_a_store():
